@@ -1,0 +1,51 @@
+"""Tell what kind of place something is."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from placekind.errors import PlacekindError
+
+if TYPE_CHECKING:
+    from placekind.evaluation.evaluate import evaluate
+    from placekind.evaluation.report import write_report
+    from placekind.loading import load
+    from placekind.places.classifier import PlaceClassifier
+    from placekind.posts.classifier import PostClassifier
+    from placekind.progress import show_progress
+    from placekind.tables.files import read_table, write_table
+    from placekind.tables.places import read_places
+    from placekind.tables.posts import read_posts
+
+__all__ = [
+    "PlaceClassifier",
+    "PlacekindError",
+    "PostClassifier",
+    "evaluate",
+    "load",
+    "read_places",
+    "read_posts",
+    "read_table",
+    "show_progress",
+    "write_report",
+    "write_table",
+]
+
+# Imported on first use: PyTorch alone takes seconds, and `--help` must not wait for it.
+_MODULES = {
+    "PlaceClassifier": "places.classifier",
+    "PostClassifier": "posts.classifier",
+    "evaluate": "evaluation.evaluate",
+    "load": "loading",
+    "read_places": "tables.places",
+    "read_posts": "tables.posts",
+    "read_table": "tables.files",
+    "show_progress": "progress",
+    "write_report": "evaluation.report",
+    "write_table": "tables.files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'placekind' has no attribute {name!r}")
+    return getattr(import_module(f"placekind.{_MODULES[name]}"), name)

@@ -1,0 +1,3 @@
+from placekind.cli import main
+
+main()

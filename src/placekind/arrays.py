@@ -1,0 +1,32 @@
+"""Names for the NumPy arrays that pass between modules."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Bools: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Arrays: TypeAlias = dict[str, Array]
+
+
+def prefixed(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    """Name one part's arrays so that they can share a file with the other parts'."""
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    """Undo `prefixed`, and leave the other parts' arrays out."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def take(arrays: Mapping[str, Array], rows: Ints | Bools | slice) -> Arrays:
+    return {name: array[rows] for name, array in arrays.items()}
+
+
+def concatenate(parts: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,0 +1,47 @@
+"""Use every core: compiled loops that release the interpreter's lock, and threads to run them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each thread holds a batch or a fold in memory, and past this many they mostly wait on each other.
+MOST_THREADS = 8
+
+
+def compiled(function: Function) -> Function:
+    """Compile a loop over arrays to machine code, once per installation."""
+    kernel: Any = numba.njit(nogil=True, fastmath=True)(function)
+    with suppress(RuntimeError):  # Nowhere to write, as in a read-only container.
+        kernel.enable_caching()
+    return cast(Function, kernel)
+
+
+def core_count() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, in order, and never more than a few items ahead of the consumer."""
+    threads = min(core_count(), MOST_THREADS)
+    pool = ThreadPoolExecutor(threads)
+    running: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

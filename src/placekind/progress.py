@@ -1,0 +1,77 @@
+"""Messages and progress bars, on standard error. The library is silent until they are turned on."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+Item = TypeVar("Item")
+
+log = logging.getLogger("placekind")
+# Users' text is shown as it is, never read as markup.
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+_bars = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    TaskProgressColumn(),
+    TimeRemainingColumn(),
+    console=console,
+    transient=True,
+)
+
+SECONDS_BETWEEN_LINES = 5
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a cell's text cannot drive the terminal."""
+    return "".join(
+        repr(char)[1:-1] if char != "\n" and (char < " " or "\x7f" <= char <= "\x9f") else char
+        for char in text
+    )
+
+
+class _ConsoleHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(printable(record.getMessage()))
+
+
+def show_progress(show: bool = True) -> None:
+    """Turn messages and progress bars on or off. Warnings are shown either way."""
+    log.handlers = [_ConsoleHandler()]
+    log.propagate = False
+    log.setLevel(logging.INFO if show else logging.WARNING)
+
+
+def track(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
+    """Yield `items` under a progress bar or, away from a terminal, with a line now and then."""
+    if log.isEnabledFor(logging.INFO) and console.is_terminal:
+        return _under_bar(items, doing, total)
+    return _with_lines(items, doing, total)
+
+
+def _under_bar(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
+    task = _bars.add_task(doing, total=total)
+    _bars.start()
+    try:
+        for item in items:
+            yield item
+            _bars.advance(task)
+    finally:
+        _bars.remove_task(task)
+        if not _bars.tasks:
+            _bars.stop()
+
+
+def _with_lines(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
+    start, next_line = time.monotonic(), float(SECONDS_BETWEEN_LINES)
+    for done, item in enumerate(items, start=1):
+        yield item
+        spent = time.monotonic() - start
+        if spent > next_line and done < total:
+            left = spent / done * (total - done)
+            log.info(f"{doing}: {done / total:.0%}, about {left:.0f} s left")
+            # Long jobs report less and less often, so that they do not flood a log file.
+            next_line = spent * 1.25 + SECONDS_BETWEEN_LINES
