@@ -1,0 +1,1 @@
+"""Tables in and out: files, data frames, and the columns that matter."""

@@ -1,0 +1,41 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics.pairwise import haversine_distances
+
+from placekind.geo.neighbours import NeighbourIndex
+from placekind.geo.points import EARTH_RADIUS, split_into_areas, to_points
+
+
+@given(st.sampled_from([-180.0, 0.0, 13.4, 180.0]), st.floats(-89.9, 89.9), st.integers(0, 99))
+def test_neighbours_are_the_nearest_by_great_circle(lon, lat, seed):
+    rng = np.random.default_rng(seed)
+    lons = (lon + rng.normal(0, 0.01, 40) + 180) % 360 - 180
+    lats = lat + rng.normal(0, 0.01, 40)
+    true = haversine_distances(np.radians(np.c_[lats, lons])) * EARTH_RADIUS
+    np.fill_diagonal(true, np.inf)
+    points = to_points(lons, lats)
+    rows, metres = NeighbourIndex(points).nearest(points, 5, 50_000, own_rows=np.arange(40))
+    np.testing.assert_allclose(metres, np.sort(true)[:, :5], atol=0.02)
+    np.testing.assert_allclose(metres, np.take_along_axis(true, rows, 1), atol=0.02)
+
+
+def test_far_and_unlocated_places_are_not_neighbours():
+    points = to_points(np.array([np.nan, 10.0, 11.0]), np.array([np.nan, 50.0, 50.0]))
+    rows, metres = NeighbourIndex(points).nearest(points, 2, 1000)
+    assert rows.tolist() == [[-1, -1], [1, -1], [2, -1]]
+    assert (metres[rows < 0] == 1000).all()
+
+
+def test_no_place_is_its_own_neighbour_even_when_all_are_at_one_point():
+    points, own = to_points(np.full(50, 10.0), np.full(50, 50.0)), np.arange(50)
+    rows, _ = NeighbourIndex(points).nearest(points, 8, 1000, own_rows=own)
+    assert (rows >= 0).all()
+    assert (rows != own[:, None]).all()
+
+
+def test_areas_are_equal_and_compact_across_the_180th_meridian():
+    lon = (np.linspace(179, 181, 90) + 180) % 360 - 180
+    areas = split_into_areas(to_points(lon, np.full(90, -17.0)), 3)
+    assert np.bincount(areas).tolist() == [30, 30, 30]
+    assert np.count_nonzero(np.diff(areas)) == 2

@@ -1,0 +1,63 @@
+import geopandas
+import pandas as pd
+import polars as pl
+import pytest
+
+from placekind import PlacekindError, read_places
+
+
+def test_unusable_positions_are_null_and_their_rows_are_kept():
+    lon = ["1.5", "0", "", "n/a", "nan", "inf", "2", "2", "−3", "4", "0"]
+    lat = ["2.5", "0", "1", "1", "1", "1", "91", "2", "3", "4", "5"]
+    places = read_places({"name": ["x"] * len(lon), "lon": lon, "lat": lat})
+    assert places["lon"].to_list() == [1.5, None, None, None, None, None, None, 2, -3, 4, 0]
+    assert places["lat"].is_null().equals(places["lon"].is_null(), check_names=False)
+
+
+def test_labels_that_differ_in_case_or_spaces_are_one_label():
+    labels = ["Fast food", " fast\u00a0food", "FAST  FOOD", "Fast food", " ", None]
+    places = read_places(pl.DataFrame({"name": "x", "lon": 1, "lat": 1, "category": labels}))
+    assert places["category"].to_list() == ["Fast food"] * 4 + [None] * 2
+
+
+def test_pandas_numbers_and_gaps_become_text():
+    frame = pd.DataFrame(
+        {"name": [1896, "Bar", None], "lon": 1, "lat": 1, "category": [12, None, 7]}
+    )
+    assert read_places(frame).select("name", "category").rows() == [
+        ("1896", "12"),
+        ("Bar", None),
+        ("", "7"),
+    ]
+
+
+def test_a_geodataframe_gives_its_geometry_in_degrees():
+    points = geopandas.points_from_xy([24.9], [60.2], crs="EPSG:4326")
+    frame = geopandas.GeoDataFrame({"name": ["a", "b"]}, geometry=[points[0], None], crs=points.crs)
+    places = read_places(frame.to_crs("EPSG:3067"))
+    assert places.rows() == [("a", pytest.approx(24.9), pytest.approx(60.2)), ("b", None, None)]
+
+
+def test_any_column_can_be_chosen_and_the_input_is_not_changed():
+    table = pl.DataFrame({"name": ["no"], "Shop": [" yes "], "lon": [1.0], "lat": ["2,5"]})
+    before = table.rows()
+    assert read_places(table, {"name": "Shop"}).rows() == [("yes", 1.0, 2.5)]
+    assert table.rows() == before
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"nmae": ["a"], "lon": [1], "lat": [1]}, "no name column.*--name-column.*'nmae'"),
+        ({"name": ["a"], "lon": [1]}, "no lat column"),
+        ({"title": ["a"], "poi_name": ["b"], "lon": [1], "lat": [1]}, "could each be the name"),
+        ({"name": ["a", "b"], "lon": [34, 35], "lat": [108, 109]}, "swapped"),
+        ({"name": ["a", "b"], "x": [385e3, 386e3], "y": [667e4, 668e4]}, "not in degrees"),
+        ({"name": ["a", "b"], "lon": ["13°24'E"] * 2, "lat": ["52°31'N"] * 2}, "decimal degrees"),
+        ({"name": [["a"]], "lon": [1], "lat": [1]}, "plain text"),
+        (5, "Cannot read rows from"),
+    ],
+)
+def test_a_bad_table_gets_a_message_with_the_cause(table, message):
+    with pytest.raises(PlacekindError, match=message):
+        read_places(table)
