@@ -1,0 +1,1 @@
+"""Turn text and images into numbers, without labels."""

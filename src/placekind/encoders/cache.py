@@ -1,0 +1,110 @@
+"""Encoded texts and photos on disk, keyed by their content and by the model that encoded them."""
+
+import hashlib
+import math
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import safetensors.numpy
+from platformdirs import user_cache_path
+
+from placekind.arrays import Array
+from placekind.errors import PlacekindError
+from placekind.progress import log
+
+DEFAULT_GIGABYTES = 10.0
+# Trimming lists every file, so it goes this far below the limit and is then not needed for a while.
+TRIM_TO = 0.9
+
+
+def content_key(*parts: str | bytes) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+    return digest.hexdigest()
+
+
+class Cache:
+    """One file for each entry. Past the size limit, those unused for longest go first."""
+
+    def __init__(self) -> None:
+        root = os.environ.get("PLACEKIND_CACHE") or user_cache_path("placekind")
+        # A folder of its own, so that clearing is safe wherever PLACEKIND_CACHE points.
+        self.folder = Path(root) / "placekind-encoded"
+        self.limit = _limit_in_bytes()
+        self._size: int | None = None
+        self._writable = self.limit > 0
+
+    def path(self, key: str, suffix: str = ".safetensors") -> Path:
+        return self.folder / key[:2] / (key + suffix)
+
+    def get(self, key: str) -> Array | None:
+        """None for an entry that is absent, or that a crash has damaged."""
+        try:
+            array: Array = safetensors.numpy.load(self.path(key).read_bytes())["array"]
+        except (OSError, KeyError, safetensors.SafetensorError):
+            return None
+        self.mark_used(self.path(key))
+        return array
+
+    def put(self, key: str, array: Array) -> None:
+        self.put_bytes(self.path(key), safetensors.numpy.save({"array": array}))
+
+    def put_bytes(self, path: Path, data: bytes) -> None:
+        if not self._writable or len(data) > TRIM_TO * self.limit:
+            return
+        try:
+            self._make_room(len(data))
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Features reveal content.
+            path.parent.mkdir(exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+                draft.write(data)
+            Path(draft.name).replace(path)
+        except OSError as error:
+            self._writable = False
+            log.warning(f"Going on without the cache: cannot write {self.folder} ({error}).")
+
+    def mark_used(self, path: Path) -> None:
+        with suppress(OSError):
+            os.utime(path)
+
+    def size(self) -> int:
+        return sum(size for _, size, _ in self._entries())
+
+    def clear(self) -> None:
+        try:
+            shutil.rmtree(self.folder)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise PlacekindError(f"Cannot clear {self.folder}: {error.strerror}.") from error
+        self._size = 0
+
+    def _entries(self) -> list[tuple[int, int, Path]]:
+        """Time of last use, size and path."""
+        entries = []
+        for path in self.folder.glob("*/*"):
+            with suppress(OSError):  # Another run may have just removed it.
+                entries.append(((stat := path.stat()).st_mtime_ns, stat.st_size, path))
+        return entries
+
+    def _make_room(self, needed: int) -> None:
+        self._size = (self.size() if self._size is None else self._size) + needed
+        if self._size > self.limit:
+            entries = sorted(self._entries(), reverse=True)
+            self._size = sum(size for _, size, _ in entries) + needed
+            while entries and self._size > TRIM_TO * self.limit:
+                _, size, path = entries.pop()
+                path.unlink(missing_ok=True)
+                self._size -= size
+
+
+def _limit_in_bytes() -> int:
+    setting = os.environ.get("PLACEKIND_CACHE_GB") or DEFAULT_GIGABYTES
+    with suppress(ValueError):
+        if 0 <= float(setting) < math.inf:
+            return int(float(setting) * 1e9)
+    raise PlacekindError(f"PLACEKIND_CACHE_GB must be a number such as 10, not {setting!r}.")

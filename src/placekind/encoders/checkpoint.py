@@ -1,0 +1,104 @@
+"""Find a pretrained model's files. Downloading them is placekind's only use of the network."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from placekind.encoders.cache import Cache, content_key
+from placekind.errors import PlacekindError
+from placekind.progress import log
+
+WEIGHTS = "*.safetensors"
+# Never pickled weights, and never code.
+DOWNLOADED = [WEIGHTS, "*.json", "*.txt", "*.model"]
+# Text and photos start up side by side, and transformers' lazy imports are not safe for that.
+_LOADING = Lock()
+
+
+class Checkpoint:
+    """A model in a local folder, or by its name on Hugging Face. It must hold the files `needs`."""
+
+    def __init__(self, name: str, cache: Cache, needs: Sequence[str] = ()) -> None:
+        self.name, self._cache, self._needs = name, cache, [WEIGHTS, "config.json", *needs]
+
+    @cached_property
+    def folder(self) -> Path:
+        folder = Path(self.name) if Path(self.name).is_dir() else self._fetch()
+        if missing := self._missing(folder):
+            raise PlacekindError(
+                f"The pretrained model {self.name} has no {missing[0]}. It must be a CLIP-style "
+                "model as transformers saves it, with safetensors weights."
+            )
+        return folder
+
+    @cached_property
+    def weights_id(self) -> str:
+        """The same wherever these weights are copied to, and different for any others."""
+        return content_key(*map(self._digest, sorted(self.folder.glob(WEIGHTS))))
+
+    @cached_property
+    def id(self) -> str:
+        """Also changes with the tokenizer and the preprocessing."""
+        files = sorted(path for pattern in DOWNLOADED for path in self.folder.glob(pattern))
+        return content_key(*map(self._digest, files))
+
+    def load(self, loader: str, **options: Any) -> Any:
+        """What one of transformers' classes, such as "AutoModel", makes of these files."""
+        folder = self.folder
+        with _LOADING:
+            import transformers  # Takes seconds.
+
+            transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+            transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+            try:
+                return getattr(transformers, loader).from_pretrained(
+                    folder, local_files_only=True, trust_remote_code=False, **options
+                )
+            except Exception as error:  # Damaged files raise all kinds, from several libraries.
+                raise PlacekindError(f"Cannot load the model {self.name}: {error}") from error
+
+    def _missing(self, folder: Path) -> list[str]:
+        return [pattern for pattern in self._needs if not any(folder.glob(pattern))]
+
+    def _digest(self, path: Path) -> bytes:
+        stat = path.stat()
+        key = content_key(f"{path.resolve()} {stat.st_size} {stat.st_mtime_ns}")
+        digest = self._cache.get(key)
+        if digest is None:
+            with path.open("rb") as file:
+                digest = np.frombuffer(hashlib.file_digest(file, "sha256").digest(), np.uint8)
+            self._cache.put(key, digest)
+        return digest.tobytes()
+
+    def _fetch(self) -> Path:
+        if Path(self.name).is_absolute() or self.name.startswith("."):
+            raise PlacekindError(
+                f"There is no folder {self.name}. Give the pretrained model's with --backbone."
+            )
+        from huggingface_hub import snapshot_download
+
+        def snapshot(offline: bool) -> Path:
+            return Path(
+                snapshot_download(self.name, allow_patterns=DOWNLOADED, local_files_only=offline)
+            )
+
+        # Once it is here, not even a check for updates goes out.
+        with suppress(OSError, ValueError):
+            if not self._missing(folder := snapshot(offline=True)):
+                return folder
+        log.warning(f"Downloading the pretrained model {self.name}. This is needed only once.")
+        try:
+            return snapshot(offline=False)
+        except Exception as error:  # The hub's client raises many kinds, its HTTP library's too.
+            raise PlacekindError(
+                f"{self.name} is not a folder here, and could not be downloaded: "
+                f"{str(error).strip().partition(chr(10))[0]}\nOn a machine with internet, run "
+                f"`hf download {self.name} --local-dir FOLDER`, copy FOLDER here, and use "
+                "--backbone FOLDER (or copy it to a folder with the model's name)."
+            ) from error

@@ -1,0 +1,83 @@
+"""The ImageNet networks of the papers' baselines. Each gives one vector for a photo."""
+
+import numpy as np
+import safetensors.torch
+from PIL import Image, ImageOps
+from torch import Tensor, nn
+
+from placekind.arrays import Array
+from placekind.encoders.pretrained import PhotoEncoder
+
+RESNET18, VGG16 = "microsoft/resnet-18", "timm/vgg16.tv_in1k"
+
+SIDE, CROP_SHARE = 224, 0.875
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class _ImageNetEncoder(PhotoEncoder):
+    def _load_preprocessor(self) -> None:
+        """There is nothing to load."""
+
+    def _pixels(self, photo: Image.Image) -> Array:
+        middle = ImageOps.fit(photo, (SIDE, SIDE), bleed=(1 - CROP_SHARE) / 2)
+        return np.transpose((np.asarray(middle) / 255 - MEAN) / DEVIATION, (2, 0, 1))
+
+
+class _Pooled(nn.Module):
+    def __init__(self, resnet: nn.Module) -> None:
+        super().__init__()
+        self.resnet = resnet
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        pooled: Tensor = self.resnet(pixels).pooler_output
+        return pooled.flatten(1)[:, None]
+
+
+class ResNetEncoder(_ImageNetEncoder):
+    """He et al., 2016."""
+
+    recipe = "resnet 1"
+    width = 512
+
+    def network(self) -> nn.Module:
+        return _Pooled(self.checkpoint.load("AutoModel", use_safetensors=True))
+
+
+class VggEncoder(_ImageNetEncoder):
+    """Simonyan and Zisserman, 2015, up to its second fully connected layer.
+
+    Built here from timm's weights, since timm itself would bring in torchvision.
+    """
+
+    recipe = "vgg 1"
+    width = 4096
+
+    def network(self) -> nn.Module:
+        weights = safetensors.torch.load_file(self.checkpoint.folder / "model.safetensors")
+        # Layers are numbered in order, and a convolution has its ReLU: a gap is a pooling layer.
+        layers: list[nn.Module] = []
+        while f"features.{len(layers)}.weight" in weights:
+            layers += [_convolution(weights, f"features.{len(layers)}"), nn.ReLU()]
+            if f"features.{len(layers)}.weight" not in weights:
+                layers.append(nn.MaxPool2d(2))
+        layers.append(nn.Flatten())
+        for name in ("pre_logits.fc1", "pre_logits.fc2"):
+            layers += [_linear(weights, name), nn.ReLU()]
+        return nn.Sequential(*layers, nn.Unflatten(1, (1, -1)))
+
+
+def _convolution(weights: dict[str, Tensor], name: str) -> nn.Module:
+    outputs, inputs, *_ = weights[f"{name}.weight"].shape
+    layer = nn.Conv2d(inputs, outputs, 3, padding=1, device="meta")
+    return _filled(layer, weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+
+def _linear(weights: dict[str, Tensor], name: str) -> nn.Module:
+    weight = weights[f"{name}.weight"].flatten(1)
+    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
+    return _filled(layer, weight, weights[f"{name}.bias"])
+
+
+def _filled(layer: nn.Module, weight: Tensor, bias: Tensor) -> nn.Module:
+    layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+    return layer

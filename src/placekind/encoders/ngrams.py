@@ -1,0 +1,185 @@
+"""Hashed character n-grams of text in any script.
+
+Saved models hold these hashes, so a change to `prepare` or to the hashing is a change of format.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from placekind.arrays import Array, Ints
+from placekind.parallel import compiled
+
+# The kinds of n-gram. A hash holds its kind in its lowest bits.
+INNER, ENDING, WORD, WHOLE, ASIDE = range(5)
+KIND_MASK = 7
+
+# Lengths count a Han character twice, since it says about as much as a short word.
+SHORTEST, LONGEST, LONGEST_ENDING = 2, 5, 8
+SIGNATURE_WORDS = 4
+
+_SPACE, _BRACKET = ord(" "), ord("(")
+_FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Characters(NamedTuple):
+    """Texts as code points, end to end. Text i is `codes[starts[i]:starts[i + 1]]`."""
+
+    codes: Array
+    starts: Ints
+
+
+class Ngrams(NamedTuple):
+    """Each text's distinct n-grams, laid out as `Characters` are."""
+
+    hashes: Ints
+    starts: Ints
+
+
+def characters(texts: pl.Series) -> Characters:
+    starts = np.zeros(len(texts) + 1, np.int64)
+    np.cumsum(texts.str.len_chars().to_numpy(), out=starts[1:])
+    return Characters(np.frombuffer("".join(texts.to_list()).encode("utf-32-le"), "<u4"), starts)
+
+
+def prepare(texts: pl.Series, longest: int) -> Characters:
+    """Fold case, width and digits, and move what is in brackets, often a branch, to the end."""
+    text = pl.first().str.head(longest).str.normalize("NFKD").str.to_lowercase().str.head(longest)
+    text = text.str.replace_all(r"\d", "0").str.replace_all("[’‘`]", "'")
+    main = pl.first().str.replace_all(r" ?\([^)]*\)?", "").str.strip_chars()
+    aside = pl.first().str.extract(r"(\([^)]*)").fill_null("")
+    # Eager, so that the folding is done once and not once for each use.
+    return characters(texts.to_frame().select(text).select(" " + main + " " + aside).to_series())
+
+
+def ngrams(prepared: Characters) -> Ngrams:
+    return Ngrams(*_ngrams(*prepared))
+
+
+def signatures(prepared: Characters) -> Array:
+    """[texts, SIGNATURE_WORDS] of bits, one set for each trigram: shared bits show likeness."""
+    return _signatures(*prepared)
+
+
+def fingerprints(texts: pl.Series) -> Ints:
+    """A 63-bit hash of each whole text, the same on every machine and in every release."""
+    return _fingerprints(*characters(texts))
+
+
+@compiled
+def _extend(state: np.uint64, code: int) -> np.uint64:
+    return (state ^ np.uint64(code)) * _FNV_PRIME
+
+
+@compiled
+def _finish(state: np.uint64, kind: int) -> int:
+    """A non-negative hash whose high bits are evenly spread."""
+    mixed = np.int64(((state ^ (state >> np.uint64(29))) * _MIXER) >> np.uint64(1))
+    return (mixed & ~KIND_MASK) | kind  # type: ignore[return-value]
+
+
+@compiled
+def _hash(codes: Array, kind: int) -> int:
+    state = _FNV_START
+    for code in codes:
+        state = _extend(state, code)
+    return _finish(state, kind)
+
+
+@compiled
+def _length(code: int) -> int:
+    return 2 if 0x3400 <= code <= 0x9FFF or 0x20000 <= code <= 0x3FFFF else 1
+
+
+@compiled
+def _add_windows(codes: Array, kind: int, out: Ints, at: int) -> int:
+    for first in range(len(codes)):
+        state, length = _FNV_START, 0
+        for last in range(first, len(codes)):
+            length += _length(codes[last])
+            if length > LONGEST:
+                break
+            state = _extend(state, codes[last])
+            if length >= SHORTEST:
+                out[at] = _finish(state, kind)
+                at += 1
+    return at
+
+
+@compiled
+def _add_endings(codes: Array, out: Ints, at: int) -> int:
+    state, length = _FNV_START, 0
+    for code in codes[::-1]:
+        length += _length(code)
+        if length > LONGEST_ENDING:
+            break
+        state = _extend(state, code)
+        if length >= SHORTEST:
+            out[at] = _finish(state, ENDING)
+            at += 1
+    return at
+
+
+@compiled
+def _add_words(codes: Array, out: Ints, at: int) -> int:
+    first = 0
+    for last in range(len(codes)):
+        if codes[last] == _SPACE:
+            if last > first:
+                out[at] = _hash(codes[first:last], WORD)
+                at += 1
+            first = last + 1
+    return at
+
+
+@compiled
+def _ngrams(codes: Array, text_starts: Ints) -> tuple[Ints, Ints]:
+    texts = len(text_starts) - 1
+    out = np.empty(len(codes) * LONGEST + texts * LONGEST_ENDING, np.int64)
+    starts = np.zeros(texts + 1, np.int64)
+    last_seen = np.full(1 << 13, -1, np.int64)  # By a hash's high bits: where it stands in `out`.
+    for row in range(texts):
+        text = codes[text_starts[row] : text_starts[row + 1]]
+        cut = 0
+        while cut < len(text) and text[cut] != _BRACKET:
+            cut += 1
+        end = _add_windows(text[:cut], INNER, out, starts[row])
+        end = _add_windows(text[cut:], ASIDE, out, end)
+        end = _add_endings(text[1 : cut - 1], out, end)
+        end = _add_words(text[:cut], out, end)
+        out[end] = _hash(text[:cut], WHOLE)
+        kept = starts[row]
+        for gram in out[kept : end + 1]:
+            earlier = last_seen[gram >> 50]
+            if earlier < starts[row] or out[earlier] != gram:
+                last_seen[gram >> 50] = kept
+                out[kept] = gram
+                kept += 1
+        starts[row + 1] = kept
+    return out[: starts[-1]], starts
+
+
+@compiled
+def _signatures(codes: Array, starts: Ints) -> Array:
+    out = np.zeros((len(starts) - 1, SIGNATURE_WORDS), np.uint64)
+    for row in range(len(out)):
+        for first in range(starts[row], starts[row + 1]):
+            state, length = _FNV_START, 0
+            for last in range(first, starts[row + 1]):
+                state = _extend(state, codes[last])
+                length += _length(codes[last])
+                if length >= 3:
+                    bit = (_finish(state, INNER) >> 32) % (64 * SIGNATURE_WORDS)
+                    out[row, bit // 64] |= np.uint64(1) << np.uint64(bit % 64)
+                    break
+    return out
+
+
+@compiled
+def _fingerprints(codes: Array, starts: Ints) -> Ints:
+    out = np.empty(len(starts) - 1, np.int64)
+    for row in range(len(out)):
+        out[row] = _hash(codes[starts[row] : starts[row + 1]], WHOLE)
+    return out

@@ -1,0 +1,64 @@
+"""Read photos from local files, as they look in a viewer."""
+
+import io
+import re
+import stat
+from pathlib import Path
+
+import numpy as np
+from pi_heif import register_heif_opener
+from PIL import Image, ImageOps
+
+MOST_PIXELS = 80_000_000
+MOST_BYTES = 200_000_000
+# Pillow knows many more, and hands some of them to other programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "GIF", "BMP", "TIFF")
+
+register_heif_opener()
+
+
+class PhotoError(Exception):
+    """One photo cannot be used. The run goes on without it."""
+
+
+def read_photo(path: str) -> bytes:
+    if re.match(r"[a-z][a-z0-9+.-]+://|data:", path, re.IGNORECASE):
+        raise PhotoError("a URL, which is never fetched")
+    try:
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise PhotoError("not a file")
+        if status.st_size > MOST_BYTES:
+            raise PhotoError(f"larger than {MOST_BYTES // 10**6} MB")
+        return Path(path).read_bytes()
+    except FileNotFoundError as error:
+        raise PhotoError("no such file") from error
+    except (OSError, ValueError) as error:
+        raise PhotoError(f"cannot be read ({getattr(error, 'strerror', error)})") from error
+
+
+def decode_photo(data: bytes, least_side: int = 448) -> Image.Image:
+    """Upright and in RGB. A large JPEG is decoded at a reduced size, which is far quicker."""
+    too_large = f"more than {MOST_PIXELS // 10**6} megapixels"
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)  # Reads the header alone.
+        if image.width * image.height > MOST_PIXELS:
+            raise PhotoError(too_large)
+        image.draft(None, (least_side, least_side))
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_rgb(image)
+    except PhotoError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise PhotoError(too_large) from error
+    except Exception as error:  # Each decoder has its own kinds of error for a damaged file.
+        raise PhotoError("damaged, or not a JPEG, PNG, WebP or HEIC image") from error
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")

@@ -1,0 +1,115 @@
+"""Encode texts or photos with a frozen pretrained network, each only once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from threading import Lock
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from placekind.arrays import Array
+from placekind.encoders.cache import Cache, content_key
+from placekind.encoders.checkpoint import Checkpoint
+from placekind.encoders.photos import PhotoError, decode_photo, read_photo
+from placekind.encoders.runtime import Runner, make_runner
+from placekind.parallel import in_threads
+
+Content = TypeVar("Content", str, bytes)
+
+CPU_BATCH, CUDA_BATCH = 8, 64
+
+
+class _Item(NamedTuple):
+    key: str
+    known: Array | PhotoError | None
+    inputs: Array | None = None  # One row, or several for a long text.
+
+
+class Encoder(ABC, Generic[Content]):
+    # Part of every cache key. Change it whenever the features change.
+    recipe: ClassVar[str]
+
+    def __init__(self, checkpoint: Checkpoint, cache: Cache, device: torch.device) -> None:
+        self.checkpoint, self._cache, self._device = checkpoint, cache, device
+        self.encoded_count = 0  # Not counting what the cache had.
+        self._runner: Runner | None = None
+        self._loading = Lock()
+
+    @abstractmethod
+    def network(self) -> nn.Module:
+        """The frozen network, from a batch of inputs to a batch of outputs."""
+
+    @abstractmethod
+    def _load_preprocessor(self) -> None:
+        """Called before `_inputs`, so that a run from the cache never pays for loading it."""
+
+    @abstractmethod
+    def _content(self, item: str) -> Content: ...
+
+    @abstractmethod
+    def _inputs(self, content: Content) -> Array:
+        """The network's input rows for one item."""
+
+    @abstractmethod
+    def _features(self, inputs: Array, outputs: Array) -> Array:
+        """One item's features, from its rows of inputs and outputs."""
+
+    def encode(self, items: Iterable[str]) -> Iterator[Array | PhotoError]:
+        """Each item's features in float16, in order. Reading and decoding run ahead in threads."""
+        model_key = content_key(self.recipe, self.checkpoint.id)
+        size, remaining = CUDA_BATCH if self._device.type == "cuda" else CPU_BATCH, iter(items)
+        batches = iter(lambda: list(islice(remaining, size)), [])
+        for batch in in_threads(lambda b: [self._look_up(i, model_key) for i in b], batches):
+            new = {item.key: item.inputs for item in batch if item.inputs is not None}
+            encoded = self._run(new, model_key, size) if new else {}
+            yield from (encoded[item.key] if item.known is None else item.known for item in batch)
+
+    def _look_up(self, item: str, model_key: str) -> _Item:
+        try:
+            content = self._content(item)
+            key = content_key(model_key, content)
+            if (known := self._cache.get(key)) is not None:
+                return _Item(key, known)
+            with self._loading:
+                self._load_preprocessor()
+            return _Item(key, None, self._inputs(content))
+        except PhotoError as error:
+            return _Item("", PhotoError(str(error)))  # Without the traceback, which holds the file.
+
+    def _run(self, new: dict[str, Array], model_key: str, size: int) -> dict[str, Array]:
+        rows = np.concatenate(list(new.values()))
+        if self._runner is None:
+            self._runner = make_runner(self.network, rows[0], model_key, self._cache, self._device)
+        parts = np.array_split(rows, max(1, round(len(rows) / size)))
+        outputs = np.concatenate([self._runner(part) for part in parts])
+        ends = np.cumsum([len(inputs) for inputs in new.values()])
+        encoded = {}
+        for (key, inputs), own in zip(new.items(), np.split(outputs, ends[:-1]), strict=True):
+            encoded[key] = self._features(inputs, own).astype(np.float16)
+            self._cache.put(key, encoded[key])
+        self.encoded_count += len(new)
+        return encoded
+
+
+class PhotoEncoder(Encoder[bytes]):
+    """Items are paths."""
+
+    width: ClassVar[int | None] = None  # Of its vectors, unless the checkpoint decides it.
+
+    @abstractmethod
+    def _pixels(self, photo: Image.Image) -> Array:
+        """[3, height, width], as the network wants them."""
+
+    def _content(self, item: str) -> bytes:
+        return read_photo(item)
+
+    def _inputs(self, content: bytes) -> Array:
+        return self._pixels(decode_photo(content))[None].astype(np.float32, copy=False)
+
+    def _features(self, inputs: Array, outputs: Array) -> Array:
+        features: Array = outputs[0]
+        return features

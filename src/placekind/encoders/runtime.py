@@ -1,0 +1,85 @@
+"""Run a frozen network quickly: OpenVINO on a CPU, and half precision on CUDA."""
+
+import gc
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from placekind.arrays import Array
+from placekind.encoders.cache import Cache, content_key
+from placekind.progress import log
+
+# A batch of inputs to a batch of outputs.
+Runner = Callable[[Array], Array]
+
+
+def make_runner(
+    build: Callable[[], nn.Module], example: Array, key: str, cache: Cache, device: torch.device
+) -> Runner:
+    """`key` names the network that `build` makes, which is not called if a conversion is cached."""
+    if device.type == "cuda":
+        return torch_runner(build(), device, torch.float16)
+    openvino = _import_openvino()
+    key = content_key(key, openvino.__version__)
+    graph, weights = cache.path(key, ".xml"), cache.path(key, ".bin")
+    with suppress(RuntimeError):  # Not there yet, or damaged.
+        runner = _openvino_runner(openvino, graph)
+        cache.mark_used(graph)
+        cache.mark_used(weights)
+        return runner
+    log.info("Preparing the pretrained model for this processor. This is needed only once.")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        draft = Path(scratch, "model.xml")
+        _convert(openvino, build(), example, draft)
+        gc.collect()  # The traced network is full of cycles, and holds a gigabyte.
+        cache.put_bytes(weights, draft.with_suffix(".bin").read_bytes())
+        cache.put_bytes(graph, draft.read_bytes())
+        return _openvino_runner(openvino, draft)
+
+
+def torch_runner(network: nn.Module, device: torch.device, dtype: torch.dtype) -> Runner:
+    network = network.to(device, dtype).eval()
+
+    @torch.inference_mode()
+    def run(batch: Array) -> Array:
+        inputs = torch.from_numpy(batch).to(device)
+        outputs = network(inputs.to(dtype) if inputs.is_floating_point() else inputs)
+        return np.asarray(outputs.float().cpu())
+
+    return run
+
+
+def _import_openvino() -> ModuleType:
+    # OpenVINO reports usage from the moment it is imported, unless this import fails.
+    modules: dict[str, Any] = sys.modules
+    modules["openvino_telemetry"] = None
+    import openvino
+
+    module: ModuleType = openvino
+    return module
+
+
+def _convert(openvino: ModuleType, network: nn.Module, example: Array, path: Path) -> None:
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():  # Tracing warns of each `if`.
+        model = openvino.convert_model(
+            network.eval(),
+            example_input=torch.from_numpy(np.stack([example, example])),
+            input=[[-1, *example.shape]],
+        )
+    openvino.save_model(model, path, compress_to_fp16=True)
+
+
+def _openvino_runner(openvino: ModuleType, path: Path) -> Runner:
+    # It computes in bfloat16 where the processor has that. Its int8 would ruin SigLIP.
+    settings = {"PERFORMANCE_HINT": "LATENCY", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+    compiled = openvino.Core().compile_model(path, "CPU", settings)
+    return lambda batch: compiled(batch)[0]
