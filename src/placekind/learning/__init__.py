@@ -1,0 +1,1 @@
+"""What every method shares: training, calibration, and the model folder."""

@@ -1,0 +1,93 @@
+"""Confidence that means what it says, and the line below which a row needs review.
+
+A row's *situation* says which evidence it has, such as a name but no labelled neighbours. Each
+situation is calibrated on its own held-out rows, so the promises hold for a table that is all in
+one situation, such as a new town.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+
+from placekind.arrays import Array, Arrays, Bools, Floats, Ints
+
+# With fewer held-out rows than this, a temperature would be mostly noise.
+FEWEST_ROWS = 30
+# The precision must be met with 95% certainty, not merely on the held-out rows at hand.
+CERTAINTY_Z = 1.645
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperatures: Floats  # By situation.
+    # The held-out rows are kept, so that a saved model can serve any precision.
+    situations: Ints
+    confidences: Floats
+    correct: Bools
+
+    @classmethod
+    def fit(cls, logits: Floats, labels: Ints, situations: Ints, situation_count: int) -> Self:
+        """Fit to predictions that were made without these rows' labels."""
+        temperatures = np.full(situation_count, _temperature(logits, labels, 1.0), np.float32)
+        for situation in np.unique(situations):
+            rows = situations == situation
+            temperatures[situation] = _temperature(
+                logits[rows], labels[rows], temperatures[situation]
+            )
+        confidences = softmax(logits / temperatures[situations, None], axis=1).max(axis=1)
+        return cls(temperatures, situations, confidences, logits.argmax(axis=1) == labels)
+
+    def probabilities(self, logits: Floats, situations: Ints) -> Floats:
+        scaled: Floats = softmax(logits / self.temperatures[situations, None], axis=1)
+        return scaled
+
+    def thresholds(self, precision: float) -> Floats:
+        """By situation, the lowest confidence to accept. Infinite where no line is good enough."""
+        return np.array(
+            [
+                _threshold(self.confidences[rows], self.correct[rows], precision)
+                for rows in self.situations == np.arange(len(self.temperatures))[:, None]
+            ]
+        )
+
+    def is_checked(self) -> Bools:
+        """By situation, whether there were enough held-out rows to calibrate it."""
+        return np.bincount(self.situations, minlength=len(self.temperatures)) >= FEWEST_ROWS
+
+    def arrays(self) -> Arrays:
+        return dict(vars(self))
+
+
+def _temperature(logits: Floats, labels: Ints, otherwise: float) -> float:
+    if len(labels) < FEWEST_ROWS:
+        return otherwise
+    # A rule of succession: no finite sample of right answers justifies complete certainty.
+    doubt = 1 / (len(labels) + 2)
+
+    def loss(log_temperature: float) -> float:
+        logs = log_softmax(logits / np.float32(np.exp(log_temperature)), axis=1)
+        return -float(
+            (1 - doubt) * logs[np.arange(len(labels)), labels].mean() + doubt * logs.mean()
+        )
+
+    best = minimize_scalar(loss, bounds=(-3, 3), method="bounded", options={"xatol": 0.005})
+    return float(np.exp(best.x))
+
+
+def _threshold(confidences: Floats, correct: Bools, precision: float) -> float:
+    order = np.argsort(-confidences, kind="stable")
+    accepted = np.arange(1, len(order) + 1)
+    sure_enough = _wilson_lower_bound(np.cumsum(correct[order]), accepted) >= precision
+    # A line cannot pass between rows of equal confidence.
+    between_values = np.diff(confidences[order], append=-1) < 0
+    return float(confidences[order][sure_enough & between_values].min(initial=np.inf))
+
+
+def _wilson_lower_bound(right: Ints, total: Ints) -> Array:
+    z = CERTAINTY_Z
+    spread = z * np.sqrt(right * (total - right) / total + z**2 / 4)
+    bound: Array = (right + z**2 / 2 - spread) / (total + z**2)
+    return bound

@@ -1,0 +1,50 @@
+"""Deal rows into folds, and get predictions for rows whose labels were not used."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from placekind.arrays import Floats, Ints
+
+Model = TypeVar("Model")
+
+FOLDS = 5
+# Enough rows to know a precision of 90% to within about a point.
+ENOUGH_HELD_OUT = 4_000
+
+
+def deal_folds(labels: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """Each row's fold. Every category is spread as evenly as it can be."""
+    order = np.lexsort((rng.random(len(labels)), labels))
+    folds = np.empty(len(labels), np.int64)
+    folds[order] = np.arange(len(labels)) % count
+    return folds
+
+
+def fit_with_held_out(
+    fit: Callable[[Ints], Model],
+    score: Callable[[Model, Ints], Floats],
+    labels: Ints,
+    owners: Ints,
+    rng: np.random.Generator,
+    fold_count: int = FOLDS,
+) -> tuple[Model, Ints, Floats]:
+    """A model, and examples with the logits they got from a model that never saw their labels.
+
+    `labels` has one entry for each row, and `owners` gives each example's row, so that all of a
+    row's examples are held out together. A large table can spare a share of its rows. A small one
+    is cross-validated, then fitted again whole.
+    """
+    count = max(fold_count, len(labels) // ENOUGH_HELD_OUT)
+    needed = min(math.ceil(ENOUGH_HELD_OUT * count / len(labels)), fold_count, len(labels))
+    folds = deal_folds(labels, count, rng)[owners]
+    held_out, logits = [], []
+    for fold in range(needed):
+        model = fit(np.flatnonzero(folds != fold))
+        held_out.append(np.flatnonzero(folds == fold))
+        logits.append(score(model, held_out[-1]))
+    if needed > 1:
+        model = fit(np.arange(len(owners)))
+    return model, np.concatenate(held_out), np.concatenate(logits)

@@ -1,0 +1,73 @@
+"""A saved model: a folder of JSON and safetensors. Nothing in it is code or pickled."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from placekind.arrays import Arrays
+from placekind.errors import PlacekindError
+from placekind.outputs import atomic, check_output
+
+FORMAT_VERSION = 1
+SETTINGS_FILE, ARRAYS_FILE = "placekind.json", "arrays.safetensors"
+_FILE_MANAGERS_NOTES = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def check_replaceable(folder: Path) -> None:
+    """Saving replaces the whole folder, so it must hold nothing but an earlier model."""
+    check_output(folder, folder=True)
+    ours = {SETTINGS_FILE, ARRAYS_FILE, *_FILE_MANAGERS_NOTES}
+    others = sorted(path.name for path in folder.glob("*") if path.name not in ours)
+    if others:
+        raise PlacekindError(
+            f"The folder {folder} holds {others[0]!r}, which is not part of a model. "
+            "Choose a new or empty folder."
+        )
+
+
+def write_model(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
+    check_replaceable(folder)
+    data = safetensors.numpy.save({k: np.require(a, requirements="C") for k, a in arrays.items()})
+    header = {"format_version": FORMAT_VERSION, "sha256": hashlib.sha256(data).hexdigest()}
+    with atomic(folder) as draft:
+        draft.mkdir()
+        (draft / ARRAYS_FILE).write_bytes(data)
+        text = json.dumps(header | settings, indent=2, ensure_ascii=False)
+        (draft / SETTINGS_FILE).write_text(text + "\n", encoding="utf-8")
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    if not (folder / SETTINGS_FILE).is_file():
+        raise PlacekindError(
+            f"{folder} is not a model folder: it has no {SETTINGS_FILE}. "
+            "Give the folder that `train` wrote."
+        )
+    try:
+        settings: dict[str, Any] = json.loads((folder / SETTINGS_FILE).read_bytes())
+        is_newer = settings["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise damaged(folder, f"{SETTINGS_FILE} cannot be read") from error
+    if is_newer:
+        raise PlacekindError(
+            f"The model in {folder} has format version {settings['format_version']}, and this "
+            f"placekind reads up to {FORMAT_VERSION}. Upgrade placekind."
+        )
+    return settings
+
+
+def read_arrays(folder: Path, settings: dict[str, Any]) -> Arrays:
+    try:
+        data = (folder / ARRAYS_FILE).read_bytes()
+    except OSError as error:
+        raise damaged(folder, f"{ARRAYS_FILE} cannot be read") from error
+    if hashlib.sha256(data).hexdigest() != settings.get("sha256"):
+        raise damaged(folder, f"{ARRAYS_FILE} is not the file that was saved")
+    return safetensors.numpy.load(data)
+
+
+def damaged(folder: Path, cause: str) -> PlacekindError:
+    return PlacekindError(f"The model in {folder} is damaged: {cause}. Copy or train it again.")

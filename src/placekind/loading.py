@@ -1,0 +1,24 @@
+"""Open a saved model of either kind."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from placekind.learning import model_folder
+from placekind.learning.classifier import Classifier
+
+_CLASSES = {"places": "PlaceClassifier", "posts": "PostClassifier"}
+
+
+def classifier_class(kind: str) -> type[Classifier]:
+    """Imported on demand, since posts need an extra that places do not."""
+    found: type[Classifier] = getattr(import_module(f"placekind.{kind}.classifier"), _CLASSES[kind])
+    return found
+
+
+def load(folder: str | Path, **options: Any) -> Classifier:
+    """Open a model folder. `precision`, `device` and a posts model's `backbone` may be given."""
+    kind = str(model_folder.read_settings(Path(folder)).get("kind"))
+    if kind not in _CLASSES:
+        raise model_folder.damaged(Path(folder), "it is neither for places nor for posts")
+    return classifier_class(kind).load(folder, **options)

@@ -1,0 +1,32 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.svm import LinearSVC
+
+from placekind.encoders.ngrams import ngrams, prepare
+from placekind.encoders.tfidf import Vocabulary
+from placekind.learning import svm
+
+
+@pytest.fixture(scope="module")
+def problem(helsinki):
+    places = pl.read_csv(helsinki)
+    grams = ngrams(prepare(places["name"], 200))
+    labels = places["category"].rank("dense").cast(pl.Int64).to_numpy() - 1
+    return Vocabulary.of(grams).vectors(grams), labels, np.arange(len(labels)), labels.max() + 1
+
+
+def test_it_finds_liblinears_solution(problem):
+    vectors, labels, *_ = problem
+    weights, bias = svm.fit_svm(*problem, seed=0)
+    reference = LinearSVC(C=svm.COST, intercept_scaling=svm.BIAS_FEATURE).fit(vectors, labels)
+    assert np.abs(weights.toarray() * svm.STEP - reference.coef_.T).max() < 2 * svm.STEP
+    np.testing.assert_allclose(bias, reference.intercept_, atol=0.1)
+
+
+def test_blocks_of_categories_give_the_same_weights(problem, monkeypatch):
+    whole, _ = svm.fit_svm(*problem, seed=0)
+    monkeypatch.setattr(svm, "BLOCK_BYTES", 1)
+    in_blocks, _ = svm.fit_svm(*problem, seed=0)
+    assert problem[-1] > 16
+    assert abs(whole - in_blocks).sum() <= whole.nnz / 1000  # Rounding may tip a few.
