@@ -1,0 +1,1 @@
+"""Points of interest: the M3PA paper's task."""

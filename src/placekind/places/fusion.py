@@ -1,0 +1,57 @@
+"""Fusions turn the views' evidence into one logit for each category."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from placekind.places.views.base import Evidence, ViewEncoder
+
+
+class ShortlistFusion(nn.Module):
+    """M3PA's wide and deep fusion, then a closer look at the few categories still in the running.
+
+    The closer look is one small network that all categories share. What it learns from the common
+    ones, such as when a namesake next door outweighs the name, so carries over to the rare ones.
+    """
+
+    HIDDEN, CLOSE_HIDDEN, SHORTLIST, DROPOUT = 96, 48, 8, 0.3
+
+    def __init__(self, encoders: Sequence[ViewEncoder], categories: int) -> None:
+        super().__init__()
+        trust = torch.tensor([weight for encoder in encoders for weight in encoder.trust])
+        self.trust = nn.Parameter(trust)
+        self.trust_by_category = nn.Parameter(torch.zeros(len(trust), categories))
+        self.broad_votes = [encoder.broad_votes for encoder in encoders]
+        facts = sum(encoder.width for encoder in encoders)
+        self.deep = nn.Sequential(
+            nn.Linear(facts + sum(self.broad_votes) * categories, self.HIDDEN),
+            nn.SiLU(),
+            nn.Dropout(self.DROPOUT),
+            nn.Linear(self.HIDDEN, categories),
+        )
+        self.close_votes = nn.Linear(len(trust) + 1, self.CLOSE_HIDDEN, bias=False)
+        self.close_facts = nn.Linear(facts, self.CLOSE_HIDDEN)
+        self.close_category = nn.Embedding(categories, self.CLOSE_HIDDEN)
+        self.close_logit = nn.Linear(self.CLOSE_HIDDEN, 1, bias=False)
+        nn.init.normal_(self.close_category.weight, std=0.1)
+        for parameter in self.deep[-1].parameters():  # Start from the trusted votes alone.
+            nn.init.zeros_(parameter)
+
+    def forward(self, evidence: Sequence[Evidence]) -> Tensor:
+        facts = torch.cat([view.facts for view in evidence], 1)
+        broad = (v.votes[:, :n].flatten(1) for v, n in zip(evidence, self.broad_votes, strict=True))
+        logits: Tensor = self.deep(torch.cat([facts, *broad], 1))
+        votes = (vote for view in evidence for vote in view.votes.unbind(1))
+        for vote, trust in zip(votes, self.trust[:, None] + self.trust_by_category, strict=True):
+            logits.addcmul_(vote, trust)
+
+        length = min(self.SHORTLIST, logits.shape[1])
+        standing, shortlist = logits.detach().log_softmax(1).topk(length, sorted=False)
+        their_votes = [
+            v.votes.gather(2, shortlist[:, None].expand(-1, v.votes.shape[1], -1)) for v in evidence
+        ]
+        close = self.close_votes(torch.cat([*their_votes, standing[:, None] / 3], 1).mT)
+        close = close + self.close_facts(facts)[:, None] + self.close_category(shortlist)
+        return logits.scatter_add(1, shortlist, self.close_logit(silu(close))[..., 0])

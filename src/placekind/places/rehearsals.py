@@ -1,0 +1,33 @@
+"""Pose the training places in each situation that new places will be in."""
+
+import numpy as np
+
+from placekind.arrays import Ints
+from placekind.geo.points import split_into_areas
+from placekind.places.data import Places, Rehearsal
+
+# The fusion is small and gains little from more. Features take memory for each place and category.
+MOST_PLACES, MOST_CELLS = 100_000, 15_000_000
+AREAS = 3
+SHARE_BY_AREA = 0.35
+SHARE_WITHOUT_NAME = 0.05
+SHARE_FAR_AWAY = 0.3
+
+
+def plan_rehearsals(places: Places, categories: int, rng: np.random.Generator) -> list[Rehearsal]:
+    """Two rehearsals: among labelled places, and in a whole area that has no labels."""
+    count = min(len(places), MOST_PLACES, MOST_CELLS // categories)
+    rows = np.sort(rng.choice(len(places), count, replace=False))
+    # Places that really have no name are not like the others, so made-up ones only top them up.
+    hidden_names = max(0.0, SHARE_WITHOUT_NAME - int((places.names == "").sum()) / len(places))
+
+    def rehearse(rows: Ints, hidden_positions: float, areas: Ints | None) -> Rehearsal:
+        names, positions = rng.random((2, len(rows)))
+        posed = places[rows].without(names < hidden_names, positions < hidden_positions)
+        return Rehearsal(rows, posed, areas)
+
+    by_area = rng.choice(rows, int(np.ceil(count * SHARE_BY_AREA)), replace=False)
+    return [
+        rehearse(rows, 0.0, None),
+        rehearse(by_area, SHARE_FAR_AWAY, split_into_areas(places.points, AREAS)),
+    ]

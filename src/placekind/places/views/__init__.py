@@ -1,0 +1,1 @@
+"""Each view is one kind of evidence about a place."""

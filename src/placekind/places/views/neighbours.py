@@ -1,0 +1,145 @@
+"""The neighbour view: geo attention over the nearest labelled places, and their names.
+
+As in M3PA, a neighbour's label counts by a learned function of its distance. Here the likeness of
+its name counts too, which finds the stop across the road or another gate of the same park.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from placekind.arrays import Array, Arrays, Floats, Ints, concatenate, take
+from placekind.encoders.ngrams import SIGNATURE_WORDS, signatures
+from placekind.geo.neighbours import NeighbourIndex
+from placekind.parallel import compiled
+from placekind.places.data import Places, Rehearsal
+from placekind.places.views.base import Evidence, View, ViewEncoder
+
+NEIGHBOURS = 32
+RADIUS_METRES = 2_000.0
+# A place is among labelled ones if the nearest is as close as it was for this share in training.
+USUAL_SHARE = 0.95
+
+# Where each attention head starts: its reach in metres, and the likeness of names that it wants.
+HEADS = ((80, -1.0), (400, -1.0), (3000, 0.5), (15, -1.0), (3000, -1.0), (100, 0.5))
+SUMMARISED_RANKS = [0, 1, 3, 7, NEIGHBOURS - 1]
+
+
+class NeighbourView(View):
+    def fit(
+        self, places: Places, labels: Ints, rehearsals: list[Rehearsal], seed: int
+    ) -> list[Arrays]:
+        _, metres = NeighbourIndex(places.points).nearest(
+            places.points, 1, RADIUS_METRES, own_rows=np.arange(len(places))
+        )
+        near = metres[metres < RADIUS_METRES]
+        self.restore(
+            {
+                "points": places.points,
+                "labels": labels,
+                "signatures": signatures(places.characters),
+                "usual_metres": np.array([np.quantile(near, USUAL_SHARE) if len(near) else 0.0]),
+            }
+        )
+        return [self._rehearse(rehearsal) for rehearsal in rehearsals]
+
+    def features(self, places: Places) -> Arrays:
+        return self._look_around(places, self._index)
+
+    def encoder(self) -> ViewEncoder:
+        return GeoAttention(self.categories)
+
+    def arrays(self) -> Arrays:
+        return self._known
+
+    def restore(self, arrays: Arrays) -> None:
+        count = len(arrays["points"])
+        if arrays["signatures"].shape != (count, SIGNATURE_WORDS) or len(arrays["labels"]) != count:
+            raise ValueError("the neighbours are inconsistent")
+        self._known = arrays
+        self._index = NeighbourIndex(arrays["points"])
+
+    def _rehearse(self, rehearsal: Rehearsal) -> Arrays:
+        if rehearsal.areas is None:
+            return self._look_around(rehearsal.places, self._index, rehearsal.rows)
+        asked_areas = rehearsal.areas[rehearsal.rows]
+        parts = []
+        for area in np.unique(asked_areas):
+            outside = np.where((rehearsal.areas == area)[:, None], np.nan, self._known["points"])
+            asked = rehearsal.places[np.flatnonzero(asked_areas == area)]
+            parts.append(self._look_around(asked, NeighbourIndex(outside)))
+        return take(concatenate(parts), np.argsort(np.argsort(asked_areas, kind="stable")))
+
+    def _look_around(
+        self, places: Places, index: NeighbourIndex, own_rows: Ints | None = None
+    ) -> Arrays:
+        rows, metres = index.nearest(places.points, NEIGHBOURS, RADIUS_METRES, own_rows)
+        return {
+            "labels": np.where(rows >= 0, self._known["labels"][rows], -1),
+            "metres": metres,
+            "likeness": _likeness(signatures(places.characters), self._known["signatures"], rows),
+            "present": (rows[:, 0] >= 0) & (metres[:, 0] <= self._known["usual_metres"] + 1),
+        }
+
+
+@compiled
+def _count_bits(word: np.uint64) -> int:
+    count = 0
+    while word:  # The compiler knows this loop, and makes one instruction of it.
+        word &= word - np.uint64(1)
+        count += 1
+    return count
+
+
+@compiled
+def _likeness(own: Array, known: Array, rows: Ints) -> Floats:
+    """The cosine between each place's signature and each of its neighbours'."""
+    likeness = np.zeros(rows.shape, np.float32)
+    for place in range(len(rows)):
+        for rank, row in enumerate(rows[place]):
+            if row < 0:
+                break
+            shared = mine = theirs = 0
+            for word in range(SIGNATURE_WORDS):
+                shared += _count_bits(own[place, word] & known[row, word])
+                mine += _count_bits(own[place, word])
+                theirs += _count_bits(known[row, word])
+            if shared:
+                likeness[place, rank] = shared / np.sqrt(np.float32(mine * theirs))
+    return likeness
+
+
+class GeoAttention(ViewEncoder):
+    """Each head sums the neighbours' labels, weighted by nearness and by likeness of name.
+
+    The weights are not normalised as the paper's are, so that many close neighbours say more than
+    one far one, and none say nothing.
+    """
+
+    def __init__(self, categories: int) -> None:
+        super().__init__()
+        self.categories = categories
+        self.width, self.broad_votes = len(HEADS) + len(SUMMARISED_RANKS) + 1, 3
+        self.trust = [0.0] * len(HEADS)
+        reach, wanted = torch.tensor(HEADS).T
+        self.log_reach = nn.Parameter(reach.log())
+        self.wanted_likeness = nn.Parameter(wanted.clone())
+        self.log_sharpness = nn.Parameter(torch.where(wanted > 0, 8.0, 4.0).log())
+
+    def forward(self, features: Mapping[str, Tensor]) -> Evidence:
+        labels, metres, likeness = (features[k][:, None] for k in ("labels", "metres", "likeness"))
+        # Past e^-20 a weight is nothing, and processors are slow on still smaller numbers.
+        nearness = (metres * -torch.exp(-self.log_reach)[:, None]).clamp(min=-20).exp()
+        liking = (likeness - self.wanted_likeness[:, None]) * self.log_sharpness.exp()[:, None]
+        weights = nearness * liking.sigmoid() * (2.0 * (labels >= 0))  # [places, heads, neighbours]
+        votes = weights.new_full((len(weights), len(HEADS), self.categories), 2.0)
+        votes.scatter_add_(2, labels.clamp(min=0).expand_as(weights), weights)
+        votes = votes.reciprocal().mul(-6).add_(3)  # Levels off like a logarithm, and costs less.
+        facts = [
+            weights.sum(2).log1p(),
+            metres[:, 0, SUMMARISED_RANKS].log1p() / 2 - 2,
+            2 * likeness.amax(2),
+        ]
+        return Evidence(torch.cat(facts, 1), votes)
