@@ -1,0 +1,5 @@
+"""Posts with text and photos: the CoVLA paper's task."""
+
+from placekind.extras import require
+
+require("posts")

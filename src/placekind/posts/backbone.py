@@ -1,0 +1,110 @@
+"""The frozen pretrained models, and what they make of posts and of category names."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import torch
+
+from placekind.arrays import Array, Floats
+from placekind.encoders.cache import Cache
+from placekind.encoders.checkpoint import Checkpoint
+from placekind.encoders.photos import PhotoError
+from placekind.encoders.pretrained import PhotoEncoder
+from placekind.encoders.vision_language import (
+    FILES,
+    GRID,
+    JointPhotoEncoder,
+    JointTextEncoder,
+    condense,
+)
+from placekind.posts.categories import TEMPLATES, meanings
+from placekind.posts.data import Post
+from placekind.progress import track
+
+MOST_REGIONS = 2 * GRID**2
+
+
+class Names(NamedTuple):
+    """What the categories' names mean, as unit vectors in the joint space."""
+
+    vectors: Floats  # [meanings, width]
+    shares: Floats  # [meanings, categories]: each category's meanings weigh 1 together.
+
+    def logits(self, embeddings: Floats, scale: float) -> Floats:
+        """A category is likely if any one of its meanings is: a home is a kitchen or a bedroom."""
+        scores = (scale * embeddings @ self.vectors.T).astype(np.float64)  # Room for e^100.
+        logits: Floats = np.log(np.exp(scores) @ self.shares)
+        return logits
+
+    def means(self) -> Floats:
+        return _unit(self.shares.T @ self.vectors)
+
+
+class Backbone:
+    """`photo_model` is another encoder and its checkpoint, for baselines that have their own."""
+
+    def __init__(
+        self,
+        name: str,
+        device: torch.device,
+        photo_model: tuple[type[PhotoEncoder], str] | None = None,
+    ) -> None:
+        cache = Cache()
+        self.checkpoint = Checkpoint(name, cache, FILES)
+        self.texts = JointTextEncoder(self.checkpoint, cache, device)
+        self.photos: PhotoEncoder = JointPhotoEncoder(self.checkpoint, cache, device)
+        if photo_model:
+            self.photos = photo_model[0](Checkpoint(photo_model[1], cache), cache, device)
+
+    def posts(self, rows: pl.DataFrame) -> Iterator[Post]:
+        """Encode rows from `read_posts`, in order. A post with only tags has them as its text."""
+        texts, albums = wording(rows).to_list(), rows["image"].to_list()
+        encoded_texts = self.texts.vectors(text for text in texts if text)
+        encoded_photos = self.photos.encode(path for album in albums for path in album)
+        for text, album in track(zip(texts, albums, strict=True), "Encoding posts", len(rows)):
+            results = dict(zip(album, islice(encoded_photos, len(album)), strict=True))
+            photos = [result for result in results.values() if not isinstance(result, PhotoError)]
+            yield Post(
+                next(encoded_texts) if text else None,
+                _as_one(photos) if photos else None,
+                tuple(f"{_short(p)}: {r}" for p, r in results.items() if isinstance(r, PhotoError)),
+            )
+
+    def phrases(self, texts: Iterable[str]) -> Floats:
+        return np.array([vectors[0] for vectors in self.texts.vectors(texts)], np.float32)
+
+    def names(self, categories: list[str]) -> Names:
+        each = [meanings(category) for category in categories]
+        prompts = [t.format(meaning) for own in each for meaning in own for t in TEMPLATES]
+        vectors = self.phrases(track(prompts, "Encoding categories", len(prompts)))
+        counts = np.array([len(own) for own in each])
+        shares = np.repeat(np.diag(1 / counts).astype(np.float32), counts, axis=0)
+        return Names(_unit(vectors.reshape(len(shares), len(TEMPLATES), -1).mean(axis=1)), shares)
+
+
+def wording(rows: pl.DataFrame) -> pl.Series:
+    return rows["text"].zip_with(rows["text"] != "", rows["tags"].list.join(" "))
+
+
+def _as_one(photos: list[Array]) -> Array:
+    """Several photos count as one, which has the regions of all."""
+    if len(photos) == 1:
+        return photos[0]
+    whole = np.array([photo[0] for photo in photos], np.float32).mean(axis=0)
+    regions = condense(np.concatenate([photo[1:] for photo in photos]), MOST_REGIONS)
+    return np.vstack([_unit(whole), regions]).astype(np.float16)
+
+
+def _unit(vectors: Floats) -> Floats:
+    unit: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return unit
+
+
+def _short(path: str) -> str:
+    """Outputs get shared, and the folders above a photo say who and where the user is."""
+    name = Path(path).name if Path(path).is_absolute() else path
+    return "photo " + name[:200]

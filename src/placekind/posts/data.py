@@ -1,0 +1,152 @@
+"""Encoded posts, and batches of them for the networks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from placekind.arrays import Array, Bools, Floats, Ints
+
+# A post's situation is the sum of what it has.
+TEXT, PHOTO = 1, 2
+BOTH = TEXT + PHOTO
+
+
+@dataclass(frozen=True)
+class Post:
+    """`text` and `photo` are [1 + parts, width]: the whole, then its tokens or regions."""
+
+    text: Array | None
+    photo: Array | None
+    problems: tuple[str, ...] = ()  # With photos that could not be used.
+
+    @property
+    def situation(self) -> int:
+        return TEXT * (self.text is not None) + PHOTO * (self.photo is not None)
+
+
+@dataclass(frozen=True)
+class Modality:
+    """One side of a batch. Whatever is absent or padding is zero."""
+
+    whole: Tensor  # [posts, width]
+    parts: Tensor  # [posts, parts, width]
+    mask: Tensor  # [posts, parts]: true for real parts.
+    present: Tensor  # [posts]
+
+    @classmethod
+    def of(cls, items: Sequence[Array | None], width: int, device: torch.device) -> Self:
+        lengths = np.array([0 if item is None else len(item) for item in items], np.int64)
+        padded = np.zeros((len(items), lengths.max(initial=2), width), np.float16)
+        for row, item in zip(padded, items, strict=True):
+            if item is not None:
+                row[: len(item)] = item
+        vectors = torch.from_numpy(padded).to(device).float()
+        real = torch.from_numpy(np.arange(padded.shape[1]) < lengths[:, None]).to(device)
+        return cls(vectors[:, 0], vectors[:, 1:], real[:, 1:], real[:, 0])
+
+
+@dataclass(frozen=True)
+class Batch:
+    text: Modality
+    photo: Modality
+    tags: Tensor  # [posts, TAG_WIDTH]
+
+    @property
+    def pretrained(self) -> Tensor:
+        """The paper's h_pretrained: the mean of the backbone's text and photo embeddings."""
+        return (self.text.whole + self.photo.whole) / self.modalities
+
+    @property
+    def modalities(self) -> Tensor:
+        """[posts, 1]: how many each post has, and never 0, since it is a divisor."""
+        return (self.text.present.float() + self.photo.present).clamp(min=1)[:, None]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Posts, each perhaps shown with only its text or only its photo."""
+
+    posts: Sequence[Post]
+    tags: Floats  # One row for each post.
+    widths: tuple[int, int]  # Of the text's vectors and the photo's.
+    owners: Ints  # Each example's post.
+    situations: Ints  # What each example shows.
+
+    @classmethod
+    def of(cls, posts: Sequence[Post], tags: Floats, widths: tuple[int, int]) -> Self:
+        situations = np.array([post.situation for post in posts], np.int64)
+        return cls(posts, tags, widths, np.arange(len(posts)), situations)
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __getitem__(self, examples: Ints | Bools | slice) -> Self:
+        return replace(self, owners=self.owners[examples], situations=self.situations[examples])
+
+    def lengths(self) -> Ints:
+        """The number of rows in each example's text."""
+        texts = (self.posts[owner].text for owner in self.owners)
+        return np.array([0 if text is None else len(text) for text in texts], np.int64)
+
+    def centre(self) -> Floats:
+        """The mean text, photo and region. Zeros for one that is absent, or in another space."""
+        texts = [post.text[0] for post in self.posts if post.text is not None]
+        photos = [p.photo for p in self.posts if p.photo is not None and len(p.photo) > 1]
+        regions = [photo[1:].mean(axis=0, dtype=np.float32) for photo in photos]
+        kinds = (texts, [photo[0] for photo in photos], regions)
+        nothing = [np.zeros(self.widths[0])]
+        return np.array(
+            [np.mean(vectors or nothing, axis=0, dtype=np.float32) for vectors in kinds]
+        )
+
+    def with_halves(self) -> Self:
+        """These examples, then those that show both with text alone, then with photo alone."""
+        whole = self.owners[self.situations == BOTH]
+        return replace(
+            self,
+            owners=np.concatenate([self.owners, whole, whole]),
+            situations=np.append(self.situations, np.repeat([TEXT, PHOTO], len(whole))),
+        )
+
+    def with_dropout(self, share: float) -> Self:
+        """Hide the text of a random share of those that show both, and the photo of another."""
+        draws = torch.rand(len(self)).numpy()
+        shown = np.select([draws < share, draws > 1 - share], [TEXT, PHOTO], BOTH)
+        return replace(self, situations=np.where(self.situations == BOTH, shown, self.situations))
+
+    def batch(self, device: torch.device, parts: bool = True) -> Batch:
+        def side(vectors: Array | None, shown: int) -> Array | None:
+            return None if vectors is None or not shown else vectors if parts else vectors[:1]
+
+        shown = [(self.posts[at], s) for at, s in zip(self.owners, self.situations, strict=True)]
+        texts = [side(post.text, s & TEXT) for post, s in shown]
+        photos = [side(post.photo, s & PHOTO) for post, s in shown]
+        # Tags belong to the text, so they are hidden with it.
+        hidden = np.array([post.text is not None and not s & TEXT for post, s in shown], bool)
+        return Batch(
+            Modality.of(texts, self.widths[0], device),
+            Modality.of(photos, self.widths[1], device),
+            torch.from_numpy(self.tags[self.owners] * ~hidden[:, None]).to(device),
+        )
+
+
+def masked_mean(rows: Tensor, mask: Tensor) -> Tensor:
+    """[posts, rows, width] to [posts, width], over the rows where `mask` is true."""
+    weights = mask / mask.sum(1, keepdim=True).clamp(min=1)
+    return (weights[:, None] @ rows)[:, 0]
+
+
+def around_whole(side: Modality, centre: Tensor | None = None) -> Tensor:
+    """Tokens or regions, moved from `centre` (else their own mean) to the embedding of the whole.
+
+    That embedding is what the backbone was trained for, so an untrained CoVLA, with even attention
+    and even gates, gives about h_pretrained.
+    """
+    centre = (
+        masked_mean(side.parts, side.mask) if centre is None else centre * side.present[:, None]
+    )
+    return side.parts + (side.whole - centre)[:, None]

@@ -1,0 +1,156 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from tiny_models import FILLERS, WORDS, save_joint_model, save_resnet, save_vgg
+from towns import accuracy
+
+from placekind import PlaceClassifier, PlacekindError, PostClassifier, load
+from placekind.posts.blend import NAMES_IN_PHOTO, NETWORK, VOTERS, Blend
+from placekind.posts.categories import EVERYDAY_PLACES, choose_categories
+from placekind.posts.data import PHOTO
+from placekind.posts.methods import METHODS
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns_saves_and_loads(
+    method, backbone, posts, new_posts, tmp_path, monkeypatch
+):
+    row = METHODS[method]
+    if row.photo_model:
+        tiny = (save_vgg if "vgg" in method else save_resnet)(tmp_path)
+        monkeypatch.setitem(
+            METHODS, method, replace(row, photo_model=(row.photo_model[0], str(tiny)))
+        )
+    model = PostClassifier(method, backbone=backbone).fit(posts)
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").annotate(new_posts).equals(model.annotate(new_posts))
+    assert row.network is None or accuracy(model, new_posts) > 0.9
+
+
+def test_text_alone_and_photo_alone_both_work(post_model, new_posts):
+    assert accuracy(post_model, new_posts.drop("image")) > 0.9
+    assert accuracy(post_model, new_posts.drop("text")) > 0.9
+    assert post_model.annotate(new_posts.drop("image"))["text_share"].unique().to_list() == [1]
+    assert post_model.annotate(new_posts.drop("text"))["photo_share"].unique().to_list() == [1]
+
+
+def test_a_photo_from_another_place_is_flagged(post_model, new_posts):
+    agreeing = post_model.annotate(new_posts)
+    crossed = post_model.annotate(new_posts.with_columns(pl.col("image").shift(1)))[1:]
+    assert agreeing["text_photo_disagree"].mean() < 0.1
+    assert agreeing["text_share"].is_between(0.2, 0.8).mean() > 0.9
+    assert crossed["text_photo_disagree"].mean() > 0.9
+    followed_text = crossed["predicted_category"] == crossed["category"]
+    assert ((crossed["text_share"] > 0.5) == followed_text).mean() > 0.9
+
+
+def test_a_bad_photo_is_named_on_its_row_and_the_rest_is_used(post_model, new_posts, tmp_path):
+    (tmp_path / "broken.jpg").write_text("not a photo")
+    gym = new_posts["image"][1]
+    rows = [
+        ("picnic today", str(tmp_path / "broken.jpg")),
+        ("picnic today", "http://example.invalid/a.jpg"),
+        (None, f"absent.jpg;{gym};{new_posts['image'][4]}"),
+        (None, "absent.jpg"),
+        ("picnic today", None),
+    ]
+    out = post_model.annotate(pl.DataFrame(rows, ["text", "image"], orient="row"))
+    assert out["photo_problem"].to_list() == [
+        "photo broken.jpg: damaged, or not a JPEG, PNG, WebP or HEIC image",
+        "photo http://example.invalid/a.jpg: a URL, which is never fetched",
+        "photo absent.jpg: no such file",
+        "photo absent.jpg: no such file",
+        None,
+    ]
+    assert out["predicted_category"][[0, 1, 2, 4]].to_list() == ["park", "park", "gym", "park"]
+    assert out["confidence"][0] == out["confidence"][4]
+    assert (out["needs_review"][3], out["confidence"][3]) == (True, pytest.approx(1 / 3, abs=1e-3))
+
+
+def test_a_prediction_does_not_depend_on_the_other_posts(post_model, new_posts):
+    odd = {
+        "text": ["🏋️", "<pad>", "\u0301", "公园 " * 5000],
+        "image": [";".join(new_posts["image"][:5])] * 4,
+    }
+    mixed = pl.concat([new_posts[:1], pl.DataFrame(odd)], how="diagonal")
+    together = post_model.predict_proba(mixed)
+    np.testing.assert_allclose(together.sum(axis=1), 1, rtol=1e-5)
+    np.testing.assert_allclose(together[:1], post_model.predict_proba(new_posts[:1]), atol=1e-5)
+
+
+def test_the_graph_carries_a_label_to_a_tag_that_was_never_labelled(backbone):
+    """The texts say nothing. #known tags are labelled, and #new ones only stand beside them."""
+    rng = np.random.default_rng(0)
+
+    def some(count, tags, labelled=True):
+        return [
+            {
+                "text": " ".join(rng.choice(FILLERS, 4)),
+                "tags": tags.format(number),
+                "category": category if labelled else None,
+            }
+            for number, category in enumerate(WORDS)
+            for _ in range(count)
+        ]
+
+    table = some(30, "known{0}") + some(10, "known{0} new{0}", labelled=False)
+    asked = pl.DataFrame(some(30, "new{0}"))
+    assert accuracy(PostClassifier(backbone=backbone).fit(table), asked) > 0.9
+    assert accuracy(PostClassifier("covla-no-graph", backbone=backbone).fit(table), asked) < 0.55
+
+
+def test_a_model_trained_on_text_alone_still_uses_it_beside_a_photo(backbone, posts, new_posts):
+    model = PostClassifier(backbone=backbone).fit(posts.drop("image"))
+    assessed = model.assess_rows(model.read(new_posts))
+    assert model._blend.weights[3, 2:].sum() >= model._blend.weights[1, 2:].sum() > 0
+    assert not assessed.calibrated.any()
+
+
+def test_labels_that_have_not_shown_their_worth_do_not_outvote_the_names():
+    rng = np.random.default_rng(0)
+    labels, situations = np.arange(12) % 3, np.full(12, PHOTO)
+    votes = np.zeros((12, VOTERS, 4), np.float32)
+    votes[:, NAMES_IN_PHOTO], votes[:, NETWORK] = (
+        3 * np.eye(4)[labels],
+        5 * rng.normal(size=(12, 4)),
+    )
+    blend = Blend.fit(votes, labels, situations, np.array([True, True, True, False]))
+    # The network has never seen the last category, and is sure that it is something else.
+    votes[:4, NAMES_IN_PHOTO], votes[:4, NETWORK] = 3 * np.eye(4), [9, 0, 0, -50]
+    assert blend.logits(votes[:4], situations[:4]).argmax(axis=1).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("labels", "built_in"),
+    [
+        ([], True),
+        (["gym"] * 50, True),
+        (["Café", "gym", "gym"], True),
+        (["cafe", "cafe", "gym", "gym"], False),
+        (["cafe", "lighthouse"], False),
+    ],
+)
+def test_a_few_labels_do_not_shrink_the_built_in_list(labels, built_in):
+    chosen = choose_categories(pl.Series(labels, dtype=pl.String), None)
+    assert (chosen is not None) == built_in
+    assert not built_in or (len(chosen) == len(EVERYDAY_PLACES) and set(labels) <= set(chosen))
+
+
+def test_a_seed_makes_a_run_repeatable(post_model, backbone, posts, new_posts):
+    again = PostClassifier(backbone=backbone).fit(posts)
+    assert np.array_equal(again.predict_proba(new_posts), post_model.predict_proba(new_posts))
+
+
+def test_a_model_follows_its_backbone_to_another_folder_but_refuses_another(
+    post_model, backbone, tmp_path
+):
+    post_model.save(tmp_path / "model")
+    moved = load(tmp_path / "model", backbone=shutil.copytree(backbone, tmp_path / "copy"))
+    assert moved.predict({"text": "barbell today"}).tolist() == ["gym"]
+    with pytest.raises(PlacekindError, match="other weights"):
+        load(tmp_path / "model", backbone=save_joint_model(tmp_path / "other", seed=1))
+    with pytest.raises(PlacekindError, match="is for posts"):
+        PlaceClassifier.load(tmp_path / "model")
