@@ -1,0 +1,115 @@
+"""What each command does, the same for places and posts."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from placekind.errors import PlacekindError
+from placekind.evaluation.splits import marked_for_test
+from placekind.learning.classifier import Classifier
+from placekind.learning.model_folder import check_replaceable
+from placekind.loading import classifier_class
+from placekind.outputs import atomic, check_output
+from placekind.progress import log, show_progress
+from placekind.tables.columns import Columns
+from placekind.tables.files import check_format, write_table
+from placekind.tables.rows import OpenTable, open_table
+
+CLASSIFIER_OPTIONS = ("precision", "seed", "device", "backbone", "categories")
+
+
+@dataclass(frozen=True)
+class Job:
+    classifier: type[Classifier]
+    options: dict[str, Any]  # For the classifier.
+    file: Path
+    columns: Columns
+    encoding: str | None
+
+    @classmethod
+    def from_options(cls, kind: str, options: Mapping[str, Any]) -> Self:
+        """`options` holds a command's arguments by name."""
+        show_progress(not options["quiet"])
+        given = {name: value for name, value in options.items() if value is not None}
+        return cls(
+            classifier_class(kind),
+            {name: given[name] for name in CLASSIFIER_OPTIONS if name in given},
+            options["file"],
+            {n.removesuffix("_column"): v for n, v in given.items() if n.endswith("_column")},
+            options["encoding"],
+        )
+
+    def annotate(self, output: Path, model: Path | None, method: str | None) -> None:
+        check_output(output, source=self.file)
+        check_output(output, source=Path(self.options.get("categories", self.file)))
+        check_format(output)
+        if model and (method or "categories" in self.options):
+            raise PlacekindError(
+                "A trained model has its own method and categories. With --model, leave out "
+                "--method and --categories."
+            )
+        classifier = self._saved(model) if model else self._new(method)
+        annotate = classifier.annotate if model else classifier.fit_annotate
+        write_table(annotate(self._table(), self.columns), output)
+        log.info(f"Wrote {output}\n{classifier.summary}")
+
+    def train(self, output: Path, method: str | None) -> None:
+        check_output(output, source=self.file, folder=True)
+        check_replaceable(output)
+        classifier = self._new(method)
+        rows = classifier.read_labelled(self._table(), self.columns)
+        test = marked_for_test(rows)
+        if test.any():
+            log.warning(f"Leaving out the {test.sum():,} rows whose split is 'test'.")
+        classifier.fit_rows(rows.filter(~test)).save(output)
+        log.info(f"Wrote {output}")
+
+    def evaluate(
+        self,
+        methods: list[str],
+        model: Path | None,
+        split: str,
+        folds: int | None,
+        studies: list[str],
+        json_file: Path | None,
+        report: Path | None,
+        per_category: bool,
+    ) -> None:
+        # scikit-learn takes a second to import, and only this command needs it.
+        from placekind.cli.show import show_evaluation
+        from placekind.evaluation.evaluate import evaluate
+        from placekind.evaluation.report import write_report
+
+        for output in filter(None, [json_file, report]):
+            check_output(output, source=self.file)
+        classifiers = [self._saved(model)] if model else []
+        classifiers += [self._new(method) for method in dict.fromkeys(methods)]
+        evaluation = evaluate(
+            classifiers or [self._new(None)],
+            self._table(),
+            self.columns,
+            split=split,
+            folds=folds,
+            studies=studies,
+            seed=self.options["seed"],
+        )
+        if report:
+            write_report(evaluation, report)
+        if json_file:
+            with atomic(json_file) as draft:
+                text = json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False)
+                draft.write_text(text + "\n", encoding="utf-8")
+        show_evaluation(evaluation, per_category)
+
+    def _table(self) -> OpenTable:
+        return open_table(self.file, self.columns, self.encoding)
+
+    def _new(self, method: str | None) -> Classifier:
+        options: dict[str, Any] = {"method": method} if method else {}
+        return self.classifier(**self.options, **options)
+
+    def _saved(self, folder: Path) -> Classifier:
+        changeable = {name: self.options.get(name) for name in ("precision", "device", "backbone")}
+        return self.classifier.load(folder, **changeable)

@@ -1,0 +1,54 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+File = Annotated[Path, Argument(metavar="FILE", help="The table: CSV, TSV or Parquet.")]
+OutFile = Annotated[
+    Path,
+    Option("--output", "-o", metavar="OUT", help="Where to write. Its extension picks the format."),
+]
+OutFolder = Annotated[
+    Path, Option("--output", "-o", metavar="DIR", help="The model folder to write.")
+]
+Model = Annotated[Path | None, Option(metavar="DIR", help="Use this trained model.")]
+Method = Annotated[str | None, Option(metavar="NAME", help="The method to train.")]
+Methods = Annotated[
+    list[str] | None,
+    Option("--method", metavar="NAME", help="A method to test. Repeat to compare."),
+]
+Precision = Annotated[
+    float | None,
+    Option(
+        metavar="SHARE",
+        help="The accuracy that unflagged rows must have.  [default: 0.9, or the model's]",
+    ),
+]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto for CUDA where present.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="A CSV file's encoding, if it is detected wrongly.")
+]
+Column = Annotated[
+    str | None, Option(metavar="HEADER", help="This column, if it has another name.")
+]
+
+Split = Annotated[
+    str,
+    Option(
+        metavar="HOW", help="column, random, area, or auto for the split column if there is one."
+    ),
+]
+Folds = Annotated[int | None, Option(metavar="N", help="Cross-validate over this many folds.")]
+Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write every figure as JSON.")]
+PerCategory = Annotated[bool, Option("--per-category", help="Also show each category's figures.")]
+Studies = Annotated[
+    list[str] | None,
+    Option("--study", metavar="NAME", help="noise, or size for fewer labels. Repeat for both."),
+]
+Report = Annotated[
+    Path | None, Option(metavar="FILE.html", help="Write a page of tables, curves and errors.")
+]

@@ -1,0 +1,86 @@
+"""Choose the rows to test on."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from placekind.arrays import Bools
+from placekind.errors import PlacekindError, choices
+from placekind.geo.points import is_located, split_into_areas, to_points
+from placekind.learning.folds import FOLDS, deal_folds
+from placekind.progress import log
+
+SPLITS = ("auto", "column", "random", "area")
+# From here on, one fifth of the rows is test enough.
+LARGE_TABLE = 20_000
+
+
+class Splits(NamedTuple):
+    description: str
+    tests: list[Bools]  # One for each run: the labelled rows to test on. The others train.
+
+
+def marked_for_test(rows: pl.DataFrame) -> Bools:
+    if "split" not in rows.columns:
+        return np.zeros(len(rows), bool)
+    return rows["split"].is_in(["test", "testing"]).to_numpy()
+
+
+def make_splits(rows: pl.DataFrame, split: str, folds: int | None, seed: int) -> Splits:
+    if split not in SPLITS:
+        raise PlacekindError(f"There is no split {split!r}. {choices(split, SPLITS)}")
+    labelled = rows["category"].is_not_null().to_numpy()
+    if split == "column" or (split == "auto" and "split" in rows.columns and folds is None):
+        test = marked_for_test(rows) & labelled
+        if folds is not None:
+            raise PlacekindError("A split column has no folds. Leave out --folds or --split.")
+        if not test.any():
+            raise PlacekindError(
+                "No labelled row has 'test' in a split column. Mark some, or use --split random."
+            )
+        return Splits("the split column", [test])
+
+    count = FOLDS if folds is None else folds
+    if not 2 <= count <= labelled.sum():
+        raise PlacekindError(
+            f"Cannot make {count} folds from {labelled.sum()} labelled rows. "
+            "There must be at least 2 folds, and a labelled row for each."
+        )
+    numbers = np.full(len(rows), -1)
+    if split == "area":
+        numbers[labelled] = _areas(rows.filter(labelled), count)
+        return Splits(f"{count} areas", [numbers == area for area in range(count)])
+    labels = rows["category"].drop_nulls().rank("dense").to_numpy()
+    numbers[labelled] = deal_folds(labels, count, np.random.default_rng(seed))
+    if folds is None and labelled.sum() >= LARGE_TABLE:
+        return Splits("a random fifth", [numbers == 0])
+    return Splits(f"{count} random folds", [numbers == fold for fold in range(count)])
+
+
+def _areas(rows: pl.DataFrame, count: int) -> np.ndarray:
+    if "lon" in rows.columns:
+        points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
+        if is_located(points).sum() >= count:
+            return split_into_areas(points, count)
+    raise PlacekindError("A split by area needs rows with positions. Use --split random.")
+
+
+def whole_test(rows: pl.DataFrame) -> Splits:
+    """For a trained model: with nothing to train, no row needs to be kept back."""
+    labelled, marked = rows["category"].is_not_null().to_numpy(), marked_for_test(rows)
+    if (marked & labelled).any():
+        return Splits("the split column", [marked & labelled])
+    return Splits("every labelled row", [labelled])
+
+
+def without_learned_rows(splits: Splits, learned: Bools) -> Splits:
+    tests = [test & ~learned for test in splits.tests if (test & ~learned).any()]
+    if not tests:
+        raise PlacekindError(
+            "The model learned from every one of the test rows, so it cannot be tested on them. "
+            "Give other rows, or leave out --model to train and test on parts of this table."
+        )
+    if left_out := sum(int((test & learned).sum()) for test in splits.tests):
+        log.warning(f"Leaving out {left_out:,} test rows that the model learned from.")
+    return Splits(splits.description, tests)

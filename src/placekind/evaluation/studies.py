@@ -1,0 +1,75 @@
+"""How accuracy changes with noise in the input, and with the number of labels."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from placekind.arrays import Bools
+from placekind.progress import track
+
+STUDIES = ("noise", "size")
+NOISE_LEVELS = (0.1, 0.3)
+LABEL_COUNTS = (0, 10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000)
+NOISY_PHOTO_SIDE = 448
+
+
+class Point(NamedTuple):
+    study: str  # "noisy text", "noisy photos" or "labels".
+    level: float
+    accuracy: float
+
+
+def noisy_tables(
+    rows: pl.DataFrame, text_column: str, tested: Bools, scratch: Path, seed: int
+) -> dict[tuple[str, float], pl.DataFrame]:
+    """Copies of `rows` by study and level. Noisy photos of the `tested` rows go into `scratch`."""
+    tables, rng = {}, np.random.default_rng(seed)
+    if (rows[text_column] != "").any():
+        for level in NOISE_LEVELS:
+            texts = [with_typos(text, level, rng) for text in rows[text_column]]
+            tables["noisy text", level] = rows.with_columns(pl.Series(text_column, texts))
+    if "image" in rows.columns and (rows["image"].list.len() > 0).any():
+        paths = rows["image"].filter(tested).explode().drop_nulls().unique(maintain_order=True)
+        for level in NOISE_LEVELS:
+            copies = {
+                path: _noisy_copy(path, level, scratch / f"{level}-{number}.jpg", rng)
+                for number, path in track(enumerate(paths), "Adding noise", len(paths))
+            }
+            swapped = pl.col("image").list.eval(pl.element().replace(copies))
+            tables["noisy photos", level] = rows.with_columns(swapped)
+    return tables
+
+
+def with_typos(text: str, level: float, rng: np.random.Generator) -> str:
+    """Each character, with a chance of `level`, is lost, doubled or swapped for another of them."""
+    return "".join(
+        ("", char * 2, text[rng.integers(len(text))])[rng.integers(3)] if slip else char
+        for char, slip in zip(text, rng.random(len(text)) < level, strict=True)
+    )
+
+
+def _noisy_copy(path: str, level: float, copy: Path, rng: np.random.Generator) -> str:
+    """Gaussian noise, whose deviation is `level` of the range from black to white."""
+    from PIL import Image  # Only posts have photos, and only they need Pillow.
+
+    from placekind.encoders.photos import PhotoError, decode_photo, read_photo
+
+    try:
+        photo = decode_photo(read_photo(path))
+    except PhotoError:
+        return path
+    photo.thumbnail((NOISY_PHOTO_SIDE, NOISY_PHOTO_SIDE))
+    pixels = np.asarray(photo) + rng.normal(scale=255 * level, size=(photo.height, photo.width, 3))
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(copy, quality=95)
+    return str(copy)
+
+
+def with_fewer_labels(rows: pl.DataFrame, seed: int) -> Iterator[tuple[int, pl.DataFrame]]:
+    """The rows with all but some labels hidden. Each count keeps the labels of the one before."""
+    labelled = np.random.default_rng(seed).permutation(rows["category"].is_not_null().arg_true())
+    for count in LABEL_COUNTS:
+        if count < len(labelled):
+            yield count, rows.with_columns(rows["category"].scatter(labelled[count:], None))

@@ -1,0 +1,41 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import placekind
+
+LAYERS = [
+    {"cli"},
+    {"evaluation"},
+    {"places", "posts"},
+    {"learning"},
+    {"encoders"},
+    {"tables", "geo"},
+]
+
+
+def test_imports_point_down_the_layers():
+    depth = {name: number for number, layer in enumerate(LAYERS) for name in layer}
+    root = Path(placekind.__file__).parent
+    crossings = {
+        (path.relative_to(root).parts[0], node.module.split(".")[1])
+        for path in root.glob("*/**/*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("placekind.")
+    }
+    between = {(a, b) for a, b in crossings if a != b and b in depth}
+    assert between
+    assert [(a, b) for a, b in between if depth[a] >= depth[b]] == []
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "placekind", "places", "annotate", "-h"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "numpy", "polars", "pyarrow", "numba"}
+
+
+def test_every_public_name_can_be_imported():
+    assert all(callable(getattr(placekind, name)) for name in placekind.__all__)
