@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -22,6 +23,11 @@ def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
     """Undo `prefixed`, and leave the other parts' arrays out."""
     start = f"{prefix}."
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def to_bytes(arrays: Mapping[str, Array]) -> bytes:
+    """As safetensors, which would scramble an array that is not laid out row by row."""
+    return safetensors.numpy.save({k: np.require(a, requirements="C") for k, a in arrays.items()})
 
 
 def take(arrays: Mapping[str, Array], rows: Ints | Bools | slice) -> Arrays:

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from placekind.errors import PlacekindError
 
-MODULES = {"posts": ("PIL", "huggingface_hub", "openvino", "pi_heif", "transformers")}
+MODULES = {"pretrained": ("PIL", "huggingface_hub", "openvino", "pi_heif", "transformers")}
 
 
 def require(extra: str) -> None:

@@ -72,6 +72,7 @@ def _with_lines(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]
         spent = time.monotonic() - start
         if spent > next_line and done < total:
             left = spent / done * (total - done)
-            log.info(f"{doing}: {done / total:.0%}, about {left:.0f} s left")
+            time_left = f"{left:.0f} s" if left < 120 else f"{left / 60:,.0f} min"
+            log.info(f"{doing}: {done / total:.0%}, about {time_left} left")
             # Long jobs report less and less often, so that they do not flood a log file.
             next_line = spent * 1.25 + SECONDS_BETWEEN_LINES

@@ -5,13 +5,14 @@ import math
 import os
 import shutil
 import tempfile
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import safetensors.numpy
 from platformdirs import user_cache_path
 
-from placekind.arrays import Array
+from placekind.arrays import Array, Arrays, to_bytes
 from placekind.errors import PlacekindError
 from placekind.progress import log
 
@@ -20,10 +21,11 @@ DEFAULT_GIGABYTES = 10.0
 TRIM_TO = 0.9
 
 
-def content_key(*parts: str | bytes) -> str:
+def content_key(*parts: str | bytes | Array) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+        data = part.encode() if isinstance(part, str) else part
+        digest.update(hashlib.sha256(data if isinstance(data, bytes) else data.tobytes()).digest())
     return digest.hexdigest()
 
 
@@ -42,16 +44,33 @@ class Cache:
         return self.folder / key[:2] / (key + suffix)
 
     def get(self, key: str) -> Array | None:
-        """None for an entry that is absent, or that a crash has damaged."""
-        try:
-            array: Array = safetensors.numpy.load(self.path(key).read_bytes())["array"]
-        except (OSError, KeyError, safetensors.SafetensorError):
-            return None
-        self.mark_used(self.path(key))
-        return array
+        return self.get_arrays(key).get("array")
 
     def put(self, key: str, array: Array) -> None:
-        self.put_bytes(self.path(key), safetensors.numpy.save({"array": array}))
+        self.put_arrays(key, {"array": array})
+
+    def get_or_compute(
+        self, keys: Sequence[str], compute: Callable[[list[int]], Iterable[Array]]
+    ) -> list[Array]:
+        """Each key's array. `compute` makes the missing ones, from their positions in `keys`."""
+        found = {at: array for at, key in enumerate(keys) if (array := self.get(key)) is not None}
+        if missing := [at for at in range(len(keys)) if at not in found]:
+            for at, array in zip(missing, compute(missing), strict=True):
+                found[at] = array
+                self.put(keys[at], array)
+        return [found[at] for at in range(len(keys))]
+
+    def get_arrays(self, key: str) -> Arrays:
+        """Empty for an entry that is absent, or that a crash has damaged."""
+        try:
+            arrays: Arrays = safetensors.numpy.load(self.path(key).read_bytes())
+        except (OSError, safetensors.SafetensorError):
+            return {}
+        self.mark_used(self.path(key))
+        return arrays
+
+    def put_arrays(self, key: str, arrays: Arrays) -> None:
+        self.put_bytes(self.path(key), to_bytes(arrays))
 
     def put_bytes(self, path: Path, data: bytes) -> None:
         if not self._writable or len(data) > TRIM_TO * self.limit:

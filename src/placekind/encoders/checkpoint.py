@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from placekind.arrays import Array
 from placekind.encoders.cache import Cache, content_key
 from placekind.errors import PlacekindError
 from placekind.progress import log
@@ -21,26 +22,45 @@ DOWNLOADED = [WEIGHTS, "*.json", "*.txt", "*.model"]
 _LOADING = Lock()
 
 
-class Checkpoint:
-    """A model in a local folder, or by its name on Hugging Face. It must hold the files `needs`."""
+def lasting_name(name: str | Path) -> str:
+    """A saved model must find a local folder again, from wherever it is run."""
+    return str(Path(name).absolute() if Path(name).is_dir() else name)
 
-    def __init__(self, name: str, cache: Cache, needs: Sequence[str] = ()) -> None:
-        self.name, self._cache, self._needs = name, cache, [WEIGHTS, "config.json", *needs]
+
+class Checkpoint:
+    """A model in a local folder, or by its name on Hugging Face. It must hold the files `needs`.
+
+    `option` is how the user names another.
+    """
+
+    def __init__(
+        self, name: str | Path, cache: Cache, needs: Sequence[str] = (), option: str = "--backbone"
+    ) -> None:
+        self.name = lasting_name(name)
+        self._cache, self._needs, self._option = cache, [WEIGHTS, "config.json", *needs], option
 
     @cached_property
     def folder(self) -> Path:
         folder = Path(self.name) if Path(self.name).is_dir() else self._fetch()
         if missing := self._missing(folder):
             raise PlacekindError(
-                f"The pretrained model {self.name} has no {missing[0]}. It must be a CLIP-style "
-                "model as transformers saves it, with safetensors weights."
+                f"The pretrained model {self.name} has no {missing[0]}. It must be as "
+                "transformers saves it, with safetensors weights."
             )
         return folder
 
     @cached_property
-    def weights_id(self) -> str:
+    def fingerprint(self) -> Array:
         """The same wherever these weights are copied to, and different for any others."""
-        return content_key(*map(self._digest, sorted(self.folder.glob(WEIGHTS))))
+        key = content_key(*map(self._digest, sorted(self.folder.glob(WEIGHTS))))
+        return np.frombuffer(key.encode(), np.uint8)
+
+    def check(self, fingerprint: Array) -> None:
+        if not np.array_equal(fingerprint, self.fingerprint):
+            raise PlacekindError(
+                f"The model was trained on other weights than {self.name} now has. "
+                f"Point {self._option} at a copy of the original, or train again."
+            )
 
     @cached_property
     def id(self) -> str:
@@ -79,7 +99,7 @@ class Checkpoint:
     def _fetch(self) -> Path:
         if Path(self.name).is_absolute() or self.name.startswith("."):
             raise PlacekindError(
-                f"There is no folder {self.name}. Give the pretrained model's with --backbone."
+                f"There is no folder {self.name}. Give the pretrained model's with {self._option}."
             )
         from huggingface_hub import snapshot_download
 
@@ -100,5 +120,5 @@ class Checkpoint:
                 f"{self.name} is not a folder here, and could not be downloaded: "
                 f"{str(error).strip().partition(chr(10))[0]}\nOn a machine with internet, run "
                 f"`hf download {self.name} --local-dir FOLDER`, copy FOLDER here, and use "
-                "--backbone FOLDER (or copy it to a folder with the model's name)."
+                f"{self._option} FOLDER (or copy it to a folder with the model's name)."
             ) from error

@@ -1,12 +1,16 @@
-"""The ImageNet networks of the papers' baselines. Each gives one vector for a photo."""
+"""The ImageNet networks of the papers."""
+
+from typing import Any
 
 import numpy as np
 import safetensors.torch
+import torch
 from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 from placekind.arrays import Array
 from placekind.encoders.pretrained import PhotoEncoder
+from placekind.errors import PlacekindError
 
 RESNET18, VGG16 = "microsoft/resnet-18", "timm/vgg16.tv_in1k"
 
@@ -20,7 +24,11 @@ class _ImageNetEncoder(PhotoEncoder):
 
     def _pixels(self, photo: Image.Image) -> Array:
         middle = ImageOps.fit(photo, (SIDE, SIDE), bleed=(1 - CROP_SHARE) / 2)
-        return np.transpose((np.asarray(middle) / 255 - MEAN) / DEVIATION, (2, 0, 1))
+        return _normalised(middle)
+
+
+def _normalised(photo: Image.Image) -> Array:
+    return np.transpose((np.asarray(photo) / 255 - MEAN) / DEVIATION, (2, 0, 1))
 
 
 class _Pooled(nn.Module):
@@ -41,6 +49,37 @@ class ResNetEncoder(_ImageNetEncoder):
 
     def network(self) -> nn.Module:
         return _Pooled(self.checkpoint.load("AutoModel", use_safetensors=True))
+
+
+class ResNetTrunkEncoder(_ImageNetEncoder):
+    """A ResNet up to its last stage, which holds three quarters of ResNet-18's weights.
+
+    A photo's map of features is cached, so that fine-tuning pays only for that stage.
+    """
+
+    recipe = "resnet trunk 1"
+
+    def network(self) -> nn.Module:
+        resnet = self._resnet()
+        return nn.Sequential(resnet.embedder, *resnet.encoder.stages[:-1])
+
+    def last_stage(self) -> tuple[nn.Module, int]:
+        """A new copy, and the width of its features."""
+        resnet = self._resnet()
+        return resnet.encoder.stages[-1], resnet.config.hidden_sizes[-1]
+
+    def _resnet(self) -> Any:
+        resnet = self.checkpoint.load("AutoModel", dtype=torch.float32, use_safetensors=True)
+        if resnet.config.model_type != "resnet":
+            raise PlacekindError(
+                f"{self.checkpoint.name} is a {resnet.config.model_type} model. This method's "
+                f"--photo-backbone must be a ResNet, as {RESNET18} is."
+            )
+        return resnet
+
+    def _pixels(self, photo: Image.Image) -> Array:
+        # Street photos are wide, and the shop front may be at the edge: squeeze, do not crop.
+        return _normalised(photo.resize((SIDE, SIDE)))
 
 
 class VggEncoder(_ImageNetEncoder):

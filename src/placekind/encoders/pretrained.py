@@ -32,12 +32,14 @@ class _Item(NamedTuple):
 class Encoder(ABC, Generic[Content]):
     # Part of every cache key. Change it whenever the features change.
     recipe: ClassVar[str]
+    # How many of its items are about as much work as one photo.
+    items_per_photo: ClassVar[int] = 1
 
     def __init__(self, checkpoint: Checkpoint, cache: Cache, device: torch.device) -> None:
         self.checkpoint, self._cache, self._device = checkpoint, cache, device
         self.encoded_count = 0  # Not counting what the cache had.
         self._runner: Runner | None = None
-        self._loading = Lock()
+        self._loading, self._running = Lock(), Lock()
 
     @abstractmethod
     def network(self) -> nn.Module:
@@ -61,11 +63,16 @@ class Encoder(ABC, Generic[Content]):
     def encode(self, items: Iterable[str]) -> Iterator[Array | PhotoError]:
         """Each item's features in float16, in order. Reading and decoding run ahead in threads."""
         model_key = content_key(self.recipe, self.checkpoint.id)
-        size, remaining = CUDA_BATCH if self._device.type == "cuda" else CPU_BATCH, iter(items)
+        size = (CUDA_BATCH if self._device.type == "cuda" else CPU_BATCH) * self.items_per_photo
+        remaining = iter(items)
         batches = iter(lambda: list(islice(remaining, size)), [])
         for batch in in_threads(lambda b: [self._look_up(i, model_key) for i in b], batches):
             new = {item.key: item.inputs for item in batch if item.inputs is not None}
-            encoded = self._run(new, model_key, size) if new else {}
+            encoded: dict[str, Array] = {}
+            for shape in sorted({inputs.shape[1:] for inputs in new.values()}):
+                alike = {key: inputs for key, inputs in new.items() if inputs.shape[1:] == shape}
+                with self._running:
+                    encoded |= self._run(alike, model_key, size)
             yield from (encoded[item.key] if item.known is None else item.known for item in batch)
 
     def _look_up(self, item: str, model_key: str) -> _Item:

@@ -69,11 +69,13 @@ def _import_openvino() -> ModuleType:
 
 
 def _convert(openvino: ModuleType, network: nn.Module, example: Array, path: Path) -> None:
+    # Tokens may be any number, and a photo has one size.
+    shape = [-1, -1] if example.ndim == 1 else [-1, *example.shape]
     with warnings.catch_warnings(action="ignore"), torch.no_grad():  # Tracing warns of each `if`.
         model = openvino.convert_model(
             network.eval(),
             example_input=torch.from_numpy(np.stack([example, example])),
-            input=[[-1, *example.shape]],
+            input=[shape],
         )
     openvino.save_model(model, path, compress_to_fp16=True)
 

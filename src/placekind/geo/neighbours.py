@@ -1,6 +1,7 @@
 """Find the places nearest to a position."""
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from placekind.arrays import Floats, Ints
@@ -8,6 +9,7 @@ from placekind.geo.points import is_located
 
 # A tree cannot split identical points, and would compare every query with all of them.
 JITTER_METRES = 0.001
+MOST_COUNTED = 128
 
 
 class NeighbourIndex:
@@ -37,3 +39,14 @@ class NeighbourIndex:
             return rows, metres
         others = np.argsort(rows == own_rows[:, None], axis=1, kind="stable")[:, :count]
         return np.take_along_axis(rows, others, 1), np.take_along_axis(metres, others, 1)
+
+
+def category_shares(
+    centres: Floats, points: Floats, labels: Ints, categories: int, radius: float
+) -> csr_array:
+    """[centres, categories]: of the labelled points within `radius`, each category's share."""
+    rows, _ = NeighbourIndex(points).nearest(centres, MOST_COUNTED, radius)
+    centre, slot = np.nonzero(rows >= 0)
+    shares = 1 / np.bincount(centre)[centre]
+    cells = (centre, labels[rows[centre, slot]])
+    return csr_array((shares, cells), (len(centres), categories), np.float32)

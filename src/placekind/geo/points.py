@@ -22,6 +22,28 @@ def is_located(points: Floats) -> Bools:
     return ~np.isnan(points[:, 0])
 
 
+def to_degrees(points: Floats) -> tuple[Floats, Floats]:
+    x, y, z = np.moveaxis(points, -1, 0)
+    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def offsets(origins: Floats, points: Floats) -> Floats:
+    """Metres east and north, [..., 2], from each origin to the point near it."""
+    lon, lat = np.radians(to_degrees(origins))
+    x, y, z = np.moveaxis(points - origins, -1, 0)
+    outward = np.cos(lon) * x + np.sin(lon) * y
+    east, north = np.cos(lon) * y - np.sin(lon) * x, np.cos(lat) * z - np.sin(lat) * outward
+    return np.stack([east, north], axis=-1)
+
+
+def grid_cells(points: Floats, metres: float) -> Floats:
+    """Each point's column and row, [..., 2], in a worldwide grid of squares."""
+    lon, lat = np.radians(to_degrees(points))
+    side = metres / EARTH_RADIUS
+    row = np.floor(lat / side)
+    return np.stack([np.floor(lon * np.cos(row * side) / side), row], axis=-1)
+
+
 def split_into_areas(points: Floats, count: int) -> Ints:
     """Number each point's area. Areas are compact, and hold equally many points.
 

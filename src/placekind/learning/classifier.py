@@ -140,9 +140,9 @@ class Classifier(ABC):
     def prepare_rows(self, rows: pl.DataFrame) -> None:  # noqa: B027
         """Do ahead of time any work on `rows` that is kept for later."""
 
-    def fresh(self, rows: pl.DataFrame) -> Self:
+    def fresh(self, rows: pl.DataFrame, **changes: Any) -> Self:
         """An untrained classifier with the same options, to be fitted on `rows` or part of them."""
-        return type(self)(**self._options(), device=str(self.device))
+        return type(self)(**self._options() | changes, device=str(self.device))
 
     def read_labelled(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
         """`read`, for a table that must have a category column."""

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from placekind.arrays import Array
+from placekind.arrays import Array, Arrays
 from placekind.errors import PlacekindError
 
 
@@ -21,6 +21,30 @@ def pick_device(name: str) -> torch.device:
 
 def to_tensors(arrays: Mapping[str, Array], device: torch.device) -> dict[str, Tensor]:
     return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+
+
+def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+
+
+def learned_weights(network: nn.Module) -> Arrays:
+    """What training can change. The frozen rest stays in the pretrained model's own files."""
+    return to_arrays({name: p for name, p in network.named_parameters() if p.requires_grad})
+
+
+def set_learned_weights(network: nn.Module, weights: Arrays) -> None:
+    if weights.keys() != learned_weights(network).keys():
+        raise ValueError("the weights are another network's")
+    network.load_state_dict(to_tensors(weights, torch.device("cpu")), strict=False)
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Multiply in bfloat16 where the hardware has it. Emulated, it is many times slower."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
 @contextmanager

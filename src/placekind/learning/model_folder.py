@@ -5,10 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 
-from placekind.arrays import Arrays
+from placekind.arrays import Arrays, to_bytes
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic, check_output
 
@@ -31,7 +30,7 @@ def check_replaceable(folder: Path) -> None:
 
 def write_model(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
     check_replaceable(folder)
-    data = safetensors.numpy.save({k: np.require(a, requirements="C") for k, a in arrays.items()})
+    data = to_bytes(arrays)
     header = {"format_version": FORMAT_VERSION, "sha256": hashlib.sha256(data).hexdigest()}
     with atomic(folder) as draft:
         draft.mkdir()

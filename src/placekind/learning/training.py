@@ -1,14 +1,16 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from placekind.arrays import Ints
+from placekind.learning.snapshots import Snapshots
 from placekind.progress import track
 
 WARM_UP = 0.1
@@ -17,10 +19,16 @@ BATCHES_SORTED_TOGETHER = 8
 
 @dataclass(frozen=True)
 class Schedule:
-    epochs: int
+    epochs: float
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.0
+    least_steps: int = 0  # A small table gets more epochs, to make up this many.
+    longest_gradient: float | None = None
+
+    def steps(self, rows: int) -> int:
+        steps = math.ceil(self.epochs * math.ceil(rows / self.batch_size))
+        return max(steps, self.least_steps) if rows else 0
 
 
 def train(
@@ -30,10 +38,12 @@ def train(
     schedule: Schedule,
     doing: str,
     lengths: Ints | None = None,
+    snapshots: Snapshots | None = None,
 ) -> None:
     """Minimise `loss` over shuffled batches of `rows`: AdamW, a warm-up, then a linear decay.
 
     If the rows' `lengths` are given, a batch holds rows of similar length, and so little padding.
+    With `snapshots`, a run that was killed goes on from its last one, to the same result.
     """
     learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(
@@ -44,25 +54,30 @@ def train(
         ],
         fused=True,
     )
-    per_epoch = math.ceil(len(rows) / schedule.batch_size)
-    steps = schedule.epochs * per_epoch
-    batches = (
-        rows[b] for _ in range(schedule.epochs) for b in _batches(len(rows), per_epoch, lengths)
-    )
+    per_epoch, steps = math.ceil(len(rows) / schedule.batch_size), schedule.steps(len(rows))
+    epochs = (_batches(len(rows), per_epoch, lengths) for _ in range(steps))
+    batches: Iterable[Ints] = islice((rows[b] for epoch in epochs for b in epoch), steps)
+    done = 0
+    if snapshots:
+        batches = list(batches)  # Drawn before a snapshot moves the random numbers on.
+        done = snapshots.restore(network, optimiser)
+        batches = batches[done:]
     network.train()
-    for step, batch in enumerate(track(batches, doing, steps)):
+    for step, batch in enumerate(track(batches, doing, steps - done), start=done):
         pace = min((step + 1) / (WARM_UP * steps), 1.0, (steps - step) / ((1 - WARM_UP) * steps))
         for group in optimiser.param_groups:
             group["lr"] = schedule.learning_rate * pace
         optimiser.zero_grad()
         torch.autograd.backward(loss(batch))
+        if schedule.longest_gradient:
+            nn.utils.clip_grad_norm_(learned, schedule.longest_gradient)
         optimiser.step()
+        if snapshots:
+            snapshots.after_step(network, optimiser, step + 1, steps)
     network.eval()
 
 
 def _batches(count: int, parts: int, lengths: Ints | None) -> list[Ints]:
-    if not count:
-        return []
     order = torch.randperm(count).numpy()
     if lengths is None:
         return np.array_split(order, parts)

@@ -2,4 +2,4 @@
 
 from placekind.extras import require
 
-require("posts")
+require("pretrained")

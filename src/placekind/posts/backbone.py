@@ -49,7 +49,7 @@ class Backbone:
 
     def __init__(
         self,
-        name: str,
+        name: str | Path,
         device: torch.device,
         photo_model: tuple[type[PhotoEncoder], str] | None = None,
     ) -> None:

@@ -63,8 +63,7 @@ class PostClassifier(Classifier):
         super().__init__(method, precision=precision, seed=seed, device=device)
         self._method = METHODS[method]
         self._given = None if categories is None else read_categories(categories)
-        name = str(Path(backbone).absolute() if Path(backbone).is_dir() else backbone)
-        self.backbone = Backbone(name, self.device, self._method.photo_model)
+        self.backbone = Backbone(backbone, self.device, self._method.photo_model)
         # The backbone's own confidence is worth something, where nothing could check it.
         self._trusts_raw_confidence = self._method.names
 
@@ -81,8 +80,8 @@ class PostClassifier(Classifier):
     def prepare_rows(self, rows: pl.DataFrame) -> None:
         deque(self.backbone.posts(rows), maxlen=0)  # Fills the cache.
 
-    def fresh(self, rows: pl.DataFrame) -> Self:
-        model = super().fresh(rows)
+    def fresh(self, rows: pl.DataFrame, **changes: Any) -> Self:
+        model = super().fresh(rows, **changes)
         model.backbone = self.backbone  # Loaded once.
         if self._method.names and not self._given:  # It knows the names, even of hidden labels.
             model._given = super()._choose_categories(rows)
@@ -226,15 +225,11 @@ class PostClassifier(Classifier):
             **prefixed("blend", vars(self._blend)),
             **prefixed("graph", self._graph.arrays()),
             "width": np.array([self._width]),
-            "backbone": np.frombuffer(self.backbone.checkpoint.weights_id.encode(), np.uint8),
+            "backbone": self.backbone.checkpoint.fingerprint,
         }
 
     def _restore(self, arrays: Arrays) -> None:
-        if arrays["backbone"].tobytes().decode() != self.backbone.checkpoint.weights_id:
-            raise PlacekindError(
-                f"The model was trained on other weights than {self.backbone.checkpoint.name} now "
-                "has. Point --backbone at a copy of the original, or train again."
-            )
+        self.backbone.checkpoint.check(arrays["backbone"])
         self._width = arrays["width"].item()
         self._graph = ContextGraph.from_arrays(under("graph", arrays))
         self._blend = Blend(**under("blend", arrays))

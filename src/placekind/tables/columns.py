@@ -28,8 +28,12 @@ SPELLINGS = {
         "imagepath",
         "photopath",
         "path",
+        "file",
+        "filename",
+        "filepath",
         "图片",
     ),
+    "heading": ("compassangle", "bearing", "direction", "azimuth"),
     "tags": ("tag", "hashtag", "hashtags"),
     "split": (),
 }

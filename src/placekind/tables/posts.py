@@ -12,13 +12,13 @@ import polars as pl
 from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.columns import Columns, describe, find_columns, missing_column
+from placekind.tables.photos import URL, locate
 from placekind.tables.rows import label_columns, open_table
 from placekind.tables.values import clean_text
 
 ROLES = ("text", "image", "tags", "category", "split")
 MOST_PHOTOS = 20
 
-URL = r"(?i)\b[a-z][a-z0-9+.-]+://\S*"
 # Chinese sites close a hashtag with a second "#", since no space follows it.
 HASHTAG = r"#\w*\p{Han}[^#\s]{0,40}#|#\w+"
 
@@ -77,16 +77,8 @@ def _photos(cells: list[str], folder: Path) -> list[str]:
         separators = r"[;|\n]" if re.search(URL, cell) else r"[;|\n,]"
         is_one = cell.startswith("data:") or os.path.isfile(folder / cell)
         names = [cell] if is_one else [name.strip() for name in re.split(separators, cell)]
-        paths += [_locate(name, folder) for name in names if name]
+        paths += [locate(name, folder) for name in names if name]
     return list(dict.fromkeys(paths))
-
-
-def _locate(name: str, folder: Path) -> str:
-    if re.match(URL, name) or name.startswith("data:"):
-        return name
-    if not os.path.isfile(folder / name):
-        name = name.replace("\\", "/")
-    return str((folder / name).absolute())
 
 
 def _tags(text: pl.Series, given: pl.Series) -> pl.Series:

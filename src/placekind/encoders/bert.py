@@ -1,0 +1,101 @@
+"""BERT and its relatives, for short texts such as names."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from placekind.arrays import Array, Floats
+from placekind.encoders.checkpoint import Checkpoint
+from placekind.encoders.pretrained import Encoder
+from placekind.errors import PlacekindError
+from placekind.progress import track
+
+FILES = ("tokenizer_config.json",)
+MOST_TOKENS, MOST_CHARACTERS = 30, 200
+
+
+def load_bert(checkpoint: Checkpoint) -> Any:
+    model = checkpoint.load("AutoModel", dtype=torch.float32, use_safetensors=True)
+    if not hasattr(getattr(model, "embeddings", None), "word_embeddings"):
+        raise PlacekindError(
+            f"{checkpoint.name} is a {model.config.model_type} model. The backbone for names must "
+            "be of BERT's kind, as google-bert/bert-base-multilingual-cased is."
+        )
+    return model
+
+
+class _States(nn.Module):
+    def __init__(self, bert: nn.Module) -> None:
+        super().__init__()
+        self.bert = bert
+
+    def forward(self, ids: Tensor) -> Tensor:
+        states: Tensor = self.bert(input_ids=ids).last_hidden_state
+        return states
+
+
+class BertEncoder(Encoder[str]):
+    """Gives a vector for each token. Texts run beside others of their length, with no padding."""
+
+    recipe = "bert tokens 1"
+    items_per_photo = 64
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self.checkpoint.load("AutoTokenizer")
+
+    @cached_property
+    def width(self) -> int:
+        return int(self.checkpoint.load("AutoConfig").hidden_size)
+
+    def network(self) -> nn.Module:
+        return _States(load_bert(self.checkpoint))
+
+    def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Without the marks at the start and the end. A name that says "[SEP]" means that text."""
+        with self._loading:  # A tokenizer must not be loaded, or set up, by two threads at once.
+            cut = [text[:MOST_CHARACTERS] for text in texts] or [""]
+            found = self.tokenizer(cut, add_special_tokens=False, split_special_tokens=True)
+        return [ids[:MOST_TOKENS] for ids in found["input_ids"]][: len(texts)]
+
+    def means(self, texts: Sequence[str]) -> Floats:
+        """[texts, width]: the mean over each text's tokens."""
+        means = np.zeros((len(texts), self.width), np.float16)
+        for rows, states in self._each(texts):
+            means[rows] = states.mean(axis=0, dtype=np.float32)
+        return means
+
+    def tokens(self, texts: Sequence[str], count: int) -> Floats:
+        """[texts, count, width]: each text's first tokens, and then zeros."""
+        tokens = np.zeros((len(texts), count, self.width), np.float16)
+        for rows, states in self._each(texts):
+            tokens[rows, : len(states)] = states[:count]
+        return tokens
+
+    def _each(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Array]]:
+        """Each distinct text's rows and features, the shortest first."""
+        rows = defaultdict(list)
+        for row, text in enumerate(texts):
+            rows[text].append(row)
+        distinct = sorted(rows, key=lambda text: (len(text), text))
+        encoded = track(self.encode(distinct), "Encoding names", len(distinct))
+        return ((rows[text], np.asarray(own)) for text, own in zip(distinct, encoded, strict=True))
+
+    def _load_preprocessor(self) -> None:
+        """`token_ids` loads it."""
+
+    def _content(self, item: str) -> str:
+        return item
+
+    def _inputs(self, content: str) -> Array:
+        [ids] = self.token_ids([content])
+        return np.array([[self.tokenizer.cls_token_id, *ids, self.tokenizer.sep_token_id]])
+
+    def _features(self, inputs: Array, outputs: Array) -> Array:
+        states: Array = outputs[0]
+        return states
