@@ -3,11 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from tiny_models import make_posts, save_joint_model
-from towns import town
+from tiny_models import make_posts, save_bert, save_joint_model, save_resnet
+from towns import photographed, town
 
 from placekind import PlaceClassifier, PostClassifier
 from placekind.cli import main
+from placekind.places.methods import METHODS
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -34,6 +35,35 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     return save_joint_model(tmp_path_factory.mktemp("siglip"))
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return save_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def resnet(tmp_path_factory):
+    return save_resnet(tmp_path_factory.mktemp("resnet"), (4, 4, 8, 16))
+
+
+@pytest.fixture(scope="session")
+def street(tmp_path_factory):
+    """Places to learn from, new ones, and the photos of both."""
+    folder = tmp_path_factory.mktemp("street")
+    (places, photos), (new, more) = photographed(folder), photographed(folder, 60, seed=1)
+    return SimpleNamespace(places=places, new=new, photos=photos.vstack(more))
+
+
+@pytest.fixture(scope="session")
+def tiny(bert, resnet, backbone):
+    """A classifier of places whose pretrained models are tiny."""
+
+    def make(method, **options):
+        photo_backbone = backbone if METHODS[method].photo_views else resnet
+        return PlaceClassifier(method, backbone=bert, photo_backbone=photo_backbone, **options)
+
+    return make
 
 
 @pytest.fixture(scope="session")

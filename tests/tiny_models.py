@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import safetensors.torch
 import torch
+import towns
 import transformers as tf
 from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
@@ -43,10 +44,21 @@ def save_joint_model(folder, kind="siglip", seed=0):
     return folder
 
 
-def save_resnet(folder):
+def save_bert(folder, seed=0):
+    marks = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    pieces = [*marks, *map(str.lower, towns.WORDS.values()), *towns.SYLLABLES, "old"]
+    pieces += [f"##{syllable}" for syllable in towns.SYLLABLES]
+    tf.BertTokenizer({piece: n for n, piece in enumerate(pieces)}).save_pretrained(folder)
+    torch.manual_seed(seed)
+    config = tf.BertConfig(**TOWER, vocab_size=len(pieces), initializer_range=0.2)
+    tf.BertModel(config).save_pretrained(folder)
+    return folder
+
+
+def save_resnet(folder, widths=(4, 512)):
     torch.manual_seed(0)
     config = tf.ResNetConfig(
-        embedding_size=4, hidden_sizes=[4, 512], depths=[1, 1], layer_type="basic"
+        embedding_size=4, hidden_sizes=list(widths), depths=[1] * len(widths), layer_type="basic"
     )
     tf.ResNetModel(config).save_pretrained(folder)
     return folder

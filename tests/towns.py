@@ -2,8 +2,10 @@
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
 WORDS = {"bakery": "Bakery", "bank": "Bank", "school": "School", "pharmacy": "Apotheke"}
+COLOURS = {"boat": (30, 60, 220), "stall": (220, 60, 30)}
 SYLLABLES = ["ka", "lo", "mi", "ren", "tu", "sa", "vo", "ni", "del", "pa", "zu", "gro", "fe"]
 
 
@@ -28,6 +30,18 @@ def town(count=600, lon=24.9, lat=60.2, seed=0):
             "category": categories,
         }
     )
+
+
+def photographed(folder, count=150, seed=0):
+    """A scattered town, and its photos. Only the photo beside it tells a boat from a stall."""
+    rng = np.random.default_rng(seed)
+    places = town(count, seed=seed).with_columns(lon=rng.uniform(24, 25, count))
+    paths = []
+    for number, category in enumerate(places["category"]):
+        pixels = rng.normal(COLOURS.get(category, (120, 120, 120)), 20, (16, 16, 3)).clip(0, 255)
+        paths.append(str(folder / f"{seed}-{number}.png"))
+        Image.fromarray(pixels.astype(np.uint8)).save(paths[-1])
+    return places, places.select("lon", pl.col("lat") + 1e-4, path=pl.Series(paths))
 
 
 def hide_labels(places, every=5):

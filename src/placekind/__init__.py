@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from placekind.evaluation.report import write_report
     from placekind.loading import load
     from placekind.places.classifier import PlaceClassifier
+    from placekind.places.photos import read_photos
     from placekind.posts.classifier import PostClassifier
     from placekind.progress import show_progress
     from placekind.tables.files import read_table, write_table
@@ -22,6 +23,7 @@ __all__ = [
     "PostClassifier",
     "evaluate",
     "load",
+    "read_photos",
     "read_places",
     "read_posts",
     "read_table",
@@ -36,6 +38,7 @@ _MODULES = {
     "PostClassifier": "posts.classifier",
     "evaluate": "evaluation.evaluate",
     "load": "loading",
+    "read_photos": "places.photos",
     "read_places": "tables.places",
     "read_posts": "tables.posts",
     "read_table": "tables.files",

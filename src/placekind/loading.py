@@ -17,7 +17,7 @@ def classifier_class(kind: str) -> type[Classifier]:
 
 
 def load(folder: str | Path, **options: Any) -> Classifier:
-    """Open a model folder. `precision`, `device` and a posts model's `backbone` may be given."""
+    """Open a model folder. `precision`, `device`, `photos` and the backbones may be given."""
     kind = str(model_folder.read_settings(Path(folder)).get("kind"))
     if kind not in _CLASSES:
         raise model_folder.damaged(Path(folder), "it is neither for places nor for posts")

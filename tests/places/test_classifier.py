@@ -8,7 +8,6 @@ import torch
 from towns import WORDS, accuracy, hide_labels, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
-from placekind.places.methods import METHODS
 
 NAMED = pl.col("category").is_in(list(WORDS))
 ADDED = ["predicted_category", "confidence", "needs_review", "alternatives"]
@@ -19,14 +18,6 @@ def test_it_uses_both_names_and_neighbours(place_model):
     assert accuracy(place_model, places.filter(NAMED)) > 0.97
     assert accuracy(place_model, places.filter(~NAMED)) > 0.97
     assert accuracy(PlaceClassifier("fast-no-neighbours").fit(town()), places.filter(~NAMED)) < 0.65
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_learns_saves_and_loads(method, tmp_path):
-    model, places = PlaceClassifier(method).fit(town()), town(300, seed=1)
-    model.save(tmp_path / "model")
-    assert accuracy(model, places) > 0.4  # Chance is 1 in 6.
-    assert np.array_equal(load(tmp_path / "model").predict(places), model.predict(places))
 
 
 def test_in_another_town_it_uses_names_and_knows_what_it_cannot_tell(place_model):

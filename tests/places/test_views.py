@@ -4,27 +4,45 @@ import torch
 from towns import town
 
 from placekind.geo.points import split_into_areas
+from placekind.places import rehearsals
 from placekind.places.data import Places, Rehearsal
 from placekind.places.methods import METHODS
-from placekind.places.views import name
 from placekind.places.views.neighbours import HEADS, NEIGHBOURS, GeoAttention
+from placekind.places.views.spatial import delaunay_edges
 
-VIEWS = {view for method in METHODS.values() for view in method.views.values()}
+VIEWS = {view: name for name, method in METHODS.items() for view in method.all_views(True).values()}
+READ_NO_LABELS = {"Bert", "BertTokens", "GeoBert", "GeoClr", "NearestPhoto", "ResNet", "Word"}
 
 
-@pytest.mark.parametrize("view", sorted(VIEWS, key=str))
+@pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("by_area", [False, True])
-def test_a_rehearsed_place_never_sees_the_labels_hidden_from_it(view, by_area, monkeypatch):
+def test_a_rehearsed_place_never_sees_the_labels_hidden_from_it(
+    view, by_area, tiny, street, monkeypatch
+):
     # Folds are dealt by category, so they would move with the changed labels.
-    monkeypatch.setattr(name, "deal_folds", lambda labels, count, _: np.arange(len(labels)) % count)
-    places, labels = Places.of(town(200)), np.arange(200) % 3
+    monkeypatch.setattr(rehearsals, "deal_folds", lambda y, count, _: np.arange(len(y)) % count)
+    rng = np.random.default_rng(0)
+    rows = town(90).with_columns(lon=rng.uniform(24.9, 24.91, 90), lat=rng.uniform(60, 60.005, 90))
+    photos = rows.select("lon", "lat", path=street.photos["path"][:90])
+    # With photos, the paper's ResNet learns from every label. The docs measure what that does.
+    model = tiny(VIEWS[view], photos=None if view.__name__ == "VisualView" else photos)
+    model.categories = ["a", "b", "c"]
+    places, labels = Places.of(rows), np.arange(90) % 3
     areas = split_into_areas(places.points, 3) if by_area else None
-    hidden = areas == areas[0] if by_area else np.arange(200) == 0
-    rehearsals = [Rehearsal(np.arange(200), places, areas)]
-    [before] = view(3).fit(places, labels, rehearsals, 0)
-    [after] = view(3).fit(places, np.where(hidden, (labels + 1) % 3, labels), rehearsals, 0)
+    hidden = areas == areas[0] if by_area else np.arange(90) == 0
+    before, after = (
+        view(model.setup(model.photos)).fit(places, y, [Rehearsal(np.arange(90), places, areas)])[0]
+        for y in (labels, np.where(hidden, (labels + 1) % 3, labels))
+    )
     assert all(np.array_equal(before[key][hidden], after[key][hidden]) for key in before)
-    assert not all(np.array_equal(before[key], after[key]) for key in before)
+    unchanged = all(np.array_equal(before[key], after[key]) for key in before)
+    assert unchanged == (view.__name__.removesuffix("View") in READ_NO_LABELS)
+
+
+def test_delaunay_joins_a_place_to_those_around_it_and_not_to_those_behind_them():
+    points = np.array([[0, 0], [10, 0], [-5, 9], [-5, -9], [30, 1]], float)
+    assert delaunay_edges(points)[0].tolist() == [True, True, True, True, False]
+    assert delaunay_edges(np.zeros((6, 2))).diagonal().all()
 
 
 def test_geo_attention_prefers_near_neighbours_and_namesakes():

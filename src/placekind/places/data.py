@@ -1,6 +1,6 @@
 """Places as the views take them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -18,25 +18,34 @@ LONGEST_NAME = 200
 class Places:
     names: pl.Series  # "" where there is none.
     points: Floats  # [places, 3]; NaN where there is no position.
+    photo_points: Floats  # Where to look for its photos: the same, unless they are hidden.
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
-        return cls(rows["name"], to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy()))
+        points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
+        return cls(rows["name"], points, points)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __getitem__(self, rows: Ints | slice) -> Self:
-        return replace(self, names=self.names[rows], points=self.points[rows])
+        return type(self)(self.names[rows], self.points[rows], self.photo_points[rows])
 
     @cached_property
     def characters(self) -> Characters:
         return prepare(self.names, LONGEST_NAME)
 
-    def without(self, names: Bools, positions: Bools) -> Self:
-        """A copy in which some places have lost their name, and some their position."""
-        points = np.where(positions[:, None], np.nan, self.points)
-        return replace(self, names=self.names.set(pl.Series(names), ""), points=points)
+    @property
+    def has_name(self) -> Bools:
+        return (self.names != "").to_numpy(writable=True)
+
+    def without(self, names: Bools, positions: Bools, photos: Bools) -> Self:
+        """A copy in which some places have lost their name, their position or their photos."""
+        return type(self)(
+            self.names.set(pl.Series(names), ""),
+            np.where(positions[:, None], np.nan, self.points),
+            np.where((positions | photos)[:, None], np.nan, self.photo_points),
+        )
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,6 @@ class Rehearsal:
     """
 
     rows: Ints  # Which training places.
-    places: Places  # The same places, perhaps with a name or position hidden.
+    places: Places  # The same places, perhaps with a name, position or photos hidden.
     # For every training place, its area. If given, no label in a place's own area may be used.
     areas: Ints | None = None

@@ -1,9 +1,12 @@
 """Pose the training places in each situation that new places will be in."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from placekind.arrays import Ints
 from placekind.geo.points import split_into_areas
+from placekind.learning.folds import deal_folds
 from placekind.places.data import Places, Rehearsal
 
 # The fusion is small and gains little from more. Features take memory for each place and category.
@@ -11,6 +14,7 @@ MOST_PLACES, MOST_CELLS = 100_000, 15_000_000
 AREAS = 3
 SHARE_BY_AREA = 0.35
 SHARE_WITHOUT_NAME = 0.05
+SHARE_WITHOUT_PHOTOS = 0.15
 SHARE_FAR_AWAY = 0.3
 
 
@@ -23,7 +27,8 @@ def plan_rehearsals(places: Places, categories: int, rng: np.random.Generator) -
 
     def rehearse(rows: Ints, hidden_positions: float, areas: Ints | None) -> Rehearsal:
         names, positions = rng.random((2, len(rows)))
-        posed = places[rows].without(names < hidden_names, positions < hidden_positions)
+        photos = rng.spawn(1)[0].random(len(rows)) < SHARE_WITHOUT_PHOTOS
+        posed = places[rows].without(names < hidden_names, positions < hidden_positions, photos)
         return Rehearsal(rows, posed, areas)
 
     by_area = rng.choice(rows, int(np.ceil(count * SHARE_BY_AREA)), replace=False)
@@ -31,3 +36,22 @@ def plan_rehearsals(places: Places, categories: int, rng: np.random.Generator) -
         rehearse(rows, 0.0, None),
         rehearse(by_area, SHARE_FAR_AWAY, split_into_areas(places.points, AREAS)),
     ]
+
+
+class Fold(NamedTuple):
+    """A model that learns from the `taught` training places may answer for the `asked` ones."""
+
+    rehearsal: int
+    asked: Ints  # Positions in that rehearsal.
+    taught: Ints
+
+
+def plan_folds(rehearsals: list[Rehearsal], labels: Ints, count: int, seed: int) -> list[Fold]:
+    """For views that learn from labels: `count` random folds, or else the rehearsal's areas."""
+    random_folds, planned = deal_folds(labels, count, np.random.default_rng(seed)), []
+    for number, rehearsal in enumerate(rehearsals):
+        folds = random_folds if rehearsal.areas is None else rehearsal.areas
+        own = folds[rehearsal.rows]
+        for fold in np.unique(own):
+            planned.append(Fold(number, np.flatnonzero(own == fold), np.flatnonzero(folds != fold)))
+    return planned

@@ -1,4 +1,4 @@
-"""Fusions turn the views' evidence into one logit for each category."""
+"""The fusion of `fast` and `best`, whose views have already voted for categories."""
 
 from collections.abc import Sequence
 
@@ -18,8 +18,9 @@ class ShortlistFusion(nn.Module):
 
     HIDDEN, CLOSE_HIDDEN, SHORTLIST, DROPOUT = 96, 48, 8, 0.3
 
-    def __init__(self, encoders: Sequence[ViewEncoder], categories: int) -> None:
+    def __init__(self, encoders: Sequence[ViewEncoder], names: list[str]) -> None:
         super().__init__()
+        categories = len(names)
         trust = torch.tensor([weight for encoder in encoders for weight in encoder.trust])
         self.trust = nn.Parameter(trust)
         self.trust_by_category = nn.Parameter(torch.zeros(len(trust), categories))

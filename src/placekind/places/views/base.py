@@ -1,18 +1,21 @@
 """What a view must provide to take part in a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from placekind.arrays import Arrays, Ints
 from placekind.places.data import Places, Rehearsal
+from placekind.places.setup import Setup
 
 
 class Evidence(NamedTuple):
     facts: Tensor  # [places, width]: what the view knows of the place as a whole.
-    votes: Tensor  # [places, votes, categories]: what it says for each category.
+    votes: Tensor = torch.empty(0)  # [places, votes, categories]: what it says for each category.
+    parts: Tensor = torch.empty(0)  # [places, parts, width]: tokens or regions. Padding is zero.
 
 
 class ViewEncoder(nn.Module, ABC):
@@ -20,9 +23,12 @@ class ViewEncoder(nn.Module, ABC):
 
     width: int
     # Each vote's weight before training. With very few labels, this is what decides.
-    trust: list[float]
+    trust: Sequence[float] = ()
     # How many of the first votes are worth reading across categories: banks stand near shops.
-    broad_votes: int
+    broad_votes: int = 0
+
+    def adapt(self, features: Arrays) -> None:
+        """Look at the training features once, before training."""
 
     @abstractmethod
     def forward(self, features: Mapping[str, Tensor]) -> Evidence: ...
@@ -31,16 +37,17 @@ class ViewEncoder(nn.Module, ABC):
 class View(ABC):
     """Turns places into features: arrays with one row for each place.
 
-    One of them, "present", is true where the view has its usual evidence for the place.
+    One of them, "present", is true where the view has its usual evidence for the place. It has
+    a column for each kind of evidence, if there are several.
     """
 
-    def __init__(self, categories: int) -> None:
-        self.categories = categories
+    uses_photos: ClassVar[bool] = False
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.categories = setup, len(setup.categories)
 
     @abstractmethod
-    def fit(
-        self, places: Places, labels: Ints, rehearsals: list[Rehearsal], seed: int
-    ) -> list[Arrays]:
+    def fit(self, places: Places, labels: Ints, rehearsals: list[Rehearsal]) -> list[Arrays]:
         """Learn from the training places, and give the features of each rehearsal."""
 
     @abstractmethod
@@ -58,3 +65,28 @@ class View(ABC):
     @abstractmethod
     def restore(self, arrays: Arrays) -> None:
         """Undo `arrays`."""
+
+
+class VectorEncoder(ViewEncoder):
+    """Passes on a view's "vector", and its "parts" if it has any, centred and scaled."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.centre, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(1))
+
+    def adapt(self, features: Arrays) -> None:
+        vectors = torch.from_numpy(features["vector"][features["vector"].any(axis=1)]).float()
+        if len(vectors):
+            self.centre.copy_(vectors.mean(0))
+            self.scale.fill_(float((vectors - vectors.mean(0)).square().mean().sqrt()) or 1.0)
+
+    def standard(self, vectors: Tensor) -> Tensor:
+        """A vector of zeros stands for none, and stays zero."""
+        return (vectors - self.centre) / self.scale * vectors.any(-1, keepdim=True)
+
+    def forward(self, features: Mapping[str, Tensor]) -> Evidence:
+        evidence = Evidence(self.standard(features["vector"]))
+        if "parts" in features:
+            return evidence._replace(parts=self.standard(features["parts"]))
+        return evidence

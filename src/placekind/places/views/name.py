@@ -9,10 +9,10 @@ from torch import Tensor
 from placekind.arrays import Arrays, Floats, Ints
 from placekind.encoders.ngrams import ngrams
 from placekind.encoders.tfidf import Vocabulary
-from placekind.learning.folds import deal_folds
 from placekind.learning.ngram_model import SCORE, VOTES, NgramModel
 from placekind.parallel import in_threads
 from placekind.places.data import LONGEST_NAME, Places, Rehearsal
+from placekind.places.rehearsals import Fold, plan_folds
 from placekind.places.views.base import Evidence, View, ViewEncoder
 from placekind.progress import track
 
@@ -24,33 +24,24 @@ USUAL_SHAPE = (2.8, 1.3, 0.0, 0.0, 0.5)
 class NameView(View):
     _model: NgramModel
 
-    def fit(
-        self, places: Places, labels: Ints, rehearsals: list[Rehearsal], seed: int
-    ) -> list[Arrays]:
-        grams = ngrams(places.characters)
+    def fit(self, places: Places, labels: Ints, rehearsals: list[Rehearsal]) -> list[Arrays]:
+        grams, seed = ngrams(places.characters), self.setup.seed
         vocabulary = Vocabulary.of(grams)
         vectors = vocabulary.vectors(grams)
-        random_folds = deal_folds(labels, FOLDS, np.random.default_rng(seed))
 
         def learn(rows: Ints) -> NgramModel:
             return NgramModel.fit(vocabulary, vectors, labels, rows, self.categories, seed)
 
-        def vote_out_of_fold(job: tuple[Rehearsal, Ints, int, Floats]) -> None:
-            rehearsal, folds, fold, votes = job
-            asked = np.flatnonzero(folds[rehearsal.rows] == fold)
-            model = learn(np.flatnonzero(folds != fold))
-            votes[asked] = _votes(model, rehearsal.places[asked])
+        def vote(fold: Fold) -> None:
+            asked = rehearsals[fold.rehearsal].places[fold.asked]
+            votes[fold.rehearsal][fold.asked] = _votes(learn(fold.taught), asked)
 
-        features, jobs = [], []
-        for rehearsal in rehearsals:
-            votes = np.empty((len(rehearsal.rows), VOTES, self.categories), np.float32)
-            features.append(_features(rehearsal.places, votes))
-            folds = random_folds if rehearsal.areas is None else rehearsal.areas
-            jobs += [(rehearsal, folds, fold, votes) for fold in np.unique(folds[rehearsal.rows])]
-        for _ in track(in_threads(vote_out_of_fold, jobs), "Learning names", len(jobs)):
+        votes = [np.empty((len(r.rows), VOTES, self.categories), np.float32) for r in rehearsals]
+        folds = plan_folds(rehearsals, labels, FOLDS, seed)
+        for _ in track(in_threads(vote, folds), "Learning names", len(folds)):
             pass
         self._model = learn(np.arange(len(places)))
-        return features
+        return [_features(r.places, own) for r, own in zip(rehearsals, votes, strict=True)]
 
     def features(self, places: Places) -> Arrays:
         return _features(places, _votes(self._model, places))
@@ -75,7 +66,7 @@ def _features(places: Places, votes: Floats) -> Arrays:
     counts = [np.add.reduceat(codes == ord(c), starts[:-1], dtype=np.int32) for c in " 0("]
     capitals = places.names.str.head(LONGEST_NAME).str.count_matches(r"\p{Lu}").to_numpy()
     shape = np.log1p(np.stack([np.diff(starts), *counts, capitals], axis=1), dtype=np.float32)
-    return {"votes": votes, "shape": shape, "present": (places.names != "").to_numpy(writable=True)}
+    return {"votes": votes, "shape": shape, "present": places.has_name}
 
 
 class NameEncoder(ViewEncoder):

@@ -10,77 +10,41 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from placekind.arrays import Array, Arrays, Floats, Ints, concatenate, take
+from placekind.arrays import Array, Arrays, Floats, Ints
 from placekind.encoders.ngrams import SIGNATURE_WORDS, signatures
-from placekind.geo.neighbours import NeighbourIndex
 from placekind.parallel import compiled
-from placekind.places.data import Places, Rehearsal
-from placekind.places.views.base import Evidence, View, ViewEncoder
+from placekind.places.data import Places
+from placekind.places.views.base import Evidence, ViewEncoder
+from placekind.places.views.nearby import Near, NearbyView
 
 NEIGHBOURS = 32
-RADIUS_METRES = 2_000.0
-# A place is among labelled ones if the nearest is as close as it was for this share in training.
-USUAL_SHARE = 0.95
 
 # Where each attention head starts: its reach in metres, and the likeness of names that it wants.
 HEADS = ((80, -1.0), (400, -1.0), (3000, 0.5), (15, -1.0), (3000, -1.0), (100, 0.5))
-SUMMARISED_RANKS = [0, 1, 3, 7, NEIGHBOURS - 1]
+SUMMARISED_RANKS = (0, 1, 3, 7, NEIGHBOURS - 1)
 
 
-class NeighbourView(View):
-    def fit(
-        self, places: Places, labels: Ints, rehearsals: list[Rehearsal], seed: int
-    ) -> list[Arrays]:
-        _, metres = NeighbourIndex(places.points).nearest(
-            places.points, 1, RADIUS_METRES, own_rows=np.arange(len(places))
-        )
-        near = metres[metres < RADIUS_METRES]
-        self.restore(
-            {
-                "points": places.points,
-                "labels": labels,
-                "signatures": signatures(places.characters),
-                "usual_metres": np.array([np.quantile(near, USUAL_SHARE) if len(near) else 0.0]),
-            }
-        )
-        return [self._rehearse(rehearsal) for rehearsal in rehearsals]
-
-    def features(self, places: Places) -> Arrays:
-        return self._look_around(places, self._index)
+class NeighbourView(NearbyView):
+    default_count = NEIGHBOURS
 
     def encoder(self) -> ViewEncoder:
         return GeoAttention(self.categories)
 
-    def arrays(self) -> Arrays:
-        return self._known
-
     def restore(self, arrays: Arrays) -> None:
-        count = len(arrays["points"])
-        if arrays["signatures"].shape != (count, SIGNATURE_WORDS) or len(arrays["labels"]) != count:
+        if arrays["signatures"].shape != (len(arrays["points"]), SIGNATURE_WORDS):
             raise ValueError("the neighbours are inconsistent")
-        self._known = arrays
-        self._index = NeighbourIndex(arrays["points"])
+        super().restore(arrays)
 
-    def _rehearse(self, rehearsal: Rehearsal) -> Arrays:
-        if rehearsal.areas is None:
-            return self._look_around(rehearsal.places, self._index, rehearsal.rows)
-        asked_areas = rehearsal.areas[rehearsal.rows]
-        parts = []
-        for area in np.unique(asked_areas):
-            outside = np.where((rehearsal.areas == area)[:, None], np.nan, self._known["points"])
-            asked = rehearsal.places[np.flatnonzero(asked_areas == area)]
-            parts.append(self._look_around(asked, NeighbourIndex(outside)))
-        return take(concatenate(parts), np.argsort(np.argsort(asked_areas, kind="stable")))
+    def _learn(self, places: Places, labels: Ints) -> Arrays:
+        return {"signatures": signatures(places.characters)}
 
-    def _look_around(
-        self, places: Places, index: NeighbourIndex, own_rows: Ints | None = None
-    ) -> Arrays:
-        rows, metres = index.nearest(places.points, NEIGHBOURS, RADIUS_METRES, own_rows)
+    def _describe(self, places: Places, near: Near) -> Arrays:
+        likeness = _likeness(signatures(places.characters), self._known["signatures"], near.rows)
         return {
-            "labels": np.where(rows >= 0, self._known["labels"][rows], -1),
-            "metres": metres,
-            "likeness": _likeness(signatures(places.characters), self._known["signatures"], rows),
-            "present": (rows[:, 0] >= 0) & (metres[:, 0] <= self._known["usual_metres"] + 1),
+            "labels": near.labels,
+            "metres": near.metres,
+            "likeness": likeness,
+            "present": near.is_usual,
         }
 
 
@@ -137,9 +101,10 @@ class GeoAttention(ViewEncoder):
         votes = weights.new_full((len(weights), len(HEADS), self.categories), 2.0)
         votes.scatter_add_(2, labels.clamp(min=0).expand_as(weights), weights)
         votes = votes.reciprocal().mul(-6).add_(3)  # Levels off like a logarithm, and costs less.
+        ranks = [min(rank, metres.shape[2] - 1) for rank in SUMMARISED_RANKS]
         facts = [
             weights.sum(2).log1p(),
-            metres[:, 0, SUMMARISED_RANKS].log1p() / 2 - 2,
+            metres[:, 0, ranks].log1p() / 2 - 2,
             2 * likeness.amax(2),
         ]
         return Evidence(torch.cat(facts, 1), votes)

@@ -1,0 +1,1 @@
+"""A fusion turns the views' evidence into one logit for each category."""

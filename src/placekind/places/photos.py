@@ -1,0 +1,135 @@
+"""Street photos, and which of them belong to a place."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from placekind.arrays import Array, Floats, Ints
+from placekind.errors import PlacekindError
+from placekind.extras import require
+from placekind.geo.neighbours import NeighbourIndex
+from placekind.geo.points import offsets, to_points
+from placekind.progress import log, track
+from placekind.tables.photos import read_photo_table
+from placekind.tables.positions import clean_positions
+
+RADIUS_METRES = 100.0
+# Two spots, if each has photos in four directions.
+MOST_PER_PLACE, CANDIDATES = 8, 32
+
+# From paths to each photo's features, or to the reason that it has none.
+Encode = Callable[[Iterable[str]], Iterable[Array | Exception]]
+
+
+class Albums(NamedTuple):
+    """Each place's photos, nearest first, as [places, MOST_PER_PLACE]."""
+
+    numbers: Ints  # -1 in empty slots.
+    metres: Floats
+    facing: Floats  # 1 if the camera points at the place, -1 if away, and 0 if it is not known.
+
+
+def read_photos(source: Any) -> pl.DataFrame:
+    """`path`, `lon`, `lat` and `heading`, from a table or from a folder of photos with EXIF tags.
+
+    An absent position, and one at 0,0, is null.
+    """
+    if not (isinstance(source, str | Path) and os.path.isdir(source)):
+        return read_photo_table(source)
+    require("pretrained")
+    from placekind.encoders.photos import SUFFIXES, where_taken
+
+    files = sorted(Path(source).absolute().rglob("[!.]*"))
+    paths = [path for path in files if path.suffix.lower() in SUFFIXES and path.is_file()]
+    tags = [where_taken(path) for path in track(paths, "Reading photos' positions", len(paths))]
+    lon, lat, heading = (pl.Series(c).fill_nan(None) for c in np.reshape(tags, (-1, 3)).T)
+    lon, lat = clean_positions(lon, lat)
+    names = pl.Series(map(str, paths), dtype=pl.String)
+    return pl.DataFrame({"path": names, "lon": lon, "lat": lat, "heading": heading})
+
+
+class StreetPhotos:
+    """The usable photos of a source that `read_photos` takes, or none at all."""
+
+    def __init__(self, source: Any = None, radius: float = RADIUS_METRES) -> None:
+        empty = {"path": pl.String, "lon": pl.Float64, "lat": pl.Float64, "heading": pl.Float64}
+        table = pl.DataFrame(schema=empty) if source is None else _usable(read_photos(source))
+        self.radius, self.paths = radius, table["path"].to_list()
+        self.points = to_points(table["lon"].to_numpy(), table["lat"].to_numpy())
+        self._headings = np.radians(table["heading"].to_numpy())
+        self._index = NeighbourIndex(self.points)
+        self._is_broken = np.zeros(len(table), bool)  # As far as is known yet.
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def albums(self, points: Floats) -> Albums:
+        """Of the photos from one spot, those that face the place come first."""
+        numbers, metres = self._index.nearest(points, CANDIDATES, self.radius)
+        facing, (place, slot) = np.zeros_like(metres), np.nonzero(numbers >= 0)
+        east, north = offsets(self.points[numbers[place, slot]], points[place]).T
+        turn = np.arctan2(east, north) - self._headings[numbers[place, slot]]
+        facing[place, slot] = np.nan_to_num(np.cos(turn))
+        order = np.lexsort((-facing, metres.round(1), numbers < 0))[:, :MOST_PER_PLACE]
+        return Albums._make(np.take_along_axis(a, order, 1) for a in (numbers, metres, facing))
+
+    def counts(self, points: Floats) -> Ints:
+        """How many photos each place has, less those that turned out to be broken."""
+        counts: Ints = np.append(~self._is_broken, False)[self.albums(points).numbers].sum(axis=1)
+        return counts
+
+    def average(
+        self, numbers: Ints, weights: Floats, encode: Encode, shape: tuple[int, ...]
+    ) -> Floats:
+        """Each album's weighted mean of features of `shape`, or zeros if it has no usable photo."""
+        place, slot = np.nonzero(numbers >= 0)
+        wanted, columns = np.unique(numbers[place, slot], return_inverse=True)
+        features = np.zeros((len(wanted), np.prod(shape)), np.float32)
+        for at, own in self.encoded(wanted, encode):
+            features[at] = own.ravel()
+        kept = weights[place, slot] * ~self._is_broken[wanted][columns]
+        shares = kept / np.bincount(place, kept)[place].clip(min=1e-30)
+        mixing = csr_array((shares, (place, columns)), (len(numbers), len(wanted)), np.float32)
+        means: Floats = (mixing @ features).reshape(-1, *shape).astype(np.float16)
+        return means
+
+    def encoded(self, numbers: Ints, encode: Encode) -> Iterable[tuple[int, Array]]:
+        """The position in `numbers`, and the features, of each photo that can be read."""
+        results = encode(self.paths[number] for number in numbers) if len(numbers) else []
+        problems = []
+        for at, result in enumerate(track(results, "Encoding photos", len(numbers))):
+            if not isinstance(result, Exception):
+                yield at, result
+            elif not self._is_broken[numbers[at]]:
+                self._is_broken[numbers[at]] = True
+                problems.append(f"{self.paths[numbers[at]]}: {result}")
+        if problems:
+            log.warning(f"Not using {len(problems):,} broken photos. The first is {problems[0]}.")
+
+
+def _usable(table: pl.DataFrame) -> pl.DataFrame:
+    located = table.drop_nulls("lon").unique("path", keep="first", maintain_order=True)
+    if located.is_empty():
+        raise PlacekindError(
+            f"None of the {len(table):,} photos has a position. Give a folder of photos with GPS "
+            "tags, or a table with the columns path, lon and lat."
+        )
+    exists = pl.Series([os.path.isfile(path) for path in located["path"]])
+    absent = located["path"].filter(~exists)
+    if not exists.any():
+        raise PlacekindError(
+            f"None of the photos is a file here. The first is {absent[0]}. Paths start from the "
+            "table's own folder, and a URL is never fetched."
+        )
+    if unlocated := table["lon"].null_count():
+        log.warning(f"Not using {unlocated:,} photos that have no position.")
+    if len(absent):
+        log.warning(
+            f"Not using {len(absent):,} photos that are not files. The first is {absent[0]}."
+        )
+    return located.filter(exists)

@@ -1,0 +1,81 @@
+"""Views that are a pretrained model's features as they are: the paper's BERT and ResNet rows."""
+
+import numpy as np
+
+from placekind.arrays import Arrays, Ints
+from placekind.places.data import Places, Rehearsal
+from placekind.places.resnet import GRID, StreetResNet
+from placekind.places.views.base import VectorEncoder, View, ViewEncoder
+
+TOKENS = 16
+
+
+class BertView(View):
+    """The mean over a name's tokens."""
+
+    def fit(self, places: Places, labels: Ints, rehearsals: list[Rehearsal]) -> list[Arrays]:
+        return [self.features(rehearsal.places) for rehearsal in rehearsals]
+
+    def features(self, places: Places) -> Arrays:
+        vectors = self.setup.backbones.bert.means(places.names.to_list())
+        return {"vector": vectors, "present": places.has_name}
+
+    def encoder(self) -> ViewEncoder:
+        return VectorEncoder(self.setup.backbones.bert.width)
+
+    def arrays(self) -> Arrays:
+        return {"backbone": self.setup.backbones.bert.checkpoint.fingerprint}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.setup.backbones.bert.checkpoint.check(arrays["backbone"])
+
+
+class BertTokensView(BertView):
+    def features(self, places: Places) -> Arrays:
+        parts = self.setup.backbones.bert.tokens(places.names.to_list(), TOKENS)
+        return super().features(places) | {"parts": parts}
+
+
+class ResNetView(View):
+    """The mean over a place's photos."""
+
+    uses_photos = True
+
+    def fit(self, places: Places, labels: Ints, rehearsals: list[Rehearsal]) -> list[Arrays]:
+        self._resnet = self._new_resnet()
+        return [self.features(rehearsal.places) for rehearsal in rehearsals]
+
+    def features(self, places: Places) -> Arrays:
+        photos, resnet = self.setup.photos, self._resnet
+        numbers = photos.albums(places.photo_points).numbers
+        vectors = photos.average(numbers, np.ones(numbers.shape), resnet.vectors, (resnet.width,))
+        return {"vector": vectors, "present": vectors.any(axis=1)}
+
+    def encoder(self) -> ViewEncoder:
+        return VectorEncoder(self._resnet.width)
+
+    def arrays(self) -> Arrays:
+        return self._resnet.arrays()
+
+    def restore(self, arrays: Arrays) -> None:
+        self._resnet = StreetResNet(self.setup).restore(arrays)
+
+    def _new_resnet(self) -> StreetResNet:
+        return StreetResNet(self.setup)
+
+
+class GeoClrView(ResNetView):
+    def _new_resnet(self) -> StreetResNet:
+        resnet = StreetResNet(self.setup)
+        resnet.tune_by_contrast()
+        return resnet
+
+
+class NearestPhotoView(ResNetView):
+    """The nearest photo alone, with its regions."""
+
+    def features(self, places: Places) -> Arrays:
+        photos, shape = self.setup.photos, (1 + GRID**2, self._resnet.width)
+        numbers = photos.albums(places.photo_points).numbers[:, :1]
+        found = photos.average(numbers, np.ones(numbers.shape), self._resnet.regions, shape)
+        return {"vector": found[:, 0], "parts": found[:, 1:], "present": found[:, 0].any(axis=1)}

@@ -1,0 +1,141 @@
+"""Every row of the table of methods."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from tiny_models import save_bert
+from towns import accuracy, town
+
+from placekind import PlaceClassifier, PlacekindError, evaluate, load
+from placekind.learning import folds
+from placekind.places.fusions.hierarchical import HierarchyEnsemble
+from placekind.places.fusions.paper import Attention
+from placekind.places.methods import METHODS
+from placekind.places.views.base import Evidence, VectorEncoder
+
+UNNAMED = pl.col("category").is_in(["boat", "stall"])
+
+
+@pytest.fixture(autouse=True)
+def _calibrate_on_one_fold(monkeypatch):
+    monkeypatch.setattr(folds, "ENOUGH_HELD_OUT", 20)
+
+
+@pytest.fixture(scope="module")
+def pictured(street):
+    """The usual town, where the harbour, the market and the rest each look their own way."""
+    places = town(240)
+    looks = {
+        category: street.photos["path"].filter(
+            pl.concat([street.places, street.new])["category"] == category
+        )
+        for category in ("boat", "stall")
+    }
+    spots = [
+        places.filter(category=c).head(12).select("lon", "lat", path=looks[c][:12]) for c in looks
+    ]
+    return places.with_columns(split=pl.Series(["train"] * 180 + ["test"] * 60)), pl.concat(spots)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_test_label_reaches_a_feature_or_a_prediction(method, tiny, pictured, monkeypatch):
+    places, photos = pictured
+    is_test = pl.col("split") == "test"
+    relabelled = places.with_columns(
+        category=pl.when(is_test).then(pl.col("category").shuffle(0)).otherwise("category")
+    )
+    shown, logits = [], PlaceClassifier._logits
+
+    def watch(model, network, features):
+        shown[-1] += [array for view in features.values() for array in view.values()]
+        shown[-1].append(logits(model, network, features))
+        return shown[-1][-1]
+
+    monkeypatch.setattr(PlaceClassifier, "_logits", watch)
+    results = []
+    for table in (places, relabelled):
+        shown.append([])
+        results += evaluate(tiny(method, photos=photos), table).results
+    assert len(shown[0]) > 3
+    assert all(np.array_equal(a, b) for a, b in zip(*shown, strict=True))
+    assert results[0].outcomes["confidence"].equals(results[1].outcomes["confidence"])
+    assert results[0].scores.accuracy > 0.35 > results[1].scores.accuracy  # Chance is 1 in 6.
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_saves_loads_and_predicts_whatever_a_row_has(method, tiny, pictured, tmp_path):
+    places, photos = pictured
+    model = tiny(method, photos=photos).fit(places[:180])
+    model.save(tmp_path / "model")
+    loaded = load(tmp_path / "model", photos=photos)
+    new = places[180:].drop("split")
+    np.testing.assert_allclose(loaded.predict_proba(new), model.predict_proba(new), atol=1e-5)
+    odd = [
+        {"name": "Old Bank"},
+        {"lon": 24.915, "lat": 60.215},
+        {"name": "[SEP]", "lon": 9, "lat": 9},
+    ]
+    assert np.isfinite(loaded.predict_proba(odd)).all()
+    assert loaded.predict_proba(new[:0]).shape == (0, 6)
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].needs_photos])
+def test_every_method_copes_with_three_labels_and_no_positions(method, tiny):
+    places = town(3, seed=1).with_columns(lon=None, lat=None)
+    assert np.isfinite(tiny(method).fit(places).predict_proba(town(5))).all()
+
+
+@pytest.mark.parametrize("method", ["fast", "best", "m3pa"])
+def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_path):
+    model, new = tiny(method, photos=street.photos).fit(street.places), street.new.filter(UNNAMED)
+    assert accuracy(model, new) > 0.9
+    model.save(tmp_path / "model")
+    blind = load(tmp_path / "model")
+    assert accuracy(blind, new) < 0.75
+    assert blind.annotate(new)["photos_used"].sum() == 0
+    assert blind.summary.gaps == {"no photo": len(new)}
+
+
+def test_a_method_that_needs_photos_says_so(tiny):
+    with pytest.raises(PlacekindError, match="Give --photos"):
+        tiny("resnet").fit(town(20))
+
+
+@pytest.mark.parametrize("method", ["bert", "m3pa", "best"])
+def test_a_model_refuses_other_pretrained_weights(method, tiny, tmp_path):
+    tiny(method).fit(town(30)).save(tmp_path / "model")
+    with pytest.raises(PlacekindError, match="trained on other weights"):
+        load(tmp_path / "model", backbone=save_bert(tmp_path / "other", seed=1))
+
+
+def test_a_backbone_of_the_wrong_kind_is_named(bert, resnet, street):
+    with pytest.raises(PlacekindError, match="must be a ResNet"):
+        PlaceClassifier("resnet", photos=street.photos, photo_backbone=bert).fit(street.places)
+    with pytest.raises(PlacekindError, match="has no tokenizer"):
+        PlaceClassifier("bert", backbone=resnet).fit(street.places)
+
+
+def test_ensemble_members_differ(monkeypatch):
+    monkeypatch.setitem(METHODS, "fast", replace(METHODS["fast"], members=2))
+    first, second = PlaceClassifier().fit(town(60))._network
+    assert not torch.equal(first.fusion.trust, second.fusion.trust)
+
+
+def test_the_hierarchy_multiplies_the_chances_down_each_branch():
+    fusion = HierarchyEnsemble([VectorEncoder(2)], ["food;bar", "food;cafe", "food;pub", "park"])
+    for parameter in fusion.parameters():
+        parameter.data.zero_()
+    chances = fusion([Evidence(torch.ones(1, 2))]).exp()[0]
+    downwards = torch.tensor([1 / 6, 1 / 6, 1 / 6, 1 / 2])
+    torch.testing.assert_close(chances, (downwards + 1 / 4) / 2)
+
+
+def test_attention_fusion_weighs_the_views_by_a_softmax():
+    fusion = Attention([VectorEncoder(2), VectorEncoder(3)], ["a", "b"]).eval()
+    evidence = [Evidence(torch.ones(1, 2)), Evidence(torch.ones(1, 3))]
+    text, photo = fusion.project(evidence)[0]
+    share = (fusion.score(text) - fusion.score(photo)).sigmoid()
+    torch.testing.assert_close(fusion(evidence)[0], fusion.deep(share * text + (1 - share) * photo))
