@@ -17,7 +17,9 @@ from placekind.tables.columns import Columns
 from placekind.tables.files import check_format, write_table
 from placekind.tables.rows import OpenTable, open_table
 
-CLASSIFIER_OPTIONS = ("precision", "seed", "device", "backbone", "categories")
+# A trained model can be given the first, and has the second built in.
+CHANGEABLE = ("precision", "device", "backbone", "photo_backbone", "photos", "photo_radius")
+BUILT_IN = ("categories", "neighbours", "pretrain_epochs")
 
 
 @dataclass(frozen=True)
@@ -35,20 +37,20 @@ class Job:
         given = {name: value for name, value in options.items() if value is not None}
         return cls(
             classifier_class(kind),
-            {name: given[name] for name in CLASSIFIER_OPTIONS if name in given},
+            {name: given[name] for name in ("seed", *CHANGEABLE, *BUILT_IN) if name in given},
             options["file"],
             {n.removesuffix("_column"): v for n, v in given.items() if n.endswith("_column")},
             options["encoding"],
         )
 
     def annotate(self, output: Path, model: Path | None, method: str | None) -> None:
-        check_output(output, source=self.file)
-        check_output(output, source=Path(self.options.get("categories", self.file)))
+        self._check_output(output)
         check_format(output)
-        if model and (method or "categories" in self.options):
+        if model and (method or any(name in self.options for name in BUILT_IN)):
+            given = ["method"] * bool(method) + [name for name in BUILT_IN if name in self.options]
             raise PlacekindError(
-                "A trained model has its own method and categories. With --model, leave out "
-                "--method and --categories."
+                f"A trained model has its own {given[0].replace('_', ' ')}. With --model, leave "
+                f"out --{given[0].replace('_', '-')}."
             )
         classifier = self._saved(model) if model else self._new(method)
         annotate = classifier.annotate if model else classifier.fit_annotate
@@ -72,6 +74,7 @@ class Job:
         model: Path | None,
         split: str,
         folds: int | None,
+        runs: int,
         studies: list[str],
         json_file: Path | None,
         report: Path | None,
@@ -83,15 +86,17 @@ class Job:
         from placekind.evaluation.report import write_report
 
         for output in filter(None, [json_file, report]):
-            check_output(output, source=self.file)
+            self._check_output(output)
         classifiers = [self._saved(model)] if model else []
-        classifiers += [self._new(method) for method in dict.fromkeys(methods)]
+        names = (name.strip() for listed in methods for name in listed.split(","))
+        classifiers += [self._new(name) for name in dict.fromkeys(names) if name]
         evaluation = evaluate(
             classifiers or [self._new(None)],
             self._table(),
             self.columns,
             split=split,
             folds=folds,
+            runs=runs,
             studies=studies,
             seed=self.options["seed"],
         )
@@ -103,6 +108,10 @@ class Job:
                 draft.write_text(text + "\n", encoding="utf-8")
         show_evaluation(evaluation, per_category)
 
+    def _check_output(self, output: Path) -> None:
+        for source in (self.file, self.options.get("categories"), self.options.get("photos")):
+            check_output(output, source=Path(source) if source else None)
+
     def _table(self) -> OpenTable:
         return open_table(self.file, self.columns, self.encoding)
 
@@ -111,5 +120,5 @@ class Job:
         return self.classifier(**self.options, **options)
 
     def _saved(self, folder: Path) -> Classifier:
-        changeable = {name: self.options.get(name) for name in ("precision", "device", "backbone")}
+        changeable = {name: self.options.get(name) for name in CHANGEABLE}
         return self.classifier.load(folder, **changeable)

@@ -17,7 +17,7 @@ Model = Annotated[Path | None, Option(metavar="DIR", help="Use this trained mode
 Method = Annotated[str | None, Option(metavar="NAME", help="The method to train.")]
 Methods = Annotated[
     list[str] | None,
-    Option("--method", metavar="NAME", help="A method to test. Repeat to compare."),
+    Option("--method", metavar="NAME", help="A method to test. Repeat, or list a,b,c, to compare."),
 ]
 Precision = Annotated[
     float | None,
@@ -39,15 +39,19 @@ Column = Annotated[
 Split = Annotated[
     str,
     Option(
-        metavar="HOW", help="column, random, area, or auto for the split column if there is one."
+        metavar="HOW",
+        help="column, random, area, ordered, or auto: the split column if there is one.",
     ),
 ]
 Folds = Annotated[int | None, Option(metavar="N", help="Cross-validate over this many folds.")]
+Runs = Annotated[int, Option(metavar="N", help="Average this many runs, with different seeds.")]
 Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write every figure as JSON.")]
 PerCategory = Annotated[bool, Option("--per-category", help="Also show each category's figures.")]
 Studies = Annotated[
     list[str] | None,
-    Option("--study", metavar="NAME", help="noise, or size for fewer labels. Repeat for both."),
+    Option(
+        "--study", metavar="NAME", help="noise, size, neighbours or similar-photos. Repeatable."
+    ),
 ]
 Report = Annotated[
     Path | None, Option(metavar="FILE.html", help="Write a page of tables, curves and errors.")

@@ -1,10 +1,39 @@
 """`placekind places ...`. The work is imported only when a command runs, to keep --help quick."""
 
-from typer import Typer
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
 
 from placekind.cli import options as o
 
 app = Typer(no_args_is_help=True, help="Points of interest: a table of name, lon, lat, category.")
+
+Photos = Annotated[
+    Path | None,
+    Option(
+        metavar="PATH", help="Street photos: a table of path, lon, lat, or a folder with GPS tags."
+    ),
+]
+PhotoRadius = Annotated[
+    float | None, Option(metavar="METRES", help="How near a place's photos are.  [default: 100]")
+]
+Backbone = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|DIR", help="The pretrained BERT for names.  [default: multilingual MiniLM]"
+    ),
+]
+PhotoBackbone = Annotated[
+    str | None,
+    Option(metavar="NAME|DIR", help="The pretrained model for photos, if not the method's."),
+]
+Neighbours = Annotated[
+    int | None, Option(metavar="K", help="How many neighbours to read.  [default: the method's]")
+]
+PretrainEpochs = Annotated[
+    float | None, Option(metavar="N", help="Passes to pretrain GeoBERT and ResNet.  [default: 2]")
+]
 
 
 @app.command()
@@ -13,6 +42,12 @@ def annotate(
     output: o.OutFile,
     model: o.Model = None,
     method: o.Method = None,
+    photos: Photos = None,
+    photo_radius: PhotoRadius = None,
+    backbone: Backbone = None,
+    photo_backbone: PhotoBackbone = None,
+    neighbours: Neighbours = None,
+    pretrain_epochs: PretrainEpochs = None,
     precision: o.Precision = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
@@ -34,6 +69,12 @@ def train(
     file: o.File,
     output: o.OutFolder,
     method: o.Method = None,
+    photos: Photos = None,
+    photo_radius: PhotoRadius = None,
+    backbone: Backbone = None,
+    photo_backbone: PhotoBackbone = None,
+    neighbours: Neighbours = None,
+    pretrain_epochs: PretrainEpochs = None,
     precision: o.Precision = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
@@ -58,10 +99,17 @@ def evaluate(
     model: o.Model = None,
     split: o.Split = "auto",
     folds: o.Folds = None,
+    runs: o.Runs = 1,
     studies: o.Studies = None,
     json: o.Json = None,
     report: o.Report = None,
     per_category: o.PerCategory = False,
+    photos: Photos = None,
+    photo_radius: PhotoRadius = None,
+    backbone: Backbone = None,
+    photo_backbone: PhotoBackbone = None,
+    neighbours: Neighbours = None,
+    pretrain_epochs: PretrainEpochs = None,
     precision: o.Precision = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
@@ -77,4 +125,6 @@ def evaluate(
     from placekind.cli.jobs import Job
 
     job = Job.from_options("places", locals())
-    job.evaluate(methods or [], model, split, folds, studies or [], json, report, per_category)
+    job.evaluate(
+        methods or [], model, split, folds, runs, studies or [], json, report, per_category
+    )

@@ -74,6 +74,7 @@ def evaluate(
     model: o.Model = None,
     split: o.Split = "auto",
     folds: o.Folds = None,
+    runs: o.Runs = 1,
     studies: o.Studies = None,
     json: o.Json = None,
     report: o.Report = None,
@@ -95,7 +96,9 @@ def evaluate(
     from placekind.cli.jobs import Job
 
     job = Job.from_options("posts", locals())
-    job.evaluate(methods or [], model, split, folds, studies or [], json, report, per_category)
+    job.evaluate(
+        methods or [], model, split, folds, runs, studies or [], json, report, per_category
+    )
 
 
 @app.command()

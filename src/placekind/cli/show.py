@@ -7,14 +7,22 @@ from rich.console import Console
 from rich.table import Table
 
 from placekind.evaluation.evaluate import Evaluation
-from placekind.evaluation.figures import category_table, study_table, summary_table
+from placekind.evaluation.figures import (
+    category_table,
+    similar_photos_table,
+    study_table,
+    summary_table,
+    tested_on,
+)
 from placekind.progress import printable
 
 
 def show_evaluation(evaluation: Evaluation, per_category: bool) -> None:
-    _show(f"Tested on {evaluation.split}", *summary_table(evaluation))
+    _show(tested_on(evaluation), *summary_table(evaluation))
     if any(result.studies for result in evaluation.results):
         _show("Studies", *study_table(evaluation))
+    if evaluation.similar_photos:
+        _show("Other places with the same category", *similar_photos_table(evaluation))
     if per_category:
         for result in evaluation.results:
             _show(result.method, *category_table(result))

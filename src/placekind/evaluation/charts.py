@@ -14,6 +14,7 @@ Line = Sequence[tuple[float, float]]  # Points whose y is a share.
 
 PERCENT_TICKS = {share / 5: f"{20 * share}" for share in range(6)}
 FEWEST_IN_A_BIN = 5
+STUDY_AXES = {"labels": ("Training-set size", "Labels", 1), "neighbours": ("Neighbours", "k", 1)}
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,12 @@ def charts(evaluation: Evaluation) -> list[Chart]:
 
 
 def _study(study: str, lines: Sequence[Line]) -> Chart:
-    is_size = study == "labels"
-    scale: Callable[[float], float] = (lambda x: math.log1p(x / 3)) if is_size else float
+    title, x_label, unit = STUDY_AXES.get(study, (study.capitalize(), "Noise, %", 100))
+    scale: Callable[[float], float] = (lambda x: math.log1p(x / 3)) if study == "labels" else float
     levels = {level for line in lines for level, _ in line}
     at = {level: scale(level) / scale(max(levels)) for level in levels}
-    ticks = {at[level]: f"{level:,.0f}" if is_size else f"{100 * level:.0f}" for level in levels}
     # The whole table's count may fall right beside the count before it.
-    ticks = {x: label for x, label in ticks.items() if not 0.88 < x < 1}
-    title, x_label = (
-        ("Training-set size", "Labels") if is_size else (study.capitalize(), "Noise, %")
-    )
+    ticks = {x: f"{unit * level:,.0f}" for level, x in at.items() if not 0.88 < x < 1}
     return _zoomed(title, x_label, [[(at[x], y) for x, y in line] for line in lines], ticks)
 
 

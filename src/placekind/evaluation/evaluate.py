@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,11 +13,19 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools
-from placekind.errors import PlacekindError, TooFewLabelsError, choices
+from placekind.errors import PlacekindError, choices
 from placekind.evaluation.errors import ErrorAnalysis
 from placekind.evaluation.metrics import Scores, reciprocal_ranks
+from placekind.evaluation.significance import Trial, p_values
+from placekind.evaluation.similar_photos import Agreement, similar_photos
 from placekind.evaluation.splits import make_splits, whole_test, without_learned_rows
-from placekind.evaluation.studies import STUDIES, Point, noisy_tables, with_fewer_labels
+from placekind.evaluation.studies import (
+    STUDIES,
+    Point,
+    has_neighbours_to_vary,
+    noisy_tables,
+    retrained,
+)
 from placekind.learning.classifier import Classifier
 from placekind.progress import log
 from placekind.tables.columns import Columns
@@ -25,12 +34,13 @@ from placekind.tables.columns import Columns
 @dataclass(frozen=True)
 class Result:
     method: str
-    scores: Scores
+    scores: Scores  # The mean of the runs'.
     errors: ErrorAnalysis
     studies: list[Point]
     training_seconds: float | None  # For one run.
     milliseconds_per_row: float
-    outcomes: pl.DataFrame  # One row for each test row.
+    outcomes: pl.DataFrame  # One row for each test row, from the first run.
+    trials: list[Trial]
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,12 @@ class Evaluation:
     split: str
     rows: pl.DataFrame
     results: list[Result]
+    runs: int = 1
+    similar_photos: Sequence[Agreement] = ()
+
+    def p_values(self, result: Result) -> dict[str, float | None]:
+        """Of its differences from the first method."""
+        return p_values(result.trials, self.results[0].trials)
 
     def to_dict(self) -> dict[str, Any]:
         methods = {
@@ -48,10 +64,18 @@ class Evaluation:
                 **asdict(result.scores),
                 "errors": asdict(result.errors),
                 "studies": [point._asdict() for point in result.studies],
+                "trials": [trial._asdict() for trial in result.trials],
+                "p_values": self.p_values(result),
             }
             for result in self.results
         }
-        return {"kind": self.kind, "split": self.split, "methods": methods}
+        return {
+            "kind": self.kind,
+            "split": self.split,
+            "runs": self.runs,
+            "methods": methods,
+            "similar_photos": [agreement._asdict() for agreement in self.similar_photos],
+        }
 
 
 def evaluate(
@@ -61,19 +85,24 @@ def evaluate(
     *,
     split: str = "auto",
     folds: int | None = None,
+    runs: int = 1,
     studies: Collection[str] = (),
     seed: int = 0,
 ) -> Evaluation:
     """Compare classifiers on the same test rows. None of them is changed.
 
-    An untrained classifier is trained anew for each split. A trained one is tested as it is, and
-    rows that it learned from are then left out of the test for all.
+    An untrained classifier is trained anew for each split, `runs` times with different seeds. A
+    trained one is tested as it is, and rows that it learned from are left out of the test for all.
     """
     for study in studies:
         if study not in STUDIES:
             raise PlacekindError(f"There is no study {study!r}. {choices(study, STUDIES)}")
+    if runs < 1:
+        raise PlacekindError(f"There must be at least one run, not {runs}.")
     classifiers = [classifiers] if isinstance(classifiers, Classifier) else list(classifiers)
     first = classifiers[0]
+    if "neighbours" in studies and not any(map(has_neighbours_to_vary, classifiers)):
+        raise PlacekindError("The study neighbours needs a --method that uses them, such as m3pa.")
     rows = first.read_labelled(table, columns)
     if not rows["category"].count():
         raise PlacekindError("No row has a category, so there is nothing to test against.")
@@ -84,54 +113,57 @@ def evaluate(
         splits = make_splits(rows, split, folds, seed)
     for classifier in trained:
         splits = without_learned_rows(splits, classifier.has_seen(rows)["rows"])
+    agreements = similar_photos(first, rows, seed) if "similar-photos" in studies else []
     with TemporaryDirectory() as scratch:
         tested, noisy = np.any(splits.tests, axis=0), {}
         if "noise" in studies:
             noisy = noisy_tables(rows, first.text_column, tested, Path(scratch), seed)
-        results = [run(c, rows, splits.tests, noisy, "size" in studies) for c in classifiers]
-    return Evaluation(first.kind, splits.description, rows, results)
+        results = [run(c, rows, splits.tests, runs, studies, noisy) for c in classifiers]
+    return Evaluation(first.kind, splits.description, rows, results, runs, agreements)
 
 
 def run(
     classifier: Classifier,
     rows: pl.DataFrame,
     tests: list[Bools],
+    runs: int = 1,
+    studies: Collection[str] = (),
     noisy: Mapping[tuple[str, float], pl.DataFrame] | None = None,
-    vary_size: bool = False,
 ) -> Result:
+    """The studies are made in the first run only."""
     # Otherwise the first method to run would seem the slowest.
     classifier.prepare_rows(rows.filter(np.any(tests, axis=0)) if classifier.is_fitted else rows)
     outcomes, training, predicting = [], 0.0, 0.0
     studied: dict[tuple[str, float], list[pl.DataFrame]] = defaultdict(list)
-    for number, test in enumerate(tests, start=1):
-        log.info(f"Testing {classifier.method}, run {number} of {len(tests)}.")
-        start, others = time.perf_counter(), rows.filter(~test)
-        model = classifier if classifier.is_fitted else classifier.fresh(others).fit_rows(others)
+    trials = list(product(range(runs), tests))
+    for number, (repeat, test) in enumerate(trials, start=1):
+        log.info(f"Testing {classifier.method}, {number} of {len(trials)}.")
+        start, others, model = time.perf_counter(), rows.filter(~test), classifier
+        if not classifier.is_fitted:
+            seed = (classifier.seed + repeat) % 2**32
+            model = classifier.fresh(others, seed=seed).fit_rows(others)
         trained = time.perf_counter()
         outcomes.append(_outcomes(model, rows, test))
         training += trained - start
         predicting += time.perf_counter() - trained
-        for (study, level), changed in (noisy or {}).items():
-            studied[study, level].append(_outcomes(model, changed, test))
-        if vary_size and not classifier.is_fitted:
-            for count, fewer in with_fewer_labels(others, classifier.seed):
-                try:
-                    smaller = classifier.fresh(others).fit_rows(fewer)
-                except TooFewLabelsError:
-                    continue
-                studied["labels", count].append(_outcomes(smaller, rows, test))
-    for study in {study for study, _ in studied}:
+        if repeat == 0:
+            for key, changed in (noisy or {}).items():
+                studied[key].append(_outcomes(model, changed, test))
+            for key, variant in retrained(classifier, others, studies):
+                studied[key].append(_outcomes(variant, rows, test))
+    for study in {study for study, _ in studied} - {"neighbours"}:
         whole = round(rows["category"].count() - np.mean(np.sum(tests, axis=1)))
-        studied[study, whole if study == "labels" else 0] = outcomes
-    pooled = pl.concat(outcomes)
+        studied[study, whole if study == "labels" else 0] = outcomes[: len(tests)]
+    by_run = [pl.concat(outcomes[at : at + len(tests)]) for at in range(0, len(trials), len(tests))]
     return Result(
         method=classifier.method + (" (saved)" if classifier.is_fitted else ""),
-        scores=Scores.of(pooled),
-        errors=ErrorAnalysis.of(pooled),
+        scores=Scores.mean([Scores.of(pooled) for pooled in by_run]),
+        errors=ErrorAnalysis.of(by_run[0]),
         studies=sorted(Point(*key, _accuracy(pl.concat(parts))) for key, parts in studied.items()),
-        training_seconds=None if classifier.is_fitted else training / len(tests),
-        milliseconds_per_row=1000 * predicting / len(pooled),
-        outcomes=pooled,
+        training_seconds=None if classifier.is_fitted else training / len(trials),
+        milliseconds_per_row=1000 * predicting / sum(map(len, outcomes)),
+        outcomes=by_run[0],
+        trials=[Trial.of(part) for part in outcomes],
     )
 
 

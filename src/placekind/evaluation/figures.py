@@ -1,6 +1,8 @@
 """An evaluation's figures as tables of text."""
 
 from collections.abc import Callable
+from functools import partial
+from statistics import stdev
 from typing import NamedTuple
 
 from placekind.evaluation.evaluate import Evaluation, Result
@@ -34,9 +36,38 @@ def summary_table(evaluation: Evaluation) -> TextTable:
         "Prediction, ms a row": lambda r: f"{r.milliseconds_per_row:.3f}",
     }
     results = evaluation.results
+    if any(result.scores.photo_rows for result in results):
+        figures["Rows with a photo"] = lambda r: f"{r.scores.photo_rows:,}"
+        figures["Accuracy with a photo, %"] = lambda r: percent(r.scores.photo_accuracy)
+    if len(results[0].trials) > 1:
+        figures["Deviation of accuracy, points"] = lambda r: percent(_deviation(r))
+    if len(results[0].trials) > 1 and len(results) > 1:
+        for figure, name in (("accuracy", "accuracy"), ("macro_f1", "F1"), ("mrr", "MRR")):
+            figures[f"p beside the first: {name}"] = partial(_p_value, evaluation, figure)
     return TextTable(
         ["", *(result.method for result in results)],
         [[name, *map(figure, results)] for name, figure in figures.items()],
+    )
+
+
+def tested_on(evaluation: Evaluation) -> str:
+    runs = f", as the mean of {evaluation.runs} runs" if evaluation.runs > 1 else ""
+    return f"Tested on {evaluation.split}{runs}"
+
+
+def _deviation(result: Result) -> float:
+    return stdev(trial.accuracy for trial in result.trials)
+
+
+def _p_value(evaluation: Evaluation, figure: str, result: Result) -> str:
+    value = evaluation.p_values(result)[figure]
+    return "-" if value is None else f"{value:.3f}" if value >= 0.001 else "<0.001"
+
+
+def similar_photos_table(evaluation: Evaluation) -> TextTable:
+    return TextTable(
+        ["Other places", "That look alike, %", "Alike and far off, %", "At random, %"],
+        [[str(count), *map(percent, shares)] for count, *shares in evaluation.similar_photos],
     )
 
 

@@ -1,6 +1,7 @@
 """From predictions and true labels to figures."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -51,7 +52,15 @@ class Scores:
     unflagged_accuracy: float | None
     unseen_rows: int  # Rows whose name or text no training row has.
     unseen_accuracy: float | None
+    photo_rows: int  # Places with a street photo, if the method uses those.
+    photo_accuracy: float | None
     per_category: list[CategoryScores]
+
+    @classmethod
+    def mean(cls, runs: Sequence[Self]) -> Self:
+        """Of runs on the same rows. The figures by category are the first run's."""
+        figures = pl.DataFrame([vars(run) | {"per_category": None} for run in runs])
+        return replace(runs[0], **figures.select(pl.col(pl.Float64).mean()).row(0, named=True))
 
     @classmethod
     def of(cls, outcomes: pl.DataFrame) -> Self:
@@ -59,6 +68,7 @@ class Scores:
         true, predicted = outcomes["category"], outcomes["predicted_category"]
         correct = (true == predicted).to_numpy()
         flagged, unseen = outcomes["needs_review"].to_numpy(), outcomes["unseen"].to_numpy()
+        with_photo = np.flatnonzero(outcomes.get_column("photos_used", default=[]))
         names = pl.concat([true, predicted]).unique().sort()
         precision, recall, f1, rows = precision_recall_fscore_support(
             names.search_sorted(true).to_numpy(),
@@ -78,6 +88,8 @@ class Scores:
             unflagged_accuracy=_share(correct[~flagged]),
             unseen_rows=int(unseen.sum()),
             unseen_accuracy=_share(correct[unseen]),
+            photo_rows=len(with_photo),
+            photo_accuracy=_share(correct[with_photo]),
             per_category=[CategoryScores(n, int(count), *rest) for n, count, *rest in by_category],
         )
 

@@ -11,7 +11,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from placekind.evaluation.charts import charts
 from placekind.evaluation.errors import IS_WRONG
 from placekind.evaluation.evaluate import Evaluation, Result
-from placekind.evaluation.figures import category_table, confusion_table, summary_table
+from placekind.evaluation.figures import (
+    category_table,
+    confusion_table,
+    similar_photos_table,
+    study_table,
+    summary_table,
+    tested_on,
+)
 from placekind.outputs import atomic
 
 MATRIX_CATEGORIES, WORST_ERRORS, THUMBNAIL_SIDE = 25, 20, 160
@@ -38,6 +45,9 @@ def write_report(evaluation: Evaluation, path: str | Path) -> None:
     page = templates.get_template("report.html").render(
         evaluation=evaluation,
         summary=summary_table(evaluation),
+        tested_on=tested_on(evaluation),
+        studies=study_table(evaluation),
+        similar_photos=similar_photos_table(evaluation),
         charts=charts(evaluation),
         methods=methods,
     )

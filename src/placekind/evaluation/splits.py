@@ -11,7 +11,7 @@ from placekind.geo.points import is_located, split_into_areas, to_points
 from placekind.learning.folds import FOLDS, deal_folds
 from placekind.progress import log
 
-SPLITS = ("auto", "column", "random", "area")
+SPLITS = ("auto", "column", "random", "area", "ordered")
 # From here on, one fifth of the rows is test enough.
 LARGE_TABLE = 20_000
 
@@ -40,6 +40,13 @@ def make_splits(rows: pl.DataFrame, split: str, folds: int | None, seed: int) ->
                 "No labelled row has 'test' in a split column. Mark some, or use --split random."
             )
         return Splits("the split column", [test])
+
+    if split == "ordered":
+        if folds is not None or labelled.sum() < FOLDS:
+            raise PlacekindError(
+                f"An ordered split takes no --folds, and needs {FOLDS} labelled rows."
+            )
+        return Splits("the last fifth", [labelled & (labelled.cumsum() > labelled.sum() * 4 // 5)])
 
     count = FOLDS if folds is None else folds
     if not 2 <= count <= labelled.sum():

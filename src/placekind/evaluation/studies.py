@@ -1,6 +1,7 @@
-"""How accuracy changes with noise in the input, and with the number of labels."""
+"""How accuracy changes with noise in the input, and with the number of labels or neighbours."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,16 +9,20 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools
+from placekind.errors import TooFewLabelsError
+from placekind.learning.classifier import Classifier
+from placekind.places.classifier import PlaceClassifier
 from placekind.progress import track
 
-STUDIES = ("noise", "size")
+STUDIES = ("noise", "size", "neighbours", "similar-photos")
 NOISE_LEVELS = (0.1, 0.3)
 LABEL_COUNTS = (0, 10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000)
+NEIGHBOUR_COUNTS = range(5, 45, 5)
 NOISY_PHOTO_SIDE = 448
 
 
 class Point(NamedTuple):
-    study: str  # "noisy text", "noisy photos" or "labels".
+    study: str  # "noisy text", "noisy photos", "labels" or "neighbours".
     level: float
     accuracy: float
 
@@ -65,6 +70,24 @@ def _noisy_copy(path: str, level: float, copy: Path, rng: np.random.Generator) -
     pixels = np.asarray(photo) + rng.normal(scale=255 * level, size=(photo.height, photo.width, 3))
     Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(copy, quality=95)
     return str(copy)
+
+
+def has_neighbours_to_vary(classifier: Classifier) -> bool:
+    uses_them = isinstance(classifier, PlaceClassifier) and classifier.uses_neighbours
+    return uses_them and not classifier.is_fitted
+
+
+def retrained(
+    classifier: Classifier, rows: pl.DataFrame, studies: Collection[str]
+) -> Iterator[tuple[tuple[str, float], Classifier]]:
+    """By study and level, the classifier trained again with one thing changed."""
+    if "size" in studies and not classifier.is_fitted:
+        for count, fewer in with_fewer_labels(rows, classifier.seed):
+            with suppress(TooFewLabelsError):
+                yield ("labels", count), classifier.fresh(rows).fit_rows(fewer)
+    if "neighbours" in studies and has_neighbours_to_vary(classifier):
+        for count in NEIGHBOUR_COUNTS:
+            yield ("neighbours", count), classifier.fresh(rows, neighbours=count).fit_rows(rows)
 
 
 def with_fewer_labels(rows: pl.DataFrame, seed: int) -> Iterator[tuple[int, pl.DataFrame]]:
