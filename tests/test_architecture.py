@@ -11,7 +11,8 @@ LAYERS = [
     {"places", "posts"},
     {"learning"},
     {"encoders"},
-    {"tables", "geo"},
+    {"tables"},
+    {"geo"},
 ]
 
 

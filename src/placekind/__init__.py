@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from placekind.tables.files import read_table, write_table
     from placekind.tables.places import read_places
     from placekind.tables.posts import read_posts
+    from placekind.tables.rows import open_table
 
 __all__ = [
     "PlaceClassifier",
@@ -23,6 +24,7 @@ __all__ = [
     "PostClassifier",
     "evaluate",
     "load",
+    "open_table",
     "read_photos",
     "read_places",
     "read_posts",
@@ -38,6 +40,7 @@ _MODULES = {
     "PostClassifier": "posts.classifier",
     "evaluate": "evaluation.evaluate",
     "load": "loading",
+    "open_table": "tables.rows",
     "read_photos": "places.photos",
     "read_places": "tables.places",
     "read_posts": "tables.posts",

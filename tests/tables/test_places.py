@@ -15,7 +15,7 @@ def test_unusable_positions_are_null_and_their_rows_are_kept():
 
 
 def test_labels_that_differ_in_case_or_spaces_are_one_label():
-    labels = ["Fast food", " fast\u00a0food", "FAST  FOOD", "Fast food", " ", None]
+    labels = ["Fast food", " fast\u00a0food", "FASTFOOD", "Fast food", " ", None]
     places = read_places(pl.DataFrame({"name": "x", "lon": 1, "lat": 1, "category": labels}))
     assert places["category"].to_list() == ["Fast food"] * 4 + [None] * 2
 
@@ -54,6 +54,15 @@ def test_any_column_can_be_chosen_and_the_input_is_not_changed():
         ({"name": ["a", "b"], "lon": [34, 35], "lat": [108, 109]}, "swapped"),
         ({"name": ["a", "b"], "x": [385e3, 386e3], "y": [667e4, 668e4]}, "not in degrees"),
         ({"name": ["a", "b"], "lon": ["13°24'E"] * 2, "lat": ["52°31'N"] * 2}, "decimal degrees"),
+        ({"name": ["a", "b"], "lon": [40, 41], "lat": [-74, -73]}, "swapped.*--swap-axes"),
+        ({"name": ["a", "b"], "location": ["34,108"] * 2}, "swapped.*--swap-axes"),
+        ({"name": ["a", "b"], "wkt": ["POINT (4e5 6e6)"] * 2}, "not in degrees.*--crs"),
+        (
+            {"name_en": ["a"], "name_zh": ["b"], "x": [1], "y": [1]},
+            "each be the name.*--name-column",
+        ),
+        ({"name": ["a"], "wkt": ["GEOMETRYCOLLECTION (" * 10**5]}, "nested over 50"),
+        ({"name": ["a"], "wkb": [bytes.fromhex("010700000001000000" * 10**5)]}, "nested over 50"),
         ({"name": [["a"]], "lon": [1], "lat": [1]}, "plain text"),
         (5, "Cannot read rows from"),
     ],

@@ -18,8 +18,18 @@ from placekind.tables.files import check_format, write_table
 from placekind.tables.rows import OpenTable, open_table
 
 # A trained model can be given the first, and has the second built in.
-CHANGEABLE = ("precision", "device", "backbone", "photo_backbone", "photos", "photo_radius")
+CHANGEABLE = (
+    "precision",
+    "level",
+    "device",
+    "backbone",
+    "photo_backbone",
+    "photos",
+    "photo_radius",
+    "photo_datum",
+)
 BUILT_IN = ("categories", "neighbours", "pretrain_epochs")
+READING = ("encoding", "layer", "crs", "datum", "swap_axes")
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,7 @@ class Job:
     options: dict[str, Any]  # For the classifier.
     file: Path
     columns: Columns
-    encoding: str | None
+    reading: dict[str, Any]
 
     @classmethod
     def from_options(cls, kind: str, options: Mapping[str, Any]) -> Self:
@@ -40,7 +50,7 @@ class Job:
             {name: given[name] for name in ("seed", *CHANGEABLE, *BUILT_IN) if name in given},
             options["file"],
             {n.removesuffix("_column"): v for n, v in given.items() if n.endswith("_column")},
-            options["encoding"],
+            {name: given[name] for name in READING if name in given},
         )
 
     def annotate(self, output: Path, model: Path | None, method: str | None) -> None:
@@ -54,7 +64,8 @@ class Job:
             )
         classifier = self._saved(model) if model else self._new(method)
         annotate = classifier.annotate if model else classifier.fit_annotate
-        write_table(annotate(self._table(), self.columns), output)
+        opened = self._table()
+        write_table(annotate(opened, self.columns), output, self.columns, opened.reference)
         log.info(f"Wrote {output}\n{classifier.summary}")
 
     def train(self, output: Path, method: str | None) -> None:
@@ -109,15 +120,20 @@ class Job:
         show_evaluation(evaluation, per_category)
 
     def _check_output(self, output: Path) -> None:
+        if self.file.resolve() in output.resolve().parents:
+            raise PlacekindError(f"The output {output} is within the input. Choose another folder.")
         for source in (self.file, self.options.get("categories"), self.options.get("photos")):
             check_output(output, source=Path(source) if source else None)
 
     def _table(self) -> OpenTable:
-        return open_table(self.file, self.columns, self.encoding)
+        return open_table(self.file, self.columns, **self.reading)
 
     def _new(self, method: str | None) -> Classifier:
         options: dict[str, Any] = {"method": method} if method else {}
-        return self.classifier(**self.options, **options)
+        classifier = self.classifier(**self.options, **options)
+        if "photos" in self.options:  # They are read once, for all the methods of a comparison.
+            self.options["photos"] = vars(classifier)["photos"]
+        return classifier
 
     def _saved(self, folder: Path) -> Classifier:
         changeable = {name: self.options.get(name) for name in CHANGEABLE}

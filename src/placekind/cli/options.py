@@ -5,7 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-File = Annotated[Path, Argument(metavar="FILE", help="The table: CSV, TSV or Parquet.")]
+File = Annotated[
+    Path,
+    Argument(metavar="FILE", help="The table: CSV, Excel, JSON, Parquet, a geo format or OSM."),
+]
 OutFile = Annotated[
     Path,
     Option("--output", "-o", metavar="OUT", help="Where to write. Its extension picks the format."),
@@ -30,7 +33,13 @@ Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same res
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto for CUDA where present.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
 Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="A CSV file's encoding, if it is detected wrongly.")
+    str | None, Option(metavar="NAME", help="The file's encoding, if it is detected wrongly.")
+]
+Layer = Annotated[
+    str | None, Option(metavar="NAME", help="A GeoPackage's layer, or a workbook's sheet.")
+]
+Level = Annotated[
+    int | None, Option(metavar="N", help="Cut labels such as A > B > C off after this many levels.")
 ]
 Column = Annotated[
     str | None, Option(metavar="HEADER", help="This column, if it has another name.")

@@ -18,6 +18,13 @@ Photos = Annotated[
 PhotoRadius = Annotated[
     float | None, Option(metavar="METRES", help="How near a place's photos are.  [default: 100]")
 ]
+Datum = Annotated[
+    str | None, Option(metavar="NAME", help="gcj02 (AMap) or bd09 (Baidu).  [default: wgs84]")
+]
+Crs = Annotated[
+    str | None, Option(metavar="EPSG:N", help="The coordinates' system, if the file does not say.")
+]
+SwapAxes = Annotated[bool, Option("--swap-axes", help="Longitude and latitude are swapped.")]
 Backbone = Annotated[
     str | None,
     Option(
@@ -44,6 +51,7 @@ def annotate(
     method: o.Method = None,
     photos: Photos = None,
     photo_radius: PhotoRadius = None,
+    photo_datum: Datum = None,
     backbone: Backbone = None,
     photo_backbone: PhotoBackbone = None,
     neighbours: Neighbours = None,
@@ -54,7 +62,13 @@ def annotate(
     name_column: o.Column = None,
     lon_column: o.Column = None,
     lat_column: o.Column = None,
+    position_column: o.Column = None,
     category_column: o.Column = None,
+    level: o.Level = None,
+    crs: Crs = None,
+    datum: Datum = None,
+    swap_axes: SwapAxes = False,
+    layer: o.Layer = None,
     encoding: o.Encoding = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -71,6 +85,7 @@ def train(
     method: o.Method = None,
     photos: Photos = None,
     photo_radius: PhotoRadius = None,
+    photo_datum: Datum = None,
     backbone: Backbone = None,
     photo_backbone: PhotoBackbone = None,
     neighbours: Neighbours = None,
@@ -81,8 +96,14 @@ def train(
     name_column: o.Column = None,
     lon_column: o.Column = None,
     lat_column: o.Column = None,
+    position_column: o.Column = None,
     category_column: o.Column = None,
     split_column: o.Column = None,
+    level: o.Level = None,
+    crs: Crs = None,
+    datum: Datum = None,
+    swap_axes: SwapAxes = False,
+    layer: o.Layer = None,
     encoding: o.Encoding = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -106,6 +127,7 @@ def evaluate(
     per_category: o.PerCategory = False,
     photos: Photos = None,
     photo_radius: PhotoRadius = None,
+    photo_datum: Datum = None,
     backbone: Backbone = None,
     photo_backbone: PhotoBackbone = None,
     neighbours: Neighbours = None,
@@ -116,8 +138,14 @@ def evaluate(
     name_column: o.Column = None,
     lon_column: o.Column = None,
     lat_column: o.Column = None,
+    position_column: o.Column = None,
     category_column: o.Column = None,
     split_column: o.Column = None,
+    level: o.Level = None,
+    crs: Crs = None,
+    datum: Datum = None,
+    swap_axes: SwapAxes = False,
+    layer: o.Layer = None,
     encoding: o.Encoding = None,
     quiet: o.Quiet = False,
 ) -> None:

@@ -34,6 +34,8 @@ def annotate(
     image_column: o.Column = None,
     tags_column: o.Column = None,
     category_column: o.Column = None,
+    level: o.Level = None,
+    layer: o.Layer = None,
     encoding: o.Encoding = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -58,6 +60,8 @@ def train(
     tags_column: o.Column = None,
     category_column: o.Column = None,
     split_column: o.Column = None,
+    level: o.Level = None,
+    layer: o.Layer = None,
     encoding: o.Encoding = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -89,6 +93,8 @@ def evaluate(
     tags_column: o.Column = None,
     category_column: o.Column = None,
     split_column: o.Column = None,
+    level: o.Level = None,
+    layer: o.Layer = None,
     encoding: o.Encoding = None,
     quiet: o.Quiet = False,
 ) -> None:

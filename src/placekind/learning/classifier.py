@@ -26,7 +26,7 @@ from placekind.tables.categories import MOST_CATEGORIES
 from placekind.tables.columns import Columns, missing_column
 from placekind.tables.frames import Table
 from placekind.tables.rows import open_table
-from placekind.tables.values import label_key
+from placekind.tables.values import folded, label_key
 
 
 class Scored(NamedTuple):
@@ -56,7 +56,9 @@ class Classifier(ABC):
     methods: ClassVar[Mapping[str, Any]]
     text_column: ClassVar[str]
 
-    def __init__(self, method: str, *, precision: float, seed: int, device: str) -> None:
+    def __init__(
+        self, method: str, *, level: int | None, precision: float, seed: int, device: str
+    ) -> None:
         if method not in self.methods:
             raise PlacekindError(f"There is no method {method!r}. {choices(method, self.methods)}")
         if not 0 < precision <= 1:
@@ -65,7 +67,9 @@ class Classifier(ABC):
             )
         if not 0 <= seed < 2**32:
             raise PlacekindError(f"The seed must be between 0 and {2**32 - 1}.")
-        self.method, self.precision, self.seed = method, precision, seed
+        if level is not None and level < 1:
+            raise PlacekindError(f"Levels count from 1, the broadest, so there is none at {level}.")
+        self.method, self.level, self.precision, self.seed = method, level, precision, seed
         self.device = pick_device(device)
         self.categories: list[str] = []
         self.summary: Summary | None = None
@@ -74,9 +78,8 @@ class Classifier(ABC):
         # If not, a row whose confidence could not be calibrated always needs review.
         self._trusts_raw_confidence = False
 
-    @staticmethod
     @abstractmethod
-    def read(table: Any, columns: Columns | None = None) -> pl.DataFrame:
+    def read(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
         """The clean rows of a table."""
 
     @abstractmethod
@@ -99,7 +102,7 @@ class Classifier(ABC):
 
     def _options(self) -> dict[str, Any]:
         """The constructor's arguments, as they are saved."""
-        return {"method": self.method, "precision": self.precision, "seed": self.seed}
+        return {name: getattr(self, name) for name in ("method", "level", "precision", "seed")}
 
     @property
     def is_fitted(self) -> bool:
@@ -243,7 +246,7 @@ class Classifier(ABC):
         inputs = rows.drop("category", "split", strict=False)
         inputs = inputs.with_columns(pl.col(pl.List(pl.String)).list.join("\n"))
         whole = inputs.select(pl.concat_str(pl.all(), separator="\0", ignore_nulls=True))
-        texts = label_key(rows[self.text_column])
+        texts = folded(rows[self.text_column])
         return {"rows": fingerprints(whole.to_series()), "texts": fingerprints(texts)}
 
     def _assess(self, rows: pl.DataFrame) -> Iterator[Assessment]:

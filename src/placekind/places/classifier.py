@@ -54,15 +54,17 @@ class PlaceClassifier(Classifier):
         *,
         photos: Any = None,
         photo_radius: float = RADIUS_METRES,
+        photo_datum: str = "wgs84",
         backbone: str | Path | None = None,
         photo_backbone: str | Path | None = None,
         neighbours: int | None = None,
         pretrain_epochs: float = 2.0,
+        level: int | None = None,
         precision: float = 0.9,
         seed: int = 0,
         device: str = "auto",
     ) -> None:
-        super().__init__(method, precision=precision, seed=seed, device=device)
+        super().__init__(method, level=level, precision=precision, seed=seed, device=device)
         if neighbours is not None and not 1 <= neighbours <= MOST_NEIGHBOURS:
             raise PlacekindError(
                 f"There can be 1 to {MOST_NEIGHBOURS} neighbours, not {neighbours}."
@@ -70,14 +72,16 @@ class PlaceClassifier(Classifier):
         if not (0 < photo_radius < math.inf and 0 <= pretrain_epochs < math.inf):
             raise PlacekindError("The photo radius must be above 0, and the epochs 0 or more.")
         self.neighbours, self.pretrain_epochs = neighbours, pretrain_epochs
-        self.photos = StreetPhotos(photos, photo_radius)
+        is_read = isinstance(photos, StreetPhotos)
+        self.photos = photos if is_read else StreetPhotos(photos, photo_radius, photo_datum)
         self.backbones = Backbones(backbone, photo_backbone, self.device)
         self._method = METHODS[method]
         self._with_photos = False  # Whether it learned from any.
+        if len(self.photos) and not self._method.uses_photos:
+            log.warning(f"The method {method} does not use photos.")
 
-    @staticmethod
-    def read(table: Any, columns: Columns | None = None) -> pl.DataFrame:
-        return read_places(table, columns)
+    def read(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
+        return read_places(table, columns, self.level)
 
     def fresh(self, rows: pl.DataFrame, **changes: Any) -> Self:
         model = super().fresh(rows, **changes)
@@ -150,8 +154,6 @@ class PlaceClassifier(Classifier):
             say = log.info if count else log.warning
             within = f"within {self.photos.radius:g} m"
             say(f"{count:,} of the {len(places):,} labelled places have a photo {within}.")
-        elif len(self.photos):
-            log.warning(f"The method {self.method} does not use photos.")
         if self._method.needs_photos and not count:
             raise PlacekindError(
                 f"The method {self.method} needs photos near the labelled places. Give --photos."
@@ -209,7 +211,7 @@ class PlaceClassifier(Classifier):
         self._with_photos = bool(arrays["with_photos"].item())
         if self._with_photos and not len(self.photos):
             log.warning("The model learned from street photos too. Give --photos to use some.")
-        elif len(self.photos) and not self._with_photos:
+        elif len(self.photos) and self._method.uses_photos and not self._with_photos:
             log.warning("Not using the photos, since the model was trained without any.")
         self._views = self._new_views()
         for name, view in self._views.items():

@@ -15,8 +15,7 @@ from placekind.extras import require
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import offsets, to_points
 from placekind.progress import log, track
-from placekind.tables.photos import read_photo_table
-from placekind.tables.positions import clean_positions
+from placekind.tables.photos import read_photo_table, zensvi_lists
 
 RADIUS_METRES = 100.0
 # Two spots, if each has photos in four directions.
@@ -33,32 +32,44 @@ class Albums(NamedTuple):
     metres: Floats
     facing: Floats  # 1 if the camera points at the place, -1 if away, and 0 if it is not known.
 
+    @property
+    def weights(self) -> Floats:
+        """Most for a photo that is near, and that points at the place."""
+        return np.exp(4 * self.facing) / (5 + self.metres) ** 2
 
-def read_photos(source: Any) -> pl.DataFrame:
-    """`path`, `lon`, `lat` and `heading`, from a table or from a folder of photos with EXIF tags.
+
+def read_photos(source: Any, datum: str = "wgs84") -> pl.DataFrame:
+    """`path`, `lon`, `lat` and `heading`, from a table, a download of ZenSVI's, or EXIF tags.
 
     An absent position, and one at 0,0, is null.
     """
     if not (isinstance(source, str | Path) and os.path.isdir(source)):
-        return read_photo_table(source)
+        return read_photo_table(source, datum)
+    tables: list[Any] = zensvi_lists(Path(source)) or [_from_exif(Path(source))]
+    return pl.concat(read_photo_table(table, datum) for table in tables)
+
+
+def _from_exif(folder: Path) -> pl.DataFrame:
     require("pretrained")
     from placekind.encoders.photos import SUFFIXES, where_taken
 
-    files = sorted(Path(source).absolute().rglob("[!.]*"))
+    files = sorted(folder.absolute().rglob("[!.]*"))
     paths = [path for path in files if path.suffix.lower() in SUFFIXES and path.is_file()]
     tags = [where_taken(path) for path in track(paths, "Reading photos' positions", len(paths))]
-    lon, lat, heading = (pl.Series(c).fill_nan(None) for c in np.reshape(tags, (-1, 3)).T)
-    lon, lat = clean_positions(lon, lat)
-    names = pl.Series(map(str, paths), dtype=pl.String)
-    return pl.DataFrame({"path": names, "lon": lon, "lat": lat, "heading": heading})
+    table = pl.DataFrame(np.reshape(tags, (-1, 3)), ["lon", "lat", "heading"], orient="row")
+    return table.with_columns(path=pl.Series(map(str, paths), dtype=pl.String))
 
 
 class StreetPhotos:
     """The usable photos of a source that `read_photos` takes, or none at all."""
 
-    def __init__(self, source: Any = None, radius: float = RADIUS_METRES) -> None:
+    def __init__(
+        self, source: Any = None, radius: float = RADIUS_METRES, datum: str = "wgs84"
+    ) -> None:
         empty = {"path": pl.String, "lon": pl.Float64, "lat": pl.Float64, "heading": pl.Float64}
-        table = pl.DataFrame(schema=empty) if source is None else _usable(read_photos(source))
+        table = (
+            pl.DataFrame(schema=empty) if source is None else _usable(read_photos(source, datum))
+        )
         self.radius, self.paths = radius, table["path"].to_list()
         self.points = to_points(table["lon"].to_numpy(), table["lat"].to_numpy())
         self._headings = np.radians(table["heading"].to_numpy())

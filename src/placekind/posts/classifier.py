@@ -56,20 +56,20 @@ class PostClassifier(Classifier):
         *,
         categories: str | Path | Sequence[str] | None = None,
         backbone: str | Path = DEFAULT_BACKBONE,
+        level: int | None = None,
         precision: float = 0.9,
         seed: int = 0,
         device: str = "auto",
     ) -> None:
-        super().__init__(method, precision=precision, seed=seed, device=device)
+        super().__init__(method, level=level, precision=precision, seed=seed, device=device)
         self._method = METHODS[method]
         self._given = None if categories is None else read_categories(categories)
         self.backbone = Backbone(backbone, self.device, self._method.photo_model)
         # The backbone's own confidence is worth something, where nothing could check it.
         self._trusts_raw_confidence = self._method.names
 
-    @staticmethod
-    def read(table: Any, columns: Columns | None = None) -> pl.DataFrame:
-        return read_posts(table, columns)
+    def read(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
+        return read_posts(table, columns, self.level)
 
     def read_labelled(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
         rows = self.read(table, columns)

@@ -9,8 +9,8 @@ import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.tables.columns import find_columns, missing_column
-from placekind.tables.delimited import read_lines
-from placekind.tables.files import PARQUET, SEPARATORS, read_table
+from placekind.tables.files import READ, read_table
+from placekind.tables.formats.base import Reading
 from placekind.tables.values import clean_labels
 
 MOST_CATEGORIES = 5_000
@@ -20,7 +20,7 @@ def read_categories(source: str | Path | Sequence[str]) -> list[str]:
     """From a list, from "a,b,c", from a file with one a line, or from a table's category column."""
     if not isinstance(source, str | Path):
         names = pl.Series(list(source), dtype=pl.String, strict=False)
-    elif os.path.isfile(source) or Path(source).suffix.lower() in (*SEPARATORS, *PARQUET):
+    elif os.path.isfile(source) or Path(source).suffix.lower() in READ:
         names = _from_file(Path(source))
     else:
         names = pl.Series(re.split("[,，、\n]", str(source)))
@@ -34,12 +34,15 @@ def read_categories(source: str | Path | Sequence[str]) -> list[str]:
 
 
 def _from_file(file: Path) -> pl.Series:
-    if file.is_file() and file.suffix.lower() not in (".csv", ".tsv", *PARQUET):
-        return pl.Series(read_lines(file), dtype=pl.String)
+    if file.is_file() and file.suffix.lower() not in READ.keys() - {".txt"}:
+        return pl.Series(Reading().text_of(file).splitlines(), dtype=pl.String)
     table = read_table(file)
     found = find_columns(table, ["category"], {}) or find_columns(table, ["name"], {})
     if found:
         return next(iter(found.values()))
-    if table.num_columns == 1 and file.suffix.lower() not in PARQUET:  # A list with no header.
-        return pl.Series(table.column_names + table.column(0).to_pylist())
+    if table.num_columns == 1 and READ[file.suffix.lower()] in (
+        "delimited",
+        "spreadsheet",
+    ):  # A list with no header.
+        return pl.Series(table.column_names + table.column(0).to_pylist(), strict=False)
     raise missing_column(table, "category")

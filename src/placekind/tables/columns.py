@@ -1,43 +1,61 @@
 """Find which of a table's columns plays which role."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
 import polars as pl
 
 from placekind.errors import PlacekindError, choices
 from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.values import clean_text, inner_value
 
 # The user's own choices, from role to column: {"name": "Shop title"}.
 Columns: TypeAlias = Mapping[str, str]
 
-# Besides the role's own name, which always wins. Case, spaces and punctuation do not count.
+# The role's own name always wins, and then each group wins over the next. Two columns from one
+# group are ambiguous. Case, spaces and punctuation do not count.
 SPELLINGS = {
-    "name": ("placename", "poiname", "title", "名称"),
-    "lon": ("lng", "long", "longitude", "x", "经度"),
-    "lat": ("latitude", "y", "纬度"),
-    "category": ("categoryname", "label", "class", "fclass", "type", "kind", "类别", "类型"),
-    "text": ("caption", "content", "message", "body", "post", "tweet", "fulltext", "正文", "内容"),
-    "image": (
-        "images",
-        "photo",
-        "photos",
-        "picture",
-        "img",
-        "imagepath",
-        "photopath",
-        "path",
-        "file",
-        "filename",
-        "filepath",
-        "图片",
+    "name": (
+        "names namesprimary placename poiname shopname storename businessname venuename title "
+        "名称 名字 店名 poi名称 地点名称 店铺名称",
     ),
-    "heading": ("compassangle", "bearing", "direction", "azimuth"),
-    "tags": ("tag", "hashtag", "hashtags"),
+    "lon": (
+        "wgs84lon wgs84lng lonwgs84 lngwgs84 wgs84经度 经度wgs84",
+        "lng long longitude locationlng locationlon 经度",
+        "x easting xcoord pointx",
+    ),
+    "lat": (
+        "wgs84lat latwgs84 wgs84纬度 纬度wgs84",
+        "latitude locationlat 纬度",
+        "y northing ycoord pointy",
+    ),
+    "position": (
+        "geometry geom thegeom wkt wkb wkbgeometry shape",
+        "lnglat lonlat latlng latlon latlong coordinates coords 经纬度 坐标",
+        "location 位置",
+    ),
+    "category": (
+        "taxonomy taxonomyprimary fsqcategorylabels fclass",
+        "basiccategory",
+        "categories categoriesprimary categoryname categorylabels maincategory",
+        "label class type kind poitype placetype 类别 类型 分类 poi类型",
+        "kwds keywords tag detailinfo detailinfotag 标签",
+        "typecode categorycode 类型编码",
+    ),
+    "text": ("caption content message body post tweet fulltext 正文 内容",),
+    "image": (
+        "images photo photos picture img imagepath photopath path 图片",
+        "file filename filepath",
+    ),
+    "tags": ("tag hashtag hashtags 标签",),
+    "heading": ("compassangle bearing direction azimuth",),
     "split": (),
+    "id": (),
 }
-_KNOWN = {*SPELLINGS, *(spelling for others in SPELLINGS.values() for spelling in others)}
+# One column for each level of a label, as in many exports from AMap.
+LEVEL_COLUMNS = (("大类", "中类", "小类"), ("一级分类", "二级分类", "三级分类"))
+_KNOWN = {*SPELLINGS, *(word for groups in SPELLINGS.values() for word in " ".join(groups).split())}
 
 
 def _plain(header: str) -> str:
@@ -48,49 +66,89 @@ def is_known_header(cell: str) -> bool:
     return _plain(cell) in _KNOWN
 
 
-def find_columns(table: Table, roles: Sequence[str], chosen: Columns) -> dict[str, pl.Series]:
-    """The column for each role that has one, under the name that it has in the table."""
+def says_lat_first(header: str) -> bool:
+    return _plain(header).startswith("lat")
+
+
+def check_roles(chosen: Columns, roles: Sequence[str]) -> None:
     for role in chosen:
         if role not in roles:
             raise PlacekindError(f"No column has the role {role!r}. {choices(role, roles)}")
-    headers = column_names(table)
-    found = {}
+
+
+def find_columns(table: Table, roles: Sequence[str], chosen: Columns) -> dict[str, pl.Series]:
+    """The column for each role that has one, under the name that it has in the table."""
+    found: dict[str, pl.Series] = {}
     for role in roles:
-        if role in chosen:
-            matches = _matching(headers, chosen[role], [])
-            if not matches:
-                raise PlacekindError(
-                    f"The table has no column {chosen[role]!r}. {choices(chosen[role], headers)}"
-                )
-        else:
-            matches = _matching(headers, role, SPELLINGS[role])
-            matches = [at for at in matches if headers[at] not in chosen.values()]
-        if len(matches) > 1:
-            rivals = " and ".join(repr(headers[at]) for at in matches)
-            raise PlacekindError(
-                f"The columns {rivals} could each be the {role}. "
-                f"Rename one, or choose with --{role}-column."
-            )
-        if matches:
-            found[role] = column_at(table, matches[0]).alias(headers[matches[0]])
+        taken = [*chosen.values(), *(column.name for column in found.values())]
+        column = _named(table, role, chosen[role]) if role in chosen else _usual(table, role, taken)
+        if column is not None:
+            found[role] = column
     return found
 
 
-def _matching(headers: list[str], name: str, others: Iterable[str]) -> list[int]:
-    return (
-        [at for at, header in enumerate(headers) if header == name]
-        or [at for at, header in enumerate(headers) if _plain(header) == _plain(name)]
-        or [at for at, header in enumerate(headers) if _plain(header) in others]
-    )
+def _named(table: Table, role: str, header: str) -> pl.Series:
+    """A dot reaches into a nested column: "names.primary"."""
+    column = _only(table, role, _matching(column_names(table), header, ()))
+    if column is None and "." in header:
+        outer, *keys = header.split(".")
+        column = _only(table, role, _matching(column_names(table), outer, ()))
+        for key in keys:
+            column = None if column is None else inner_value(column, key)
+    if column is None:
+        raise PlacekindError(
+            f"The table has no column {header!r}. {choices(header, column_names(table))}"
+        )
+    return column
+
+
+def _usual(table: Table, role: str, taken: Collection[str]) -> pl.Series | None:
+    headers = ["" if header in taken else header for header in column_names(table)]
+    if role == "category" and "category" not in map(_plain, headers):
+        for names in LEVEL_COLUMNS:
+            if len(used := [name for name in names if name in headers]) > 1:
+                parts = pl.DataFrame(
+                    clean_text(column_at(table, headers.index(n))).alias(n) for n in used
+                )
+                return parts.select(
+                    pl.concat_str(used, separator=";").alias(" + ".join(used))
+                ).to_series()
+    return _only(table, role, _matching(headers, role, SPELLINGS[role]))
+
+
+def _matching(headers: list[str], name: str, groups: Sequence[str]) -> list[int]:
+    matches = [at for at, header in enumerate(headers) if header == name]
+    for group in (_plain(name), *groups):
+        matches = matches or [at for at, h in enumerate(headers) if _plain(h) in group.split()]
+    return matches
+
+
+def _only(table: Table, role: str, matches: list[int]) -> pl.Series | None:
+    headers = column_names(table)
+    if len(matches) > 1:
+        rivals = " and ".join(repr(headers[at]) for at in matches)
+        raise PlacekindError(
+            f"The columns {rivals} could each be the {role}. "
+            f"Rename one, or choose with --{role}-column."
+        )
+    return column_at(table, matches[0]).alias(headers[matches[0]]) if matches else None
 
 
 def missing_column(table: Table, role: str) -> PlacekindError:
+    headers = column_names(table)
+    candidates = [header for header in headers if role in re.split(r"[\W_]", header.casefold())]
+    if len(candidates) > 1:
+        cause = f"The columns {' and '.join(map(repr, candidates[:10]))} could each be the {role}"
+    else:
+        cause = f"The table has no {role} column"
+    both = ", or one that holds both with --position-column" if role == "lon" else ""
     return PlacekindError(
-        f"The table has no {role} column. Name the column that holds it with --{role}-column. "
-        + choices(role, column_names(table))
+        f"{cause}. Name the column that holds it with --{role}-column{both}. "
+        + choices(role, headers)
     )
 
 
-def describe(found: Mapping[str, pl.Series]) -> str:
-    used = (role if c.name == role else f"{role} = {c.name!r}" for role, c in found.items())
-    return f"Columns used: {', '.join(used)}."
+def describe(found: Mapping[str, pl.Series | None], title: str = "Columns used") -> str:
+    columns = {role: column.name for role, column in found.items() if column is not None}
+    used = (role if name == role else f"{role} = {name!r}" for role, name in columns.items())
+    return f"{title}: {', '.join(used)}."

@@ -1,57 +1,115 @@
 """Read and write whole tables. A file's extension picks its format."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic
-from placekind.tables.columns import is_known_header
-from placekind.tables.delimited import read_delimited, write_delimited
-from placekind.tables.frames import Table, to_arrow
+from placekind.tables.columns import Columns
+from placekind.tables.formats.base import Reading
+from placekind.tables.frames import Table, declared_geometry, to_arrow
+from placekind.tables.limits import check_cells, check_zip
+from placekind.tables.positions import Georeference
 
-SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-PARQUET = (".parquet", ".pq")
+# The module in `formats` for each extension. Each is imported only when it is needed.
+WRITTEN = {
+    **dict.fromkeys([".csv", ".tsv", ".txt"], "delimited"),
+    ".xlsx": "spreadsheet",
+    **dict.fromkeys([".parquet", ".pq", ".geoparquet"], "parquet"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl"], "records"),
+    ".gpkg": "gdal",
+}
+READ = {**WRITTEN, ".shp": "gdal", ".pbf": "osm", ".osm": "osm"}
+NEED_GEOMETRY = (".geoparquet", ".geojson", ".geojsonl", ".gpkg")
+KEEP_GEOMETRY = (*NEED_GEOMETRY, ".parquet", ".pq")
+
+
+def _function(name: str, path: Path, formats: dict[str, str]) -> Callable[..., Any]:
+    module = "parquet" if name == "read" and path.is_dir() else formats.get(path.suffix.lower())
+    if module is None:
+        raise PlacekindError(
+            f"The extension of {path} is not that of a supported format to {name}. "
+            f"Use {', '.join(formats)}."
+        )
+    function: Callable[..., Any] = getattr(
+        import_module(f"placekind.tables.formats.{module}"), name
+    )
+    return function
 
 
 def check_format(path: Path) -> None:
-    known = [*SEPARATORS, *PARQUET]
-    if path.suffix.lower() not in known:
-        raise PlacekindError(
-            f"The extension of {path} is not that of a supported format. Use {', '.join(known)}."
-        )
+    _function("write", path, WRITTEN)
 
 
 def read_table(
-    path: str | Path, *, encoding: str | None = None, headers: Iterable[str] = ()
+    path: str | Path,
+    *,
+    encoding: str | None = None,
+    layer: str | None = None,
+    headers: Iterable[str] = (),
 ) -> pa.Table:
-    """Read every row and column of a file, unchanged.
+    """Read every row and column of a file, or of a folder of Parquet files, unchanged.
 
-    `headers` names columns with unusual spellings, which helps to find a CSV file's header line.
+    `layer` names a GeoPackage's layer or a workbook's sheet. `headers` names columns with unusual
+    spellings, which helps to find the header line.
     """
-    path, named = Path(path), set(headers)
-    if not path.is_file():
+    path = Path(path)
+    if not (path.is_file() or path.is_dir()):
         raise PlacekindError(f"There is no file {path}. Check the path.")
-    check_format(path)
-    if path.stat().st_size == 0:
+    read = _read_zip if path.suffix.lower() == ".zip" else _function("read", path, READ)
+    if path.is_file() and path.stat().st_size == 0:
         raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
     try:
-        if path.suffix.lower() in PARQUET:
-            with pq.ParquetFile(path) as file:
-                return file.read()
-        return read_delimited(path, lambda cell: cell in named or is_known_header(cell), encoding)
-    except (OSError, pa.ArrowException) as error:
+        table = read(path, Reading(encoding, layer, frozenset(headers)))
+    except (OSError, BadZipFile, UnicodeError, pa.ArrowException) as error:
         raise PlacekindError(f"Cannot read {path}: {error}") from error
+    check_cells(table, path)
+    return table
 
 
-def write_table(table: Table, path: str | Path) -> None:
-    """Write a table. The file appears only once it is complete."""
-    path = Path(path)
-    check_format(path)
+def _read_zip(path: Path, how: Reading) -> pa.Table:
+    """An archive of one table, as Shapefiles are passed around."""
+    check_zip(path)
+    with ZipFile(path) as archive, TemporaryDirectory() as scratch:
+        members = [Path(name) for name in archive.namelist() if not Path(name).name.startswith(".")]
+        tables = [m for m in members if m.suffix.lower() in READ.keys() - {".txt"}]
+        named = [table for table in tables if table.stem == how.layer]
+        if len(named or tables) != 1:
+            raise PlacekindError(
+                f"{path} holds {len(tables)} tables. Choose one with --layer: "
+                f"{', '.join(table.stem for table in tables)}."
+            )
+        [table] = named or tables
+        for name in archive.namelist():
+            if Path(name).with_suffix("") == table.with_suffix(""):
+                unpacked = Path(archive.extract(name, scratch)).with_name(table.name)
+        return _function("read", table, READ)(unpacked, replace(how, layer=None) if named else how)
+
+
+def write_table(
+    table: Table,
+    path: str | Path,
+    columns: Columns | None = None,
+    reference: Georeference | None = None,
+) -> None:
+    """Write a table. The file appears only once it is complete.
+
+    A geo format gets its geometry from the table's positions, found by `columns` and `reference`.
+    """
+    path, table = Path(path), to_arrow(table)
+    write, suffix = _function("write", path, WRITTEN), path.suffix.lower()
+    if suffix in NEED_GEOMETRY or declared_geometry(table):
+        from placekind.tables import conversion  # Slow to import.
+
+        table = conversion.with_geometry(table, columns or {}, reference or Georeference())
+        if suffix not in KEEP_GEOMETRY:
+            table = conversion.geometry_as_text(table)
     with atomic(path) as draft:
-        if path.suffix.lower() in PARQUET:
-            pq.write_table(to_arrow(table), draft)
-        else:
-            write_delimited(to_arrow(table), draft, SEPARATORS[path.suffix.lower()])
+        write(table, draft, path)

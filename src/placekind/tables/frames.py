@@ -1,15 +1,25 @@
 """One way to handle pandas, GeoPandas, Polars and Arrow tables, without importing pandas."""
 
+import json
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
+from placekind.tables.cells import to_column, to_series
 
 # A pandas or GeoPandas DataFrame, a Polars DataFrame or an Arrow Table.
 Table: TypeAlias = Any
+# In a column's metadata, this marks the geometry. It holds the CRS, or nothing if that is unknown.
+CRS_KEY = b"placekind.crs"
+
+
+class DeclaredGeometry(NamedTuple):
+    cells: pl.Series
+    crs: str | None
+    encoding: str = ""
 
 
 def as_table(rows: Any) -> Table:
@@ -43,12 +53,39 @@ def column_at(table: Table, position: int) -> pl.Series:
     if isinstance(table, pl.DataFrame):
         return table.to_series(position)
     if isinstance(table, pa.Table):
-        return pl.Series(table.column(position))
+        return to_series(table.column(position))
     values = table.iloc[:, position]
+    if values.dtype.name == "geometry":
+        return pl.Series(values.to_wkb().to_numpy(object, na_value=None).tolist(), dtype=pl.Binary)
     try:
         return pl.Series(pa.array(values, from_pandas=True))
     except pa.ArrowException:  # Mixed types, such as a shop named 1896 among strings.
-        return pl.Series(pa.array(values.astype("string"), from_pandas=True))
+        return to_series(
+            pa.chunked_array([to_column(values.to_numpy(object, na_value=None).tolist())])
+        )
+
+
+def declared_geometry(table: Table) -> DeclaredGeometry | None:
+    """The column that a GeoDataFrame, a geo format or GeoParquet's metadata calls the geometry."""
+
+    def declared(name: str, crs: Any, encoding: str = "") -> DeclaredGeometry:
+        cells = column_at(table, column_names(table).index(name)).alias(name)
+        return DeclaredGeometry(cells, json.dumps(crs) if isinstance(crs, dict) else crs, encoding)
+
+    if getattr(table, "active_geometry_name", None):
+        return declared(str(table.active_geometry_name), table.crs and table.crs.to_wkt())
+    if not isinstance(table, pa.Table):
+        return None
+    for field in table.schema:
+        if CRS_KEY in (field.metadata or {}):
+            return declared(field.name, field.metadata[CRS_KEY].decode() or None)
+    try:
+        geo = json.loads((table.schema.metadata or {})[b"geo"])
+        about = geo["columns"][geo["primary_column"]]
+        # An absent "crs" means longitude and latitude, and a null one means unknown.
+        return declared(geo["primary_column"], about.get("crs", "OGC:CRS84"), about["encoding"])
+    except (KeyError, ValueError, TypeError):
+        return None
 
 
 def with_columns(table: Table, added: pl.DataFrame) -> Table:
@@ -69,4 +106,9 @@ def with_columns(table: Table, added: pl.DataFrame) -> Table:
 def to_arrow(table: Table) -> pa.Table:
     if isinstance(table, pl.DataFrame):
         return table.to_arrow()
-    return pa.table(table.to_arrow() if hasattr(table, "to_crs") else table)
+    if isinstance(table, pa.Table) or not (declared := declared_geometry(table)):
+        return pa.table(table)
+    arrow = pa.table(table.to_wkb())
+    at = arrow.column_names.index(declared.cells.name)
+    field = arrow.field(at).with_metadata({CRS_KEY: declared.crs or ""})
+    return arrow.set_column(at, field, arrow.column(at))

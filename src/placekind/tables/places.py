@@ -5,33 +5,42 @@ from typing import Any
 import polars as pl
 
 from placekind.progress import log
-from placekind.tables.columns import Columns, describe, find_columns, missing_column
-from placekind.tables.positions import clean_positions, from_geometry
+from placekind.tables import positions
+from placekind.tables.columns import Columns, check_roles, describe, find_columns, missing_column
 from placekind.tables.rows import label_columns, open_table
-from placekind.tables.values import clean_text
+from placekind.tables.values import clean_text, inner_value
 
-ROLES = ("name", "lon", "lat", "category", "split")
+ROLES = ("name", "category", "split")
 
 
-def read_places(source: Any, columns: Columns | None = None) -> pl.DataFrame:
+def read_places(
+    source: Any, columns: Columns | None = None, level: int | None = None
+) -> pl.DataFrame:
     """Read a file or table into clean `name`, `lon`, `lat`, `category` and `split` columns.
 
     There is one row for each input row, in order. A missing name is "". An unusable position and
     an empty category are null. `category` and `split` are there only if the input has them.
     """
-    opened = open_table(source, columns)
+    opened, chosen = open_table(source, columns), columns or {}
+    check_roles(chosen, (*ROLES, *positions.ROLES))
     table = opened.table
-    found = find_columns(table, ROLES, columns or {})
-    if hasattr(table, "to_crs") and not {"lon", "lat"} & set(columns or {}):
-        found |= from_geometry(table)
-    for role in ("name", "lon", "lat"):
-        if role not in found:
-            # One place, given as a dict, may simply lack its name or its position.
-            if not (opened.is_record and found):
-                raise missing_column(table, role)
-            found[role] = pl.Series(role, [None])
-    log.info(describe(found))
-    lon, lat = clean_positions(found["lon"], found["lat"])
+    found = find_columns(table, ROLES, chosen)
+    located = positions.find_positions(table, chosen, opened.reference)
+    # One place, given as a dict, may simply lack its name or its position.
+    if not (opened.is_record and (located or "name" in found)):
+        if "name" not in found:
+            raise missing_column(table, "name")
+        if not located:
+            raise missing_column(table, "lat" if find_columns(table, ["lon"], chosen) else "lon")
+    log.info(describe({"name": found.get("name"), **(located.source if located else {}), **found}))
+    nothing = pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
+    names = found.get("name", nothing)
+    primary = inner_value(names, "primary")  # Overture's.
     return pl.DataFrame(
-        {"name": clean_text(found["name"]), "lon": lon, "lat": lat, **label_columns(found)}
+        {
+            "name": clean_text(names if primary is None else primary),
+            "lon": located.lon if located else nothing,
+            "lat": located.lat if located else nothing,
+            **label_columns(found, level),
+        }
     )

@@ -1,46 +1,137 @@
-"""Read positions, as WGS 84 longitude and latitude."""
+"""Read positions, from two columns, one column or a geometry, as WGS 84 longitude and latitude."""
 
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 import polars as pl
 
-from placekind.errors import PlacekindError
-from placekind.tables.frames import Table
-from placekind.tables.values import clean_numbers
+from placekind.errors import PlacekindError, choices
+from placekind.geo.datums import SHIFTS, to_wgs84
+from placekind.tables.columns import Columns, find_columns, says_lat_first
+from placekind.tables.frames import Table, declared_geometry
+from placekind.tables.values import clean_numbers, clean_text, inner_value
+
+if TYPE_CHECKING:
+    from placekind.tables.geometry import Geometry
+
+ROLES = ("lon", "lat", "position")
+_NUMBER = r"[-+−]?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
+PAIR = rf"^[(\[]?\s*({_NUMBER})°?\s*[,#;，| ]\s*({_NUMBER})°?\s*[)\]]?$"
+SHAPE = r"(?i)^(SRID=\d+;)?\s*((MULTI)?(POINT|LINESTRING|POLYGON)|GEOMETRYCOLL)|^0[01][0-9a-f]{40}"
+# A centimetre, so that one table gives the same numbers in every CRS. The odd half keeps a value
+# with eight decimals from landing on the boundary.
+STEPS_PER_DEGREE, HALF = 1e7, 0.5001234
+# Hardly any table of places lies beyond these, and many do once they are swapped.
+INHABITED_LATITUDES = (-60, 83)
 
 
-def from_geometry(table: Table) -> dict[str, pl.Series]:
-    points = table.geometry.representative_point()
-    if points.crs is not None:
-        points = points.to_crs("EPSG:4326")
-    name = str(table.geometry.name)
-    return {
-        "lon": pl.Series(name, points.x.to_numpy()),
-        "lat": pl.Series(name, points.y.to_numpy()),
-    }
+@dataclass(frozen=True)
+class Georeference:
+    """What a table's coordinates mean, where the file does not say, or says it wrongly."""
+
+    crs: str | None = None
+    datum: str = "wgs84"
+    swap_axes: bool = False
+
+    def __post_init__(self) -> None:
+        datum = re.sub(r"[\W_]|ll$", "", self.datum.lower())  # Baidu's own name is "bd09ll".
+        if datum not in SHIFTS:
+            raise PlacekindError(f"There is no datum {self.datum!r}. {choices(datum, SHIFTS)}")
+        object.__setattr__(self, "datum", datum)
 
 
-def clean_positions(lon_cells: pl.Series, lat_cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    lon, lat = clean_numbers(lon_cells), clean_numbers(lat_cells)
-    # Geocoders write 0,0 when they fail.
-    given = ((lon != 0) | (lat != 0)) & lon.is_not_null() & lat.is_not_null()
-    usable = given & lon.is_between(-180, 360) & lat.is_between(-90, 90)
+class Positions(NamedTuple):
+    """Both are null where a row has no usable position."""
+
+    lon: pl.Series
+    lat: pl.Series
+    source: Mapping[str, pl.Series]  # The columns that they came from, by role.
+    geometry: "Geometry | None" = None
+
+
+def find_positions(table: Table, chosen: Columns, reference: Georeference) -> Positions | None:
+    """The user's choice comes first, then a file's own geometry, then two columns, then one."""
+    chosen = {role: header for role, header in chosen.items() if role in ROLES}
+    declared = declared_geometry(table)
+    if declared and chosen in ({}, {"position": declared.cells.name}):
+        return _from_shapes(declared.cells, reference, declared.crs, declared.encoding)
+    pair = {} if "position" in chosen else find_columns(table, ("lon", "lat"), chosen)
+    if len(pair) == 2:
+        x, y = pair.values()
+        return _from_numbers(x, y, pair, reference, is_chosen=bool(chosen))
+    cells = find_columns(table, ["position"], chosen).get("position")
+    return None if cells is None else _from_one_column(cells, reference)
+
+
+def _from_one_column(cells: pl.Series, reference: Georeference) -> Positions | None:
+    source = {"position": cells}
+    lat = inner_value(cells, "lat", "latitude")  # As Baidu's and Google's JSON has it.
+    lon = inner_value(cells, "lng", "lon", "longitude")
+    if lon is not None and lat is not None:
+        return _from_numbers(lon, lat, source, reference)
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        cells = cells.cast(pl.List(pl.String)).list.join(",")
+    elif cells.dtype == pl.Struct:
+        cells = cells.struct.json_encode().set(cells.is_null(), None)
+    if cells.dtype == pl.Binary:
+        return _from_shapes(cells, reference)
+    texts = clean_text(cells)
+    if texts.str.contains(SHAPE + '|"coordinates"').any():
+        return _from_shapes(cells, reference)
+    if not texts.str.contains(PAIR).any():
+        return None  # Such as a "location" that is an address.
+    x, y = (texts.str.extract(PAIR, n) for n in ((2, 1) if says_lat_first(cells.name) else (1, 2)))
+    return _from_numbers(x, y, source, reference)
+
+
+def _from_shapes(
+    cells: pl.Series, reference: Georeference, crs: str | None = None, encoding: str = ""
+) -> Positions:
+    from placekind.tables.geometry import decode, inner_points  # Slow to import.
+
+    geometry = decode(cells, reference.crs or crs, encoding)
+    x, y = (pl.Series(cells.name, values) for values in inner_points(geometry.shapes))
+    reference = Georeference(geometry.crs, reference.datum, reference.swap_axes)
+    found = _from_numbers(x, y, {"position": cells}, reference, is_chosen=bool(geometry.crs))
+    return found._replace(geometry=geometry)
+
+
+def _from_numbers(
+    x_cells: pl.Series,
+    y_cells: pl.Series,
+    source: Mapping[str, pl.Series],
+    reference: Georeference,
+    is_chosen: bool = False,
+) -> Positions:
+    """`is_chosen` says that the user or the file has vouched for which axis is which."""
+    x, y = _numbers(x_cells), _numbers(y_cells)
+    lon, lat = (y, x) if reference.swap_axes else (x, y)
+    given = ~np.isnan(lon + lat) & ((lon != 0) | (lat != 0))  # Geocoders write 0,0 when they fail.
+    if reference.crs:
+        from placekind.tables.geometry import to_lon_lat  # Slow to import.
+
+        lon, lat = to_lon_lat(lon, lat, reference.crs)
+    usable = given & (lon >= -180) & (lon <= 360) & (np.abs(lat) <= 90)
+    is_sure = is_chosen or reference.swap_axes or bool(reference.crs)
+    likely = usable if is_sure else usable & (lat == lat.clip(*INHABITED_LATITUDES))
     # A few bad rows have no position. When most are bad, the columns are not what they seem.
-    both = f"{lon_cells.name!r} and {lat_cells.name!r}"
-    if len(lon) > 1 and usable.sum() < given.sum() / 2:
-        if (given & lon.is_between(-90, 90) & lat.is_between(-180, 180)).sum() > given.sum() / 2:
-            raise PlacekindError(
-                f"The columns {both} seem swapped: most latitudes are beyond 90 degrees. "
-                f"Use --lon-column {lat_cells.name!r} --lat-column {lon_cells.name!r}."
-            )
-        raise PlacekindError(
-            f"The columns {both} are not in degrees: most values are far too large, as projected "
-            "metres are. Convert them to WGS 84 longitude and latitude."
-        )
-    _refuse_other_notation(lon_cells, lon)
-    _refuse_other_notation(lat_cells, lat)
-    return lon.set(~usable, None), lat.set(~usable, None)
+    if len(lon) > 1 and likely.sum() < given.sum() / 2:
+        swapped = (given & (np.abs(lon) <= 90) & (np.abs(lat) <= 180)).sum() > given.sum() / 2
+        if swapped or usable.sum() < given.sum() / 2:
+            raise _not_positions(source, swapped)
+    degrees = to_wgs84(
+        np.where(usable, lon, np.nan), np.where(usable, lat, np.nan), reference.datum
+    )
+    rounded = (np.floor(values * STEPS_PER_DEGREE + HALF) / STEPS_PER_DEGREE for values in degrees)
+    longitudes, latitudes = (pl.Series(values, nan_to_null=True) for values in rounded)
+    return Positions(longitudes, latitudes, source)
 
 
-def _refuse_other_notation(cells: pl.Series, numbers: pl.Series) -> None:
+def _numbers(cells: pl.Series) -> np.ndarray:
+    numbers = clean_numbers(cells)
     if cells.dtype == pl.String and numbers.null_count():
         unread = cells.filter(numbers.is_null() & cells.str.contains(r"\d"))
         if len(unread) > max(numbers.count(), 1):
@@ -48,3 +139,17 @@ def _refuse_other_notation(cells: pl.Series, numbers: pl.Series) -> None:
                 f"The column {cells.name!r} holds values such as {unread[0][:40]!r}. "
                 "Write them as decimal degrees, such as -37.8136."
             )
+    return numbers.set(numbers.is_infinite(), None).to_numpy()
+
+
+def _not_positions(source: Mapping[str, pl.Series], swapped: bool) -> PlacekindError:
+    names = " and ".join(repr(cells.name) for cells in source.values())
+    if swapped:
+        return PlacekindError(
+            f"Longitude and latitude in {names} seem swapped: most latitudes are in Antarctica or "
+            "past the poles. Use --swap-axes, or --crs EPSG:4326 if they are right."
+        )
+    return PlacekindError(
+        f"The values in {names} are not in degrees: most are far too large, as projected metres "
+        "are. Name their coordinate reference system, as in --crs EPSG:25833."
+    )

@@ -1,9 +1,7 @@
 """Read a table of posts."""
 
-import json
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +9,10 @@ import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.columns import Columns, describe, find_columns, missing_column
+from placekind.tables.columns import Columns, check_roles, describe, find_columns, missing_column
 from placekind.tables.photos import URL, locate
 from placekind.tables.rows import label_columns, open_table
-from placekind.tables.values import clean_text
+from placekind.tables.values import clean_text, listed
 
 ROLES = ("text", "image", "tags", "category", "split")
 MOST_PHOTOS = 20
@@ -23,20 +21,23 @@ MOST_PHOTOS = 20
 HASHTAG = r"#\w*\p{Han}[^#\s]{0,40}#|#\w+"
 
 
-def read_posts(source: Any, columns: Columns | None = None) -> pl.DataFrame:
+def read_posts(
+    source: Any, columns: Columns | None = None, level: int | None = None
+) -> pl.DataFrame:
     """Read a file or table into clean `text`, `image`, `tags`, `category` and `split` columns.
 
     There is one row for each input row, in order. A missing text is "". `image` is a list of
     absolute paths, taken from the file's folder. `tags` is a list, with the text's hashtags in it.
     """
     opened = open_table(source, columns)
+    check_roles(columns or {}, ROLES)
     found = find_columns(opened.table, ROLES, columns or {})
     if not {"text", "image"} & set(found):
         raise missing_column(opened.table, "text")
     log.info(describe(found))
     nothing = pl.Series([None] * len(opened.table), dtype=pl.String)
     text = clean_text(found.get("text", nothing)).str.normalize("NFC")
-    photos = [_photos(cell, opened.folder) for cell in _cells(found.get("image", nothing))]
+    photos = [_photos(cell, opened.folder) for cell in listed(found.get("image", nothing))]
     for number, paths in enumerate(photos, start=1):
         if len(paths) > MOST_PHOTOS:
             raise PlacekindError(
@@ -47,27 +48,9 @@ def read_posts(source: Any, columns: Columns | None = None) -> pl.DataFrame:
             "text": text,
             "image": pl.Series(photos, dtype=pl.List(pl.String)),
             "tags": _tags(text, found.get("tags", nothing)),
-            **label_columns(found),
+            **label_columns(found, level),
         }
     )
-
-
-def _cells(column: pl.Series) -> list[list[str]]:
-    """Each row's strings, from a column of strings, of lists, or of lists written as JSON."""
-    if isinstance(column.dtype, pl.List | pl.Array):
-        return [[str(v) for v in cell or [] if v is not None] for cell in column.to_list()]
-    if column.dtype != pl.String:
-        column = clean_text(column)
-    return [_listed(cell) for cell in column.fill_null("").str.strip_chars()]
-
-
-def _listed(cell: str) -> list[str]:
-    if cell.startswith("["):
-        # pandas writes a list to CSV with single quotes.
-        for text in (cell, cell.replace("'", '"')):
-            with suppress(ValueError, RecursionError):
-                return [str(value) for value in json.loads(text)]
-    return [cell]
 
 
 def _photos(cells: list[str], folder: Path) -> list[str]:
@@ -84,7 +67,7 @@ def _photos(cells: list[str], folder: Path) -> list[str]:
 def _tags(text: pl.Series, given: pl.Series) -> pl.Series:
     hashtags = text.str.replace_all(URL, "").str.normalize("NFKC").str.extract_all(HASHTAG)
     tags = []
-    for own, cells in zip(hashtags.to_list(), _cells(given), strict=True):
+    for own, cells in zip(hashtags.to_list(), listed(given), strict=True):
         named = [tag for cell in cells for tag in re.split(r"[\s,;|#，；、]+", cell)]
         tags.append(sorted({tag.strip("#").casefold() for tag in own + named} - {""}))
     return pl.Series(tags, dtype=pl.List(pl.String))

@@ -1,7 +1,7 @@
 """What the readers of places and of posts share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,9 @@ import polars as pl
 from placekind.tables.columns import Columns
 from placekind.tables.files import read_table
 from placekind.tables.frames import Table, as_table, is_record
-from placekind.tables.values import clean_labels, clean_text
+from placekind.tables.labels import read_labels
+from placekind.tables.positions import Georeference
+from placekind.tables.values import clean_text
 
 
 @dataclass(frozen=True)
@@ -19,25 +21,35 @@ class OpenTable:
     table: Table
     folder: Path  # Where its relative paths start.
     is_record: bool = False  # One row, given as a dict.
+    reference: Georeference = field(default_factory=Georeference)
 
 
 def open_table(
-    source: Any, columns: Columns | None = None, encoding: str | None = None
+    source: Any,
+    columns: Columns | None = None,
+    encoding: str | None = None,
+    *,
+    layer: str | None = None,
+    crs: str | None = None,
+    datum: str = "wgs84",
+    swap_axes: bool = False,
 ) -> OpenTable:
-    """The table in a file, or the table that `source` already is."""
+    """A file or a table, with how to read it. Whatever takes a table also takes this."""
     if isinstance(source, OpenTable):
         return source
+    reference = Georeference(crs, datum, swap_axes)
     if isinstance(source, str | PathLike):
-        table = read_table(Path(source), encoding=encoding, headers=(columns or {}).values())
-        return OpenTable(table, Path(source).parent)
-    return OpenTable(as_table(source), Path(), is_record(source))
+        headers = (columns or {}).values()
+        table = read_table(Path(source), encoding=encoding, layer=layer, headers=headers)
+        return OpenTable(table, Path(source).parent, False, reference)
+    return OpenTable(as_table(source), Path(), is_record(source), reference)
 
 
-def label_columns(found: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
+def label_columns(found: Mapping[str, pl.Series], level: int | None) -> dict[str, pl.Series]:
     """The clean `category` and `split` columns, where the table has them."""
     cleaned = {}
     if "category" in found:
-        cleaned["category"] = clean_labels(found["category"])
+        cleaned["category"] = read_labels(found["category"], level)
     if "split" in found:
         cleaned["split"] = clean_text(found["split"]).str.to_lowercase()
     return cleaned

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from placekind.places.fusions.paper import WIDTH, Concatenation, two_layers
 from placekind.places.views.base import Evidence, ViewEncoder
-from placekind.tables.hierarchy import levels
+from placekind.tables.labels import levels
 
 
 class _Level(nn.Module):

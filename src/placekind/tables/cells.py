@@ -1,0 +1,107 @@
+"""Move values between Arrow columns and formats whose every cell has a type of its own.
+
+A column of nested or mixed values is held as JSON, so that each comes back as it was.
+"""
+
+import datetime
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from placekind.progress import log
+from placekind.tables.limits import DEEPEST_NESTING, too_deep
+
+EXACT_IN_A_FLOAT = 2**53
+
+
+def to_column(values: Sequence[Any]) -> pa.Array:
+    kinds = set(map(type, values)) - {type(None)}
+    largest = max((abs(v) for v in values if type(v) is int), default=0) if int in kinds else 0
+    if not kinds:
+        return pa.array(values, pa.string())
+    if len(kinds) == 1 and not kinds & {dict, list} and largest < 2**63:
+        return pa.array(values)
+    if kinds == {int, float} and largest <= EXACT_IN_A_FLOAT:
+        return pa.array(values, pa.float64())
+    return json_column([None if value is None else to_json(value) for value in values])
+
+
+def json_column(texts: Sequence[str | None]) -> pa.Array:
+    return pa.array(texts, pa.string()).cast(pa.json_())
+
+
+def is_json(column: pa.ChunkedArray) -> bool:
+    return isinstance(column.type, pa.JsonType)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(_plain(value, 0), ensure_ascii=False)
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """What strict JSON can hold: it has no NaN, bytes or dates."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if depth > DEEPEST_NESTING:
+        raise too_deep("The table")
+    if isinstance(value, dict):
+        return {str(key): _plain(inner, depth + 1) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner, depth + 1) for inner in value]
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def to_values(column: pa.ChunkedArray) -> list[Any]:
+    if is_json(column):
+        return [text and json.loads(text) for text in column.to_pylist()]
+    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":  # Finer than Python's.
+        return pl.Series(column).dt.to_string().to_list()
+    values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
+    return values
+
+
+def to_texts(column: pa.ChunkedArray) -> pl.Series:
+    """For a cell that holds only text: nested values become JSON, and bytes hexadecimal."""
+    if is_json(column) or pa.types.is_nested(column.type):
+        texts = [v if v is None or isinstance(v, str) else to_json(v) for v in to_values(column)]
+        return pl.Series(texts, dtype=pl.String)
+    cells = to_series(column)
+    if cells.dtype == pl.Binary:
+        return cells.bin.encode("hex")
+    return cells.dt.to_string() if cells.dtype == pl.Duration else cells.cast(pl.String)
+
+
+def to_series(column: pa.ChunkedArray) -> pl.Series:
+    if is_json(column):
+        return to_texts(column)
+    if isinstance(column.type, pa.BaseExtensionType):
+        column = column.cast(column.type.storage_type)
+    return pl.Series(column)
+
+
+def with_distinct_names(table: pa.Table, ignoring_case: bool = False) -> pa.Table:
+    """For formats in which a name is a key. A repeated one gets a number."""
+    fold = str.casefold if ignoring_case else str
+    taken, seen = set(map(fold, table.column_names)), Counter[str]()
+    for at, field in enumerate(table.schema):
+        seen[fold(field.name)] += 1
+        if seen[fold(field.name)] > 1:
+            name = free_name(field.name, taken, fold)
+            taken.add(fold(name))
+            log.warning(f"This format cannot repeat a header, so one {field.name!r} is {name!r}.")
+            table = table.set_column(at, field.with_name(name), table.column(at))
+    return table
+
+
+def free_name(wanted: str, taken: set[str], fold: Any = str) -> str:
+    names = [wanted, *(f"{wanted}_{number}" for number in range(2, len(taken) + 3))]
+    return next(name for name in names if fold(name) not in taken)

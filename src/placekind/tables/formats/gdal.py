@@ -1,0 +1,111 @@
+"""GeoPackage and Shapefile, through GDAL."""
+
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from placekind.errors import PlacekindError, choices
+from placekind.tables.cells import free_name, is_json, to_texts, with_distinct_names
+from placekind.tables.conversion import geometry_as_wkb
+from placekind.tables.formats.base import Reading
+from placekind.tables.geometry import WGS84, geometry_field
+
+# GDAL goes by contents, and some of its formats tell it to open other files or URLs.
+SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+FEATURE_ID = b"placekind.feature_id"
+
+
+def read(path: Path, how: Reading) -> pa.Table:
+    suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        if not file.read(16).startswith(SIGNATURES[suffix]):
+            raise PlacekindError(f"{path} is damaged, or is not the {suffix} file that it says.")
+    encoding = _shapefile_encoding(path, how) if suffix == ".shp" else None
+    try:
+        layer = _choose_layer(path, how.layer)
+        about, table = pyogrio.read_arrow(
+            path.absolute(), layer=layer, encoding=encoding, return_fids=suffix == ".gpkg"
+        )
+    except (DataSourceError, DataLayerError) as error:
+        raise PlacekindError(f"Cannot read {path}: {error}") from error
+    fields = [field.remove_metadata() for field in table.schema]
+    if suffix == ".gpkg":
+        fields[0] = fields[0].with_metadata({FEATURE_ID: ""})
+    if about["geometry_type"]:  # It comes last.
+        name = about["geometry_name"] or free_name("geometry", set(table.column_names))
+        fields[-1] = geometry_field(name, pa.binary(), about["crs"])
+    return table.rename_columns([field.name for field in fields]).cast(pa.schema(fields))
+
+
+def _shapefile_encoding(path: Path, how: Reading) -> str | None:
+    """None where a .cpg file names it, which GDAL reads itself."""
+    parts = {p.suffix.lower(): p for p in path.parent.iterdir() if p.stem == path.stem}
+    if ".dbf" not in parts or ".shx" not in parts:
+        raise PlacekindError(f"A Shapefile is several files. Put its .dbf and .shx beside {path}.")
+    if ".cpg" in parts:
+        return how.encoding
+    data = parts[".dbf"].read_bytes()
+    records = b" ".join(data[int.from_bytes(data[8:10], "little") :].rstrip(b"\x1a").split())
+    found = how.encoding_of(records.replace(b"\0", b""), path).upper()
+    return "UTF-8" if found == "ASCII" else found
+
+
+def _choose_layer(path: Path, wanted: str | None) -> str:
+    layers = dict(pyogrio.list_layers(path.absolute()).tolist())
+    candidates = [name for name, shape in layers.items() if shape] or list(layers)
+    if wanted is not None and wanted not in layers:
+        raise PlacekindError(f"{path} has no layer {wanted!r}. {choices(wanted, layers)}")
+    if wanted is None and len(candidates) != 1:
+        raise PlacekindError(
+            f"{path} has {len(candidates)} layers. Choose with --layer: {', '.join(candidates)}."
+        )
+    return str(wanted or candidates[0])
+
+
+def write(table: pa.Table, draft: Path, path: Path) -> None:
+    table, name, geometry = geometry_as_wkb(with_distinct_names(table, ignoring_case=True))
+    own_ids = [field.name for field in table.schema if FEATURE_ID in (field.metadata or {})]
+    # Rows are stored in the order of their ids, so no other column may be taken for those.
+    ids = own_ids[0] if own_ids else free_name("fid", set(map(str.casefold, table.column_names)))
+    columns = [
+        column if at == name else _storable(column)
+        for at, column in zip(table.column_names, table.columns, strict=True)
+    ]
+    kinds = {shape.geom_type + " Z" * shape.has_z for shape in _one_of_each(geometry.shapes)}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of a missing CRS, which stays missing.
+            pyogrio.write_arrow(
+                pa.table(columns, names=table.column_names),
+                draft,
+                layer=re.sub("(?i)^(?=gpkg|sqlite)", "_", path.stem),  # Those are reserved.
+                driver="GPKG",
+                geometry_name=name,
+                geometry_type=kinds.pop() if len(kinds) == 1 else "Unknown",
+                crs="EPSG:4326" if geometry.crs == WGS84 else geometry.crs,
+                layer_options={"FID": ids, "GEOMETRY_NAME": name},
+            )
+    except (DataSourceError, DataLayerError) as error:
+        raise OSError(str(error)) from error
+
+
+def _one_of_each(shapes: np.ndarray) -> np.ndarray:
+    shapes = shapes[~shapely.is_missing(shapes)]
+    kinds = 2 * shapely.get_type_id(shapes) + shapely.has_z(shapes)
+    return shapes.take(np.unique(kinds, return_index=True)[1])
+
+
+def _storable(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """GeoPackage has no nested values, decimals, times of day or unsigned 64-bit numbers."""
+    kind, types = column.type, pa.types
+    native = (types.is_signed_integer, types.is_floating, types.is_boolean, types.is_binary)
+    if not is_json(column) and any(is_it(kind) for is_it in (*native, types.is_date32)):
+        return column
+    if types.is_timestamp(kind) and kind.unit in ("s", "ms"):
+        return column
+    return to_texts(column).to_arrow()

@@ -1,0 +1,144 @@
+"""A table's geometry column, however it is encoded, and its coordinate reference system."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import shapely
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+
+from placekind.arrays import Array, Bools, Floats
+from placekind.errors import PlacekindError
+from placekind.progress import log
+from placekind.tables.frames import CRS_KEY
+from placekind.tables.limits import DEEPEST_NESTING, too_deep
+
+WGS84 = "OGC:CRS84"
+WKB_COLLECTION = (
+    "010[4-7]0000[0-9a-fA-F]{10}|000000000[4-7][0-9a-fA-F]{8}"  # Its head, in hexadecimal.
+)
+SRID = r"(?i)^\s*SRID=(\d+);"
+
+
+class Geometry(NamedTuple):
+    shapes: Array  # Shapely's, and None where a cell is empty or cannot be read.
+    crs: str | None  # None if nothing says.
+
+
+def geometry_field(name: str, kind: pa.DataType, crs: str | None) -> pa.Field:
+    return pa.field(name, kind, metadata={CRS_KEY: crs or ""})
+
+
+def decode(cells: pl.Series, crs: str | None, encoding: str = "") -> Geometry:
+    """From WKB, WKT, either with an SRID, GeoJSON, or one of GeoParquet's native encodings."""
+    if cells.dtype.is_nested():
+        return Geometry(_from_native(cells, encoding), crs)
+    _refuse_deep_nesting(cells)
+    try:
+        if cells.dtype == pl.Binary:
+            shapes = shapely.from_wkb(cells.to_numpy(), on_invalid="fix")
+        else:
+            cells = cells.cast(pl.String).str.strip_chars().replace("", None)
+            shapes = _from_texts(cells)
+    except NotImplementedError as error:
+        raise PlacekindError(
+            f"The column {cells.name!r} holds curved shapes. Straighten them, as "
+            "`ogr2ogr -nlt CONVERT_TO_LINEAR` does."
+        ) from error
+    if len(unread := np.flatnonzero(shapely.is_missing(shapes) & cells.is_not_null().to_numpy())):
+        log.warning(
+            f"Cannot read {len(unread):,} shapes in {cells.name!r}. "
+            f"The first is in row {unread[0] + 1}."
+        )
+    codes = [code for code in np.unique(shapely.get_srid(shapes)) if code > 0]
+    if len(codes) > 1:
+        raise PlacekindError(f"The column {cells.name!r} mixes SRIDs. Convert it to one.")
+    return Geometry(shapes, crs or next((f"EPSG:{code}" for code in codes), None))
+
+
+def _refuse_deep_nesting(cells: pl.Series) -> None:
+    """GEOS reads collections recursively, and would crash on thousands within one another."""
+    if cells.dtype == pl.Binary:
+        cells = cells.filter(cells.bin.size() > DEEPEST_NESTING * 9).bin.encode("hex")
+    texts = cells.cast(pl.String)
+    in_wkb = texts.str.contains(f"(?:{WKB_COLLECTION}){{{DEEPEST_NESTING}}}")
+    if (in_wkb | (texts.str.count_matches("(?i)collection") > DEEPEST_NESTING)).any():
+        raise too_deep(f"The column {cells.name!r}")
+
+
+def _from_texts(texts: pl.Series) -> Array:
+    codes = texts.str.extract(SRID).cast(pl.Int32, strict=False).fill_null(0).to_numpy()
+    # Some web services put quotes around GeoJSON's numbers.
+    texts = texts.str.replace(SRID, "").str.replace_all(r'"(-?\d[\d.eE+-]*)"', "$1")
+    shapes = np.full(len(texts), None)
+    readers = {"[A-Za-z]": shapely.from_wkt, r"\{": shapely.from_geojson, "0[01]": shapely.from_wkb}
+    for start, read in readers.items():
+        rows = texts.str.contains(f"^{start}").arg_true()
+        leniency = "ignore" if read is shapely.from_geojson else "fix"
+        shapes[rows] = read(texts[rows].to_numpy(), on_invalid=leniency)
+    shapes[codes > 0] = shapely.set_srid(shapes[codes > 0], codes[codes > 0])
+    return shapes
+
+
+def _from_native(cells: pl.Series, encoding: str) -> Array:
+    values, offsets = cells.to_arrow(), list[Array]()
+    while not pa.types.is_struct(values.type):
+        offsets.insert(0, np.append(0, values.value_lengths().fill_null(0)).cumsum())
+        values = values.flatten()
+    coordinates = np.column_stack([values.field(axis) for axis in "xy"])
+    kind = shapely.GeometryType[(encoding or "point").upper()]
+    shapes = shapely.from_ragged_array(kind, coordinates, offsets or None)
+    return without(shapes, cells.is_null().to_numpy())
+
+
+def without(shapes: Array, missing: Bools) -> Array:
+    return np.where(missing, np.array(None), shapes)
+
+
+def parse_crs(crs: str) -> CRS:
+    try:
+        return CRS.from_user_input(crs)
+    except ProjError as error:
+        raise PlacekindError(
+            f"The CRS {crs[:80]!r} is not known. Name one with --crs, such as EPSG:25833."
+        ) from error
+
+
+def is_wgs84(crs: str | None) -> bool:
+    return not crs or parse_crs(crs).equals(WGS84, ignore_axis_order=True)
+
+
+def inner_points(shapes: Array) -> tuple[Floats, Floats]:
+    """A point on each shape: a centroid may lie outside it. NaN where there is none."""
+    inner = shapely.point_on_surface(shapes)
+    inner = without(inner, shapely.is_empty(inner))
+    return shapely.get_x(inner), shapely.get_y(inner)
+
+
+def to_lon_lat(x: Floats, y: Floats, crs: str) -> tuple[Floats, Floats]:
+    if is_wgs84(crs):
+        return x, y
+    try:
+        return Transformer.from_crs(parse_crs(crs), WGS84, always_xy=True).transform(x, y)
+    except ProjError as error:
+        raise PlacekindError(
+            f"The CRS {parse_crs(crs).name!r} is not one of the Earth. Name another with --crs."
+        ) from error
+
+
+def to_wkt(geometry: Geometry) -> list[str | None]:
+    """Another CRS than WGS 84 goes before each shape, as PostGIS writes it."""
+    code = None if is_wgs84(geometry.crs) else parse_crs(str(geometry.crs)).to_epsg()
+    texts = shapely.to_wkt(geometry.shapes, rounding_precision=-1)
+    return [f"SRID={code};{text}" if code and text else text for text in texts]
+
+
+def to_mappings(shapes: Array) -> list[Any]:
+    return [None if shape is None else shape.__geo_interface__ for shape in shapes]
+
+
+def to_projjson(crs: str) -> Any:
+    return json.loads(parse_crs(crs).to_json())

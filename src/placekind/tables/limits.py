@@ -1,0 +1,57 @@
+"""How much a file may hold. Each limit is far above what a real table needs."""
+
+from pathlib import Path
+from zipfile import ZipFile
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from placekind.errors import PlacekindError
+
+LONGEST_CELL = 20_000_000  # Bytes: room for a coastline in WKT.
+DEEPEST_NESTING = 50
+MOST_UNPACKED = 8 * 10**9  # Bytes. The whole table is held in memory.
+MOST_UNZIPPED = 2 * 10**9
+CELL_BYTES = 8  # Even an empty cell takes this much.
+
+
+def too_long(where: str) -> PlacekindError:
+    return PlacekindError(
+        f"{where} has a cell of over {LONGEST_CELL // 10**6} MB, which is the limit. "
+        "Shorten it, or leave its column out."
+    )
+
+
+def too_deep(where: str) -> PlacekindError:
+    return PlacekindError(
+        f"{where} has values nested over {DEEPEST_NESTING} deep, which is the limit. Flatten them."
+    )
+
+
+def check_unpacked(path: Path | str, size: int, limit: int = MOST_UNPACKED) -> None:
+    if size > limit:
+        raise PlacekindError(
+            f"{path} would unpack to {size / 1e9:,.1f} GB, and the limit is {limit / 1e9:g} GB. "
+            "Split it into smaller files."
+        )
+
+
+def check_zip(path: Path) -> None:
+    """Python reads no more of a member than the size that it declares, so that can be trusted."""
+    with ZipFile(path) as archive:
+        check_unpacked(path, sum(member.file_size for member in archive.infolist()), MOST_UNZIPPED)
+
+
+def check_cells(table: pa.Table, path: Path) -> None:
+    for field, column in zip(table.schema, table.columns, strict=True):
+        where = f"The column {field.name[:80]!r} of {path}"
+        if _depth(field.type) > DEEPEST_NESTING:
+            raise too_deep(where)
+        if column.nbytes > LONGEST_CELL and "string" in str(field.type).partition("<")[0]:
+            lengths = pc.binary_length(column.cast(pa.large_string()))
+            if (pc.max(lengths).as_py() or 0) > LONGEST_CELL:
+                raise too_long(where)
+
+
+def _depth(kind: pa.DataType) -> int:
+    return max((1 + _depth(kind.field(n).type) for n in range(kind.num_fields)), default=0)
