@@ -8,7 +8,8 @@ from towns import photographed, town
 
 from placekind import PlaceClassifier, PostClassifier
 from placekind.cli import main
-from placekind.places.methods import METHODS
+from placekind.learning import folds
+from placekind.learning.training import Schedule
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -60,7 +61,7 @@ def tiny(bert, resnet, backbone):
     """A classifier of places whose pretrained models are tiny."""
 
     def make(method, **options):
-        photo_backbone = backbone if METHODS[method].photo_views else resnet
+        photo_backbone = backbone if method == "best" else resnet
         return PlaceClassifier(method, backbone=bert, photo_backbone=photo_backbone, **options)
 
     return make
@@ -79,6 +80,14 @@ def new_posts(tmp_path_factory):
 @pytest.fixture(scope="session")
 def post_model(backbone, posts):
     return PostClassifier(backbone=backbone).fit(posts)
+
+
+@pytest.fixture
+def short_training(monkeypatch):
+    """A few steps, and calibration on one fold, for tests that run every method."""
+    steps = Schedule.steps
+    monkeypatch.setattr(Schedule, "steps", lambda schedule, rows: min(steps(schedule, rows), 25))
+    monkeypatch.setattr(folds, "ENOUGH_HELD_OUT", 10)
 
 
 @pytest.fixture

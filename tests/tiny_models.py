@@ -44,14 +44,14 @@ def save_joint_model(folder, kind="siglip", seed=0):
     return folder
 
 
-def save_bert(folder, seed=0):
+def save_bert(folder, seed=0, kind="bert"):
     marks = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     pieces = [*marks, *map(str.lower, towns.WORDS.values()), *towns.SYLLABLES, "old"]
     pieces += [f"##{syllable}" for syllable in towns.SYLLABLES]
     tf.BertTokenizer({piece: n for n, piece in enumerate(pieces)}).save_pretrained(folder)
     torch.manual_seed(seed)
-    config = tf.BertConfig(**TOWER, vocab_size=len(pieces), initializer_range=0.2)
-    tf.BertModel(config).save_pretrained(folder)
+    sizes = TOWER | {"vocab_size": len(pieces), "initializer_range": 0.2}
+    tf.AutoModel.from_config(tf.AutoConfig.for_model(kind, **sizes)).save_pretrained(folder)
     return folder
 
 

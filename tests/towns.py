@@ -35,7 +35,9 @@ def town(count=600, lon=24.9, lat=60.2, seed=0):
 def photographed(folder, count=150, seed=0):
     """A scattered town, and its photos. Only the photo beside it tells a boat from a stall."""
     rng = np.random.default_rng(seed)
-    places = town(count, seed=seed).with_columns(lon=rng.uniform(24, 25, count))
+    places = town(count, seed=seed).with_columns(
+        lon=rng.uniform(24, 25, count), lat=rng.uniform(60, 61, count)
+    )
     paths = []
     for number, category in enumerate(places["category"]):
         pixels = rng.normal(COLOURS.get(category, (120, 120, 120)), 20, (16, 16, 3)).clip(0, 255)

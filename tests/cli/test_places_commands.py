@@ -6,6 +6,8 @@ import polars as pl
 import pytest
 from towns import hide_labels, town
 
+from placekind import read_table
+
 
 @pytest.fixture
 def city(placekind):
@@ -85,3 +87,48 @@ def test_a_mistake_exits_with_2_and_writes_nothing(placekind, city, arguments, m
     assert (run.code, run.out) == (2, "")
     assert message in run.err
     assert sorted(path.name for path in Path().iterdir()) == ["city.csv", "header.csv"]
+
+
+@pytest.mark.usefixtures("short_training")
+def test_the_papers_protocol_runs_on_its_own_layout(placekind, street, bert, resnet):
+    amap = street.places.select(
+        location=pl.format("{}#{}", "lon", "lat"),
+        name="name",
+        type=pl.format("all;{};x|b", "category"),
+    )
+    amap[:80].write_csv("lixia.csv")
+    street.photos.write_csv("photos.csv")
+    run = placekind(
+        *("places", "evaluate", "lixia.csv", "--level", 2, "--split", "ordered", "--runs", 2),
+        *("--photos", "photos.csv", "--backbone", bert, "--photo-backbone", resnet),
+        *(
+            "--method",
+            "m3pa,bert",
+            "--study",
+            "similar-photos",
+            "--json",
+            "s.json",
+            "--report",
+            "r.html",
+        ),
+    )
+    assert run.code == 0
+    assert "64 of the 64 labelled places have a photo within 100 m." in run.err
+    for shown in (run.out, Path("r.html").read_text(encoding="utf-8")):
+        assert "Tested on the last fifth, as the mean of 2 runs" in shown
+        assert "p beside the first: MRR" in shown
+        assert "Alike and far off" in shown
+    scores = json.loads(Path("s.json").read_bytes())["methods"]
+    assert (scores["m3pa"]["photo_rows"], scores["bert"]["photo_rows"]) == (16, 0)
+    assert scores["m3pa"]["per_category"][0]["category"] == "all;bakery"
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".geojson", ".gpkg", ".geoparquet", ".jsonl"])
+def test_an_annotated_file_of_any_form_is_annotated_again(placekind, city, place_model, suffix):
+    place_model.save("model")
+    for source, output in ((city, "a.csv"), (city, f"a{suffix}"), (f"a{suffix}", f"b{suffix}")):
+        assert placekind("places", "annotate", source, "--model", "model", "-o", output).code == 0
+    first, once, twice = (read_table(name) for name in ("a.csv", f"a{suffix}", f"b{suffix}"))
+    assert twice.to_pydict() == once.to_pydict()
+    assert once["predicted_category"].to_pylist() == first["predicted_category"].to_pylist()
+    assert once["id"].to_pylist() == first["id"].to_pylist()

@@ -65,3 +65,50 @@ def test_a_trained_model_is_not_tested_on_rows_it_learned_from(place_model):
     assert (scores.rows, scores.unseen_rows) == (20, 15)
     with pytest.raises(PlacekindError, match="learned from every one"):
         evaluate(place_model, learned)
+
+
+def test_an_ordered_split_tests_the_last_fifth_of_the_labelled_rows():
+    rows = read_places(hide_labels(town(25)))
+    [test] = make_splits(rows, "ordered", None, 0).tests
+    assert np.flatnonzero(test).tolist() == [21, 22, 23, 24]
+
+
+@pytest.mark.usefixtures("short_training")
+def test_runs_are_averaged_and_compared_by_a_paired_t_test():
+    methods = [PlaceClassifier("gsf"), PlaceClassifier("wtf"), PlaceClassifier("gsf")]
+    evaluation = evaluate(methods, town(150), split="ordered", runs=3)
+    first, other, same = evaluation.results
+    assert len({trial.mrr for trial in other.trials}) == 3
+    assert other.scores.mrr == pytest.approx(np.mean([trial.mrr for trial in other.trials]))
+    gaps = np.array([a.mrr - b.mrr for a, b in zip(other.trials, first.trials, strict=True)])
+    t = abs(gaps.mean()) / (gaps.std(ddof=1) / np.sqrt(3))
+    assert evaluation.p_values(other)["mrr"] == pytest.approx(1 - t / np.sqrt(2 + t**2))
+    assert evaluation.p_values(same) == {"accuracy": None, "macro_f1": None, "mrr": None}
+
+
+@pytest.mark.usefixtures("short_training")
+def test_the_study_of_neighbours_trains_with_each_k():
+    methods = [PlaceClassifier("fast-no-name"), PlaceClassifier("wtf")]
+    spatial, textual = evaluate(methods, town(150), split="ordered", studies=["neighbours"]).results
+    assert [point.level for point in spatial.studies] == [5, 10, 15, 20, 25, 30, 35, 40]
+    assert textual.studies == []
+    for point in spatial.studies[::7]:
+        alone = PlaceClassifier("fast-no-name", neighbours=point.level)
+        assert (
+            evaluate(alone, town(150), split="ordered").results[0].scores.accuracy == point.accuracy
+        )
+
+
+@pytest.mark.usefixtures("short_training")
+def test_places_that_look_alike_share_a_category_only_if_their_photos_say_so(tiny, street):
+    unnamed = street.places.filter(pl.col("category").is_in(["boat", "stall"]))
+    shuffled = unnamed.with_columns(pl.col("category").shuffle(0))
+    model = tiny("gsf", photos=street.photos)
+    true, noise = (
+        evaluate(model, rows, split="ordered", studies=["similar-photos"]).similar_photos[1]
+        for rows in (unnamed, shuffled)
+    )
+    assert true.similar > 0.95
+    assert true.similar_but_far > 0.95
+    assert true.random == noise.random == pytest.approx(0.5, abs=0.05)
+    assert noise.similar < 0.65

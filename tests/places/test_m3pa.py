@@ -14,6 +14,7 @@ from placekind.places import geobert
 from placekind.places.data import Places
 from placekind.places.geobert import KERNEL_METRES, PADDING, SEPARATOR, GeoBert, GeoEmbedding
 from placekind.places.resnet import StreetResNet
+from placekind.places.views import visual
 from placekind.places.views.visual import PaperGeoAttention
 
 
@@ -107,17 +108,19 @@ def test_geo_attention_is_equations_3_to_5():
     attention = PaperGeoAttention(known, neighbours=3, categories=2)
     attention.attention.weight.data, attention.attention.bias.data = torch.eye(3), torch.zeros(3)
     attention.mix.weight.data = torch.tensor([[1.0, 0, 10, 0], [0, 1, 0, 20]])
+    attention.gain.data.fill_(1)
     features = {
         "vector": torch.tensor([[5.0, 6]]),
         "rows": torch.tensor([[0, 1, -1]]),
         "labels": torch.tensor([[0, 1, -1]]),
-        "metres": torch.tensor([[0.0, 100, 2_000]]),
+        "metres": torch.tensor([[0.0, visual.KERNEL_METRES, 2_000]]),
     }
     near, far = torch.tensor([1, np.exp(-0.5)]).softmax(0).tolist()
     expected = torch.tensor([[5 + near * (1 + 10), 6 + far * (2 + 20)]])
     torch.testing.assert_close(attention(features).facts, expected)
 
 
+@pytest.mark.usefixtures("short_training")
 def test_a_killed_run_resumes_to_the_same_model(tiny, street, tmp_path, monkeypatch):
     after_step, steps = snapshots.Snapshots.after_step, []
 

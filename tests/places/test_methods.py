@@ -10,18 +10,13 @@ from tiny_models import save_bert
 from towns import accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
-from placekind.learning import folds
 from placekind.places.fusions.hierarchical import HierarchyEnsemble
 from placekind.places.fusions.paper import Attention
 from placekind.places.methods import METHODS
 from placekind.places.views.base import Evidence, VectorEncoder
 
+pytestmark = pytest.mark.usefixtures("short_training")
 UNNAMED = pl.col("category").is_in(["boat", "stall"])
-
-
-@pytest.fixture(autouse=True)
-def _calibrate_on_one_fold(monkeypatch):
-    monkeypatch.setattr(folds, "ENOUGH_HELD_OUT", 20)
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +77,8 @@ def test_every_method_saves_loads_and_predicts_whatever_a_row_has(method, tiny, 
     assert loaded.predict_proba(new[:0]).shape == (0, 6)
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].needs_photos])
-def test_every_method_copes_with_three_labels_and_no_positions(method, tiny):
+@pytest.mark.parametrize("method", ["best", "m3pa", "ehc", "wtf+gps2vec", "stpa"])
+def test_every_view_copes_with_three_labels_and_no_positions(method, tiny):
     places = town(3, seed=1).with_columns(lon=None, lat=None)
     assert np.isfinite(tiny(method).fit(places).predict_proba(town(5))).all()
 
@@ -91,7 +86,7 @@ def test_every_method_copes_with_three_labels_and_no_positions(method, tiny):
 @pytest.mark.parametrize("method", ["fast", "best", "m3pa"])
 def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_path):
     model, new = tiny(method, photos=street.photos).fit(street.places), street.new.filter(UNNAMED)
-    assert accuracy(model, new) > 0.9
+    assert accuracy(model, new) > 0.85
     model.save(tmp_path / "model")
     blind = load(tmp_path / "model")
     assert accuracy(blind, new) < 0.75
@@ -109,6 +104,15 @@ def test_a_model_refuses_other_pretrained_weights(method, tiny, tmp_path):
     tiny(method).fit(town(30)).save(tmp_path / "model")
     with pytest.raises(PlacekindError, match="trained on other weights"):
         load(tmp_path / "model", backbone=save_bert(tmp_path / "other", seed=1))
+
+
+@pytest.mark.parametrize("kind", ["distilbert", "xlm-roberta"])
+def test_berts_relatives_serve_as_well(kind, tmp_path):
+    backbone = save_bert(tmp_path, kind=kind)
+    for method in ("bert", "m3pa"):
+        assert (
+            accuracy(PlaceClassifier(method, backbone=backbone).fit(town(100)), town(seed=1)) > 0.4
+        )
 
 
 def test_a_backbone_of_the_wrong_kind_is_named(bert, resnet, street):

@@ -54,6 +54,7 @@ def test_the_nearest_few_within_the_radius_come_first_and_those_facing_the_place
     assert StreetPhotos(table).counts(HERE * np.nan).tolist() == [0]
 
 
+@pytest.mark.usefixtures("short_training")
 def test_each_photo_is_encoded_once_and_a_broken_one_is_left_out(
     tiny, street, tmp_path, monkeypatch
 ):

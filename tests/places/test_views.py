@@ -14,6 +14,7 @@ VIEWS = {view: name for name, method in METHODS.items() for view in method.all_v
 READ_NO_LABELS = {"Bert", "BertTokens", "GeoBert", "GeoClr", "NearestPhoto", "ResNet", "Word"}
 
 
+@pytest.mark.usefixtures("short_training")
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("by_area", [False, True])
 def test_a_rehearsed_place_never_sees_the_labels_hidden_from_it(
@@ -30,10 +31,13 @@ def test_a_rehearsed_place_never_sees_the_labels_hidden_from_it(
     places, labels = Places.of(rows), np.arange(90) % 3
     areas = split_into_areas(places.points, 3) if by_area else None
     hidden = areas == areas[0] if by_area else np.arange(90) == 0
-    before, after = (
-        view(model.setup(model.photos)).fit(places, y, [Rehearsal(np.arange(90), places, areas)])[0]
-        for y in (labels, np.where(hidden, (labels + 1) % 3, labels))
-    )
+
+    def rehearse(labels):
+        torch.manual_seed(0)
+        posed = Rehearsal(np.arange(90), places, areas)
+        return view(model.setup(model.photos)).fit(places, labels, [posed])[0]
+
+    before, after = rehearse(labels), rehearse(np.where(hidden, (labels + 1) % 3, labels))
     assert all(np.array_equal(before[key][hidden], after[key][hidden]) for key in before)
     unchanged = all(np.array_equal(before[key], after[key]) for key in before)
     assert unchanged == (view.__name__.removesuffix("View") in READ_NO_LABELS)

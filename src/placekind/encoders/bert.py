@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from placekind.arrays import Array, Floats
+from placekind.arrays import Array, Floats, Ints
 from placekind.encoders.checkpoint import Checkpoint
 from placekind.encoders.pretrained import Encoder
 from placekind.errors import PlacekindError
@@ -76,6 +76,18 @@ class BertEncoder(Encoder[str]):
         for rows, states in self._each(texts):
             tokens[rows, : len(states)] = states[:count]
         return tokens
+
+    def sequences(self, texts: Sequence[str]) -> tuple[Floats, Ints, Ints]:
+        """Every distinct text's tokens, end to end, and each text's start and length in them."""
+        states, (starts, lengths) = (
+            [np.zeros((0, self.width), np.float16)],
+            np.zeros((2, len(texts)), int),
+        )
+        end = 0
+        for rows, own in self._each(texts):
+            states.append(own)
+            starts[rows], lengths[rows], end = end, len(own), end + len(own)
+        return np.concatenate(states), starts, lengths
 
     def _each(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Array]]:
         """Each distinct text's rows and features, the shortest first."""

@@ -48,7 +48,7 @@ def similar_photos(classifier: Classifier, rows: pl.DataFrame, seed: int) -> lis
 
     def agreeing(least_metres: float) -> list[float]:
         same = []
-        for batch in asked.split(BATCH):
+        for batch in torch.split(asked, BATCH):
             likeness = looks[batch] @ looks.T - 3 * (
                 torch.cdist(where[batch], where) < least_metres
             )

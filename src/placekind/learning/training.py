@@ -13,7 +13,7 @@ from placekind.arrays import Ints
 from placekind.learning.snapshots import Snapshots
 from placekind.progress import track
 
-WARM_UP = 0.1
+WARM_UP, MOST_RAISED = 0.1, 10
 BATCHES_SORTED_TOGETHER = 8
 
 
@@ -25,6 +25,8 @@ class Schedule:
     weight_decay: float = 0.0
     least_steps: int = 0  # A small table gets more epochs, to make up this many.
     longest_gradient: float | None = None
+    # If the rate was chosen for a run of this many steps, a shorter run gets a higher one.
+    rate_steps: int = 0
 
     def steps(self, rows: int) -> int:
         steps = math.ceil(self.epochs * math.ceil(rows / self.batch_size))
@@ -57,6 +59,7 @@ def train(
     per_epoch, steps = math.ceil(len(rows) / schedule.batch_size), schedule.steps(len(rows))
     epochs = (_batches(len(rows), per_epoch, lengths) for _ in range(steps))
     batches: Iterable[Ints] = islice((rows[b] for epoch in epochs for b in epoch), steps)
+    rate = schedule.learning_rate * min(max(schedule.rate_steps / max(steps, 1), 1), MOST_RAISED)
     done = 0
     if snapshots:
         batches = list(batches)  # Drawn before a snapshot moves the random numbers on.
@@ -66,7 +69,7 @@ def train(
     for step, batch in enumerate(track(batches, doing, steps - done), start=done):
         pace = min((step + 1) / (WARM_UP * steps), 1.0, (steps - step) / ((1 - WARM_UP) * steps))
         for group in optimiser.param_groups:
-            group["lr"] = schedule.learning_rate * pace
+            group["lr"] = rate * pace
         optimiser.zero_grad()
         torch.autograd.backward(loss(batch))
         if schedule.longest_gradient:

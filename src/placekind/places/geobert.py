@@ -9,6 +9,10 @@ from torch.nn.functional import cross_entropy, embedding, linear, pad
 KERNEL_METRES = 100.0  # The paper's gamma.
 FAR_AWAY_METRES = 3_000.0  # Where separators stand, which is farther than any neighbour.
 MASKED_SHARE = 0.15
+# Two gates that the paper lacks, where they start. Its sum of embeddings and its free attention
+# scramble a pretrained model, which takes a large table to recover from.
+GEOGRAPHY_GAIN, OTHER_PLACE_PENALTY = 0.2, 3.0
+GATE_PACE = 20.0  # They must be able to move far, at a learning rate meant for BERT's weights.
 SEPARATOR, PADDING = -1, -2
 
 
@@ -56,6 +60,7 @@ class GeoBert(nn.Module):
         self.token_changes = nn.Parameter(torch.zeros(1 + len(self.seen), self.width))
         self.token_bias = nn.Parameter(counts[counts > 0].float().log())
         self.geography = GeoEmbedding(self.width)
+        self.gates = nn.Parameter(torch.tensor([GEOGRAPHY_GAIN, OTHER_PLACE_PENALTY]) / GATE_PACE)
 
     def sentences(self, names: Tensor, metres: Tensor) -> Sentences:
         """From token ids [sentences, places, tokens], padded with -1, the target first."""
@@ -78,8 +83,11 @@ class GeoBert(nn.Module):
         """Each token's output. BERT itself adds the embeddings of their order."""
         ids, owners, metres = sentences
         tokens = self.pretrained(ids) + embedding(self.slots[ids], self.token_changes, 0)
+        gain, penalty = GATE_PACE * self.gates
+        place = owners.cummax(1).values.clamp(min=0)  # A separator goes with the name before it.
+        bias = -penalty * (place[:, None] != place[..., None]) - 1e4 * (owners == PADDING)[:, None]
         states: Tensor = self.bert(
-            inputs_embeds=tokens + self.geography(metres), attention_mask=owners != PADDING
+            inputs_embeds=tokens + gain * self.geography(metres), attention_mask=bias[:, None]
         ).last_hidden_state
         return states
 

@@ -9,8 +9,9 @@ from placekind.learning.training import Schedule
 from placekind.places.fusions.gated import GatedCrossAttention
 from placekind.places.fusions.hierarchical import HierarchyEnsemble
 from placekind.places.fusions.paper import Attention, Concatenation, WideAndDeep
-from placekind.places.fusions.shortlist import ShortlistFusion
+from placekind.places.fusions.shortlist import FamilyFusion, ShortlistFusion
 from placekind.places.views.base import View, ViewEncoder
+from placekind.places.views.district import DistrictView
 from placekind.places.views.frozen import (
     BertTokensView,
     BertView,
@@ -20,10 +21,13 @@ from placekind.places.views.frozen import (
 )
 from placekind.places.views.geobert import GeoBertView
 from placekind.places.views.gps2vec import Gps2VecView
+from placekind.places.views.meaning import MeaningView
 from placekind.places.views.name import NameView
 from placekind.places.views.namesakes import NamesakeView
 from placekind.places.views.neighbours import NeighbourView
+from placekind.places.views.readers import CharacterView, TokenView
 from placekind.places.views.spatial import DelaunayView, GridCellView
+from placekind.places.views.street import JointStreetView, QuickStreetView
 from placekind.places.views.visual import VisualView
 from placekind.places.views.words import WordView
 
@@ -31,7 +35,9 @@ Views = Mapping[str, type[View]]
 Fusion = Callable[[Sequence[ViewEncoder], list[str]], nn.Module]
 
 QUICK = Schedule(epochs=5, batch_size=192, learning_rate=0.01, weight_decay=0.3)
-PAPER = Schedule(epochs=12, batch_size=64, learning_rate=1e-3, weight_decay=0.1)
+THOROUGH = replace(QUICK, weight_decay=0.1, least_steps=50)
+# As the authors ran it, on Haidian's 71,000 training places.
+PAPER = Schedule(epochs=12, batch_size=64, learning_rate=1e-4, least_steps=100, rate_steps=13_000)
 
 
 @dataclass(frozen=True)
@@ -51,13 +57,29 @@ class Method:
         return any(view.uses_photos for view in self.all_views(True).values())
 
 
-FAST = Method({"name": NameView, "neighbours": NeighbourView}, ShortlistFusion, QUICK)
+FAST = Method(
+    {"name": NameView, "neighbours": NeighbourView},
+    ShortlistFusion,
+    QUICK,
+    {"photos": QuickStreetView},
+)
+MORE_VIEWS: Views = {
+    "meaning": MeaningView,
+    "tokens": TokenView,
+    "characters": CharacterView,
+    "district": DistrictView,
+}
+BEST = Method(
+    {**FAST.views, **MORE_VIEWS}, FamilyFusion, THOROUGH, {"photos": JointStreetView}, members=3
+)
 M3PA = Method({"text": GeoBertView, "visual": VisualView}, Attention)
 
 METHODS = {
     "fast": FAST,
     "fast-no-neighbours": replace(FAST, views={"name": NameView}),
     "fast-no-name": replace(FAST, views={"neighbours": NeighbourView}),
+    "best": BEST,
+    "best-no-photos": replace(BEST, photo_views={}),
     "m3pa": M3PA,
     "m3pa-no-text": replace(M3PA, views={"visual": VisualView}),
     "m3pa-no-photos": replace(M3PA, views={"text": GeoBertView}),

@@ -15,7 +15,7 @@ from placekind.places.photos import StreetPhotos
 if TYPE_CHECKING:
     from placekind.encoders.bert import BertEncoder
     from placekind.encoders.imagenet import ResNetTrunkEncoder
-    from placekind.encoders.vision_language import JointPhotoEncoder
+    from placekind.encoders.vision_language import JointPhotoEncoder, JointTextEncoder
 
 TEXT_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -50,7 +50,7 @@ class Backbones:
         return ResNetTrunkEncoder(checkpoint, cache, self._device)
 
     @cached_property
-    def joint(self) -> "JointPhotoEncoder":
+    def joint_photos(self) -> "JointPhotoEncoder":
         cache = self.cache
         from placekind.encoders.vision_language import DEFAULT_BACKBONE, FILES, JointPhotoEncoder
 
@@ -58,6 +58,13 @@ class Backbones:
             self.photo_name or DEFAULT_BACKBONE, cache, FILES, "--photo-backbone"
         )
         return JointPhotoEncoder(checkpoint, cache, self._device)
+
+    @cached_property
+    def joint_texts(self) -> "JointTextEncoder":
+        checkpoint = self.joint_photos.checkpoint
+        from placekind.encoders.vision_language import JointTextEncoder
+
+        return JointTextEncoder(checkpoint, self.cache, self._device)
 
 
 @dataclass(frozen=True)

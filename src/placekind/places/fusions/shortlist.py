@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from placekind.places.views.base import Evidence, ViewEncoder
+from placekind.places.views.base import Evidence, ViewEncoder, VoteEncoder
+from placekind.tables.labels import levels
 
 
 class ShortlistFusion(nn.Module):
@@ -56,3 +57,23 @@ class ShortlistFusion(nn.Module):
         close = self.close_votes(torch.cat([*their_votes, standing[:, None] / 3], 1).mT)
         close = close + self.close_facts(facts)[:, None] + self.close_category(shortlist)
         return logits.scatter_add(1, shortlist, self.close_logit(silu(close))[..., 0])
+
+
+class FamilyFusion(ShortlistFusion):
+    """Where labels have levels, each view also votes for a category's parent as a whole.
+
+    A view that cannot tell one kind of restaurant from another may be sure that it is one.
+    """
+
+    def __init__(self, encoders: Sequence[ViewEncoder], names: list[str]) -> None:
+        parents = [levels(name)[:-1] or [name, ""] for name in names]
+        is_family = torch.tensor([[own == other for other in parents] for own in parents])
+        has_families = bool(is_family.sum() > len(names))
+        voters = [at for at, encoder in enumerate(encoders) if has_families and encoder.trust[0]]
+        super().__init__([*encoders, VoteEncoder(len(voters), trust=0.2)], names)
+        self.voters, self.families = voters, nn.Buffer(is_family.float(), persistent=False)
+
+    def forward(self, evidence: Sequence[Evidence]) -> Tensor:
+        firsts = torch.stack([view.votes[:, 0] for view in evidence], 1)[:, self.voters]
+        votes = ((3 * firsts).softmax(2) @ self.families).clamp(min=1e-3).log() / 3 + 2
+        return super().forward([*evidence, Evidence(votes.amax(2) - 1, votes)])

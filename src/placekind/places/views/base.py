@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from placekind.arrays import Arrays, Ints
+from placekind.arrays import Arrays, Floats, Ints
 from placekind.places.data import Places, Rehearsal
 from placekind.places.setup import Setup
 
@@ -65,6 +66,22 @@ class View(ABC):
     @abstractmethod
     def restore(self, arrays: Arrays) -> None:
         """Undo `arrays`."""
+
+
+class VoteEncoder(ViewEncoder):
+    """Passes on a view's "votes", and says how sure each is. It has nothing to learn."""
+
+    def __init__(self, votes: int, trust: float = 0.4) -> None:
+        super().__init__()
+        self.width, self.trust = votes, [trust] * votes
+
+    def forward(self, features: Mapping[str, Tensor]) -> Evidence:
+        return Evidence(features["votes"].amax(2) - 1, features["votes"])
+
+
+def vector_features(vectors: Floats) -> Arrays:
+    """For a `VectorEncoder`. A vector of zeros stands for no evidence."""
+    return {"vector": vectors, "present": np.asarray(vectors.any(axis=1))}
 
 
 class VectorEncoder(ViewEncoder):

@@ -5,7 +5,7 @@ import numpy as np
 from placekind.arrays import Arrays, Ints
 from placekind.places.data import Places, Rehearsal
 from placekind.places.resnet import GRID, StreetResNet
-from placekind.places.views.base import VectorEncoder, View, ViewEncoder
+from placekind.places.views.base import VectorEncoder, View, ViewEncoder, vector_features
 
 TOKENS = 16
 
@@ -49,7 +49,7 @@ class ResNetView(View):
         photos, resnet = self.setup.photos, self._resnet
         numbers = photos.albums(places.photo_points).numbers
         vectors = photos.average(numbers, np.ones(numbers.shape), resnet.vectors, (resnet.width,))
-        return {"vector": vectors, "present": vectors.any(axis=1)}
+        return vector_features(vectors)
 
     def encoder(self) -> ViewEncoder:
         return VectorEncoder(self._resnet.width)
@@ -78,4 +78,4 @@ class NearestPhotoView(ResNetView):
         photos, shape = self.setup.photos, (1 + GRID**2, self._resnet.width)
         numbers = photos.albums(places.photo_points).numbers[:, :1]
         found = photos.average(numbers, np.ones(numbers.shape), self._resnet.regions, shape)
-        return {"vector": found[:, 0], "parts": found[:, 1:], "present": found[:, 0].any(axis=1)}
+        return vector_features(found[:, 0]) | {"parts": found[:, 1:]}

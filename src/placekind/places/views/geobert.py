@@ -27,7 +27,7 @@ from placekind.places.views.nearby import RADIUS_METRES, Near, NearbyView, layou
 from placekind.progress import track
 
 # Part of every cache key. Change it whenever the network or its training changes.
-RECIPE = "geobert 1"
+RECIPE = "geobert 2"
 NAME_TOKENS = 24
 CPU_BATCH, CUDA_BATCH = 8, 128
 

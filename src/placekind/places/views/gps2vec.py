@@ -12,7 +12,7 @@ from placekind.learning.device import learned_weights, seeded, set_learned_weigh
 from placekind.learning.training import Schedule, train
 from placekind.places.data import Places, Rehearsal
 from placekind.places.rehearsals import plan_folds
-from placekind.places.views.base import VectorEncoder, View, ViewEncoder
+from placekind.places.views.base import VectorEncoder, View, ViewEncoder, vector_features
 
 GRID, HIDDEN, FOLDS = 20, 256, 3
 COUNTED_METRES = 200.0
@@ -32,11 +32,10 @@ class Gps2VecView(View):
             network = self._learn(places.points[taught], labels[taught])
             vectors[number][asked] = self._expected(network, rehearsals[number].places[asked])
         self._network = self._learn(places.points, labels)
-        return [{"vector": vector, "present": vector.any(axis=1)} for vector in vectors]
+        return [vector_features(own) for own in vectors]
 
     def features(self, places: Places) -> Arrays:
-        vectors = self._expected(self._network, places)
-        return {"vector": vectors, "present": vectors.any(axis=1)}
+        return vector_features(self._expected(self._network, places))
 
     def encoder(self) -> ViewEncoder:
         return VectorEncoder(self.categories)

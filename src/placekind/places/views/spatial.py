@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from placekind.arrays import Arrays, Bools, Floats
 from placekind.geo.points import grid_cells
 from placekind.places.data import Places
-from placekind.places.views.base import Evidence, VectorEncoder, ViewEncoder
+from placekind.places.views.base import Evidence, VectorEncoder, ViewEncoder, vector_features
 from placekind.places.views.nearby import Near, NearbyView, layout
 
 CELL_METRES = 200.0
@@ -30,7 +30,7 @@ class GridCellView(NearbyView):
         place, slot = np.nonzero((known[near.rows] == own[:, None]).all(axis=2) & (near.rows >= 0))
         counts = np.zeros((len(places), self.categories), np.float32)
         np.add.at(counts, (place, near.labels[place, slot]), 1)
-        return {"vector": np.log1p(counts), "present": counts.any(axis=1)}
+        return vector_features(np.log1p(counts))
 
 
 class DelaunayView(NearbyView):

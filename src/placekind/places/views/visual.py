@@ -12,7 +12,9 @@ from placekind.places.resnet import StreetResNet
 from placekind.places.views.base import Evidence, VectorEncoder, ViewEncoder
 from placekind.places.views.nearby import Near, NearbyView
 
-KERNEL_METRES = 100.0  # The paper's sigma.
+KERNEL_METRES = 20.0  # The paper's sigma.
+# V counts by a learned gain. At full strength from the start, a small table is learned by heart.
+FIRST_GAIN = 0.2
 WIDTH_WITHOUT_PHOTOS = 128
 
 
@@ -64,10 +66,11 @@ class PaperGeoAttention(VectorEncoder):
         super().__init__(known.shape[1])
         self.categories = categories
         self.known = nn.Buffer(torch.from_numpy(known), persistent=False)  # The view saves it.
+        self.gain = nn.Parameter(torch.tensor(FIRST_GAIN))
         self.attention = nn.Linear(neighbours, neighbours)
         self.mix = nn.Linear(self.width + categories, self.width, bias=False)
         with torch.no_grad():
-            # Nearer neighbours count for more from the start, and a label as much as a photo.
+            # From the start, nearer neighbours count for more, and their labels are heard.
             self.attention.weight.copy_(3 * torch.eye(neighbours))
             self.mix.weight[:, self.width :].normal_()
 
@@ -79,7 +82,8 @@ class PaperGeoAttention(VectorEncoder):
     def forward(self, features: Mapping[str, Tensor]) -> Evidence:
         rows, labels = features["rows"], features["labels"]
         weights = self.weights(features["metres"], rows >= 0)
-        seen = (weights[:, None] @ self.standard(self.known[rows]))[:, 0]
+        seen = self.gain * (weights[:, None] @ self.standard(self.known[rows]))[:, 0]
         shares = weights.new_zeros(len(rows), self.categories)
         shares = shares.scatter_add(1, labels.clamp(min=0), weights)
-        return Evidence(self.standard(features["vector"]) + self.mix(torch.cat([seen, shares], 1)))
+        own = self.gain * self.standard(features["vector"])
+        return Evidence(own + self.mix(torch.cat([seen, shares], 1)))

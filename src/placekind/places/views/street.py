@@ -1,0 +1,105 @@
+"""What the street photos of a place say, for `fast` and `best`."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from placekind.arrays import Array, Arrays, Bools, Floats, Ints
+from placekind.learning.linear import fit_ridge, ridge_scores, unit
+from placekind.places.data import Places, Rehearsal
+from placekind.places.photos import Albums
+from placekind.places.resnet import StreetResNet
+from placekind.places.setup import Setup
+from placekind.places.views.voting import VotingView
+from placekind.tables.labels import plain_name
+
+PENALTY = 2.0
+# How far back from the street a place stands says something too: a shop is on it, a garden is not.
+SETBACK_METRES = np.array([5, 12, 25, 50])
+
+Looks = tuple[Floats, Floats]  # Each place's mean photo, and its nearness to each setback.
+
+
+class _StreetView(VotingView[Looks]):
+    doing = "Learning from photos"
+    uses_photos = True
+
+    @abstractmethod
+    def _average(self, albums: Albums) -> Floats: ...
+
+    def _inputs(self, places: Places) -> tuple[Looks, Bools]:
+        albums = self.setup.photos.albums(places.photo_points)
+        vectors = self._average(albums).astype(np.float32)
+        ratios = np.log((5 + albums.metres[:, :1]) / (5 + SETBACK_METRES), dtype=np.float32)
+        return (unit(vectors), np.exp(-(ratios**2) / 0.3)), np.asarray(vectors.any(axis=1))
+
+    def _learn(self, inputs: Looks, labels: Ints, rows: Ints) -> Arrays:
+        centre = inputs[0][rows].mean(axis=0)
+        vectors = np.hstack([unit(inputs[0][rows] - centre), inputs[1][rows]])
+        return {
+            "centre": centre,
+            "ridge": fit_ridge(vectors, labels[rows], self.categories, PENALTY),
+        }
+
+    def _vote(self, model: Arrays, inputs: Looks, rows: Ints) -> Floats:
+        vectors = np.hstack([unit(inputs[0][rows] - model["centre"]), inputs[1][rows]])
+        return 4 * ridge_scores(model["ridge"], vectors)[:, None]
+
+
+class QuickStreetView(_StreetView):
+    """By a frozen ResNet-18, which is a small download and ten times as fast as SigLIP."""
+
+    vote_count = 1
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._resnet = StreetResNet(setup)
+
+    def arrays(self) -> Arrays:
+        return super().arrays() | {"backbone": self.setup.backbones.resnet.checkpoint.fingerprint}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.setup.backbones.resnet.checkpoint.check(arrays["backbone"])
+        super().restore(arrays)
+
+    def _average(self, albums: Albums) -> Floats:
+        resnet = self._resnet
+        return self.setup.photos.average(
+            albums.numbers, albums.weights, resnet.vectors, (resnet.width,)
+        )
+
+
+class JointStreetView(_StreetView):
+    """By a vision-language model, which also knows what each category's name looks like."""
+
+    vote_count = 2
+
+    def fit(self, places: Places, labels: Ints, rehearsals: list[Rehearsal]) -> list[Arrays]:
+        prompts = [f"a street photo of a {plain_name(c)}." for c in self.setup.categories]
+        texts = self.setup.backbones.joint_texts.vectors(prompts)
+        named = np.array([vectors[0] for vectors in texts], np.float32)
+        self._named = unit(named - named.mean(axis=0))
+        return super().fit(places, labels, rehearsals)
+
+    def arrays(self) -> Arrays:
+        fingerprint = self.setup.backbones.joint_photos.checkpoint.fingerprint
+        return super().arrays() | {"backbone": fingerprint, "named": self._named}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.setup.backbones.joint_photos.checkpoint.check(arrays["backbone"])
+        self._named = arrays["named"]
+        super().restore(arrays)
+
+    def _average(self, albums: Albums) -> Floats:
+        def wholes(paths: Iterable[str]) -> Iterator[Array | Exception]:
+            found = self.setup.backbones.joint_photos.encode(paths)
+            return (f if isinstance(f, Exception) else f[0] for f in found)
+
+        return self.setup.photos.average(
+            albums.numbers, albums.weights, wholes, self._named.shape[1:]
+        )
+
+    def _vote(self, model: Arrays, inputs: Looks, rows: Ints) -> Floats:
+        by_name = 10 * unit(inputs[0][rows] - model["centre"]) @ self._named.T
+        return np.hstack([super()._vote(model, inputs, rows), by_name[:, None]])
