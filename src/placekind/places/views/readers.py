@@ -9,11 +9,15 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints
-from placekind.learning.device import learned_weights, mixed_precision, set_learned_weights
+from placekind.encoders.cache import content_key
+from placekind.learning.device import learned_weights, mixed_precision, seeded, set_learned_weights
+from placekind.learning.snapshots import Snapshots
 from placekind.learning.training import Schedule, train
 from placekind.places.data import Places
 from placekind.places.views.voting import VotingView
 
+# Part of every cache key. Change it whenever the networks or their training change.
+RECIPE = "readers 1"
 LABEL_SMOOTHING, LEAST_LOG_CHANCE = 0.05, -9.0
 ROWS_PER_BATCH = 256
 LONGEST = 40
@@ -74,15 +78,26 @@ class _ReaderView(VotingView[Sequences]):
     def _new_network(self) -> nn.Module: ...
 
     def _learn(self, inputs: Sequences, labels: Ints, rows: Ints) -> Arrays:
-        device = self.setup.device
-        network, targets = self._new_network().to(device), torch.tensor(labels, device=device)
+        device, seed = self.setup.device, self.setup.seed
+        targets, options = (
+            torch.tensor(labels, device=device),
+            (self.schedule, self.categories, seed),
+        )
+        key = content_key(RECIPE, repr(options), *inputs, rows, labels[rows])
 
         def loss(batch: Ints) -> Tensor:
             with mixed_precision(device):
                 logits = network(*inputs.batch(batch, device))
             return cross_entropy(logits.float(), targets[batch], label_smoothing=LABEL_SMOOTHING)
 
-        train(network, loss, rows, self.schedule, "This fold", inputs.lengths)
+        with seeded(
+            int(key[:8], 16), device
+        ):  # Each fold starts elsewhere, which helps their mean.
+            network, snapshots = (
+                self._new_network().to(device),
+                Snapshots(self.setup.backbones.cache, key),
+            )
+            train(network, loss, rows, self.schedule, "This fold", inputs.lengths, snapshots)
         return learned_weights(network)
 
     @torch.inference_mode()
