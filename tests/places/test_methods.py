@@ -94,6 +94,28 @@ def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_
     assert blind.summary.gaps == {"no photo": len(new)}
 
 
+@pytest.mark.parametrize("method", ["m3pa", "best"])
+def test_bfloat16_gives_much_the_same_answers(method, tiny, street, tmp_path, monkeypatch):
+    chances = []
+    for native in (False, True):
+        monkeypatch.setenv("PLACEKIND_CACHE", str(tmp_path / str(native)))
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        model = tiny(method, photos=street.photos if method == "m3pa" else None, device="cpu")
+        chances.append(model.fit(street.places[:40]).predict_proba(street.new))
+    assert 0 < np.abs(chances[0] - chances[1]).mean() < 0.02
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_from_cuda_agrees_on_the_cpu(method, tiny, pictured, tmp_path, monkeypatch):
+    places, photos = pictured
+    model = tiny(method, photos=photos, device="cuda").fit(places)
+    model.save(tmp_path / "model")
+    monkeypatch.setenv("PLACEKIND_CACHE", str(tmp_path))
+    on_cpu = load(tmp_path / "model", photos=photos, device="cpu")
+    np.testing.assert_allclose(on_cpu.predict_proba(places), model.predict_proba(places), atol=0.05)
+
+
 def test_a_method_that_needs_photos_says_so(tiny):
     with pytest.raises(PlacekindError, match="Give --photos"):
         tiny("resnet").fit(town(20))

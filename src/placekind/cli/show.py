@@ -1,6 +1,6 @@
 """Print results on standard output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
@@ -16,6 +16,8 @@ from placekind.evaluation.figures import (
 )
 from placekind.progress import printable
 
+LEAST_COLUMNS, COLUMN_WIDTH = 4, 15
+
 
 def show_evaluation(evaluation: Evaluation, per_category: bool) -> None:
     _show(tested_on(evaluation), *summary_table(evaluation))
@@ -28,13 +30,18 @@ def show_evaluation(evaluation: Evaluation, per_category: bool) -> None:
             _show(result.method, *category_table(result))
 
 
-def _show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD)
-    for number, name in enumerate(header):
-        table.add_column(name, justify="right" if number else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(printable, row))
+def _show(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 1_000  # A file or a pipe has no edge to wrap at.
-    console.print(title, table)
+    console.print(title)
+    # Many methods go on in further tables, each with the first column again.
+    step = max(LEAST_COLUMNS, console.width // COLUMN_WIDTH - 2)
+    for first in range(1, len(header), step):
+        table = Table(box=box.SIMPLE_HEAD)
+        table.add_column(header[0], overflow="fold")
+        for name in header[first : first + step]:
+            table.add_column(name, justify="right", overflow="fold")
+        for row in rows:
+            table.add_row(*map(printable, [row[0], *row[first : first + step]]))
+        console.print(table)

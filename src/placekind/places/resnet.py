@@ -1,12 +1,12 @@
 """A ResNet for street photos, and two ways to fine-tune its last stage."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Self
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, cross_entropy, kl_div, normalize
 
@@ -58,9 +58,7 @@ class StreetResNet:
     def tune_to_categories(self, places: Places, labels: Ints) -> None:
         """M3PA's Eq. 1 and 2: match the categories' shares among the places around each photo."""
         photos, count = self._setup.photos, len(self._setup.categories)
-        shares: csr_array = category_shares(
-            photos.points, places.points, labels, count, photos.radius
-        )
+        shares = category_shares(photos.points, places.points, labels, count, photos.radius)
         numbers, digest = self._readable(np.flatnonzero(np.diff(shares.indptr)))
 
         def loss(network: _Tuned, batch: Ints) -> Tensor:
@@ -99,7 +97,7 @@ class StreetResNet:
         while batch := list(islice(maps, BATCH)):
             good = np.array([m for m in batch if not isinstance(m, Exception)])
             keys = [content_key(stage_key, m) for m in good]
-            found = iter(cache.get_or_compute(keys, lambda at, good=good: self._run(good[at])))  # type: ignore[misc]
+            found = iter(cache.get_or_compute(keys, partial(self._run, good)))
             yield from (m if isinstance(m, Exception) else next(found) for m in batch)
 
     def arrays(self) -> Arrays:
@@ -112,9 +110,9 @@ class StreetResNet:
         return self
 
     @torch.inference_mode()
-    def _run(self, maps: Array) -> Floats:
+    def _run(self, maps: Array, rows: list[int]) -> Floats:
         with mixed_precision(self._setup.device):
-            output = self._stage(torch.from_numpy(maps).to(self._setup.device, torch.float32))
+            output = self._stage(torch.from_numpy(maps[rows]).to(self._setup.device, torch.float32))
         pooled = [adaptive_avg_pool2d(output.float(), side).flatten(2) for side in (1, GRID)]
         return torch.cat(pooled, 2).mT.half().cpu().numpy()
 

@@ -24,7 +24,7 @@ class Backbones:
     """The pretrained models. Each is imported on first use, since `fast` needs none of them."""
 
     def __init__(self, text: str | Path | None, photo: str | Path | None, device: torch.device):
-        self.text_name = lasting_name(text) if text else None
+        self.text_name = lasting_name(text or TEXT_BACKBONE)
         self.photo_name = lasting_name(photo) if photo else None
         self._device = device
 
@@ -38,7 +38,7 @@ class Backbones:
         cache = self.cache
         from placekind.encoders.bert import FILES, BertEncoder
 
-        checkpoint = Checkpoint(self.text_name or TEXT_BACKBONE, cache, FILES)
+        checkpoint = Checkpoint(self.text_name, cache, FILES)
         return BertEncoder(checkpoint, cache, self._device)
 
     @cached_property

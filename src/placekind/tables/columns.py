@@ -107,13 +107,13 @@ def _usual(table: Table, role: str, taken: Collection[str]) -> pl.Series | None:
     if role == "category" and "category" not in map(_plain, headers):
         for names in LEVEL_COLUMNS:
             if len(used := [name for name in names if name in headers]) > 1:
-                parts = pl.DataFrame(
-                    clean_text(column_at(table, headers.index(n))).alias(n) for n in used
-                )
-                return parts.select(
-                    pl.concat_str(used, separator=";").alias(" + ".join(used))
-                ).to_series()
+                return _joined_levels(table, used)
     return _only(table, role, _matching(headers, role, SPELLINGS[role]))
+
+
+def _joined_levels(table: Table, names: list[str]) -> pl.Series:
+    steps = (clean_text(column_at(table, column_names(table).index(name))) for name in names)
+    return pl.select(pl.concat_str(steps, separator=";").alias(" + ".join(names))).to_series()
 
 
 def _matching(headers: list[str], name: str, groups: Sequence[str]) -> list[int]:
