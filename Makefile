@@ -13,7 +13,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 benchmark: $(VENV)/.installed-benchmarks
 	$(if $(DATA),,$(error Name the folder of data: make benchmark DATA=path/to/places))

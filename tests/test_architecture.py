@@ -7,7 +7,8 @@ import placekind
 
 LAYERS = [
     {"cli"},
-    {"evaluation"},
+    {"web"},
+    {"evaluation", "review", "bulk"},
     {"places", "posts"},
     {"learning"},
     {"encoders"},

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from placekind.errors import PlacekindError
 
 if TYPE_CHECKING:
+    from placekind.bulk.annotate import annotate_file
     from placekind.evaluation.evaluate import evaluate
     from placekind.evaluation.report import write_report
     from placekind.loading import load
@@ -22,6 +23,7 @@ __all__ = [
     "PlaceClassifier",
     "PlacekindError",
     "PostClassifier",
+    "annotate_file",
     "evaluate",
     "load",
     "open_table",
@@ -38,6 +40,7 @@ __all__ = [
 _MODULES = {
     "PlaceClassifier": "places.classifier",
     "PostClassifier": "posts.classifier",
+    "annotate_file": "bulk.annotate",
     "evaluate": "evaluation.evaluate",
     "load": "loading",
     "open_table": "tables.rows",

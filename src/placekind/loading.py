@@ -16,9 +16,13 @@ def classifier_class(kind: str) -> type[Classifier]:
     return found
 
 
-def load(folder: str | Path, **options: Any) -> Classifier:
-    """Open a model folder. `precision`, `device`, `photos` and the backbones may be given."""
+def kind_of(folder: str | Path) -> str:
     kind = str(model_folder.read_settings(Path(folder)).get("kind"))
     if kind not in _CLASSES:
         raise model_folder.damaged(Path(folder), "it is neither for places nor for posts")
-    return classifier_class(kind).load(folder, **options)
+    return kind
+
+
+def load(folder: str | Path, **options: Any) -> Classifier:
+    """Open a model folder. `precision`, `device`, `photos` and the backbones may be given."""
+    return classifier_class(kind_of(folder)).load(folder, **options)

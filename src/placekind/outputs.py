@@ -27,22 +27,35 @@ def check_output(path: Path, *, source: Path | None = None, folder: bool = False
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PlacekindError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a path for a draft file or folder, which takes the place of `path` on success."""
     path = path.resolve()
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".placekind-", dir=path.parent) as scratch:
             draft = Path(scratch, "draft" + path.suffix)
             yield draft
             _flush(draft)
-            if path.exists():
-                shutil.copymode(path, draft)
-            if draft.is_dir() and path.is_dir():  # No system call replaces a full folder.
-                path.rename(Path(scratch, "replaced"))
-            draft.replace(path)
-    except OSError as error:
-        raise PlacekindError(f"Cannot write {path}: {error.strerror or error}.") from error
+            put_in_place(draft, path)
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    """`draft` is in a scratch folder on the same disk."""
+    path = path.resolve()
+    with writing(path):
+        if path.exists():
+            shutil.copymode(path, draft)
+        if draft.is_dir() and path.is_dir():  # No system call replaces a full folder.
+            path.rename(draft.with_name("replaced"))
+        draft.replace(path)
 
 
 def _flush(draft: Path) -> None:

@@ -2,9 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeVar, cast
 
 import numba
@@ -33,6 +34,9 @@ def core_count() -> int:
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, in order, and never more than a few items ahead of the consumer."""
+    if isinstance(items, Sized) and len(items) == 1:  # A thread would only add to the wait.
+        yield from map(function, items)
+        return
     threads = min(core_count(), MOST_THREADS)
     pool = ThreadPoolExecutor(threads)
     running: deque[Future[Result]] = deque()
@@ -45,3 +49,12 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Has the next item made in a thread, while the consumer works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(list, islice(items, 1))
+        while made := coming.result():
+            coming = thread.submit(list, islice(items, 1))
+            yield made.pop()

@@ -45,6 +45,25 @@ def show_progress(show: bool = True) -> None:
     log.setLevel(logging.INFO if show else logging.WARNING)
 
 
+class Quiet(logging.Filter):
+    """Within a step that repeats, this lets only warnings through, and each of them once."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_news = record.levelno >= logging.WARNING and record.getMessage() not in self._said
+        if is_news:
+            self._said.add(record.getMessage())
+        return is_news
+
+    def __enter__(self) -> None:
+        log.addFilter(self)
+
+    def __exit__(self, *error: object) -> None:
+        log.removeFilter(self)
+
+
 def track(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
     """Yield `items` under a progress bar or, away from a terminal, with a line now and then."""
     if log.isEnabledFor(logging.INFO) and console.is_terminal:

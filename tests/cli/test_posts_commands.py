@@ -92,5 +92,5 @@ def test_places_use_the_same_report(placekind):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
-    with pytest.raises(PlacekindError, match=r'pip install "\.\[posts\]"'):
-        extras.require("posts")
+    with pytest.raises(PlacekindError, match=r'pip install "\.\[pretrained\]"'):
+        extras.require("pretrained")

@@ -3,9 +3,10 @@ import polars as pl
 import pytest
 from sklearn.svm import LinearSVC
 
+from placekind import read_places
 from placekind.encoders.ngrams import ngrams, prepare
 from placekind.encoders.tfidf import Vocabulary
-from placekind.learning import svm
+from placekind.learning import ngram_model, svm
 
 
 @pytest.fixture(scope="module")
@@ -30,3 +31,22 @@ def test_blocks_of_categories_give_the_same_weights(problem, monkeypatch):
     in_blocks, _ = svm.fit_svm(*problem, seed=0)
     assert problem[-1] > 16
     assert abs(whole - in_blocks).sum() <= whole.nnz / 1000  # Rounding may tip a few.
+
+
+def test_the_sparse_svm_does_nearly_as_well_with_far_fewer_weights(helsinki, monkeypatch):
+    places = read_places(helsinki)
+    grams = ngrams(prepare(places["name"], 200))
+    vocabulary, labels = Vocabulary.of(grams), places["category"].rank("dense").to_numpy() - 1
+    vectors, rows = vocabulary.vectors(grams), np.arange(len(places))
+    accuracies, sizes = [], []
+    for most in (10**9, 0):
+        monkeypatch.setattr(ngram_model, "MOST_DENSE_WEIGHTS", most)
+        model = ngram_model.NgramModel.fit(
+            vocabulary, vectors, labels.astype(int), rows[rows % 4 > 0], labels.max() + 1, 0
+        )
+        predicted = model.votes(vectors)[:, ngram_model.SCORE].argmax(axis=1)
+        assert (predicted == labels)[rows % 4 > 0].mean() > 0.9
+        accuracies.append((predicted == labels)[::4].mean())
+        sizes.append(model.weights.nnz)
+    assert accuracies[1] > accuracies[0] - 0.03
+    assert sizes[1] < sizes[0]

@@ -73,7 +73,7 @@ def test_masking_hides_single_tokens_or_whole_places_and_never_a_separator(netwo
 def test_pretraining_teaches_geobert_to_fill_in_masked_tokens(tiny):
     losses = []
     for epochs in (0, 20):
-        view = tiny("m3pa-no-photos", pretrain_epochs=epochs).fit(town(100))._views["text"]
+        view = tiny("m3pa-no-photos", pretrain_epochs=epochs).fit(town(100))._learner.views["text"]
         names = torch.from_numpy(view.arrays()["names"]).reshape(-1, 4, 24)
         torch.manual_seed(0)
         sentences = view._network.sentences(names.repeat(20, 1, 1), torch.zeros(500, 4, 2))
@@ -139,11 +139,11 @@ def test_a_killed_run_resumes_to_the_same_model(tiny, street, tmp_path, monkeypa
     monkeypatch.setattr(snapshots, "LEAST_SECONDS_BETWEEN", 0)
     monkeypatch.setattr(snapshots, "MOST_SHARE_OF_TIME", np.inf)
     unbroken = fit("one")
-    assert len(steps) == 8 + 6  # GeoBERT's, then the ResNet's.
+    assert len(steps) == 8 + 4  # GeoBERT's, then the ResNet's.
     for done in (3, 7):
         with pytest.raises(KeyboardInterrupt):
             fit("two", done)
     np.testing.assert_allclose(fit("two"), unbroken, atol=1e-5)
-    assert len(steps) == 4
+    assert len(steps) == 2
     np.testing.assert_allclose(fit("two"), unbroken, atol=1e-5)
     assert steps == []

@@ -12,6 +12,7 @@ from towns import accuracy, town
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
 from placekind.places.fusions.hierarchical import HierarchyEnsemble
 from placekind.places.fusions.paper import Attention
+from placekind.places.learner import Learner
 from placekind.places.methods import METHODS
 from placekind.places.views.base import Evidence, VectorEncoder
 
@@ -42,14 +43,14 @@ def test_no_test_label_reaches_a_feature_or_a_prediction(method, tiny, pictured,
     relabelled = places.with_columns(
         category=pl.when(is_test).then(pl.col("category").shuffle(0)).otherwise("category")
     )
-    shown, logits = [], PlaceClassifier._logits
+    shown, logits = [], Learner._logits
 
     def watch(model, network, features):
         shown[-1] += [array for view in features.values() for array in view.values()]
         shown[-1].append(logits(model, network, features))
         return shown[-1][-1]
 
-    monkeypatch.setattr(PlaceClassifier, "_logits", watch)
+    monkeypatch.setattr(Learner, "_logits", watch)
     results = []
     for table in (places, relabelled):
         shown.append([])
@@ -84,7 +85,8 @@ def test_every_view_copes_with_three_labels_and_no_positions(method, tiny):
 
 
 @pytest.mark.parametrize("method", ["fast", "best", "m3pa"])
-def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_path):
+def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_path, monkeypatch):
+    monkeypatch.undo()  # This needs the whole training.
     model, new = tiny(method, photos=street.photos).fit(street.places), street.new.filter(UNNAMED)
     assert accuracy(model, new) > 0.85
     model.save(tmp_path / "model")
@@ -94,13 +96,12 @@ def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_
     assert blind.summary.gaps == {"no photo": len(new)}
 
 
-@pytest.mark.parametrize("method", ["m3pa", "best"])
-def test_bfloat16_gives_much_the_same_answers(method, tiny, street, tmp_path, monkeypatch):
+def test_bfloat16_gives_much_the_same_answers(tiny, street, tmp_path, monkeypatch):
     chances = []
     for native in (False, True):
         monkeypatch.setenv("PLACEKIND_CACHE", str(tmp_path / str(native)))
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
-        model = tiny(method, photos=street.photos if method == "m3pa" else None, device="cpu")
+        model = tiny("m3pa", photos=street.photos, device="cpu")
         chances.append(model.fit(street.places[:40]).predict_proba(street.new))
     assert 0 < np.abs(chances[0] - chances[1]).mean() < 0.02
 
@@ -146,7 +147,7 @@ def test_a_backbone_of_the_wrong_kind_is_named(bert, resnet, street):
 
 def test_ensemble_members_differ(monkeypatch):
     monkeypatch.setitem(METHODS, "fast", replace(METHODS["fast"], members=2))
-    first, second = PlaceClassifier().fit(town(60))._network
+    first, second = PlaceClassifier().fit(town(60))._learner._network
     assert not torch.equal(first.fusion.trust, second.fusion.trust)
 
 

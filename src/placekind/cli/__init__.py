@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from placekind.cli import cache, places, posts
+from placekind.cli import cache, places, posts, review, serve
 from placekind.errors import PlacekindError
 from placekind.progress import console, printable
 
@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 app.add_typer(places.app, name="places")
 app.add_typer(posts.app, name="posts")
+app.command()(review.review)
+app.command()(serve.serve)
 app.add_typer(cache.app, name="cache")
 
 

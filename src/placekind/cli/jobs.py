@@ -1,11 +1,12 @@
 """What each command does, the same for places and posts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from placekind.bulk.annotate import annotate_source
 from placekind.errors import PlacekindError
 from placekind.evaluation.splits import marked_for_test
 from placekind.learning.classifier import Classifier
@@ -13,9 +14,9 @@ from placekind.learning.model_folder import check_replaceable
 from placekind.loading import classifier_class
 from placekind.outputs import atomic, check_output
 from placekind.progress import log, show_progress
-from placekind.tables.columns import Columns
 from placekind.tables.files import check_format, write_table
-from placekind.tables.rows import OpenTable, open_table
+from placekind.tables.frames import Table
+from placekind.tables.source import Source
 
 # A trained model can be given the first, and has the second built in.
 CHANGEABLE = (
@@ -29,16 +30,13 @@ CHANGEABLE = (
     "photo_datum",
 )
 BUILT_IN = ("categories", "neighbours", "pretrain_epochs")
-READING = ("encoding", "layer", "crs", "datum", "swap_axes")
 
 
 @dataclass(frozen=True)
 class Job:
     classifier: type[Classifier]
     options: dict[str, Any]  # For the classifier.
-    file: Path
-    columns: Columns
-    reading: dict[str, Any]
+    source: Source
 
     @classmethod
     def from_options(cls, kind: str, options: Mapping[str, Any]) -> Self:
@@ -48,31 +46,35 @@ class Job:
         return cls(
             classifier_class(kind),
             {name: given[name] for name in ("seed", *CHANGEABLE, *BUILT_IN) if name in given},
-            options["file"],
-            {n.removesuffix("_column"): v for n, v in given.items() if n.endswith("_column")},
-            {name: given[name] for name in READING if name in given},
+            Source.from_options(options),
         )
 
-    def annotate(self, output: Path, model: Path | None, method: str | None) -> None:
-        self._check_output(output)
-        check_format(output)
+    def annotate(
+        self, output: Path, model: Path | None, method: str | None, ray: str | None
+    ) -> None:
         if model and (method or any(name in self.options for name in BUILT_IN)):
             given = ["method"] * bool(method) + [name for name in BUILT_IN if name in self.options]
             raise PlacekindError(
                 f"A trained model has its own {given[0].replace('_', ' ')}. With --model, leave "
                 f"out --{given[0].replace('_', '-')}."
             )
-        classifier = self._saved(model) if model else self._new(method)
-        annotate = classifier.annotate if model else classifier.fit_annotate
-        opened = self._table()
-        write_table(annotate(opened, self.columns), output, self.columns, opened.reference)
-        log.info(f"Wrote {output}\n{classifier.summary}")
+        if ray and not model:
+            raise PlacekindError("Ray runs a trained model. Train one, and give it with --model.")
+        if not model:
+            self._write(Classifier.fit_annotate, output, method)
+            return
+        kind, changes = self.classifier.kind, self._changes()
+        summary = annotate_source(kind, model, changes, self.source, output, ray)
+        log.info(f"Wrote {output}\n{summary}")
+
+    def audit(self, output: Path, method: str | None) -> None:
+        self._write(Classifier.audit, output, method)
 
     def train(self, output: Path, method: str | None) -> None:
-        check_output(output, source=self.file, folder=True)
+        check_output(output, source=self.source.file, folder=True)
         check_replaceable(output)
         classifier = self._new(method)
-        rows = classifier.read_labelled(self._table(), self.columns)
+        rows = classifier.read_labelled(self.source.open(), self.source.columns)
         test = marked_for_test(rows)
         if test.any():
             log.warning(f"Leaving out the {test.sum():,} rows whose split is 'test'.")
@@ -97,14 +99,14 @@ class Job:
         from placekind.evaluation.report import write_report
 
         for output in filter(None, [json_file, report]):
-            self._check_output(output)
-        classifiers = [self._saved(model)] if model else []
+            self.source.check_output(output)
+        classifiers = [self.classifier.load(model, **self._changes())] if model else []
         names = (name.strip() for listed in methods for name in listed.split(","))
         classifiers += [self._new(name) for name in dict.fromkeys(names) if name]
         evaluation = evaluate(
             classifiers or [self._new(None)],
-            self._table(),
-            self.columns,
+            self.source.open(),
+            self.source.columns,
             split=split,
             folds=folds,
             runs=runs,
@@ -119,14 +121,13 @@ class Job:
                 draft.write_text(text + "\n", encoding="utf-8")
         show_evaluation(evaluation, per_category)
 
-    def _check_output(self, output: Path) -> None:
-        if self.file.resolve() in output.resolve().parents:
-            raise PlacekindError(f"The output {output} is within the input. Choose another folder.")
-        for source in (self.file, self.options.get("categories"), self.options.get("photos")):
-            check_output(output, source=Path(source) if source else None)
-
-    def _table(self) -> OpenTable:
-        return open_table(self.file, self.columns, **self.reading)
+    def _write(self, work: Callable[..., Table], output: Path, method: str | None) -> None:
+        self.source.check_output(output)
+        check_format(output)
+        classifier, source = self._new(method), self.source
+        table = work(classifier, source.open(), source.columns)
+        write_table(table, output, source.columns, source.reference)
+        log.info(f"Wrote {output}\n{classifier.summary}")
 
     def _new(self, method: str | None) -> Classifier:
         options: dict[str, Any] = {"method": method} if method else {}
@@ -135,6 +136,5 @@ class Job:
             self.options["photos"] = vars(classifier)["photos"]
         return classifier
 
-    def _saved(self, folder: Path) -> Classifier:
-        changeable = {name: self.options.get(name) for name in CHANGEABLE}
-        return self.classifier.load(folder, **changeable)
+    def _changes(self) -> dict[str, Any]:
+        return {name: self.options.get(name) for name in CHANGEABLE}

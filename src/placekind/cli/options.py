@@ -17,6 +17,10 @@ OutFolder = Annotated[
     Path, Option("--output", "-o", metavar="DIR", help="The model folder to write.")
 ]
 Model = Annotated[Path | None, Option(metavar="DIR", help="Use this trained model.")]
+Ray = Annotated[
+    str | None,
+    Option(metavar="ADDRESS|local", help="Run --model on Ray, from Parquet into a folder."),
+]
 Method = Annotated[str | None, Option(metavar="NAME", help="The method to train.")]
 Methods = Annotated[
     list[str] | None,

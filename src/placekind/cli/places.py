@@ -9,6 +9,10 @@ from placekind.cli import options as o
 
 app = Typer(no_args_is_help=True, help="Points of interest: a table of name, lon, lat, category.")
 
+Categories = Annotated[
+    str | None,
+    Option(metavar="A,B,...|FILE", help="The answers.  [default: the labels, or OpenStreetMap's]"),
+]
 Photos = Annotated[
     Path | None,
     Option(
@@ -47,7 +51,9 @@ PretrainEpochs = Annotated[
 def annotate(
     file: o.File,
     output: o.OutFile,
+    categories: Categories = None,
     model: o.Model = None,
+    ray: o.Ray = None,
     method: o.Method = None,
     photos: Photos = None,
     photo_radius: PhotoRadius = None,
@@ -72,16 +78,17 @@ def annotate(
     encoding: o.Encoding = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Fill in missing categories, learning from the labelled rows or with a trained model."""
+    """Fill in missing categories, from the labelled rows, a trained model, or no labels at all."""
     from placekind.cli.jobs import Job
 
-    Job.from_options("places", locals()).annotate(output, model, method)
+    Job.from_options("places", locals()).annotate(output, model, method, ray)
 
 
 @app.command()
 def train(
     file: o.File,
     output: o.OutFolder,
+    categories: Categories = None,
     method: o.Method = None,
     photos: Photos = None,
     photo_radius: PhotoRadius = None,
@@ -114,6 +121,39 @@ def train(
 
 
 @app.command()
+def audit(
+    file: o.File,
+    output: o.OutFile,
+    method: o.Method = None,
+    photos: Photos = None,
+    photo_radius: PhotoRadius = None,
+    photo_datum: Datum = None,
+    backbone: Backbone = None,
+    photo_backbone: PhotoBackbone = None,
+    neighbours: Neighbours = None,
+    pretrain_epochs: PretrainEpochs = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    name_column: o.Column = None,
+    lon_column: o.Column = None,
+    lat_column: o.Column = None,
+    position_column: o.Column = None,
+    category_column: o.Column = None,
+    level: o.Level = None,
+    crs: Crs = None,
+    datum: Datum = None,
+    swap_axes: SwapAxes = False,
+    layer: o.Layer = None,
+    encoding: o.Encoding = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Rank the labelled rows by how likely their label is wrong. No label is changed."""
+    from placekind.cli.jobs import Job
+
+    Job.from_options("places", locals()).audit(output, method)
+
+
+@app.command()
 def evaluate(
     file: o.File,
     methods: o.Methods = None,
@@ -125,6 +165,7 @@ def evaluate(
     json: o.Json = None,
     report: o.Report = None,
     per_category: o.PerCategory = False,
+    categories: Categories = None,
     photos: Photos = None,
     photo_radius: PhotoRadius = None,
     photo_datum: Datum = None,

@@ -25,6 +25,7 @@ def annotate(
     output: o.OutFile,
     categories: Categories = None,
     model: o.Model = None,
+    ray: o.Ray = None,
     method: o.Method = None,
     backbone: Backbone = None,
     precision: o.Precision = None,
@@ -42,7 +43,7 @@ def annotate(
     """Say where each post was made. It needs no labels, and learns from any that there are."""
     from placekind.cli.jobs import Job
 
-    Job.from_options("posts", locals()).annotate(output, model, method)
+    Job.from_options("posts", locals()).annotate(output, model, method, ray)
 
 
 @app.command()
@@ -69,6 +70,29 @@ def train(
     from placekind.cli.jobs import Job
 
     Job.from_options("posts", locals()).train(output, method)
+
+
+@app.command()
+def audit(
+    file: o.File,
+    output: o.OutFile,
+    method: o.Method = None,
+    backbone: Backbone = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    text_column: o.Column = None,
+    image_column: o.Column = None,
+    tags_column: o.Column = None,
+    category_column: o.Column = None,
+    level: o.Level = None,
+    layer: o.Layer = None,
+    encoding: o.Encoding = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Rank the labelled rows by how likely their label is wrong. No label is changed."""
+    from placekind.cli.jobs import Job
+
+    Job.from_options("posts", locals()).audit(output, method)
 
 
 @app.command()

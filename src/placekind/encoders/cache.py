@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 import safetensors.numpy
 from platformdirs import user_cache_path
@@ -31,6 +32,9 @@ def content_key(*parts: str | bytes | Array) -> str:
 
 class Cache:
     """One file for each entry. Past the size limit, those unused for longest go first."""
+
+    # A server sets this, so that nothing of its requests stays on disk.
+    is_read_only: ClassVar[bool] = False
 
     def __init__(self) -> None:
         root = os.environ.get("PLACEKIND_CACHE") or user_cache_path("placekind")
@@ -73,7 +77,7 @@ class Cache:
         self.put_bytes(self.path(key), to_bytes(arrays))
 
     def put_bytes(self, path: Path, data: bytes) -> None:
-        if not self._writable or len(data) > TRIM_TO * self.limit:
+        if self.is_read_only or not self._writable or len(data) > TRIM_TO * self.limit:
             return
         try:
             self._make_room(len(data))

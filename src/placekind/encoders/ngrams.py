@@ -20,7 +20,7 @@ SHORTEST, LONGEST, LONGEST_ENDING = 2, 5, 8
 SIGNATURE_WORDS = 4
 
 _SPACE, _BRACKET = ord(" "), ord("(")
-_FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -69,7 +69,7 @@ def fingerprints(texts: pl.Series) -> Ints:
 
 
 @compiled
-def _extend(state: np.uint64, code: int) -> np.uint64:
+def extend_hash(state: np.uint64, code: int) -> np.uint64:
     return (state ^ np.uint64(code)) * _FNV_PRIME
 
 
@@ -82,9 +82,9 @@ def _finish(state: np.uint64, kind: int) -> int:
 
 @compiled
 def _hash(codes: Array, kind: int) -> int:
-    state = _FNV_START
+    state = FNV_START
     for code in codes:
-        state = _extend(state, code)
+        state = extend_hash(state, code)
     return _finish(state, kind)
 
 
@@ -96,12 +96,12 @@ def _length(code: int) -> int:
 @compiled
 def _add_windows(codes: Array, kind: int, out: Ints, at: int) -> int:
     for first in range(len(codes)):
-        state, length = _FNV_START, 0
+        state, length = FNV_START, 0
         for last in range(first, len(codes)):
             length += _length(codes[last])
             if length > LONGEST:
                 break
-            state = _extend(state, codes[last])
+            state = extend_hash(state, codes[last])
             if length >= SHORTEST:
                 out[at] = _finish(state, kind)
                 at += 1
@@ -110,12 +110,12 @@ def _add_windows(codes: Array, kind: int, out: Ints, at: int) -> int:
 
 @compiled
 def _add_endings(codes: Array, out: Ints, at: int) -> int:
-    state, length = _FNV_START, 0
+    state, length = FNV_START, 0
     for code in codes[::-1]:
         length += _length(code)
         if length > LONGEST_ENDING:
             break
-        state = _extend(state, code)
+        state = extend_hash(state, code)
         if length >= SHORTEST:
             out[at] = _finish(state, ENDING)
             at += 1
@@ -166,9 +166,9 @@ def _signatures(codes: Array, starts: Ints) -> Array:
     out = np.zeros((len(starts) - 1, SIGNATURE_WORDS), np.uint64)
     for row in range(len(out)):
         for first in range(starts[row], starts[row + 1]):
-            state, length = _FNV_START, 0
+            state, length = FNV_START, 0
             for last in range(first, starts[row + 1]):
-                state = _extend(state, codes[last])
+                state = extend_hash(state, codes[last])
                 length += _length(codes[last])
                 if length >= 3:
                     bit = (_finish(state, INNER) >> 32) % (64 * SIGNATURE_WORDS)

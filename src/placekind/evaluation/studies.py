@@ -84,7 +84,10 @@ def retrained(
     if "size" in studies and not classifier.is_fitted:
         for count, fewer in with_fewer_labels(rows, classifier.seed):
             with suppress(TooFewLabelsError):
-                yield ("labels", count), classifier.fresh(rows).fit_rows(fewer)
+                model = classifier.fresh(rows).fit_rows(fewer)
+                # With no labels and no list of them, it may have chosen quite other categories.
+                if (model.label_numbers(rows["category"]) >= 0).any():
+                    yield ("labels", count), model
     if "neighbours" in studies and has_neighbours_to_vary(classifier):
         for count in NEIGHBOUR_COUNTS:
             yield ("neighbours", count), classifier.fresh(rows, neighbours=count).fit_rows(rows)

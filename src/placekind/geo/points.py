@@ -44,6 +44,13 @@ def grid_cells(points: Floats, metres: float) -> Floats:
     return np.stack([np.floor(lon * np.cos(row * side) / side), row], axis=-1)
 
 
+def area_numbers(lon: Floats, lat: Floats) -> Ints:
+    """Along a Z-order curve, so that a run of numbers is a compact area. No position is 0."""
+    cells = np.nan_to_num(np.stack([lon % 360 / 360, (lat + 90) / 181]) * 2**20).astype(np.int64)
+    bits = (((cells[0] >> n & 1) << 2 * n) | ((cells[1] >> n & 1) << 2 * n + 1) for n in range(20))
+    return np.asarray(sum(bits))
+
+
 def split_into_areas(points: Floats, count: int) -> Ints:
     """Number each point's area. Areas are compact, and hold equally many points.
 

@@ -5,7 +5,8 @@ situation is calibrated on its own held-out rows, so the promises hold for a tab
 one situation, such as a new town.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -46,19 +47,25 @@ class Calibration:
 
     def thresholds(self, precision: float) -> Floats:
         """By situation, the lowest confidence to accept. Infinite where no line is good enough."""
-        return np.array(
-            [
-                _threshold(self.confidences[rows], self.correct[rows], precision)
-                for rows in self.situations == np.arange(len(self.temperatures))[:, None]
+        if precision not in self._thresholds:
+            situations = self.situations == np.arange(len(self.temperatures))[:, None]
+            lines = [
+                _threshold(self.confidences[s], self.correct[s], precision) for s in situations
             ]
-        )
+            self._thresholds[precision] = np.array(lines)
+        return self._thresholds[precision]
+
+    @cached_property
+    def _thresholds(self) -> dict[float, Floats]:
+        """Kept, since finding them takes longer than predicting a single place."""
+        return {}
 
     def is_checked(self) -> Bools:
         """By situation, whether there were enough held-out rows to calibrate it."""
         return np.bincount(self.situations, minlength=len(self.temperatures)) >= FEWEST_ROWS
 
     def arrays(self) -> Arrays:
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def _temperature(logits: Floats, labels: Ints, otherwise: float) -> float:

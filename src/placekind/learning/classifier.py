@@ -12,9 +12,11 @@ from placekind.arrays import Array, Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError, TooFewLabelsError, choices
 from placekind.learning import model_folder
+from placekind.learning.audit import AuditSummary, audit
 from placekind.learning.calibration import Calibration
 from placekind.learning.device import pick_device, seeded
 from placekind.learning.predictions import (
+    Answers,
     Summary,
     add_predictions,
     best_few,
@@ -24,7 +26,7 @@ from placekind.learning.predictions import (
 from placekind.progress import log
 from placekind.tables.categories import MOST_CATEGORIES
 from placekind.tables.columns import Columns, missing_column
-from placekind.tables.frames import Table
+from placekind.tables.frames import Table, take_rows
 from placekind.tables.rows import open_table
 from placekind.tables.values import folded, label_key
 
@@ -72,11 +74,10 @@ class Classifier(ABC):
         self.method, self.level, self.precision, self.seed = method, level, precision, seed
         self.device = pick_device(device)
         self.categories: list[str] = []
-        self.summary: Summary | None = None
+        self.summary: Summary | AuditSummary | None = None
         self._calibration: Calibration | None = None
         self._seen: Arrays = {}
-        # If not, a row whose confidence could not be calibrated always needs review.
-        self._trusts_raw_confidence = False
+        self._needs_labels = True
 
     @abstractmethod
     def read(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
@@ -91,8 +92,8 @@ class Classifier(ABC):
         """Score the rows, in order, a batch at a time."""
 
     @abstractmethod
-    def _gaps(self, rows: pl.DataFrame, predictions: pl.DataFrame) -> dict[str, int]:
-        """Count the rows that lack each kind of input."""
+    def _gaps(self, rows: pl.DataFrame, predictions: pl.DataFrame) -> dict[str, pl.Series]:
+        """Which rows lack each kind of input."""
 
     @abstractmethod
     def _arrays(self) -> Arrays: ...
@@ -109,6 +110,11 @@ class Classifier(ABC):
         return self._calibration is not None
 
     @property
+    @abstractmethod
+    def rows_per_chunk(self) -> int:
+        """How many rows of a large table to take at once: some seconds' or minutes' work."""
+
+    @property
     def classes_(self) -> Array:
         """The categories, in the order of `predict_proba`'s columns."""
         return np.array(self.categories, dtype=object)
@@ -119,8 +125,7 @@ class Classifier(ABC):
 
     def predict(self, table: Any, columns: Columns | None = None) -> Array:
         """Each row's most likely category."""
-        predictions, _ = self._predictions(self.read(table, columns))
-        return predictions["predicted_category"].to_numpy()
+        return self.answer_rows(self.read(table, columns)).columns["predicted_category"].to_numpy()
 
     def predict_proba(self, table: Any, columns: Columns | None = None) -> Floats:
         """Calibrated probabilities, [rows, categories]."""
@@ -140,6 +145,15 @@ class Classifier(ABC):
             log.warning("Every row has a category, so there is nothing to fill in.")
         return self.fit_rows(rows)._annotate(opened.table, rows, rows["category"].is_null())
 
+    def audit(self, table: Any, columns: Columns | None = None) -> Table:
+        """The labelled rows, most suspect first, each judged by a model that never saw its label.
+
+        Those models have this one's options. It stays as it is itself, and so does every label.
+        """
+        opened = open_table(table, columns)
+        judged, self.summary = audit(self, self.read_labelled(opened, columns))
+        return add_predictions(take_rows(opened.table, judged["row"]), judged.drop("row"))
+
     def prepare_rows(self, rows: pl.DataFrame) -> None:  # noqa: B027
         """Do ahead of time any work on `rows` that is kept for later."""
 
@@ -148,12 +162,14 @@ class Classifier(ABC):
         return type(self)(**self._options() | changes, device=str(self.device))
 
     def read_labelled(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
-        """`read`, for a table that must have a category column."""
+        """`read`, always with a category column."""
         opened = open_table(table, columns)
         rows = self.read(opened, columns)
-        if "category" not in rows.columns:
+        if "category" in rows.columns:
+            return rows
+        if self._needs_labels:
             raise missing_column(opened.table, "category")
-        return rows
+        return rows.with_columns(category=pl.lit(None, pl.String))
 
     def fit_rows(self, rows: pl.DataFrame) -> Self:
         """`fit`, for rows that `read` has cleaned."""
@@ -176,6 +192,21 @@ class Classifier(ABC):
     def assess_rows(self, rows: pl.DataFrame) -> Assessment:
         """Probabilities and more, for rows that `read` has cleaned."""
         return Assessment.join(self._assess(rows))
+
+    def answer_rows(self, rows: pl.DataFrame) -> Answers:
+        """What `annotate` adds, for rows that `read` has cleaned."""
+        batches, ranked = [], []
+        for batch in self._assess(rows):  # Keeps only the best few of each row's probabilities.
+            best, categories = best_few(batch.probabilities)
+            batches.append(batch._replace(probabilities=best))
+            ranked.append(categories)
+        best, needs_review, calibrated, details = Assessment.join(batches)
+        columns = prediction_columns(self.categories, best, np.concatenate(ranked), needs_review)
+        columns = columns.hstack(details.get_columns())
+        is_blank = np.ones(len(rows), bool)
+        filled = rows["category"].is_null() if "category" in rows.columns else is_blank
+        notes = {"filled": filled, "uncalibrated": ~calibrated, **self._gaps(rows, columns)}
+        return Answers(columns, pl.DataFrame(notes))
 
     def has_seen(self, rows: pl.DataFrame) -> dict[str, Bools]:
         """Which rows the model learned from ("rows"), and which share their text with one."""
@@ -251,34 +282,17 @@ class Classifier(ABC):
 
     def _assess(self, rows: pl.DataFrame) -> Iterator[Assessment]:
         calibration = self._fitted()
-        thresholds, checked = calibration.thresholds(self.precision), calibration.is_checked()
-        if self._trusts_raw_confidence:
-            thresholds[~checked] = self.precision
+        checked = calibration.is_checked()
+        thresholds = calibration.thresholds(self.precision)
+        if not self._needs_labels:  # Its own confidence is worth something, even unchecked.
+            thresholds = np.where(checked, thresholds, self.precision)
         for logits, situations, details in self._score(rows):
             probabilities = calibration.probabilities(logits, situations)
             needs_review = probabilities.max(axis=1) < thresholds[situations]
             yield Assessment(probabilities, needs_review, checked[situations], details)
 
-    def _predictions(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, Bools]:
-        """The columns to add, and which rows' confidence is calibrated."""
-        batches, ranked = [], []
-        for batch in self._assess(rows):  # Keeps only the best few of each row's probabilities.
-            best, categories = best_few(batch.probabilities)
-            batches.append(batch._replace(probabilities=best))
-            ranked.append(categories)
-        best, needs_review, calibrated, details = Assessment.join(batches)
-        columns = prediction_columns(self.categories, best, np.concatenate(ranked), needs_review)
-        return columns.with_columns(details.get_columns()), calibrated
-
     def _annotate(self, table: Table, rows: pl.DataFrame, wanted: pl.Series) -> Table:
-        asked = rows.filter(wanted)
-        answers, calibrated = self._predictions(asked)
-        predictions = spread(answers, wanted)
-        unlabelled = rows["category"].is_null() if "category" in rows.columns else wanted
-        self.summary = Summary.of(predictions, unlabelled, self._gaps(asked, answers))
-        if not calibrated.all():
-            log.warning(
-                f"Confidence could not be calibrated for {(~calibrated).sum():,} of the rows: too "
-                "few labelled rows are like them. It and the expected accuracy are a rough guide."
-            )
-        return add_predictions(table, predictions)
+        answers = self.answer_rows(rows.filter(wanted))
+        self.summary = Summary.of(answers, len(rows))
+        self.summary.warn()
+        return add_predictions(table, spread(answers.columns, wanted))

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from placekind.arrays import Array, Arrays, Floats, Ints, prefixed, under
 from placekind.encoders.ngrams import ASIDE, INNER, KIND_MASK, Ngrams
 from placekind.encoders.tfidf import Vocabulary
+from placekind.learning.sparse_svm import fit_sparse_svm
 from placekind.learning.svm import STEP, fit_svm
 from placekind.parallel import compiled
 
@@ -22,6 +23,8 @@ VOTES = STRONGEST + ASIDE
 UNSEEN_TEXTS = 2
 SMALLEST_SHARE = 0.05
 LEAST_PURITY = 0.02
+# Up to here every n-gram has a weight for every category, which is a little more accurate.
+MOST_DENSE_WEIGHTS = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,11 @@ class NgramModel:
         seed: int,
     ) -> Self:
         """Learn from `rows` alone; the other rows' labels are not read."""
-        weights, bias = fit_svm(vectors, labels, rows, categories, seed)
         shares = _shares(vectors, labels, rows, categories)
+        if vectors.shape[1] * categories <= MOST_DENSE_WEIGHTS:
+            weights, bias = fit_svm(vectors, labels, rows, categories, seed)
+        else:
+            weights, bias = fit_sparse_svm(vectors, labels, rows, shares, seed)
         shares.data[shares.data < SMALLEST_SHARE] = 0
         shares.eliminate_zeros()
         return cls(vocabulary, weights, bias, shares)

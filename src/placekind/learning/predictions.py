@@ -1,8 +1,10 @@
 """The columns that `annotate` adds to a table, and what they add up to."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -31,7 +33,7 @@ def prediction_columns(
 ) -> pl.DataFrame:
     """The four added columns, from the results of `best_few`."""
     rounded = probabilities.astype(np.float64).round(DECIMALS)
-    keys = pl.Series([json.dumps(category, ensure_ascii=False) + ": " for category in categories])
+    names, keys = _names_and_keys(tuple(categories))
     entries = [
         pl.when(pl.Series(rounded[:, rank]) >= LEAST_ALTERNATIVE).then(
             keys.gather(ranked[:, rank]) + pl.Series(rounded[:, rank]).cast(pl.String)
@@ -39,11 +41,17 @@ def prediction_columns(
         for rank in range(1, ranked.shape[1])
     ]
     return pl.select(
-        predicted_category=pl.Series(categories).gather(ranked[:, 0]),
+        predicted_category=names.gather(ranked[:, 0]),
         confidence=pl.Series(rounded[:, 0]),
         needs_review=pl.Series(needs_review),
         alternatives="{" + pl.concat_str(entries, separator=", ", ignore_nulls=True) + "}",
     )
+
+
+@lru_cache(maxsize=4)
+def _names_and_keys(categories: tuple[str, ...]) -> tuple[pl.Series, pl.Series]:
+    keys = [json.dumps(category, ensure_ascii=False) + ": " for category in categories]
+    return pl.Series(categories), pl.Series(keys)
 
 
 def spread(predictions: pl.DataFrame, predicted: pl.Series) -> pl.DataFrame:
@@ -64,6 +72,12 @@ def add_predictions(table: Table, predictions: pl.DataFrame) -> Table:
     return with_columns(table, predictions)
 
 
+class Answers(NamedTuple):
+    columns: pl.DataFrame  # To add to the table.
+    # Yes or no for each row: "filled", "uncalibrated", and then each kind of input that it lacks.
+    notes: pl.DataFrame
+
+
 @dataclass(frozen=True)
 class Summary:
     """What a run of `annotate` did. Expected accuracies are mean confidences."""
@@ -74,20 +88,46 @@ class Summary:
     to_review: int
     expected_accuracy: float | None
     expected_accuracy_unflagged: float | None
+    uncalibrated: int
     gaps: dict[str, int]  # Predicted rows by what they lacked.
 
     @classmethod
-    def of(cls, predictions: pl.DataFrame, unlabelled: pl.Series, gaps: dict[str, int]) -> Self:
-        confidence, flagged = predictions["confidence"], predictions["needs_review"]
+    def of(cls, answers: Answers, rows: int) -> Self:
+        confidence, flagged = answers.columns["confidence"], answers.columns["needs_review"]
+        counts = {note.name: int(note.sum()) for note in answers.notes}
         return cls(
-            rows=len(predictions),
-            predicted=confidence.count(),
-            filled=confidence.filter(unlabelled).count(),
+            rows=rows,
+            predicted=len(confidence),
+            filled=counts.pop("filled"),
             to_review=int(flagged.sum()),
             expected_accuracy=_mean(confidence),
             expected_accuracy_unflagged=_mean(confidence.filter(~flagged)),
-            gaps={gap: count for gap, count in gaps.items() if count},
+            uncalibrated=counts.pop("uncalibrated"),
+            gaps={gap: count for gap, count in counts.items() if count},
         )
+
+    @classmethod
+    def total(cls, parts: list[Self]) -> Self:
+        def mean(pairs: list[tuple[float | None, int]]) -> float | None:
+            count = sum(rows for _, rows in pairs)
+            return sum((value or 0) * rows for value, rows in pairs) / count if count else None
+
+        counts = ("rows", "predicted", "filled", "to_review", "uncalibrated")
+        return cls(
+            **{name: sum(getattr(part, name) for part in parts) for name in counts},
+            expected_accuracy=mean([(p.expected_accuracy, p.predicted) for p in parts]),
+            expected_accuracy_unflagged=mean(
+                [(p.expected_accuracy_unflagged, p.predicted - p.to_review) for p in parts]
+            ),
+            gaps=dict(sum((Counter(part.gaps) for part in parts), Counter())),
+        )
+
+    def warn(self) -> None:
+        if self.uncalibrated:
+            log.warning(
+                f"Confidence could not be calibrated for {self.uncalibrated:,} of the rows: too "
+                "few labelled rows are like them. It and the expected accuracy are a rough guide."
+            )
 
     def __str__(self) -> str:
         lines = [f"Rows filled: {self.filled:,} of {self.rows:,}"]

@@ -1,43 +1,46 @@
 """The classifier of places."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-import torch
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, concatenate, prefixed, take, under
-from placekind.errors import PlacekindError
+from placekind.arrays import Arrays, Floats, Ints, prefixed, under
+from placekind.errors import PlacekindError, TooFewLabelsError
+from placekind.extras import install_command, is_installed
 from placekind.learning.calibration import Calibration
-from placekind.learning.classifier import Classifier, Scored
-from placekind.learning.device import single_threaded, to_arrays, to_tensors
-from placekind.learning.folds import fit_with_held_out
-from placekind.learning.training import train
+from placekind.learning.classifier import Assessment, Classifier, Scored
+from placekind.learning.device import single_threaded
 from placekind.parallel import in_threads
 from placekind.places.data import Places
+from placekind.places.knowledge.blend import Blend
+from placekind.places.knowledge.prior import Prior
+from placekind.places.knowledge.terms import place_tags
+from placekind.places.learner import Learner
 from placekind.places.methods import METHODS
-from placekind.places.network import Ensemble, Features, PlaceNetwork
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
-from placekind.places.rehearsals import plan_rehearsals
 from placekind.places.setup import Backbones, Setup
-from placekind.places.views.base import View
 from placekind.places.views.nearby import NearbyView
 from placekind.progress import log, track
+from placekind.tables.categories import read_categories
+from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.columns import Columns
 from placekind.tables.places import read_places
 
-# Batches are sized in places times categories: the network's to stay in the processor's cache.
-CELLS_PER_BATCH, CELLS_PER_PASS = 1_000_000, 80_000
+CELLS_PER_BATCH = 1_000_000  # In places times categories.
 MOST_NEIGHBOURS = 200
+# From this many labels on, open knowledge adds too little to be worth its time.
+ENOUGH_LABELS = 4_000
 
 
 class PlaceClassifier(Classifier):
     """Tells a place's category from its name, its labelled neighbours and street photos.
+
+    With few labels or none, `fast` and `best` also go by OpenStreetMap's terms and brands. The
+    `categories` default to the labels that it is fitted on, or else to OpenStreetMap's own.
 
     `precision` is the share of the rows not flagged `needs_review` that must be right. `photos` is
     a table of path, lon, lat and heading, or a folder of photos with GPS tags. `backbone` and
@@ -52,6 +55,7 @@ class PlaceClassifier(Classifier):
         self,
         method: str = "fast",
         *,
+        categories: str | Path | Sequence[str] | None = None,
         photos: Any = None,
         photo_radius: float = RADIUS_METRES,
         photo_datum: str = "wgs84",
@@ -76,7 +80,14 @@ class PlaceClassifier(Classifier):
         self.photos = photos if is_read else StreetPhotos(photos, photo_radius, photo_datum)
         self.backbones = Backbones(backbone, photo_backbone, self.device)
         self._method = METHODS[method]
+        self._needs_labels = not self._method.knowledge
+        self._given = None if categories is None else read_categories(categories, level)
+        self.categories = self._given or []
         self._with_photos = False  # Whether it learned from any.
+        # A trained model has one or both. Only both need a blend.
+        self._learner: Learner | None = None
+        self._prior: Prior | None = None
+        self._blend: Blend | None = None
         if len(self.photos) and not self._method.uses_photos:
             log.warning(f"The method {method} does not use photos.")
 
@@ -87,6 +98,11 @@ class PlaceClassifier(Classifier):
         model = super().fresh(rows, **changes)
         model.photos, model.backbones = self.photos, self.backbones  # Loaded once.
         return model
+
+    @property
+    def rows_per_chunk(self) -> int:
+        is_quick = self.method.startswith("fast") and not (self._prior and self._prior.embed)
+        return ROWS_PER_CHUNK if is_quick and not self._with_photos else ROWS_PER_CHUNK // 10
 
     @property
     def uses_neighbours(self) -> bool:
@@ -105,6 +121,7 @@ class PlaceClassifier(Classifier):
 
     def _options(self) -> dict[str, Any]:
         return super()._options() | {
+            "categories": self._given,
             "photo_radius": self.photos.radius,
             "backbone": self.backbones.text_name,
             "photo_backbone": self.backbones.photo_name,
@@ -112,40 +129,52 @@ class PlaceClassifier(Classifier):
             "pretrain_epochs": self.pretrain_epochs,
         }
 
+    def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
+        labels = rows["category"].drop_nulls().unique()
+        if self._given or self._needs_labels or len(labels) > 1:
+            return self._given or super()._choose_categories(rows)
+        log.info("Choosing among OpenStreetMap's categories. For your own, use --categories.")
+        return read_categories([*labels, *place_tags()])
+
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
         places, labels = Places.of(rows.filter(labels >= 0)), labels[labels >= 0]
-        self._with_photos = self._has_photos_for(places)
-        rng = np.random.default_rng(self.seed)
-        rehearsals = plan_rehearsals(places, len(self.categories), rng)
-        self._views = self._new_views()
-        features = {
-            name: concatenate(view.fit(places, labels, rehearsals))
-            for name, view in self._views.items()
-        }
-        example_rows = np.concatenate([rehearsal.rows for rehearsal in rehearsals])
-        targets = torch.from_numpy(labels[example_rows]).to(self.device)
+        counts = np.bincount(labels, minlength=len(self.categories))
+        can_learn = len(np.unique(labels)) > 1
+        if self._needs_labels and not can_learn:
+            raise TooFewLabelsError(
+                f"The method {self.method} needs labelled places of two categories. Use fast."
+            )
+        self._learner = self._prior = self._blend = None
+        if self._method.knowledge and (len(labels) < ENOUGH_LABELS or not counts.all()):
+            self._prior = self._new_prior(rows["name"], can_learn)
+        self._with_photos = self._has_photos_for(places) if can_learn else False
+        if not can_learn:
+            return Calibration.fit(np.zeros((0, len(counts))), labels[:0], labels[:0], 1)
+        self._learner = self._new_learner()
+        posed, truth, logits, situations = self._learner.fit(places, labels)
+        if self._prior:
+            known = self._prior.logits(posed)
+            self._blend = Blend.fit(known, logits, truth, untaught=counts == 0)
+            logits = self._blend.logits(known, logits)
+        return Calibration.fit(logits, truth, situations, self._learner.situation_count)
 
-        def fit_member(network: PlaceNetwork, examples: Ints) -> PlaceNetwork:
-            def loss(batch: Ints) -> Tensor:
-                return cross_entropy(network(features, batch), targets[batch])
+    def _new_learner(self) -> Learner:
+        photos = self.photos if self._with_photos else StreetPhotos()
+        return Learner(self._method, self.setup(photos), self._with_photos)
 
-            network.adapt(features)
-            train(network, loss, examples, self._method.schedule, "Weighing the evidence")
-            return network
+    def _new_prior(self, names: pl.Series, can_learn: bool) -> Prior:
+        """On a table's own labels, `fast` downloads nothing, and so does without a text model."""
+        by_meaning = bool(self._given) or not can_learn or "meaning" in self._method.views
+        if by_meaning and not is_installed("pretrained"):
+            log.warning(
+                "Going by spelling alone. A text model also reads what names and categories mean. "
+                + install_command("pretrained")
+            )
+            by_meaning = False
+        return Prior.fit(self.categories, names, self._embed if by_meaning else None)
 
-        def fit(examples: Ints) -> Ensemble:
-            return Ensemble(fit_member(network, examples) for network in self._new_networks())
-
-        def score(network: Ensemble, examples: Ints) -> Floats:
-            return self._logits(network, {k: take(f, examples) for k, f in features.items()})
-
-        rehearsed, owners = np.unique(example_rows, return_inverse=True)
-        self._network, held_out, logits = fit_with_held_out(
-            fit, score, labels[rehearsed], owners, rng
-        )
-        present = _present(features)
-        truth, situations = labels[example_rows[held_out]], _situations(present)[held_out]
-        return Calibration.fit(logits, truth, situations, 2 ** present.shape[1])
+    def _embed(self, texts: list[str]) -> Floats:
+        return self.backbones.bert.means(texts).astype(np.float32)
 
     def _has_photos_for(self, places: Places) -> bool:
         count = 0
@@ -160,52 +189,45 @@ class PlaceClassifier(Classifier):
             )
         return count > 0
 
+    def _assess(self, rows: pl.DataFrame) -> Iterator[Assessment]:
+        if self.is_fitted or not self._given or self._needs_labels:
+            return super()._assess(rows)
+        unlabelled = rows.with_columns(category=pl.lit(None, pl.String))
+        return self.fresh(rows).fit_rows(unlabelled)._assess(rows)
+
     def _score(self, rows: pl.DataFrame) -> Iterator[Scored]:
-        def score(first: int) -> Scored:
-            places = Places.of(rows.slice(first, size))
-            features = {name: view.features(places) for name, view in self._views.items()}
-            details = (
-                {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
-            )
-            logits = self._logits(self._network, features)
-            return Scored(logits, _situations(_present(features)), pl.DataFrame(details))
-
         size = min(CELLS_PER_BATCH // len(self.categories), 10_000)
-        firsts = range(0, max(len(rows), 1), size)
+        batches = [rows.slice(first, size) for first in range(0, max(len(rows), 1), size)]
         with single_threaded():
-            yield from track(in_threads(score, firsts), "Predicting", len(firsts))
+            yield from track(in_threads(self._score_batch, batches), "Predicting", len(batches))
 
-    @torch.inference_mode()
-    def _logits(self, network: Ensemble, features: Features) -> Floats:
-        count = len(next(iter(features.values()))["present"])
-        size = max(CELLS_PER_PASS // len(self.categories), 64)
-        passes = [network(features, slice(at, at + size)) for at in range(0, max(count, 1), size)]
-        return torch.cat(passes).cpu().numpy()
+    def _score_batch(self, rows: pl.DataFrame) -> Scored:
+        places = Places.of(rows)
+        if not self._learner:
+            assert self._prior
+            return Scored(self._prior.logits(places), np.zeros(len(places), np.int64))
+        logits, situations = self._learner.score(places)
+        if self._prior and self._blend:
+            logits = self._blend.logits(self._prior.logits(places), logits)
+        details = {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
+        return Scored(logits, situations, pl.DataFrame(details))
 
-    def _gaps(self, rows: pl.DataFrame, predictions: pl.DataFrame) -> dict[str, int]:
-        gaps = {
-            "no name": int((rows["name"] == "").sum()),
-            "no usable position": rows["lon"].null_count(),
-        }
+    def _gaps(self, rows: pl.DataFrame, predictions: pl.DataFrame) -> dict[str, pl.Series]:
+        gaps = {"no name": rows["name"] == "", "no usable position": rows["lon"].is_null()}
         if self._with_photos:
-            without = int((predictions["photos_used"] == 0).sum())
-            gaps |= {"a photo": len(rows) - without, "no photo": without}
+            photos = predictions["photos_used"]
+            gaps |= {"a photo": photos > 0, "no photo": photos == 0}
         return gaps
 
-    def _new_views(self) -> dict[str, View]:
-        setup = self.setup(self.photos if self._with_photos else StreetPhotos())
-        views = self._method.all_views(self._with_photos)
-        return {name: make(setup) for name, make in views.items()}
-
-    def _new_networks(self) -> Iterator[PlaceNetwork]:
-        for _ in range(self._method.members):
-            yield PlaceNetwork(self._method, self._views, self.categories).to(self.device)
-
     def _arrays(self) -> Arrays:
-        arrays = prefixed("network", to_arrays(self._network.state_dict()))
-        for name, view in self._views.items():
-            arrays |= prefixed(f"views.{name}", view.arrays())
-        return arrays | {"with_photos": np.array([self._with_photos])}
+        arrays = {"with_photos": np.array([self._with_photos])}
+        arrays |= self._learner.arrays() if self._learner else {}
+        arrays |= prefixed("blend", self._blend._asdict()) if self._blend else {}
+        if self._prior:
+            arrays |= prefixed("prior", self._prior.arrays())
+        if self._prior and self._prior.embed:
+            arrays["backbone"] = self.backbones.bert.checkpoint.fingerprint
+        return arrays
 
     def _restore(self, arrays: Arrays) -> None:
         self._with_photos = bool(arrays["with_photos"].item())
@@ -213,18 +235,12 @@ class PlaceClassifier(Classifier):
             log.warning("The model learned from street photos too. Give --photos to use some.")
         elif len(self.photos) and self._method.uses_photos and not self._with_photos:
             log.warning("Not using the photos, since the model was trained without any.")
-        self._views = self._new_views()
-        for name, view in self._views.items():
-            view.restore(under(f"views.{name}", arrays))
-        self._network = Ensemble(self._new_networks()).eval()
-        self._network.load_state_dict(to_tensors(under("network", arrays), self.device))
-
-
-def _present(features: Features) -> Bools:
-    return np.column_stack([view["present"] for view in features.values()])
-
-
-def _situations(present: Bools) -> Ints:
-    """One bit for each kind of evidence: whether the place has it."""
-    situations: Ints = present @ 2 ** np.arange(present.shape[1])
-    return situations
+        if "backbone" in arrays:
+            self.backbones.bert.checkpoint.check(arrays["backbone"])
+        if prior := under("prior", arrays):
+            self._prior = Prior.from_arrays(prior, self._embed if "backbone" in arrays else None)
+        if blend := under("blend", arrays):
+            self._blend = Blend(**blend)
+        if blend or not prior:
+            self._learner = self._new_learner()
+            self._learner.restore(arrays)

@@ -25,6 +25,12 @@ class Places:
         points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
         return cls(rows["name"], points, points)
 
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        points = np.concatenate([part.points for part in parts])
+        photo_points = np.concatenate([part.photo_points for part in parts])
+        return cls(pl.concat([part.names for part in parts]), points, photo_points)
+
     def __len__(self) -> int:
         return len(self.names)
 

@@ -48,6 +48,7 @@ class Method:
     photo_views: Views = field(default_factory=dict)  # Added where there are photos.
     members: int = 1  # How many networks are trained and averaged.
     needs_photos: bool = False
+    knowledge: bool = False  # Whether OpenStreetMap's terms make up for missing labels.
 
     def all_views(self, with_photos: bool) -> Views:
         return {**self.views, **self.photo_views} if with_photos else self.views
@@ -62,6 +63,7 @@ FAST = Method(
     ShortlistFusion,
     QUICK,
     {"photos": QuickStreetView},
+    knowledge=True,
 )
 MORE_VIEWS: Views = {
     "meaning": MeaningView,
@@ -69,15 +71,21 @@ MORE_VIEWS: Views = {
     "characters": CharacterView,
     "district": DistrictView,
 }
-BEST = Method(
-    {**FAST.views, **MORE_VIEWS}, FamilyFusion, THOROUGH, {"photos": JointStreetView}, members=3
+BEST = replace(
+    FAST,
+    views={**FAST.views, **MORE_VIEWS},
+    fusion=FamilyFusion,
+    schedule=THOROUGH,
+    photo_views={"photos": JointStreetView},
+    members=3,
 )
 M3PA = Method({"text": GeoBertView, "visual": VisualView}, Attention)
 
 METHODS = {
     "fast": FAST,
     "fast-no-neighbours": replace(FAST, views={"name": NameView}),
-    "fast-no-name": replace(FAST, views={"neighbours": NeighbourView}),
+    "fast-no-name": replace(FAST, views={"neighbours": NeighbourView}, knowledge=False),
+    "fast-no-knowledge": replace(FAST, knowledge=False),
     "best": BEST,
     "best-no-photos": replace(BEST, photo_views={}),
     "m3pa": M3PA,

@@ -1,5 +1,6 @@
 """Pose the training places in each situation that new places will be in."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,13 @@ class Fold(NamedTuple):
 
 
 def plan_folds(rehearsals: list[Rehearsal], labels: Ints, count: int, seed: int) -> list[Fold]:
-    """For views that learn from labels: `count` random folds, or else the rehearsal's areas."""
-    random_folds, planned = deal_folds(labels, count, np.random.default_rng(seed)), []
+    """For views that learn from labels: `count` random folds, or else the rehearsal's areas.
+
+    Where only some of the places are rehearsed, fewer folds of the same size hold them all.
+    """
+    asked, random_folds, planned = rehearsals[0].rows, np.full(len(labels), -1), []
+    needed = math.ceil(count * len(asked) / len(labels))
+    random_folds[asked] = deal_folds(labels[asked], needed, np.random.default_rng(seed))
     for number, rehearsal in enumerate(rehearsals):
         folds = random_folds if rehearsal.areas is None else rehearsal.areas
         own = folds[rehearsal.rows]

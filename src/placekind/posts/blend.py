@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
 from placekind.arrays import Bools, Floats, Ints
+from placekind.learning.weighing import fit_weights
 from placekind.posts.data import BOTH, PHOTO, TEXT
 
 # The voters. Votes are logits, [posts, VOTERS, categories], and zero from a voter that is absent.
@@ -50,7 +50,8 @@ class Blend:
                 weights[BOTH, NAMES_IN_TEXT] = weights[TEXT, NAMES_IN_TEXT]
                 weights[BOTH, NAMES_IN_PHOTO] = weights[PHOTO, NAMES_IN_PHOTO]
             rows = situations == situation
-            weights[situation] = _fit_weights(votes[rows], labels[rows], weights[situation])
+            inertia = INERTIA * (1 + (FEW_POSTS / max(int(rows.sum()), 1)) ** 2)
+            weights[situation] = fit_weights(votes[rows], labels[rows], weights[situation], inertia)
         return cls(weights, taught)
 
     def logits(self, votes: Floats, situations: Ints) -> Floats:
@@ -63,16 +64,3 @@ class Blend:
             their_mass = logsumexp(named[:, self.taught], axis=1, keepdims=True)
             named[:, self.taught] = their_mass + log_softmax(blended[:, self.taught], axis=1)
         return named
-
-
-def _fit_weights(votes: Floats, labels: Ints, start: Floats) -> Floats:
-    truth = np.eye(votes.shape[2])[labels]
-    inertia = INERTIA * (1 + (FEW_POSTS / max(len(labels), 1)) ** 2)
-
-    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
-        logs, moved = log_softmax(np.einsum("pvc,v->pc", votes, weights), axis=1), weights - start
-        gradient = np.einsum("pvc,pc->v", votes, np.exp(logs) - truth)
-        return inertia * moved @ moved - (logs * truth).sum(), gradient + 2 * inertia * moved
-
-    best = minimize(loss_and_gradient, start.astype(float), jac=True, bounds=[(0, None)] * VOTERS)
-    return np.asarray(best.x)

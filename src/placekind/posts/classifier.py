@@ -63,19 +63,12 @@ class PostClassifier(Classifier):
     ) -> None:
         super().__init__(method, level=level, precision=precision, seed=seed, device=device)
         self._method = METHODS[method]
-        self._given = None if categories is None else read_categories(categories)
+        self._given = None if categories is None else read_categories(categories, level)
         self.backbone = Backbone(backbone, self.device, self._method.photo_model)
-        # The backbone's own confidence is worth something, where nothing could check it.
-        self._trusts_raw_confidence = self._method.names
+        self._needs_labels = not self._method.names
 
     def read(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
         return read_posts(table, columns, self.level)
-
-    def read_labelled(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
-        rows = self.read(table, columns)
-        if "category" in rows.columns:
-            return rows
-        return rows.with_columns(category=pl.lit(None, pl.String))
 
     def prepare_rows(self, rows: pl.DataFrame) -> None:
         deque(self.backbone.posts(rows), maxlen=0)  # Fills the cache.
@@ -102,6 +95,10 @@ class PostClassifier(Classifier):
         network = self._voters.network if self.is_fitted else None
         attention = word_attention(self.backbone.phrases([word])[0], np.asarray(vectors), network)
         return attention_picture(picture, attention.reshape(GRID, GRID))
+
+    @property
+    def rows_per_chunk(self) -> int:
+        return 8 * POSTS_PER_BATCH
 
     @property
     def _photo_width(self) -> int:
@@ -211,12 +208,13 @@ class PostClassifier(Classifier):
             )
             yield Scored(logits[: len(posts)], examples.situations, details)
 
-    def _gaps(self, rows: pl.DataFrame, predictions: pl.DataFrame) -> dict[str, int]:
+    def _gaps(self, rows: pl.DataFrame, predictions: pl.DataFrame) -> dict[str, pl.Series]:
+        is_broken = predictions["photo_problem"].is_not_null()
         return {
-            "no text": int((wording(rows) == "").sum()),
-            "no photo": int((rows["image"].list.len() == 0).sum()),
-            "a missing or broken photo (see photo_problem)": predictions["photo_problem"].count(),
-            "text and photo that disagree": int(predictions["text_photo_disagree"].sum()),
+            "no text": wording(rows) == "",
+            "no photo": rows["image"].list.len() == 0,
+            "a missing or broken photo (see photo_problem)": is_broken,
+            "text and photo that disagree": predictions["text_photo_disagree"],
         }
 
     def _arrays(self) -> Arrays:

@@ -11,12 +11,12 @@ from placekind.errors import PlacekindError
 from placekind.tables.columns import find_columns, missing_column
 from placekind.tables.files import READ, read_table
 from placekind.tables.formats.base import Reading
-from placekind.tables.values import clean_labels
+from placekind.tables.labels import read_labels
 
 MOST_CATEGORIES = 5_000
 
 
-def read_categories(source: str | Path | Sequence[str]) -> list[str]:
+def read_categories(source: str | Path | Sequence[str], level: int | None = None) -> list[str]:
     """From a list, from "a,b,c", from a file with one a line, or from a table's category column."""
     if not isinstance(source, str | Path):
         names = pl.Series(list(source), dtype=pl.String, strict=False)
@@ -24,7 +24,9 @@ def read_categories(source: str | Path | Sequence[str]) -> list[str]:
         names = _from_file(Path(source))
     else:
         names = pl.Series(re.split("[,，、\n]", str(source)))
-    categories: list[str] = clean_labels(names).drop_nulls().unique(maintain_order=True).to_list()
+    categories: list[str] = (
+        read_labels(names, level).drop_nulls().unique(maintain_order=True).to_list()
+    )
     if not 2 <= len(categories) <= MOST_CATEGORIES:
         raise PlacekindError(
             f"There must be from 2 to {MOST_CATEGORIES:,} categories, not {len(categories):,}. "
@@ -40,9 +42,7 @@ def _from_file(file: Path) -> pl.Series:
     found = find_columns(table, ["category"], {}) or find_columns(table, ["name"], {})
     if found:
         return next(iter(found.values()))
-    if table.num_columns == 1 and READ[file.suffix.lower()] in (
-        "delimited",
-        "spreadsheet",
-    ):  # A list with no header.
+    has_no_header = READ[file.suffix.lower()] in ("delimited", "spreadsheet")
+    if table.num_columns == 1 and has_no_header:
         return pl.Series(table.column_names + table.column(0).to_pylist(), strict=False)
     raise missing_column(table, "category")

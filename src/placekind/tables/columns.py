@@ -38,7 +38,8 @@ SPELLINGS = {
     "category": (
         "taxonomy taxonomyprimary fsqcategorylabels fclass",
         "basiccategory",
-        "categories categoriesprimary categoryname categorylabels maincategory",
+        "categories categoriesprimary categoryname categorylabels maincategory primarycategory "
+        "newprimarycategory",
         "label class type kind poitype placetype 类别 类型 分类 poi类型",
         "kwds keywords tag detailinfo detailinfotag 标签",
         "typecode categorycode 类型编码",

@@ -1,6 +1,7 @@
-"""Read and write whole tables. A file's extension picks its format."""
+"""Read and write tables, whole or in chunks. A file's extension picks its format."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic
+from placekind.tables.chunks import Chunks
 from placekind.tables.columns import Columns
 from placekind.tables.formats.base import Reading
 from placekind.tables.frames import Table, declared_geometry, to_arrow
@@ -27,12 +29,13 @@ WRITTEN = {
     ".gpkg": "gdal",
 }
 READ = {**WRITTEN, ".shp": "gdal", ".pbf": "osm", ".osm": "osm"}
+IN_CHUNKS = {s: m for s, m in READ.items() if m in ("delimited", "parquet", "records")}
 NEED_GEOMETRY = (".geoparquet", ".geojson", ".geojsonl", ".gpkg")
 KEEP_GEOMETRY = (*NEED_GEOMETRY, ".parquet", ".pq")
 
 
 def _function(name: str, path: Path, formats: dict[str, str]) -> Callable[..., Any]:
-    module = "parquet" if name == "read" and path.is_dir() else formats.get(path.suffix.lower())
+    module = "parquet" if name != "write" and path.is_dir() else formats.get(path.suffix.lower())
     if module is None:
         raise PlacekindError(
             f"The extension of {path} is not that of a supported format to {name}. "
@@ -61,17 +64,42 @@ def read_table(
     spellings, which helps to find the header line.
     """
     path = Path(path)
+    with reading(path):
+        read = _read_zip if path.suffix.lower() == ".zip" else _function("read", path, READ)
+        table = read(path, Reading(encoding, layer, frozenset(headers)))
+    check_cells(table, path)
+    return table
+
+
+def read_chunks(path: Path, how: Reading, most_rows: int) -> Chunks:
+    """A format that cannot be read a part at a time is read whole, and then cut up."""
+
+    def checked(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        with reading(path):
+            for table in tables:
+                check_cells(table, path)
+                yield table
+
+    if path.is_dir() or path.suffix.lower() in IN_CHUNKS:
+        with reading(path):
+            if found := _function("chunks", path, IN_CHUNKS)(path, how, most_rows):
+                return Chunks(checked(found.tables), found.expected)
+    table = read_table(path, encoding=how.encoding, layer=how.layer, headers=how.headers)
+    firsts = range(0, max(len(table), 1), most_rows)
+    return Chunks((table.slice(first, most_rows) for first in firsts), len(firsts))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever is wrong with the file becomes a message that names it."""
     if not (path.is_file() or path.is_dir()):
         raise PlacekindError(f"There is no file {path}. Check the path.")
-    read = _read_zip if path.suffix.lower() == ".zip" else _function("read", path, READ)
     if path.is_file() and path.stat().st_size == 0:
         raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
     try:
-        table = read(path, Reading(encoding, layer, frozenset(headers)))
+        yield
     except (OSError, BadZipFile, UnicodeError, pa.ArrowException) as error:
         raise PlacekindError(f"Cannot read {path}: {error}") from error
-    check_cells(table, path)
-    return table
 
 
 def _read_zip(path: Path, how: Reading) -> pa.Table:
@@ -103,13 +131,22 @@ def write_table(
 
     A geo format gets its geometry from the table's positions, found by `columns` and `reference`.
     """
-    path, table = Path(path), to_arrow(table)
-    write, suffix = _function("write", path, WRITTEN), path.suffix.lower()
-    if suffix in NEED_GEOMETRY or declared_geometry(table):
-        from placekind.tables import conversion  # Slow to import.
+    write_chunks([to_arrow(table)], Path(path), columns or {}, reference or Georeference())
 
-        table = conversion.with_geometry(table, columns or {}, reference or Georeference())
-        if suffix not in KEEP_GEOMETRY:
-            table = conversion.geometry_as_text(table)
+
+def write_chunks(
+    tables: Iterable[pa.Table], path: Path, columns: Columns, reference: Georeference
+) -> None:
+    """`write_table`, for one or more chunks of one schema."""
+
+    def fitted(table: pa.Table) -> pa.Table:
+        if suffix in NEED_GEOMETRY or declared_geometry(table):
+            from placekind.tables import conversion  # Slow to import.
+
+            table = conversion.with_geometry(table, columns, reference)
+            return table if suffix in KEEP_GEOMETRY else conversion.geometry_as_text(table)
+        return table
+
+    write, suffix = _function("write", path, WRITTEN), path.suffix.lower()
     with atomic(path) as draft:
-        write(table, draft, path)
+        write(map(fitted, tables), draft, path)

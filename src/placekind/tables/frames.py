@@ -103,6 +103,12 @@ def with_columns(table: Table, added: pl.DataFrame) -> Table:
     return table
 
 
+def take_rows(table: Table, rows: pl.Series) -> Table:
+    if isinstance(table, pa.Table):
+        return table.take(rows.to_arrow())
+    return table[rows] if isinstance(table, pl.DataFrame) else table.iloc[rows.to_numpy()]
+
+
 def to_arrow(table: Table) -> pa.Table:
     if isinstance(table, pl.DataFrame):
         return table.to_arrow()

@@ -26,8 +26,7 @@ def read_places(
     table = opened.table
     found = find_columns(table, ROLES, chosen)
     located = positions.find_positions(table, chosen, opened.reference)
-    # One place, given as a dict, may simply lack its name or its position.
-    if not (opened.is_record and (located or "name" in found)):
+    if not (opened.is_partial and (located or "name" in found)):
         if "name" not in found:
             raise missing_column(table, "name")
         if not located:
@@ -44,3 +43,9 @@ def read_places(
             **label_columns(found, level),
         }
     )
+
+
+def plain_places(names: pl.Series, lon: pl.Series, lat: pl.Series) -> pl.DataFrame:
+    """As `read_places`, for columns that are known to be names and WGS 84 degrees."""
+    located = positions.from_numbers(lon, lat, {}, positions.Georeference(), is_chosen=True)
+    return pl.DataFrame({"name": clean_text(names), "lon": located.lon, "lat": located.lat})

@@ -61,7 +61,7 @@ def find_positions(table: Table, chosen: Columns, reference: Georeference) -> Po
     pair = {} if "position" in chosen else find_columns(table, ("lon", "lat"), chosen)
     if len(pair) == 2:
         x, y = pair.values()
-        return _from_numbers(x, y, pair, reference, is_chosen=bool(chosen))
+        return from_numbers(x, y, pair, reference, is_chosen=bool(chosen))
     cells = find_columns(table, ["position"], chosen).get("position")
     return None if cells is None else _from_one_column(cells, reference)
 
@@ -71,7 +71,7 @@ def _from_one_column(cells: pl.Series, reference: Georeference) -> Positions | N
     lat = inner_value(cells, "lat", "latitude")  # As Baidu's and Google's JSON has it.
     lon = inner_value(cells, "lng", "lon", "longitude")
     if lon is not None and lat is not None:
-        return _from_numbers(lon, lat, source, reference)
+        return from_numbers(lon, lat, source, reference)
     if isinstance(cells.dtype, pl.List | pl.Array):
         cells = cells.cast(pl.List(pl.String)).list.join(",")
     elif cells.dtype == pl.Struct:
@@ -84,7 +84,7 @@ def _from_one_column(cells: pl.Series, reference: Georeference) -> Positions | N
     if not texts.str.contains(PAIR).any():
         return None  # Such as a "location" that is an address.
     x, y = (texts.str.extract(PAIR, n) for n in ((2, 1) if says_lat_first(cells.name) else (1, 2)))
-    return _from_numbers(x, y, source, reference)
+    return from_numbers(x, y, source, reference)
 
 
 def _from_shapes(
@@ -95,11 +95,11 @@ def _from_shapes(
     geometry = decode(cells, reference.crs or crs, encoding)
     x, y = (pl.Series(cells.name, values) for values in inner_points(geometry.shapes))
     reference = Georeference(geometry.crs, reference.datum, reference.swap_axes)
-    found = _from_numbers(x, y, {"position": cells}, reference, is_chosen=bool(geometry.crs))
+    found = from_numbers(x, y, {"position": cells}, reference, is_chosen=bool(geometry.crs))
     return found._replace(geometry=geometry)
 
 
-def _from_numbers(
+def from_numbers(
     x_cells: pl.Series,
     y_cells: pl.Series,
     source: Mapping[str, pl.Series],

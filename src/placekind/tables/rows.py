@@ -20,7 +20,7 @@ from placekind.tables.values import clean_text
 class OpenTable:
     table: Table
     folder: Path  # Where its relative paths start.
-    is_record: bool = False  # One row, given as a dict.
+    is_partial: bool = False  # One row given as a dict, or a chunk. It may lack a usual column.
     reference: Georeference = field(default_factory=Georeference)
 
 

@@ -15,6 +15,8 @@ _INVISIBLE = r"[\x00\u200b\u200e\u200f\ufeff]"
 _ITEM = r"\s*(?:'([^']*)'|([^,]+))"
 _ARRAY = r"array\((\[[^\[\]]*\]),\s+dtype=object\)"
 LONGEST_LITERAL = 100_000
+# A character of a script that puts no spaces between its words.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 
 
 def clean_text(column: pl.Series) -> pl.Series:

@@ -1,6 +1,11 @@
-"""What the formats share. Each has `read(path, how)`, and most `write(table, draft, path)`."""
+"""What the formats share.
 
-from collections.abc import Sequence
+Each has `read(path, how)`, and most have `write(tables, draft, path)`, for chunks of one schema.
+Those that can be read a part at a time also have `chunks(path, how, most_rows)`.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +14,7 @@ import chardet
 from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.columns import is_known_header
+from placekind.tables.limits import LONGEST_CELL, too_long
 
 LINES_ABOVE_HEADER = 30
 # What spreadsheets save. Given every encoding, the detector takes "café" for Maltese or Baltic.
@@ -18,6 +24,7 @@ ENCODINGS = (
     *("gb18030", "big5", "cp932", "cp949"),
 )
 MOST_LINES_LISTED = 100
+BLOCK_BYTES = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -43,12 +50,38 @@ class Reading:
     def text_of(self, path: Path) -> str:
         data = path.read_bytes()
         encoding = self.encoding_of(data, path)
-        try:
+        with _decoding(path, encoding):
             return data.decode(encoding).lstrip("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise PlacekindError(
-                f"Cannot read {path} as {encoding} ({error}). Name its encoding with --encoding."
-            ) from error
+
+    def lines_of(self, path: Path) -> tuple[int, Iterator[str]]:
+        """About how many lines there are, and the lines, with their endings."""
+        count, sample = 1, b""
+        with path.open("rb") as file:
+            while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
+                count += block.count(b"\n") or block.count(b"\r")
+                # The first block that says anything about the encoding.
+                sample = block if not sample or (sample.isascii() > block.isascii()) else sample
+        return count, _lines(path, self.encoding_of(sample, path))
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with _decoding(path, encoding), path.open(encoding=encoding, newline="") as file:
+        line = file.readline(LONGEST_CELL + 1).lstrip("\ufeff")
+        while line:
+            if len(line) > LONGEST_CELL:
+                raise too_long(str(path))
+            yield line
+            line = file.readline(LONGEST_CELL + 1)
+
+
+@contextmanager
+def _decoding(path: Path, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except (UnicodeError, LookupError) as error:
+        raise PlacekindError(
+            f"Cannot read {path} as {encoding} ({error}). Name its encoding with --encoding."
+        ) from error
 
 
 def report_lines(path: Path, lines: Sequence[int], what: str) -> None:

@@ -2,8 +2,8 @@
 
 import csv
 import io
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,9 +13,10 @@ import pyarrow as pa
 from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.cells import to_texts
+from placekind.tables.chunks import Chunks, rows_per_chunk
 from placekind.tables.columns import find_columns
 from placekind.tables.formats.base import LINES_ABOVE_HEADER, Reading, most_malformed, report_lines
-from placekind.tables.limits import CELL_BYTES, LONGEST_CELL, check_unpacked, too_long
+from placekind.tables.limits import CELL_BYTES, LONGEST_CELL, check_unpacked
 from placekind.tables.values import clean_numbers
 
 SEPARATORS = ",;\t|"
@@ -26,31 +27,24 @@ FORMULA = r"'*\s*(?:=|[-+@][\s\S]*(?:[A-Za-z]\w*\(|\|[\s\S]*!)|[-+]+[\d.]+[+*^][
 
 
 def read(path: Path, how: Reading) -> pa.Table:
-    """The header is the line, near the top, with the most cells that are known headers."""
-    lines = io.StringIO(how.text_of(path), newline="").readlines()
-    if not any(line.strip() for line in lines[:LINES_ABOVE_HEADER]):
-        raise PlacekindError(
-            f"{path} is empty. It needs a header line, then one line for each row."
-        )
-    if max(map(len, lines)) > LONGEST_CELL:
-        raise too_long(str(path))
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    skipped, separator, header = _find_header(lines[:LINES_ABOVE_HEADER], how)
-    check_unpacked(path, CELL_BYTES * len(header) * len(lines))
-    parser = _Parser(lines, separator, len(header), path)
-    rows, cells = parser.rows(skipped + 1), pl.Series(dtype=pl.String)
-    while batch := list(chain.from_iterable(islice(rows, ROWS_PER_BATCH))):
-        cells.append(pl.Series(batch, dtype=pl.String))
-    columns = [cells.gather_every(len(header), at) for at in range(len(header))]
-    parser.mend_long_rows(header, columns)
-    for problem, numbers in parser.problems.items():
-        report_lines(path, numbers, problem)
-    names = _unescaped(pl.Series(header)).to_list()
-    return pa.Table.from_arrays([_unescaped(column).to_arrow() for column in columns], names=names)
+    parser = _Parser(path, how)
+    check_unpacked(path, parser.least_bytes)
+    return parser.table(parser.line_count * 2)
+
+
+def chunks(path: Path, how: Reading, most_rows: int) -> Chunks:
+    def tables() -> Iterator[pa.Table]:
+        yield parser.table(size)
+        while len(table := parser.table(size)):
+            yield table
+
+    parser = _Parser(path, how)
+    size = rows_per_chunk(most_rows, parser.line_count, parser.least_bytes)
+    return Chunks(tables(), parser.line_count // size + 1)
 
 
 def _find_header(top: list[str], how: Reading) -> tuple[int, str, list[str]]:
-    """The header's line, separator and cells. Titles and notes may stand above it."""
+    """The line, near the top, with the most known headers: its number, separator and cells."""
     candidates = [
         (number, separator, next(csv.reader([line], delimiter=separator)))
         for number, line in enumerate(top)
@@ -63,57 +57,89 @@ def _find_header(top: list[str], how: Reading) -> tuple[int, str, list[str]]:
 class _Parser:
     """Keeps a malformed line as one row, and notes what it did with it."""
 
-    def __init__(self, lines: list[str], separator: str, width: int, path: Path) -> None:
-        self._lines, self._separator, self._width, self._path = lines, separator, width, path
+    def __init__(self, path: Path, how: Reading) -> None:
+        self.line_count, lines = how.lines_of(path)
+        top = list(islice(lines, LINES_ABOVE_HEADER))
+        if not any(line.strip() for line in top):
+            raise PlacekindError(
+                f"{path} is empty. It needs a header line, then one line for each row."
+            )
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+        skipped, self._separator, self._header = _find_header(top, how)
+        self._width, self._path = len(self._header), path
+        self.least_bytes = max(CELL_BYTES * self._width * self.line_count, path.stat().st_size)
+        self._rows = self._mended(self._records(chain(top[skipped + 1 :], lines), skipped + 2))
+        self._count = 0  # Of the rows in this table so far.
         self._long_rows: list[tuple[int, int, list[str]]] = []  # Row, line and cells.
         self._malformed: list[int] = []
-        self.problems: dict[str, list[int]] = defaultdict(list)
+        self._problems: dict[str, list[int]] = defaultdict(list)
 
-    def rows(self, first: int) -> Iterator[list[str]]:
-        count, width = 0, self._width
-        for line, row in self._records(first):
+    def table(self, most_rows: int) -> pa.Table:
+        """The next rows."""
+        rows, cells = islice(self._rows, most_rows), pl.Series(dtype=pl.String)
+        self._count, self._long_rows, self._problems = 0, [], defaultdict(list)
+        while batch := list(chain.from_iterable(islice(rows, ROWS_PER_BATCH))):
+            cells.append(pl.Series(batch, dtype=pl.String))
+        columns = [cells.gather_every(self._width, at) for at in range(self._width)]
+        self._mend_long_rows(self._header, columns)
+        for problem, numbers in self._problems.items():
+            report_lines(self._path, numbers, problem)
+        names = _unescaped(pl.Series(self._header)).to_list()
+        return pa.Table.from_arrays([_unescaped(cells).to_arrow() for cells in columns], names)
+
+    def _mended(self, records: Iterator[tuple[int, list[str]]]) -> Iterator[list[str]]:
+        width = self._width
+        for line, row in records:
             if len(row) != width:
                 if not any(cell.strip() for cell in row):
                     continue
                 if any(cell.strip() for cell in row[width:]):
                     self._note_malformed(line)
-                    self._long_rows.append((count, line, row))
+                    self._long_rows.append((self._count, line, row))
                     row = []
                 elif len(row) < width:
-                    self.problems["too few cells. The last are taken to be empty."].append(line)
+                    self._problems["too few cells. The last are taken to be empty."].append(line)
                 row = (row + [""] * width)[:width]
-            count += 1
+            self._count += 1
             yield row
 
-    def _records(self, at: int) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, lines: Iterator[str], number: int) -> Iterator[tuple[int, list[str]]]:
         """Each record's first line, counted from 1, and its cells."""
-        while at < len(self._lines):
-            start = at
-            reader = csv.reader(
-                islice(self._lines, at, None), delimiter=self._separator, strict=True
-            )
+        taken: list[str] = []  # The lines of the record that is being read.
+        again: deque[str] = deque()
+
+        def feed() -> Iterator[str]:
+            while line := again.popleft() if again else next(lines, ""):
+                taken.append(line)
+                yield line
+
+        while True:
             try:
-                for row in reader:
-                    if start + reader.line_num > at + 1 and len(row) != self._width:
+                for row in csv.reader(feed(), delimiter=self._separator, strict=True):
+                    if len(taken) > 1 and len(row) != self._width:
                         raise csv.Error  # An open quote has swallowed the lines after it.
-                    yield at + 1, row
-                    at = start + reader.line_num
+                    yield number, row
+                    number += len(taken)
+                    taken.clear()
+                return
             except csv.Error:
-                at += 1
-                self._note_malformed(at)
-                self.problems["a stray quote. Its quotes are kept as text."].append(at)
-                yield at, self._lines[at - 1].rstrip("\r\n").split(self._separator)
+                self._note_malformed(number)
+                self._problems["a stray quote. Its quotes are kept as text."].append(number)
+                yield number, taken[0].rstrip("\r\n").split(self._separator)
+                again.extendleft(reversed(taken[1:]))
+                number += 1
+                taken.clear()
 
     def _note_malformed(self, line: int) -> None:
         self._malformed += [line] * (line not in self._malformed[-1:])
-        if len(self._malformed) > most_malformed(len(self._lines) - 1):
+        if len(self._malformed) > most_malformed(self.line_count - 2):
             raise PlacekindError(
                 f"Too many lines of {self._path} do not fit its header of {self._width} cells, "
                 f"from line {self._malformed[0]} on. Put double quotes around a cell that holds "
                 f'{self._separator!r} or a quote, and write its quotes as "".'
             )
 
-    def mend_long_rows(self, header: list[str], columns: list[pl.Series]) -> None:
+    def _mend_long_rows(self, header: list[str], columns: list[pl.Series]) -> None:
         """Join the extra cells in a column that leaves numbers where the other rows have them.
 
         Of several such, the name or text is likeliest to hold a separator, and then the longest.
@@ -139,7 +165,7 @@ class _Parser:
             at = max(range(len(ways)), key=lambda n: (fits[n], header[n] in free_text, lengths[n]))
             mended.append(ways[at])
             problem = f"too many cells. The extra ones are kept, as part of {header[at]!r}."
-            self.problems[problem].append(line)
+            self._problems[problem].append(line)
         for column, cells in zip(columns, zip(*mended, strict=True), strict=True):
             column.scatter([row for row, _, _ in self._long_rows], list(cells))
 
@@ -148,23 +174,26 @@ def _are_numbers(cells: pl.Series) -> bool:
     return clean_numbers(cells).null_count() <= len(cells) // 10
 
 
-def write(table: pa.Table, draft: Path, path: Path) -> None:
-    separator = "," if path.suffix.lower() == ".csv" else "\t"
-    texts = [to_texts(column).replace("", None) for column in table.columns]
-    if formulas := sum(int(column.str.contains(f"^{FORMULA}").sum()) for column in texts):
+def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
+    separator, formulas = "," if path.suffix.lower() == ".csv" else "\t", 0
+    with draft.open("wb") as file:
+        for number, table in enumerate(tables):
+            if number == 0:  # With a byte order mark, without which Excel guesses wrongly.
+                header, names = io.StringIO(), pl.Series(table.column_names, dtype=pl.String)
+                csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
+                    _escaped(names)
+                )
+                file.write(header.getvalue().encode("utf-8-sig"))
+            texts = [to_texts(column).replace("", None) for column in table.columns]
+            formulas += sum(int(column.str.contains(f"^{FORMULA}").sum()) for column in texts)
+            # Polars wants distinct column names and a file's header need not have them.
+            cells = pl.DataFrame({str(at): _escaped(column) for at, column in enumerate(texts)})
+            cells.write_csv(body := io.BytesIO(), separator=separator, include_header=False)
+            file.write(body.getbuffer())
+    if formulas:
         log.warning(
             f"Putting ' before {formulas:,} cells that a spreadsheet would run as formulas."
         )
-    # Polars wants distinct column names and a file's header need not have them.
-    cells = pl.DataFrame({str(at): _escaped(column) for at, column in enumerate(texts)})
-    header = io.StringIO()
-    names = _escaped(pl.Series(table.column_names, dtype=pl.String))
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
-    with draft.open("wb") as file:
-        file.write(
-            header.getvalue().encode("utf-8-sig")
-        )  # Without the mark, Excel guesses wrongly.
-        cells.write_csv(file, separator=separator, include_header=False)
 
 
 def _escaped(cells: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +69,9 @@ def _choose_layer(path: Path, wanted: str | None) -> str:
     return str(wanted or candidates[0])
 
 
-def write(table: pa.Table, draft: Path, path: Path) -> None:
-    table, name, geometry = geometry_as_wkb(with_distinct_names(table, ignoring_case=True))
+def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
+    table = with_distinct_names(pa.concat_tables(tables), ignoring_case=True)
+    table, name, geometry = geometry_as_wkb(table)
     own_ids = [field.name for field in table.schema if FEATURE_ID in (field.metadata or {})]
     # Rows are stored in the order of their ids, so no other column may be taken for those.
     ids = own_ids[0] if own_ids else free_name("fid", set(map(str.casefold, table.column_names)))
@@ -97,7 +99,7 @@ def write(table: pa.Table, draft: Path, path: Path) -> None:
 def _one_of_each(shapes: np.ndarray) -> np.ndarray:
     shapes = shapes[~shapely.is_missing(shapes)]
     kinds = 2 * shapely.get_type_id(shapes) + shapely.has_z(shapes)
-    return shapes.take(np.unique(kinds, return_index=True)[1])
+    return np.asarray(shapes[np.unique(kinds, return_index=True)[1]])
 
 
 def _storable(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:

@@ -1,7 +1,10 @@
 """Parquet and GeoParquet, as one file or a folder of them."""
 
 import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -9,32 +12,78 @@ import pyarrow.parquet as pq
 
 from placekind.errors import PlacekindError
 from placekind.tables.cells import with_distinct_names
+from placekind.tables.chunks import Chunks, rows_per_chunk
 from placekind.tables.formats.base import Reading
 from placekind.tables.frames import CRS_KEY, declared_geometry
 from placekind.tables.limits import check_unpacked
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+BUFFER_BYTES = 1_000_000
+
+
+class Piece(NamedTuple):
+    """Some row groups of one file, which any process can read by itself."""
+
+    root: Path  # The file, or the folder that it is in.
+    file: Path
+    groups: list[int]
+    rows: int
+    rows_per_chunk: int
+
+    def tables(self) -> Iterator[pa.Table]:
+        # Reading ahead would hold a whole row group, which may be the whole file.
+        with pq.ParquetFile(self.file, buffer_size=BUFFER_BYTES, pre_buffer=False) as opened:
+            batches = opened.iter_batches(self.rows_per_chunk, self.groups) if self.rows else [None]
+            for batch in batches:
+                table = pa.Table.from_batches([batch] if batch else [], opened.schema_arrow)
+                yield _as_part(table, self.file, self.root)
 
 
 def read(path: Path, how: Reading) -> pa.Table:
-    files = sorted(filter(_is_part, path.rglob("[!._]*"))) if path.is_dir() else [path]
+    def whole(file: Path) -> pa.Table:
+        with pq.ParquetFile(file) as opened:
+            return _as_part(opened.read(), file, path)
+
+    files = _files(path)
+    check_unpacked(path, sum(_unpacked_size(pq.read_metadata(file)) for file in files))
+    parts = [whole(file) for file in files]
+    return parts[0] if len(parts) == 1 else pa.concat_tables(parts, promote_options="permissive")
+
+
+def chunks(path: Path, how: Reading, most_rows: int) -> Chunks:
+    found = pieces(path, most_rows)
+    count = sum(-(-piece.rows // piece.rows_per_chunk) for piece in found)
+    return Chunks(chain.from_iterable(piece.tables() for piece in found), count)
+
+
+def pieces(path: Path, most_rows: int) -> list[Piece]:
+    """In the order of the rows. A piece is one chunk, unless a single row group is larger."""
+    found = []
+    for file in _files(path):
+        metadata = pq.read_metadata(file)
+        size = rows_per_chunk(most_rows, metadata.num_rows, _unpacked_size(metadata))
+        found.append(Piece(path, file, [], 0, size))
+        for group in range(metadata.num_row_groups):
+            rows, last = metadata.row_group(group).num_rows, found[-1]
+            if last.rows and last.rows + rows > size:
+                found.append(Piece(path, file, [group], rows, size))
+            else:
+                found[-1] = last._replace(groups=[*last.groups, group], rows=last.rows + rows)
+    return [piece for piece in found if piece.rows] or found[:1]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    # As Spark and Arrow do, this leaves out what is hidden, and so an unfinished run's parts.
+    shown = (f for f in path.rglob("*") if not any(p[0] in "._" for p in f.relative_to(path).parts))
+    files = sorted(filter(_is_part, shown))
     if not files:
         raise PlacekindError(f"The folder {path} holds no Parquet files. Name the table's file.")
-    check_unpacked(path, sum(map(_unpacked_size, files)))
-    parts = [_read_part(file, path) for file in files]
-    if len(parts) == 1:
-        return parts[0]
-    if len({(declared := declared_geometry(part[:0])) and declared.crs for part in parts}) > 1:
+    geometries = (declared_geometry(pq.read_schema(file).empty_table()) for file in files)
+    if len({geometry and geometry.crs for geometry in geometries}) > 1:
         raise PlacekindError(f"The files in {path} differ in their CRS. Give one at a time.")
-    table = pa.concat_tables(parts, promote_options="permissive")
-    metadata = {k: v for k, v in (table.schema.metadata or {}).items() if k != b"pandas"}
-    if b"geo" in metadata:  # The first file's extent and kinds of shape are not the whole's.
-        geo = json.loads(metadata[b"geo"])
-        for column in geo.get("columns", {}).values():
-            column.pop("bbox", None)
-            column["geometry_types"] = []
-        metadata[b"geo"] = json.dumps(geo)
-    return table.replace_schema_metadata(metadata)
+    return files
 
 
 def _is_part(path: Path) -> bool:
@@ -45,31 +94,45 @@ def _is_part(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _unpacked_size(path: Path) -> int:
+def _unpacked_size(metadata: pq.FileMetaData) -> int:
     """A run of one value packs to nearly nothing, so each value counts for at least four bytes."""
-    metadata = pq.read_metadata(path)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
     return sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
 
 
-def _read_part(file: Path, root: Path) -> pa.Table:
+def _as_part(table: pa.Table, file: Path, root: Path) -> pa.Table:
     """Folders named key=value stand for a column, as Hive and Spark write them."""
-    with pq.ParquetFile(file) as opened:
-        table = opened.read()
+    if file == root:
+        return table
     for folder in file.relative_to(root).parts[:-1]:
         key, is_pair, value = unquote(folder).partition("=")
         if is_pair and key not in table.column_names:
             cell = pa.scalar(None if value == HIVE_NULL else value, pa.string())
             table = table.append_column(key, pa.repeat(cell, len(table)))
-    return table
+    metadata = {k: v for k, v in (table.schema.metadata or {}).items() if k != b"pandas"}
+    if b"geo" in metadata:  # One file's extent and kinds of shape are not the whole's.
+        geo = json.loads(metadata[b"geo"])
+        for column in geo.get("columns", {}).values():
+            column.pop("bbox", None)
+            column["geometry_types"] = []
+        metadata[b"geo"] = json.dumps(geo)
+    return table.replace_schema_metadata(metadata)
 
 
-def write(table: pa.Table, draft: Path, path: Path) -> None:
+def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
+    storable = map(_storable, tables)
+    table = next(storable)
+    with pq.ParquetWriter(draft, table.schema) as writer:
+        while table is not None:
+            writer.write_table(table)
+            table = next(storable, None)
+
+
+def _storable(table: pa.Table) -> pa.Table:
     table = with_distinct_names(table)
-    if any(CRS_KEY in (field.metadata or {}) for field in table.schema):
-        table = _as_geoparquet(table)
-    pq.write_table(table, draft)
+    is_geo = any(CRS_KEY in (field.metadata or {}) for field in table.schema)
+    return _as_geoparquet(table) if is_geo else table
 
 
 def _as_geoparquet(table: pa.Table) -> pa.Table:

@@ -3,7 +3,8 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from placekind.tables.cells import (
     to_values,
     with_distinct_names,
 )
-from placekind.tables.formats.base import Reading, most_malformed, report_lines
+from placekind.tables.chunks import Chunks, rows_per_chunk
+from placekind.tables.formats.base import LINES_ABOVE_HEADER, Reading, most_malformed, report_lines
 from placekind.tables.frames import CRS_KEY
 from placekind.tables.limits import CELL_BYTES, check_unpacked, too_deep
 
@@ -35,42 +37,69 @@ SPARSE, MEMBER, COLLECTION = b"placekind.sparse", b"placekind.member", b"placeki
 
 
 def read(path: Path, how: Reading) -> pa.Table:
-    text = ESCAPES.sub(lambda found: found["whole"] or "\ufffd", how.text_of(path))
     try:
-        document = _parse(text, path)
+        document = _parse(_whole_characters(how.text_of(path)), path)
     except RecursionError as error:
         raise too_deep(str(path)) from error
     if isinstance(document, dict) and document.get("type") == "FeatureCollection":
         return _from_features(_records(document.pop("features", []), path), document)
-    records = _records(document, path)
+    return _from_records(_records(document, path))
+
+
+def chunks(path: Path, how: Reading, most_rows: int) -> Chunks | None:
+    """None for a single JSON document, which is read whole."""
+    if path.suffix.lower() not in BY_LINE:
+        return None
+    count, lines = how.lines_of(path)
+    top = list(islice(lines, LINES_ABOVE_HEADER))
+    if "".join(top).lstrip().startswith("["):
+        return None
+    # As Python's objects, records take several times the room that they do as text.
+    size = rows_per_chunk(most_rows, count, 4 * path.stat().st_size)
+    records = _by_line(map(_whole_characters, chain(top, lines)), count, path)
+    batches = iter(lambda: list(islice(records, size)), [])
+    return Chunks(map(_from_records, chain([next(batches, [])], batches)), count // size + 1)
+
+
+def _whole_characters(text: str) -> str:
+    return ESCAPES.sub(lambda found: found["whole"] or "\ufffd", text) if "\\u" in text else text
+
+
+def _from_records(records: list[Record]) -> pa.Table:
     if records and all(r.get("type") == "Feature" or UNREAD_COLUMN in r for r in records):
         return _from_features(records, {})
     return _table(records)
 
 
 def _parse(text: str, path: Path) -> Any:
+    def by_line() -> list[Record]:
+        lines = io.StringIO(text, newline=None).readlines()
+        return list(_by_line(lines, len(lines), path))
+
     if path.suffix.lower() in BY_LINE and not text.lstrip().startswith("["):
-        return list(_by_line(text, path))
+        return by_line()
     try:
         return json.loads(text, strict=False)
     except ValueError as error:
         if getattr(error, "msg", "") == "Extra data":  # JSON Lines, saved as .json.
-            return list(_by_line(text, path))
+            return by_line()
         raise PlacekindError(f"{path} is not valid JSON: {error}.") from error
 
 
-def _by_line(text: str, path: Path) -> Iterator[Record]:
-    lines, unread = io.StringIO(text, newline=None).readlines(), []
+def _by_line(lines: Iterable[str], count: int, path: Path) -> Iterator[Record]:
+    unread = []
     for number, line in enumerate(lines, start=1):
         if line := line.strip().lstrip("\ufeff"):
             try:
                 record = json.loads(line, strict=False)
             except ValueError:
                 record = None
+            except RecursionError as error:
+                raise too_deep(str(path)) from error
             if not isinstance(record, dict):
                 unread.append(number)
                 record = {UNREAD_COLUMN: line}
-            if len(unread) > most_malformed(len(lines)):
+            if len(unread) > most_malformed(count):
                 raise PlacekindError(
                     f"{path} is not JSON Lines: from line {unread[0]} on, too many lines are not "
                     "one JSON object each."
@@ -131,17 +160,21 @@ def _object(value: Any) -> Record:
     return value if isinstance(value, dict) else {}
 
 
-def write(table: pa.Table, draft: Path, path: Path) -> None:
-    table, suffix = with_distinct_names(table), path.suffix.lower()
-    opening, closing = "[\n", "\n]\n"
-    if suffix.startswith(".geojson"):
-        records, collection = _to_features(table, must_be_wgs84=suffix in BY_LINE)
-        opening, closing = to_json(collection)[:-1] + ', "features": [\n', "\n]}\n"
-    else:
-        records = _to_records(table)
-    lines = map(to_json, records)
-    text = "".join(f"{line}\n" for line in lines) if suffix in BY_LINE else None
-    draft.write_text(opening + ",\n".join(lines) + closing if text is None else text, "utf-8")
+def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
+    suffix, is_first = path.suffix.lower(), True
+    opening, between, closing = ("", "\n", "\n") if suffix in BY_LINE else ("[\n", ",\n", "\n]\n")
+    with draft.open("w", encoding="utf-8") as file:
+        for table in map(with_distinct_names, tables):
+            if suffix.startswith(".geojson"):
+                records, collection = _to_features(table, must_be_wgs84=suffix in BY_LINE)
+                if suffix not in BY_LINE:
+                    opening, closing = to_json(collection)[:-1] + ', "features": [\n', "\n]}\n"
+            else:
+                records = _to_records(table)
+            if is_first or records:
+                file.write((opening if is_first else between) + between.join(map(to_json, records)))
+                is_first = False
+        file.write(closing)
 
 
 def _to_records(table: pa.Table) -> list[Record]:

@@ -3,7 +3,7 @@
 import datetime
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,8 @@ class _AllDigits(float):
         return repr(float(self))
 
 
-def write(table: pa.Table, draft: Path, path: Path) -> None:
+def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
+    table = pa.concat_tables(tables)
     if len(table) > MOST_ROWS or table.num_columns > MOST_COLUMNS:
         raise _does_not_fit(f"{MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns")
     with xlsxwriter.Workbook(draft, {"use_zip64": True, "in_memory": True}) as book:

@@ -1,0 +1,79 @@
+"""Connect to a Ray cluster, or start one that keeps to this machine."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from placekind.errors import PlacekindError
+from placekind.extras import require
+from placekind.parallel import core_count
+
+# Ray reads these as it is imported, and its own processes inherit them.
+ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
+# Despite its name, this one is what makes Ray listen on loopback alone, on every system.
+LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    require("ray")
+    with _environment(ALWAYS | (LOCAL if address == "local" else {})):
+        import ray
+
+        quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+        try:
+            with TemporaryDirectory() as home:
+                if address == "local":
+                    _start_local(Path(home), quiet)
+                else:
+                    ray.init(address, **quiet)
+                yield
+        except ConnectionError as error:
+            raise PlacekindError(f"Cannot reach Ray at {address}: {error}") from error
+        finally:
+            ray.shutdown()
+
+
+def _start_local(home: Path, options: dict[str, Any]) -> None:
+    """Ray gets a home folder of its own, with a cluster's configuration in it.
+
+    Without one it asks the cloud providers' metadata addresses whose machine this is, even with
+    usage statistics off.
+    """
+    import ray
+    from ray._private import ray_constants
+
+    if ray_constants.ENABLE_RAY_CLUSTER:
+        raise PlacekindError(
+            "Ray was imported before placekind could keep it to this machine. Start the cluster "
+            "yourself and give its address, or do not import Ray first."
+        )
+    (home / "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
+    homes = ("HOME", "USERPROFILE")
+    own = {name: str(Path.home()) for name in homes}  # Workers need the user's, for the caches.
+    with _environment(dict.fromkeys(homes, str(home))):
+        ray.init(
+            "local",
+            num_cpus=core_count(),
+            include_dashboard=False,
+            runtime_env={"env_vars": own},
+            **options,
+        )
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

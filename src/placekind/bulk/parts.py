@@ -1,0 +1,73 @@
+"""The finished parts of a run, kept in a hidden folder beside its output until all are there."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from placekind.encoders.cache import content_key
+from placekind.errors import PlacekindError
+from placekind.learning.predictions import Summary
+from placekind.outputs import atomic, writing
+from placekind.progress import log
+
+
+class Parts(NamedTuple):
+    folder: Path
+
+    def path(self, number: int, suffix: str) -> Path:
+        return self.folder / f"part-{number:06}{suffix}"
+
+    def summary(self, number: int) -> Summary | None:
+        """None until the part is complete."""
+        path = self.path(number, ".json")
+        return Summary(**json.loads(path.read_bytes())) if path.exists() else None
+
+    def complete(self, number: int, summary: Summary) -> None:
+        with atomic(self.path(number, ".json")) as draft:
+            draft.write_text(json.dumps(asdict(summary)), encoding="utf-8")
+
+
+def run_key(inputs: list[Path], settings: object) -> str:
+    """Changes with anything that would change a part."""
+    files = (f for path in inputs for f in (sorted(path.rglob("*")) if path.is_dir() else [path]))
+    stats = ((file.resolve(), file.stat()) for file in files if file.is_file())
+    stamps = (f"{path} {stat.st_size} {stat.st_mtime_ns}" for path, stat in stats)
+    return content_key(version("placekind"), repr(settings), *stamps)
+
+
+@contextmanager
+def kept_parts(output: Path, key: str) -> Iterator[Parts]:
+    """Those of an earlier run with the same key are still there. They go once the run succeeds."""
+    home = output.resolve().with_name(f".{output.resolve().name}.partial")
+    parts, lock = Parts(home / key[:32]), FileLock(home / "lock", blocking=False)
+    with writing(output):
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise PlacekindError(f"Another run is writing {output}. Wait for it.") from error
+    is_done = False
+    try:
+        with writing(output):
+            # Other runs' parts, and drafts that a kill has left.
+            for stale in {*home.glob("*/"), *parts.folder.glob("*/")} - {parts.folder}:
+                if stale.is_dir():
+                    shutil.rmtree(stale)
+            parts.folder.mkdir(exist_ok=True)
+        if done := len(list(parts.folder.glob("*.json"))):
+            log.info(f"Going on from an earlier run, which finished {done:,} parts.")
+        yield parts
+        is_done = True
+    finally:
+        lock.release()
+        if is_done or not any(parts.folder.glob("*.json")):
+            shutil.rmtree(home, ignore_errors=True)
+        else:
+            log.warning(f"The finished parts are in {home}. The same command goes on from them.")

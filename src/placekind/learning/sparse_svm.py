@@ -1,0 +1,90 @@
+"""The SVM of `svm.py`, for more n-grams and categories than a dense table could hold.
+
+An n-gram has weights only for the categories that it most often comes with, and a row pushes back
+only on the few categories that it is most mistaken for. Time and memory then follow the length of
+the texts, and hardly the number of categories.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from placekind.arrays import Floats, Ints
+from placekind.learning.svm import COST, EPOCHS, STEP
+from placekind.parallel import compiled
+
+MOST_PER_NGRAM, MOST_PER_ROW = 32, 12
+# A category that no n-gram speaks for then stands just on the margin, and needs no attention.
+BIAS = -1.0
+
+
+def fit_sparse_svm(
+    vectors: csr_array, labels: Ints, rows: Ints, shares: csr_array, seed: int
+) -> tuple[csr_array, Floats]:
+    """As `fit_svm`. `shares`, [features, categories], says which go together in `rows`."""
+    rng, categories = np.random.default_rng(seed), shares.shape[1]
+    visits = np.concatenate([rng.permutation(rows) for _ in range(EPOCHS)])
+    columns, starts = _largest(shares.data, shares.indices, shares.indptr)
+    texts = vectors.data, vectors.indices, vectors.indptr
+    values = _descend(texts, (columns, starts), labels, visits, categories)
+    steps = (values / STEP).round().clip(-127, 127).astype(np.int8)
+    weights = csr_array((steps, columns, starts), shares.shape)
+    weights.eliminate_zeros()
+    return weights, np.full(categories, BIAS, np.float32)
+
+
+@compiled
+def _largest(values: Floats, columns: Ints, starts: Ints) -> tuple[Ints, Ints]:
+    kept_starts = np.zeros(len(starts), np.int32)
+    kept_starts[1:] = np.cumsum(np.minimum(np.diff(starts), MOST_PER_NGRAM))
+    kept = np.empty(kept_starts[-1], np.int32)
+    for row in range(len(starts) - 1):
+        own = columns[starts[row] : starts[row + 1]]
+        if len(own) > MOST_PER_NGRAM:
+            order = np.argsort(-values[starts[row] : starts[row + 1]], kind="mergesort")
+            own = np.sort(own[order[:MOST_PER_NGRAM]])
+        kept[kept_starts[row] : kept_starts[row + 1]] = own
+    return kept, kept_starts
+
+
+@compiled
+def _descend(
+    texts: tuple[Floats, Ints, Ints],
+    pattern: tuple[Ints, Ints],
+    labels: Ints,
+    visits: Ints,
+    categories: int,
+) -> Floats:
+    (values, grams, starts), (columns, firsts) = texts, pattern
+    weights, softness = np.zeros(len(columns), np.float32), np.float32(0.5 / COST)
+    # Each row's categories with a dual above zero, and those duals, the largest first.
+    holders = np.zeros((len(labels), MOST_PER_ROW), np.int32)
+    duals = np.zeros((len(labels), MOST_PER_ROW), np.float32)
+    wanted, changes = np.zeros(categories, np.float32), np.zeros(categories, np.float32)
+    for row in visits:
+        label, held, own, curvature = labels[row], holders[row], duals[row], softness
+        wanted[:] = 0  # First the scores, less the bias. Then the duals that they call for.
+        for at in range(starts[row], starts[row + 1]):
+            curvature += values[at] * values[at]
+            for entry in range(firsts[grams[at]], firsts[grams[at] + 1]):
+                wanted[columns[entry]] += values[at] * weights[entry]
+        wanted[label] = 1 - BIAS - wanted[label]
+        changes[:] = 0
+        for slot in range(MOST_PER_ROW):
+            wanted[held[slot]] += (curvature - softness) * own[slot]
+            changes[held[slot]] -= own[slot]
+        own[:] = 0
+        for category in range(categories):
+            if wanted[category] > own[-1]:  # An insertion sort.
+                slot = MOST_PER_ROW - 1
+                while slot and own[slot - 1] < wanted[category]:
+                    held[slot], own[slot] = held[slot - 1], own[slot - 1]
+                    slot -= 1
+                held[slot], own[slot] = category, wanted[category]
+        for slot in range(MOST_PER_ROW):
+            own[slot] /= curvature
+            changes[held[slot]] += own[slot]
+        changes[label] *= -1
+        for at in range(starts[row], starts[row + 1]):
+            for entry in range(firsts[grams[at]], firsts[grams[at] + 1]):
+                weights[entry] -= values[at] * changes[columns[entry]]
+    return weights

@@ -1,0 +1,106 @@
+"""What a method learns from labels: its views, and the networks that fuse them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from placekind.arrays import Arrays, Floats, Ints, concatenate, prefixed, take, under
+from placekind.learning.device import to_arrays, to_tensors
+from placekind.learning.folds import fit_with_held_out
+from placekind.learning.training import train
+from placekind.places.data import Places
+from placekind.places.methods import Method
+from placekind.places.network import Ensemble, Features, PlaceNetwork
+from placekind.places.rehearsals import plan_rehearsals
+from placekind.places.setup import Setup
+
+# In places times categories, so that a pass through the network stays in the processor's cache.
+CELLS_PER_PASS = 80_000
+
+
+class HeldOut(NamedTuple):
+    """Training places as they were posed, and what networks that never saw their labels said."""
+
+    places: Places
+    truth: Ints
+    logits: Floats
+    situations: Ints
+
+
+class Learner:
+    situation_count: int
+
+    def __init__(self, method: Method, setup: Setup, with_photos: bool) -> None:
+        self._method, self._setup = method, setup
+        self.views = {name: make(setup) for name, make in method.all_views(with_photos).items()}
+
+    def fit(self, places: Places, labels: Ints) -> HeldOut:
+        rng = np.random.default_rng(self._setup.seed)
+        rehearsals = plan_rehearsals(places, len(self._setup.categories), rng)
+        features = {
+            name: concatenate(view.fit(places, labels, rehearsals))
+            for name, view in self.views.items()
+        }
+        example_rows = np.concatenate([rehearsal.rows for rehearsal in rehearsals])
+        targets = torch.from_numpy(labels[example_rows]).to(self._setup.device)
+
+        def fit_member(network: PlaceNetwork, examples: Ints) -> PlaceNetwork:
+            def loss(batch: Ints) -> Tensor:
+                return cross_entropy(network(features, batch), targets[batch])
+
+            network.adapt(features)
+            train(network, loss, examples, self._method.schedule, "Weighing the evidence")
+            return network
+
+        def fit(examples: Ints) -> Ensemble:
+            return Ensemble(fit_member(network, examples) for network in self._new_networks())
+
+        def score(network: Ensemble, examples: Ints) -> Floats:
+            return self._logits(network, {k: take(f, examples) for k, f in features.items()})
+
+        rehearsed, owners = np.unique(example_rows, return_inverse=True)
+        self._network, held_out, logits = fit_with_held_out(
+            fit, score, labels[rehearsed], owners, rng
+        )
+        situations, self.situation_count = _situations(features)
+        posed = Places.join([rehearsal.places for rehearsal in rehearsals])[held_out]
+        return HeldOut(posed, labels[example_rows[held_out]], logits, situations[held_out])
+
+    def score(self, places: Places) -> tuple[Floats, Ints]:
+        """Logits and situations. Several threads may call this at once."""
+        features = {name: view.features(places) for name, view in self.views.items()}
+        return self._logits(self._network, features), _situations(features)[0]
+
+    def arrays(self) -> Arrays:
+        arrays = prefixed("network", to_arrays(self._network.state_dict()))
+        for name, view in self.views.items():
+            arrays |= prefixed(f"views.{name}", view.arrays())
+        return arrays
+
+    def restore(self, arrays: Arrays) -> None:
+        for name, view in self.views.items():
+            view.restore(under(f"views.{name}", arrays))
+        self._network = Ensemble(self._new_networks()).eval()
+        self._network.load_state_dict(to_tensors(under("network", arrays), self._setup.device))
+
+    @torch.inference_mode()
+    def _logits(self, network: Ensemble, features: Features) -> Floats:
+        count = len(next(iter(features.values()))["present"])
+        size = max(CELLS_PER_PASS // len(self._setup.categories), 64)
+        passes = [network(features, slice(at, at + size)) for at in range(0, max(count, 1), size)]
+        return torch.cat(passes).cpu().numpy()
+
+    def _new_networks(self) -> Iterator[PlaceNetwork]:
+        for _ in range(self._method.members):
+            network = PlaceNetwork(self._method, self.views, self._setup.categories)
+            yield network.to(self._setup.device)
+
+
+def _situations(features: Features) -> tuple[Ints, int]:
+    """One bit for each kind of evidence: whether the place has it. And how many there can be."""
+    present = np.column_stack([view["present"] for view in features.values()])
+    return present @ 2 ** np.arange(present.shape[1]), 2 ** present.shape[1]

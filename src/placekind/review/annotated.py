@@ -1,0 +1,105 @@
+"""A table that `annotate` or `audit` wrote, read back for a person to look at."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, Self
+
+import polars as pl
+
+from placekind.encoders.ngrams import fingerprints
+from placekind.errors import PlacekindError
+from placekind.learning.predictions import OWN_PREFIX
+from placekind.tables.columns import Columns, find_columns
+from placekind.tables.frames import column_at, column_names
+from placekind.tables.places import read_places
+from placekind.tables.positions import find_positions
+from placekind.tables.posts import read_posts
+from placekind.tables.rows import OpenTable
+from placekind.tables.values import clean_numbers, clean_text
+
+
+@dataclass(frozen=True)
+class Annotated:
+    opened: OpenTable
+    columns: Columns
+    rows: pl.DataFrame  # Clean places or posts, always with a `category`.
+    answers: pl.DataFrame  # The added columns. Those that the table lacks are null.
+    keys: pl.Series
+
+    @classmethod
+    def read(cls, opened: OpenTable, columns: Columns) -> Self:
+        rows = (read_places if holds_places(opened, columns) else read_posts)(opened, columns)
+        if "category" not in rows.columns:
+            rows = rows.with_columns(category=pl.lit(None, pl.String))
+
+        def added(name: str) -> pl.Series:
+            headers, own = column_names(opened.table), own_header(opened, name)
+            if own not in headers:
+                return pl.repeat("", len(rows), eager=True)
+            cells = column_at(opened.table, headers.index(own))
+            return cells.struct.json_encode() if cells.dtype == pl.Struct else clean_text(cells)
+
+        answers = {
+            "predicted_category": added("predicted_category").replace("", None),
+            "confidence": clean_numbers(added("confidence")),
+            "needs_review": added("needs_review").str.to_lowercase().is_in(["true", "1"]),
+            "alternatives": added("alternatives"),
+            "suspicion": clean_numbers(added("suspicion")),
+        }
+        return cls(opened, columns, rows, pl.DataFrame(answers), _keys(rows))
+
+    @property
+    def holds_places(self) -> bool:
+        return "name" in self.rows.columns
+
+    @property
+    def texts(self) -> pl.Series:
+        return self.rows["name" if self.holds_places else "text"]
+
+    def predicted_rows(self) -> pl.Series:
+        rows = self.answers["predicted_category"].is_not_null().arg_true()
+        if rows.is_empty():
+            raise PlacekindError(
+                "No row of the table has a predicted_category, so there is nothing to review. "
+                "Give what `annotate` or `audit` wrote."
+            )
+        return rows
+
+    def alternatives(self, row: int) -> dict[str, float]:
+        """None, for a cell that someone has typed over."""
+        with suppress(ValueError, AttributeError, RecursionError):
+            cell: dict[str, Any] = json.loads(self.answers["alternatives"][row])
+            return {name: p for name, p in cell.items() if isinstance(p, float) and 0 <= p <= 1}
+        return {}
+
+
+def own_header(opened: OpenTable, name: str) -> str:
+    """Ours has a prefix where the table had a column of that name already."""
+    return OWN_PREFIX + name if OWN_PREFIX + name in column_names(opened.table) else name
+
+
+def holds_places(opened: OpenTable, columns: Columns) -> bool:
+    """Posts may have a position and a name too, so their own columns decide first."""
+    if {"text", "image", "tags"} & set(columns) or "text_share" in column_names(opened.table):
+        return False
+    if find_columns(opened.table, ["name"], columns):
+        return find_positions(opened.table, columns, opened.reference) is not None
+    return not find_columns(opened.table, ["text", "image"], {})
+
+
+def _keys(rows: pl.DataFrame) -> pl.Series:
+    """What each row says, hashed, and which copy it is. Sorting or moving a file changes neither.
+
+    Stored decisions hold these keys, so a change here is a change of their format.
+    """
+    if "name" in rows.columns:
+        parts = [rows["name"], *((rows[axis] * 1e7).round().cast(int) for axis in ("lon", "lat"))]
+    else:
+        files = ["/".join(PurePath(path).name for path in paths) for paths in rows["image"]]
+        parts = [rows["text"], pl.Series("image", files, pl.String)]
+    cells = (part.cast(pl.String).fill_null("") for part in [*parts, rows["category"]])
+    said = pl.select(pl.concat_str(cells, separator="\0")).to_series()
+    hashes = pl.DataFrame({"hash": fingerprints(said)})
+    return hashes.select(pl.format("{}-{}", "hash", pl.int_range(pl.len()).over("hash")))[:, 0]

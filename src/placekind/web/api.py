@@ -1,0 +1,137 @@
+"""A trained model over HTTP."""
+
+import asyncio
+import io
+from functools import partial
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, FastAPI, File, Form, Request, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+
+from placekind.errors import PlacekindError
+from placekind.learning.classifier import Classifier
+from placekind.tables.posts import MOST_PHOTOS
+from placekind.web.batching import Batcher
+from placekind.web.gate import Gate
+from placekind.web.local import OwnSiteOnly, explain_mistakes
+from placekind.web.messages import (
+    LIMITS,
+    Place,
+    Post,
+    Prediction,
+    Tags,
+    Text,
+    answer_places,
+    answer_posts,
+)
+
+OPEN_PATHS = ("/health", "/docs", "/openapi.json")
+MOST_ERRORS_LISTED = 20
+
+
+def make_app(model: Classifier, token: str | None = None) -> FastAPI:
+    """Without a token it answers this machine alone. The model has run once when this returns."""
+    limits = LIMITS[model.kind]
+    app = FastAPIOffline(
+        title=f"placekind, for {model.kind}",
+        version=version("placekind"),
+        description=f"A request may have {limits.body_bytes / 1e6:g} MB (or 413) and "
+        f"{limits.batch:,} {model.kind} (or 422), and {limits.requests} may be open (or 503).",
+        static_url="/docs/static",
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},  # Or the page would call a validator online.
+    )
+    routes = _place_routes(model) if model.kind == "places" else _post_routes(model)
+
+    @routes.get("/categories")
+    async def categories() -> list[str]:
+        return model.categories
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok", "kind": model.kind, "method": model.method}
+
+    # The gate checks the token. This only has the docs ask for it.
+    app.include_router(routes, dependencies=[Depends(HTTPBearer())] if token else [])
+    app.add_middleware(Gate, token, limits.body_bytes, limits.requests, OPEN_PATHS)
+    if not token:
+        app.add_middleware(OwnSiteOnly)
+    explain_mistakes(app)
+    app.exception_handler(RequestValidationError)(_invalid)
+    return app
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+    """As FastAPI's own, but without the input, which may be large or not even JSON."""
+    errors = [
+        {"loc": [ascii(p)[1:-1] if isinstance(p, str) else p for p in found["loc"]]}
+        | {key: found[key] for key in ("msg", "type")}
+        for found in error.errors()[:MOST_ERRORS_LISTED]
+    ]
+    return JSONResponse({"detail": errors}, 422)
+
+
+def _place_routes(model: Classifier) -> APIRouter:
+    routes, most = APIRouter(), LIMITS["places"].batch
+    batcher = Batcher(partial(answer_places, model), most)
+    answer_places(model, [Place(name="Cafe", lon=1, lat=1)])
+
+    @routes.post("/predict", response_model=Prediction)
+    async def predict(place: Place) -> Any:
+        return (await batcher.ask([place]))[0]
+
+    @routes.post("/predict/batch", response_model=list[Prediction])
+    async def predict_batch(places: Annotated[list[Place], Body(max_length=most)]) -> Any:
+        return await batcher.ask(places)
+
+    return routes
+
+
+def _post_routes(model: Classifier) -> APIRouter:
+    from PIL import Image  # Of an extra, which a model of posts has already asked for.
+
+    routes, most = APIRouter(), LIMITS["posts"].batch
+    # Few at a time, so that one post does not wait long for the others in its pass.
+    batcher = Batcher(partial(answer_posts, model), 8)
+    Image.effect_noise((32, 32), 50).save(noise := io.BytesIO(), "PNG")  # Not in the cache.
+    text = str(hash(noise.getvalue()))
+    answer_posts(model, [Post.model_construct(text=text, tags=[], photos=[noise.getvalue()])])
+
+    async def answers(posts: list[Post]) -> list[dict[str, Any]]:
+        await asyncio.to_thread(_check_photos, posts)
+        return await batcher.ask(posts)
+
+    @routes.post("/predict", response_model=Prediction)
+    async def predict(post: Post) -> Any:
+        return (await answers([post]))[0]
+
+    @routes.post("/predict/batch", response_model=list[Prediction])
+    async def predict_batch(posts: Annotated[list[Post], Body(max_length=most)]) -> Any:
+        return await answers(posts)
+
+    @routes.post("/predict/upload", response_model=Prediction)
+    async def predict_upload(
+        text: Annotated[Text, Form()] = "",
+        tags: Annotated[Tags, Form()] = [],  # noqa: B006
+        photos: Annotated[list[UploadFile], File(max_length=MOST_PHOTOS)] = [],  # noqa: B006
+    ) -> Any:
+        """One post as a form, with its photos as files."""
+        contents = [await photo.read() for photo in photos]
+        return (await answers([Post.model_construct(text=text, tags=tags, photos=contents)]))[0]
+
+    return routes
+
+
+def _check_photos(posts: list[Post]) -> None:
+    from placekind.encoders.photos import PhotoError, decode_photo
+
+    for at, post in enumerate(posts, start=1):
+        for number, photo in enumerate(post.photos, start=1):
+            try:
+                decode_photo(photo, least_side=1)
+            except PhotoError as error:
+                raise PlacekindError(f"Cannot use photo {number} of post {at}: {error}.") from error

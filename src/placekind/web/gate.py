@@ -1,0 +1,71 @@
+"""Refuse a request before it costs anything: no token, too large, or too many at once."""
+
+import asyncio
+import secrets
+
+from fastapi import HTTPException
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from placekind.web.local import refusal
+
+MOST_SECONDS_TO_SEND = 30
+
+
+class Gate:
+    """Stands before every path but the `open_paths` and those under them."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        token: str | None,
+        most_bytes: int,
+        most_requests: int,
+        open_paths: tuple[str, ...],
+    ) -> None:
+        self._app, self._token, self._open_paths = app, token, open_paths
+        self._most_bytes, self._most_requests, self._requests = most_bytes, most_requests, 0
+        self._too_large = f"The request is larger than {most_bytes / 1e6:g} MB, which is the limit."
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"].startswith(self._open_paths):
+            await self._app(scope, receive, send)
+        elif refused := self._refusal(Headers(scope=scope)):
+            await refused(scope, receive, send)
+        else:
+            self._requests += 1
+            try:
+                await self._app(scope, self._limited(receive), send)
+            finally:
+                self._requests -= 1
+
+    def _refusal(self, headers: Headers) -> ASGIApp | None:
+        scheme, _, given = headers.get("authorization", "").encode("latin-1").partition(b" ")
+        is_known = secrets.compare_digest(given, (self._token or "").encode())
+        if self._token and not (scheme.lower() == b"bearer" and is_known):
+            advice = "Send the server's token, as 'Authorization: Bearer TOKEN'."
+            return refusal(401, advice, {"WWW-Authenticate": "Bearer"})
+        if int(headers.get("content-length", 0)) > self._most_bytes:
+            return refusal(413, self._too_large)
+        if self._requests >= self._most_requests:
+            busy = f"{self._most_requests} requests are waiting, which is the limit. Try again."
+            return refusal(503, busy, {"Retry-After": "1"})
+        return None
+
+    def _limited(self, receive: Receive) -> Receive:
+        """For a body that does not say its size, or that trickles in and holds a place."""
+        left, deadline = self._most_bytes, asyncio.get_running_loop().time() + MOST_SECONDS_TO_SEND
+
+        async def limited() -> Message:
+            nonlocal left
+            try:
+                async with asyncio.timeout_at(deadline):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, "The request took too long to arrive.") from None
+            left -= len(message.get("body", b""))
+            if left < 0:
+                raise HTTPException(413, self._too_large)
+            return message
+
+        return limited

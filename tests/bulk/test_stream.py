@@ -1,0 +1,163 @@
+import errno
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+from filelock import FileLock
+from towns import hide_labels, town
+
+from placekind import (
+    PlaceClassifier,
+    PlacekindError,
+    PostClassifier,
+    annotate_file,
+    read_table,
+    write_table,
+)
+from placekind.bulk import stream
+
+KILLED = """
+import os, sys
+import placekind
+from placekind.bulk import parts
+placekind.PlaceClassifier.rows_per_chunk = 64
+complete = parts.Parts.complete
+parts.Parts.complete = lambda p, n, s: os.kill(os.getpid(), 9) if n == 2 else complete(p, n, s)
+placekind.annotate_file(*sys.argv[1:])
+"""
+
+
+@pytest.fixture(scope="module")
+def model(place_model, tmp_path_factory):
+    place_model.save(folder := tmp_path_factory.mktemp("saved") / "model")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def chunks(monkeypatch):
+    """Small ones. Lists the length of each that is predicted."""
+    monkeypatch.setattr(PlaceClassifier, "rows_per_chunk", 64)
+    lengths, annotated = [], stream.annotated
+
+    def watched(model, source, chunk, is_first):
+        lengths.append(len(chunk))
+        return annotated(model, source, chunk, is_first)
+
+    monkeypatch.setattr(stream, "annotated", watched)
+    return lengths
+
+
+@pytest.fixture
+def city(tmp_path):
+    hide_labels(town(300, seed=1)).with_row_index("id").write_csv(tmp_path / "city.csv")
+    return tmp_path / "city.csv"
+
+
+def assert_same(path, expected):
+    write_table(expected, whole := path.with_stem("whole"))
+    ours, theirs = (pl.DataFrame(read_table(p).drop_columns("alternatives")) for p in (path, whole))
+    assert ours.drop("confidence").equals(theirs.drop("confidence"))
+    gaps = ours["confidence"].cast(float) - theirs["confidence"].cast(float)
+    assert gaps.abs().max() < 2e-4
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        (".csv", ".csv"),
+        (".parquet", ".geoparquet"),
+        (".jsonl", ".parquet"),
+        (".geoparquet", ".geojson"),
+        (".gpkg", ".jsonl"),
+        (".csv", ".xlsx"),
+    ],
+)
+def test_chunks_give_what_one_pass_does(given, wanted, city, model, place_model, chunks, tmp_path):
+    write_table(read_table(city), source := tmp_path / f"in{given}")
+    summary = annotate_file(model, source, tmp_path / f"out{wanted}")
+    assert chunks == [64, 64, 64, 64, 44]
+    assert_same(tmp_path / f"out{wanted}", place_model.annotate(source))
+    assert str(summary) == str(place_model.summary)
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_rows_answer_does_not_depend_on_the_order(city, model, tmp_path):
+    pl.read_csv(city).sort("lon").write_csv(tmp_path / "sorted.csv")
+    for name in ("city", "sorted"):
+        annotate_file(model, tmp_path / f"{name}.csv", tmp_path / f"{name}-out.csv")
+    unsorted = pl.read_csv(tmp_path / "sorted-out.csv").sort("id")
+    assert_same(tmp_path / "city-out.csv", unsorted)
+    by_neighbours = unsorted.filter(pl.col("category").is_in(["boat", "stall"]))
+    assert (by_neighbours["predicted_category"] == by_neighbours["category"]).mean() > 0.9
+
+
+def test_a_killed_run_resumes_with_no_row_lost_or_doubled(city, model, place_model, chunks):
+    output = city.with_name("out.csv")
+    assert subprocess.run([sys.executable, "-c", KILLED, model, city, output]).returncode != 0
+    assert not output.exists()
+    assert annotate_file(model, city, output).rows == 300
+    assert chunks == [64, 64, 44]
+    assert_same(output, place_model.annotate(city))
+    assert not list(city.parent.glob(".*"))
+
+
+@pytest.mark.parametrize("change", ["none", "input", "precision"])
+def test_a_full_disk_leaves_the_old_output_and_only_true_parts_are_used_again(
+    change, city, model, chunks, monkeypatch
+):
+    def fill_up(tables, draft, path):
+        draft.write_text("id,name\n")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (output := city.with_name("out.csv")).write_text("earlier")
+    with monkeypatch.context() as patch:
+        patch.setattr("placekind.tables.formats.delimited.write", fill_up)
+        with pytest.raises(PlacekindError, match="No space left"):
+            annotate_file(model, city, output)
+    assert output.read_text() == "earlier"
+    assert [path.name for path in city.parent.rglob("*.csv")].count("out.csv") == 1
+    chunks.clear()
+    if change == "input":
+        city.write_text(city.read_text().replace("Bank", "School"))
+    annotate_file(model, city, output, precision=0.99 if change == "precision" else None)
+    assert (sum(chunks), len(read_table(output))) == (0 if change == "none" else 300, 300)
+
+
+def test_two_runs_cannot_share_an_output(city, model):
+    with FileLock(city.with_name(".out.csv.partial") / "lock"):  # noqa: SIM117
+        with pytest.raises(PlacekindError, match="Another run"):
+            annotate_file(model, city, city.with_name("out.csv"))
+
+
+def test_records_may_change_their_keys_and_types_along_the_way(model, tmp_path):
+    records = [{"name": "Bank", "lon": 24.9, "lat": 60.2, "floor": 1, "rooms": None}] * 64
+    records += [{"name": "School", "floor": "top", "rooms": 3, "late": True}] * 3
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    annotate_file(model, tmp_path / "in.jsonl", tmp_path / "out.jsonl")
+    out = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert all(given.items() <= own.items() for given, own in zip(records, out, strict=True))
+    assert out[-1]["predicted_category"] == "school"
+
+
+def test_a_folder_of_parquet_is_read_across_files_and_row_groups(city, model, chunks, tmp_path):
+    table = read_table(city)
+    for number, rows in enumerate([table[:0], table[:100], table[100:]]):
+        (folder := tmp_path / "in" / f"batch={number}").mkdir(parents=True)
+        pq.write_table(rows, folder / "part.parquet", row_group_size=30 * number or None)
+    annotate_file(model, tmp_path / "in", tmp_path / "out.parquet")
+    out = read_table(tmp_path / "out.parquet")
+    assert out["id"].to_pylist() == table["id"].to_pylist()
+    assert out["batch"].to_pylist() == ["1"] * 100 + ["2"] * 200
+    assert max(chunks) <= 64
+
+
+def test_posts_stream_too(post_model, new_posts, chunks, tmp_path, monkeypatch):
+    monkeypatch.setattr(PostClassifier, "rows_per_chunk", 16)
+    post_model.save(tmp_path / "model")
+    new_posts.write_csv(tmp_path / "posts.csv")
+    annotate_file(tmp_path / "model", tmp_path / "posts.csv", tmp_path / "out.csv")
+    assert chunks == [16, 14]
+    assert_same(tmp_path / "out.csv", post_model.annotate(tmp_path / "posts.csv"))

@@ -1,0 +1,108 @@
+"""Places with no labels, or few."""
+
+import numpy as np
+import polars as pl
+import pytest
+from towns import accuracy, town
+
+from placekind import PlaceClassifier, PlacekindError, extras, load, read_places
+from placekind.places.knowledge.lexicon import Lexicon
+from placekind.places.knowledge.terms import concepts, countries_of, languages_of, terms
+
+
+def named(*names):
+    return pl.DataFrame({"name": names, "lon": 24.9, "lat": 60.2})
+
+
+@pytest.fixture
+def no_text_model(monkeypatch):
+    monkeypatch.setitem(extras.MODULES, "pretrained", ("absent",))
+
+
+@pytest.mark.usefixtures("no_text_model")
+def test_with_no_labels_the_answers_are_openstreetmaps(placekind, tmp_path):
+    named("Lidl", "Smith Street Dental", "St Anne's Church", "").write_csv(tmp_path / "shops.csv")
+    run = placekind("places", "annotate", "shops.csv", "-o", "out.csv")
+    out = pl.read_csv(tmp_path / "out.csv")
+    expected = ["shop=supermarket", "amenity=dentist", "amenity=place_of_worship"]
+    assert out["predicted_category"][:3].to_list() == expected
+    assert out["needs_review"][3]
+    assert "could not be calibrated" in run.err
+    assert 'pip install ".[pretrained]"' in run.err
+
+
+@pytest.mark.usefixtures("no_text_model")
+@pytest.mark.parametrize(
+    "categories",
+    [
+        ["Bakeries & cake", "Pharmacy", "fast_food"],
+        ["Bäckerei", "Apotheke", "Schnellimbiss"],
+        ["购物;面包店", "医疗;药店", "美食;快餐店"],
+        ["Shops > Boulangerie", "Health > Farmacia", "Food > Fast Food Restaurants"],
+    ],
+)
+def test_the_users_own_categories_may_be_in_any_language(categories):
+    places = named("Old Town Bakery", "Boots Chemist", "Burger King")
+    assert PlaceClassifier(categories=categories).predict(places).tolist() == categories
+
+
+def test_a_real_text_model_reads_categories_that_no_term_names():
+    categories = ["footwear retailing", "worshipping", "toothcare"]
+    places = named("Sneaker World", "St Anne's Chapel", "Bright Smile Orthodontist")
+    model = PlaceClassifier(
+        categories=categories, backbone="sentence-transformers/all-MiniLM-L6-v2"
+    )
+    assert model.predict(places).tolist() == categories
+
+
+def test_names_tell_their_language_and_country(helsinki):
+    names = read_places(helsinki)["name"]
+    assert (languages_of(names), countries_of(names)) == (["en", "fi"], ["fi"])
+
+
+def test_a_kind_of_a_concept_goes_with_it_unless_it_has_its_own_category():
+    def owners(*categories):
+        texts = Lexicon.of(list(categories), pl.Series(["x"]), None).texts
+        return {categories[n] for n in texts.filter(text="shinto shrine")["category"]}
+
+    assert owners("place_of_worship", "bank") == {"place_of_worship"}
+    assert owners("place_of_worship", "bank", "Shinto Shrine") == {"Shinto Shrine"}
+
+
+def test_every_addition_is_to_a_concept_of_the_schema():
+    assert concepts().filter(pl.col("commonness") > 1, languages=0).is_empty()
+    assert terms()["text"].null_count() == 0
+
+
+@pytest.mark.usefixtures("no_text_model", "short_training")
+def test_a_few_labels_beat_both_none_and_labels_alone(helsinki):
+    places = read_places(helsinki).sample(fraction=1, shuffle=True, seed=0)
+    categories, taught, tested = places["category"].unique().sort(), places[:300], places[300:]
+    none = accuracy(PlaceClassifier(categories=categories), tested)
+    alone = accuracy(PlaceClassifier("fast-no-knowledge").fit(taught), tested)
+    both = accuracy(PlaceClassifier(categories=categories).fit(taught), tested)
+    assert none > 0.4
+    assert both > max(none, alone) + 0.02
+
+
+@pytest.mark.usefixtures("no_text_model")
+def test_a_listed_category_with_no_label_is_still_predicted():
+    places = town(300)
+    model = PlaceClassifier(categories=[*places["category"].unique().sort(), "dentist"]).fit(places)
+    assert model.predict(named("Dentist", "Kalomi Bank")).tolist() == ["dentist", "bank"]
+
+
+@pytest.mark.parametrize("labels", [0, 40])
+def test_it_saves_and_loads(labels, bert, tmp_path):
+    places = town(80).with_columns(category=pl.when(pl.int_range(80) < labels).then("category"))
+    model = PlaceClassifier(categories="bank,school,boat", backbone=bert).fit(places)
+    model.save(tmp_path / "model")
+    np.testing.assert_allclose(
+        load(tmp_path / "model").predict_proba(places), model.predict_proba(places), atol=1e-5
+    )
+
+
+def test_a_method_without_knowledge_says_that_it_needs_labels():
+    unlabelled = town(9).with_columns(category=None)
+    with pytest.raises(PlacekindError, match="needs labelled places"):
+        PlaceClassifier("wtf", categories="bank,school").fit(unlabelled)

@@ -1,0 +1,107 @@
+import sqlite3
+
+import polars as pl
+import pytest
+from reviews import annotated, context
+
+from placekind import PlacekindError, read_places, read_table, write_table
+from placekind.review.export import apply_decisions
+from placekind.review.session import Review
+from placekind.review.store import Decision, Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "decisions")
+
+
+def test_the_doubtful_come_first_and_suspicion_outranks_confidence(store):
+    def order(table):
+        return [row["text"] for row in Review(context(table), store).show(0)["queue"]]
+
+    assert order(annotated()) == ["Unsure", "Twin", "Twin", "Sure Bank"]
+    audited = annotated().with_columns(suspicion=pl.Series([None, 0.9, 0.1, 0.2, 0.2]))
+    assert order(audited) == ["Sure Bank", "Twin", "Twin", "Unsure"]
+
+
+def test_the_export_changes_only_what_was_decided(store):
+    review = Review(context(annotated()), store)
+    for position, category in enumerate(["cafe", "  BANK ", None]):
+        review.decide(position, category)
+    out = review.reviewed_table()
+    assert out["type"].to_list() == [" Bank", None, "cafe", "Bank", None]
+    assert out["review_decision"].to_list() == [None, None, "accepted", "corrected", "skipped"]
+    assert out["needs_review"].to_list() == [False, False, False, False, True]
+    untouched = ["id", "name", "lon", "predicted_category", "confidence"]
+    assert out.select(untouched).equals(annotated().select(untouched))
+    assert review.next_open() == 3
+
+
+def test_undo_goes_back_one_decision_at_a_time_even_after_a_restart(store):
+    first = Review(context(annotated()), store)
+    first.decide(0, "cafe")
+    first.decide(0, "pub")
+    again = Review(context(annotated()), Store(store.path))
+    assert again.reviewed_table()["type"][2] == "pub"
+    assert again.undo() == 0
+    assert again.reviewed_table()["type"][2] == "cafe"
+    again.undo()
+    assert store.decisions() == []
+    with pytest.raises(PlacekindError, match="nothing to undo"):
+        again.undo()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".geojson", ".gpkg"])
+def test_decisions_follow_their_rows_into_another_order_and_format(suffix, store, tmp_path):
+    Review(context(annotated()), store).decide(0, "=pub")
+    original = annotated().reverse().select("name", "lon", "lat", "type")
+    write_table(original, tmp_path / f"in{suffix}")
+    out = apply_decisions(context(tmp_path / f"in{suffix}").table, store.decisions())
+    write_table(out, tmp_path / f"out{suffix}")
+    labels = read_places(tmp_path / f"out{suffix}")["category"]
+    assert labels.to_list() == [None, None, "=pub", None, "Bank"]
+
+
+@pytest.mark.parametrize("labels", [[{"primary": "bank"}, *[None] * 4], None])
+def test_nested_or_absent_labels_get_a_plain_column(labels, store):
+    table = annotated().drop("type")
+    table = table.with_columns(taxonomy=pl.Series(labels)) if labels else table
+    review = Review(context(table), store)
+    review.decide(0, "cafe")
+    out = review.reviewed_table()
+    assert out.select(table.columns).drop("needs_review").equals(table.drop("needs_review"))
+    assert read_places(out)["category"].to_list() == [labels and "bank", None, "cafe", None, None]
+
+
+def test_a_decision_is_not_applied_to_a_row_that_has_changed(store):
+    Review(context(annotated()), store).decide(0, "pub")
+    renamed = annotated().with_columns(pl.col("name").replace("Unsure", "Other"))
+    assert "pub" not in apply_decisions(context(renamed).table, store.decisions())["type"]
+
+
+def test_another_file_or_a_newer_one_is_refused_and_left_alone(store, tmp_path):
+    store.decide(Decision("key", "skipped", None))
+    sqlite3.connect(store.path).execute("PRAGMA user_version = 2")
+    with pytest.raises(PlacekindError, match="Upgrade placekind"):
+        Store(store.path)
+    write_table(annotated(), tmp_path / "city.gpkg")
+    with pytest.raises(PlacekindError, match="not a file of decisions"):
+        Store(tmp_path / "city.gpkg")
+    assert len(read_table(tmp_path / "city.gpkg")) == 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("plain.csv", "nothing to review"),
+        ("out.csv --export new.csv", "There are no decisions"),
+        ("out.csv --export out.csv", "never overwritten"),
+        ("out.csv --compare out.csv", "the same file"),
+        ("out.csv --tiles javascript:alert(1)", "--tiles must be"),
+    ],
+)
+def test_a_mistake_is_explained(arguments, message, placekind, tmp_path):
+    annotated().write_csv(tmp_path / "out.csv")
+    annotated()[:, :5].write_csv(tmp_path / "plain.csv")
+    run = placekind("review", *arguments.split(), "--no-browser")
+    assert (run.code, message in run.err) == (2, True)
