@@ -16,7 +16,7 @@ SCRIPT = """
 import ipaddress, json, os, sys
 from contextlib import nullcontext
 from pathlib import Path
-import placekind
+import placekind, psutil
 from placekind.bulk import cluster, on_ray
 
 log = Path("log").absolute()
@@ -43,8 +43,6 @@ class Doomed(on_ray._Worker):
 on_ray._Worker = Doomed
 placekind.PlaceClassifier.rows_per_chunk = 200
 with cluster.connected("local"):
-    import psutil  # Ray brings it.
-
     on_ray.connected = lambda address: nullcontext()  # One cluster for both, to save time.
     for kind in ("places", "posts"):
         summary = placekind.annotate_file(f"{kind}-model", kind, f"{kind}-out", ray="local")
@@ -69,7 +67,7 @@ def test_ray_gives_what_one_process_does_even_if_a_worker_is_killed(
     models = {"places": place_model, "posts": post_model}
     for kind, model in models.items():
         model.save(tmp_path / f"{kind}-model")
-    subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, check=True, timeout=500)
+    subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, check=True, timeout=300)
 
     log = pl.DataFrame(
         map(json.loads, (tmp_path / "log").read_text().splitlines()), infer_schema_length=None

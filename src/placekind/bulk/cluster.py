@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,14 +15,16 @@ from placekind.parallel import core_count
 
 # Ray reads these as it is imported, and its own processes inherit them.
 ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
-# Despite its name, this one is what makes Ray listen on loopback alone, on every system.
-LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# Despite its name, the first is what makes Ray listen on loopback alone, on every system.
+# The second keeps the machine's other users from running code on the cluster.
+LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
 
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     require("ray")
-    with _environment(ALWAYS | (LOCAL if address == "local" else {})):
+    local = LOCAL | {"RAY_AUTH_TOKEN": secrets.token_hex()} if address == "local" else {}
+    with _environment(ALWAYS | local):
         import ray
 
         quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}

@@ -4,12 +4,13 @@ Only the clean rows travel: sorted into areas, through the workers' models, and 
 the input that they came from. Each step can be done twice, so Ray can redo a lost worker's.
 """
 
+import logging
 import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,6 @@ from placekind.bulk.cluster import connected
 from placekind.bulk.parts import Parts, kept_parts
 from placekind.errors import PlacekindError
 from placekind.geo.points import area_numbers
-from placekind.learning.classifier import Classifier
 from placekind.learning.predictions import Answers, Summary, add_predictions
 from placekind.outputs import atomic
 from placekind.progress import log, track
@@ -30,15 +30,18 @@ from placekind.tables.places import read_places
 from placekind.tables.posts import read_posts
 from placekind.tables.source import Source
 
+if TYPE_CHECKING:  # Only the workers that predict should wait for PyTorch.
+    from placekind.learning.classifier import Classifier
+
+Load: TypeAlias = Callable[[], "Classifier"]
+
 MARKER = "_PLACEKIND"
 OWN_FILE = re.compile(rf"part-\d+\.parquet|{MARKER}")
 PIECE, ROW, AREA, NOTE = "piece", "row", "area", "note: "
 BATCHES_PER_CHUNK = 4
 
 
-def annotate_on_ray(
-    load: Callable[[], Classifier], source: Source, output: Path, key: str, address: str
-) -> Summary:
+def annotate_on_ray(load: Load, source: Source, output: Path, key: str, address: str) -> Summary:
     """Every machine must see the model, the input and the output at the same paths."""
     _check_folders(source, output)
     model, source = load(), replace(source, file=source.file.absolute())
@@ -74,9 +77,10 @@ def _check_folders(source: Source, output: Path) -> None:
         raise PlacekindError(f"The folder {output} holds other files. Choose a new or empty one.")
 
 
-def _run(steps: "_Steps", left: list[int], load: Callable[[], Classifier], batch: int) -> None:
+def _run(steps: "_Steps", left: list[int], load: Load, batch: int) -> None:
     import ray.data
 
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
     context = ray.data.DataContext.get_current()
     context.shuffle_strategy = ray.data.context.ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
     resources, total = ray.cluster_resources(), sum(steps.pieces[number].rows for number in left)
@@ -116,7 +120,7 @@ def _run(steps: "_Steps", left: list[int], load: Callable[[], Classifier], batch
 class _Worker:
     """Loads the model once. It holds all the labelled places, so no area's border cuts any off."""
 
-    def __init__(self, load: Callable[[], Classifier]) -> None:
+    def __init__(self, load: Load) -> None:
         self._model = load()
 
     def __call__(self, batch: pa.Table) -> pa.Table:
