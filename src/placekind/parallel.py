@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each thread holds a batch or a fold in memory, and past this many they mostly wait on each other.
-MOST_THREADS = 8
+_most_threads = 8
 
 
 def compiled(function: Function) -> Function:
@@ -24,6 +24,12 @@ def compiled(function: Function) -> Function:
     with suppress(RuntimeError):  # Nowhere to write, as in a read-only container.
         kernel.enable_caching()
     return cast(Function, kernel)
+
+
+def limit_threads(count: int) -> None:
+    """For a process that shares its machine with others like it."""
+    global _most_threads
+    _most_threads = count
 
 
 def core_count() -> int:
@@ -37,7 +43,7 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     if isinstance(items, Sized) and len(items) == 1:  # A thread would only add to the wait.
         yield from map(function, items)
         return
-    threads = min(core_count(), MOST_THREADS)
+    threads = min(core_count(), _most_threads)
     pool = ThreadPoolExecutor(threads)
     running: deque[Future[Result]] = deque()
     try:

@@ -22,6 +22,7 @@ from placekind.errors import PlacekindError
 from placekind.geo.points import area_numbers
 from placekind.learning.predictions import Answers, Summary, add_predictions
 from placekind.outputs import atomic
+from placekind.parallel import limit_threads
 from placekind.progress import log, track
 from placekind.tables.files import reading, write_chunks
 from placekind.tables.formats.parquet import Piece, pieces
@@ -121,6 +122,7 @@ class _Worker:
     """Loads the model once. It holds all the labelled places, so no area's border cuts any off."""
 
     def __init__(self, load: Load) -> None:
+        limit_threads(1)
         self._model = load()
 
     def __call__(self, batch: pa.Table) -> pa.Table:

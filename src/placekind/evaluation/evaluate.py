@@ -105,7 +105,10 @@ def evaluate(
         raise PlacekindError("The study neighbours needs a --method that uses them, such as m3pa.")
     rows = first.read_labelled(table, columns)
     if not rows["category"].count():
-        raise PlacekindError("No row has a category, so there is nothing to test against.")
+        raise PlacekindError(
+            "No row has a category, so there is nothing to test against. If a column holds them, "
+            "name it with --category-column."
+        )
     trained = [classifier for classifier in classifiers if classifier.is_fitted]
     if len(trained) == len(classifiers) and split == "auto" and folds is None:
         splits = whole_test(rows)

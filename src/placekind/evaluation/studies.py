@@ -83,11 +83,11 @@ def retrained(
     """By study and level, the classifier trained again with one thing changed."""
     if "size" in studies and not classifier.is_fitted:
         for count, fewer in with_fewer_labels(rows, classifier.seed):
-            with suppress(TooFewLabelsError):
-                model = classifier.fresh(rows).fit_rows(fewer)
-                # With no labels and no list of them, it may have chosen quite other categories.
-                if (model.label_numbers(rows["category"]) >= 0).any():
-                    yield ("labels", count), model
+            model = classifier.fresh(rows)
+            # Otherwise it would answer in categories of its own choosing.
+            if model.given_categories or fewer["category"].drop_nulls().n_unique() > 1:
+                with suppress(TooFewLabelsError):
+                    yield ("labels", count), model.fit_rows(fewer)
     if "neighbours" in studies and has_neighbours_to_vary(classifier):
         for count in NEIGHBOUR_COUNTS:
             yield ("neighbours", count), classifier.fresh(rows, neighbours=count).fit_rows(rows)

@@ -61,10 +61,12 @@ def suspicion(chance: Floats, share: Floats) -> Floats:
 def audit(classifier: "Classifier", rows: pl.DataFrame) -> tuple[pl.DataFrame, AuditSummary]:
     """The columns to add to the labelled rows, most suspect first. `row` says which each is."""
     labelled = rows["category"].is_not_null().arg_true().to_numpy().astype(np.int64)
-    if len(labelled) < FEWEST_LABELS or rows["category"].drop_nulls().n_unique() < 2:
+    labels = rows["category"].drop_nulls()
+    if len(labels) < FEWEST_LABELS or labels.filter(labels.is_duplicated()).n_unique() < 2:
         raise TooFewLabelsError(
-            f"An audit needs at least {FEWEST_LABELS} labelled rows, of two categories or more, "
-            f"and the table has {len(labelled)}. To fill in categories, use annotate."
+            f"An audit needs at least {FEWEST_LABELS} labelled rows, and two categories that occur "
+            f"twice. The table has {len(labels):,} labels. If they are in another column, name it "
+            "with --category-column."
         )
     log.info(f"Checking {len(labelled):,} labels, each by a model that never saw it.")
     folds, parts, quiet = _folds(rows[labelled], classifier.seed), [], Quiet()

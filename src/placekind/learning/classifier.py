@@ -1,7 +1,7 @@
 """What the classifiers of places and of posts share: everything but the model itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -24,7 +24,7 @@ from placekind.learning.predictions import (
     spread,
 )
 from placekind.progress import log
-from placekind.tables.categories import MOST_CATEGORIES
+from placekind.tables.categories import MOST_CATEGORIES, read_categories
 from placekind.tables.columns import Columns, missing_column
 from placekind.tables.frames import Table, take_rows
 from placekind.tables.rows import open_table
@@ -59,7 +59,13 @@ class Classifier(ABC):
     text_column: ClassVar[str]
 
     def __init__(
-        self, method: str, *, level: int | None, precision: float, seed: int, device: str
+        self,
+        method: str,
+        categories: str | Path | Sequence[str] | None,
+        level: int | None,
+        precision: float,
+        seed: int,
+        device: str,
     ) -> None:
         if method not in self.methods:
             raise PlacekindError(f"There is no method {method!r}. {choices(method, self.methods)}")
@@ -73,7 +79,8 @@ class Classifier(ABC):
             raise PlacekindError(f"Levels count from 1, the broadest, so there is none at {level}.")
         self.method, self.level, self.precision, self.seed = method, level, precision, seed
         self.device = pick_device(device)
-        self.categories: list[str] = []
+        self.given_categories = None if categories is None else read_categories(categories, level)
+        self.categories = self.given_categories or []
         self.summary: Summary | AuditSummary | None = None
         self._calibration: Calibration | None = None
         self._seen: Arrays = {}
@@ -103,7 +110,8 @@ class Classifier(ABC):
 
     def _options(self) -> dict[str, Any]:
         """The constructor's arguments, as they are saved."""
-        return {name: getattr(self, name) for name in ("method", "level", "precision", "seed")}
+        options = {name: getattr(self, name) for name in ("method", "level", "precision", "seed")}
+        return options | {"categories": self.given_categories}
 
     @property
     def is_fitted(self) -> bool:

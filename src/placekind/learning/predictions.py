@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from placekind.arrays import Bools, Floats, Ints
 from placekind.progress import log
@@ -34,17 +35,18 @@ def prediction_columns(
     """The four added columns, from the results of `best_few`."""
     rounded = probabilities.astype(np.float64).round(DECIMALS)
     names, keys = _names_and_keys(tuple(categories))
-    entries = [
-        pl.when(pl.Series(rounded[:, rank]) >= LEAST_ALTERNATIVE).then(
-            keys.gather(ranked[:, rank]) + pl.Series(rounded[:, rank]).cast(pl.String)
-        )
-        for rank in range(1, ranked.shape[1])
-    ]
-    return pl.select(
-        predicted_category=names.gather(ranked[:, 0]),
-        confidence=pl.Series(rounded[:, 0]),
-        needs_review=pl.Series(needs_review),
-        alternatives="{" + pl.concat_str(entries, separator=", ", ignore_nulls=True) + "}",
+    # The runners-up of all rows in one column, since each step has a cost that one row would feel.
+    row, rank = np.nonzero(rounded[:, 1:] >= LEAST_ALTERNATIVE)
+    entries = keys.gather(ranked[row, rank + 1]) + pl.Series(rounded[row, rank + 1]).cast(pl.String)
+    starts = np.searchsorted(row, np.arange(len(ranked) + 1))
+    listed = pl.Series(pa.LargeListArray.from_arrays(starts, entries.to_arrow()))
+    return pl.DataFrame(
+        {
+            "predicted_category": names.gather(ranked[:, 0]),
+            "confidence": rounded[:, 0],
+            "needs_review": needs_review,
+            "alternatives": "{" + listed.list.join(", ") + "}",
+        }
     )
 
 

@@ -68,7 +68,7 @@ class PlaceClassifier(Classifier):
         seed: int = 0,
         device: str = "auto",
     ) -> None:
-        super().__init__(method, level=level, precision=precision, seed=seed, device=device)
+        super().__init__(method, categories, level, precision, seed, device)
         if neighbours is not None and not 1 <= neighbours <= MOST_NEIGHBOURS:
             raise PlacekindError(
                 f"There can be 1 to {MOST_NEIGHBOURS} neighbours, not {neighbours}."
@@ -81,8 +81,6 @@ class PlaceClassifier(Classifier):
         self.backbones = Backbones(backbone, photo_backbone, self.device)
         self._method = METHODS[method]
         self._needs_labels = not self._method.knowledge
-        self._given = None if categories is None else read_categories(categories, level)
-        self.categories = self._given or []
         self._with_photos = False  # Whether it learned from any.
         # A trained model has one or both. Only both need a blend.
         self._learner: Learner | None = None
@@ -121,7 +119,6 @@ class PlaceClassifier(Classifier):
 
     def _options(self) -> dict[str, Any]:
         return super()._options() | {
-            "categories": self._given,
             "photo_radius": self.photos.radius,
             "backbone": self.backbones.text_name,
             "photo_backbone": self.backbones.photo_name,
@@ -131,9 +128,12 @@ class PlaceClassifier(Classifier):
 
     def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
         labels = rows["category"].drop_nulls().unique()
-        if self._given or self._needs_labels or len(labels) > 1:
-            return self._given or super()._choose_categories(rows)
-        log.info("Choosing among OpenStreetMap's categories. For your own, use --categories.")
+        if self.given_categories or self._needs_labels or len(labels) > 1:
+            return self.given_categories or super()._choose_categories(rows)
+        log.warning(
+            "With no labels to learn from, the answers are OpenStreetMap's categories. Give your "
+            "own with --categories, or name a column of labels with --category-column."
+        )
         return read_categories([*labels, *place_tags()])
 
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
@@ -164,7 +164,7 @@ class PlaceClassifier(Classifier):
 
     def _new_prior(self, names: pl.Series, can_learn: bool) -> Prior:
         """On a table's own labels, `fast` downloads nothing, and so does without a text model."""
-        by_meaning = bool(self._given) or not can_learn or "meaning" in self._method.views
+        by_meaning = bool(self.given_categories) or not can_learn or "meaning" in self._method.views
         if by_meaning and not is_installed("pretrained"):
             log.warning(
                 "Going by spelling alone. A text model also reads what names and categories mean. "
@@ -190,7 +190,7 @@ class PlaceClassifier(Classifier):
         return count > 0
 
     def _assess(self, rows: pl.DataFrame) -> Iterator[Assessment]:
-        if self.is_fitted or not self._given or self._needs_labels:
+        if self.is_fitted or not self.given_categories or self._needs_labels:
             return super()._assess(rows)
         unlabelled = rows.with_columns(category=pl.lit(None, pl.String))
         return self.fresh(rows).fit_rows(unlabelled)._assess(rows)

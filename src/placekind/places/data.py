@@ -1,7 +1,6 @@
 """Places as the views take them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -19,6 +18,7 @@ class Places:
     names: pl.Series  # "" where there is none.
     points: Floats  # [places, 3]; NaN where there is no position.
     photo_points: Floats  # Where to look for its photos: the same, unless they are hidden.
+    _characters: list[Characters] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
@@ -37,9 +37,12 @@ class Places:
     def __getitem__(self, rows: Ints | slice) -> Self:
         return type(self)(self.names[rows], self.points[rows], self.photo_points[rows])
 
-    @cached_property
+    @property
     def characters(self) -> Characters:
-        return prepare(self.names, LONGEST_NAME)
+        # Not `cached_property`, which in Python 3.11 makes all threads take turns.
+        if not self._characters:
+            self._characters.append(prepare(self.names, LONGEST_NAME))
+        return self._characters[0]
 
     @property
     def has_name(self) -> Bools:

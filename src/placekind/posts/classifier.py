@@ -29,7 +29,6 @@ from placekind.posts.methods import METHODS
 from placekind.posts.network import PostNetwork, Setup
 from placekind.posts.voters import Voters, pretrain, text_ngrams
 from placekind.progress import log
-from placekind.tables.categories import read_categories
 from placekind.tables.columns import Columns
 from placekind.tables.posts import read_posts
 
@@ -61,9 +60,8 @@ class PostClassifier(Classifier):
         seed: int = 0,
         device: str = "auto",
     ) -> None:
-        super().__init__(method, level=level, precision=precision, seed=seed, device=device)
+        super().__init__(method, categories, level, precision, seed, device)
         self._method = METHODS[method]
-        self._given = None if categories is None else read_categories(categories, level)
         self.backbone = Backbone(backbone, self.device, self._method.photo_model)
         self._needs_labels = not self._method.names
 
@@ -76,8 +74,10 @@ class PostClassifier(Classifier):
     def fresh(self, rows: pl.DataFrame, **changes: Any) -> Self:
         model = super().fresh(rows, **changes)
         model.backbone = self.backbone  # Loaded once.
-        if self._method.names and not self._given:  # It knows the names, even of hidden labels.
-            model._given = super()._choose_categories(rows)
+        if (
+            self._method.names and not self.given_categories
+        ):  # It knows the names, even of hidden labels.
+            model.given_categories = super()._choose_categories(rows)
         return model
 
     def show_attention(self, word: str, photo: str | Path) -> Image.Image:
@@ -105,13 +105,12 @@ class PostClassifier(Classifier):
         return int(self.backbone.photos.width or self._width)
 
     def _options(self) -> dict[str, Any]:
-        given = {"categories": self._given, "backbone": self.backbone.checkpoint.name}
-        return super()._options() | given
+        return super()._options() | {"backbone": self.backbone.checkpoint.name}
 
     def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
         if not self._method.names:
-            return self._given or super()._choose_categories(rows)
-        chosen = choose_categories(rows["category"].drop_nulls(), self._given)
+            return self.given_categories or super()._choose_categories(rows)
+        chosen = choose_categories(rows["category"].drop_nulls(), self.given_categories)
         return chosen or super()._choose_categories(rows)
 
     def _fitted(self) -> Calibration:

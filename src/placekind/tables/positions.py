@@ -131,7 +131,7 @@ def from_numbers(
 
 
 def _numbers(cells: pl.Series) -> np.ndarray:
-    numbers = clean_numbers(cells)
+    numbers = cells.cast(pl.Float64) if cells.dtype.is_numeric() else clean_numbers(cells)
     if cells.dtype == pl.String and numbers.null_count():
         unread = cells.filter(numbers.is_null() & cells.str.contains(r"\d"))
         if len(unread) > max(numbers.count(), 1):
@@ -139,7 +139,8 @@ def _numbers(cells: pl.Series) -> np.ndarray:
                 f"The column {cells.name!r} holds values such as {unread[0][:40]!r}. "
                 "Write them as decimal degrees, such as -37.8136."
             )
-    return numbers.set(numbers.is_infinite(), None).to_numpy()
+    values = numbers.to_numpy()
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def _not_positions(source: Mapping[str, pl.Series], swapped: bool) -> PlacekindError:

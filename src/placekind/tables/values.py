@@ -29,6 +29,8 @@ def clean_text(column: pl.Series) -> pl.Series:
         column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     text = column.cast(pl.String).fill_null("")
     untidy = text.str.contains(rf"{_INVISIBLE}|\s\s|[^\S ]|^ | $").arg_true()
+    if untidy.is_empty():
+        return text
     tidied = text[untidy].str.replace_all(_INVISIBLE, "").str.replace_all(r"\s+", " ")
     return text.scatter(untidy, tidied.str.strip_chars())
 

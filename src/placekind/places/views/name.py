@@ -28,6 +28,7 @@ class NameView(View):
         grams, seed = ngrams(places.characters), self.setup.seed
         vocabulary = Vocabulary.of(grams)
         vectors = vocabulary.vectors(grams)
+        del grams  # Over half a gigabyte for a million names.
 
         def learn(rows: Ints) -> NgramModel:
             return NgramModel.fit(vocabulary, vectors, labels, rows, self.categories, seed)
