@@ -154,7 +154,7 @@ class PlaceClassifier(Classifier):
         posed, truth, logits, situations = self._learner.fit(places, labels)
         if self._prior:
             known = self._prior.logits(posed)
-            self._blend = Blend.fit(known, logits, truth, untaught=counts == 0)
+            self._blend = Blend.fit(known, logits, truth, counts)
             logits = self._blend.logits(known, logits)
         return Calibration.fit(logits, truth, situations, self._learner.situation_count)
 

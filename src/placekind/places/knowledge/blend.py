@@ -22,10 +22,12 @@ class Blend(NamedTuple):
     untaught: Bools  # By category: whether it has no label.
 
     @classmethod
-    def fit(cls, known: Floats, learned: Floats, truth: Ints, untaught: Bools) -> Self:
-        """From the logits of held-out places."""
-        weights = fit_weights(_votes(known, learned), truth, KNOWLEDGE_ALONE, INERTIA)
-        return cls(weights.astype(np.float32), untaught)
+    def fit(cls, known: Floats, learned: Floats, truth: Ints, counts: Ints) -> Self:
+        """From the logits of held-out places, and how many labels each category has."""
+        # Held out, a category's only place stands for categories with no label, if there are any.
+        fair = (counts[truth] > 1) | (not counts.all())
+        weights = fit_weights(_votes(known, learned)[fair], truth[fair], KNOWLEDGE_ALONE, INERTIA)
+        return cls(weights.astype(np.float32), counts == 0)
 
     def logits(self, known: Floats, learned: Floats) -> Floats:
         """However many labels the others have, a category with none gets the names that say it."""
