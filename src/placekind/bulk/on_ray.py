@@ -104,8 +104,6 @@ def _run(steps: "_Steps", left: list[int], load: Load, batch: int) -> None:
                 compute=ray.data.ActorPoolStrategy(size=workers),
                 num_cpus=1,
                 num_gpus=1 if gpus else 0,
-                max_restarts=-1,
-                max_task_retries=-1,
                 **tables,
             )
             .materialize()

@@ -79,10 +79,8 @@ class _ReaderView(VotingView[Sequences]):
 
     def _learn(self, inputs: Sequences, labels: Ints, rows: Ints) -> Arrays:
         device, seed = self.setup.device, self.setup.seed
-        targets, options = (
-            torch.tensor(labels, device=device),
-            (self.schedule, self.categories, seed),
-        )
+        targets = torch.tensor(labels, device=device)
+        options = self.schedule, self.categories, seed
         key = content_key(RECIPE, repr(options), *inputs, rows, labels[rows])
 
         def loss(batch: Ints) -> Tensor:
@@ -90,13 +88,9 @@ class _ReaderView(VotingView[Sequences]):
                 logits = network(*inputs.batch(batch, device))
             return cross_entropy(logits.float(), targets[batch], label_smoothing=LABEL_SMOOTHING)
 
-        with seeded(
-            int(key[:8], 16), device
-        ):  # Each fold starts elsewhere, which helps their mean.
-            network, snapshots = (
-                self._new_network().to(device),
-                Snapshots(self.setup.backbones.cache, key),
-            )
+        snapshots = Snapshots(self.setup.backbones.cache, key)
+        with seeded(int(key[:8], 16), device):  # Each fold starts elsewhere, which helps the mean.
+            network = self._new_network().to(device)
             train(network, loss, rows, self.schedule, "This fold", inputs.lengths, snapshots)
         return learned_weights(network)
 
