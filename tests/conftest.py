@@ -45,7 +45,7 @@ def bert(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def resnet(tmp_path_factory):
-    return save_resnet(tmp_path_factory.mktemp("resnet"), (4, 4, 8, 16))
+    return save_resnet(tmp_path_factory.mktemp("resnet"), (16, 16, 16, 32))
 
 
 @pytest.fixture(scope="session")

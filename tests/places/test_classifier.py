@@ -153,8 +153,8 @@ def test_real_places_get_honest_confidence(helsinki):
         (lambda: PlaceClassifier(precision=90), "such as 0.9"),
         (lambda: PlaceClassifier(device="cuda:99"), "no device"),
         (lambda: PlaceClassifier().predict(town(5)), "not trained"),
-        (lambda: PlaceClassifier().fit(town().drop("category")), "no category column"),
-        (lambda: PlaceClassifier().fit(town().filter(category="bank")), "only 'bank'"),
+        (lambda: PlaceClassifier("wtf").fit(town().drop("category")), "no category column"),
+        (lambda: PlaceClassifier("wtf").fit(town().filter(category="bank")), "only 'bank'"),
         (lambda: PlaceClassifier().fit(town(6000).with_columns(category="lon")), "the limit is"),
     ],
 )
@@ -172,3 +172,16 @@ def test_cuda_is_used_is_repeatable_and_agrees_with_the_cpu(tmp_path):
         np.testing.assert_allclose(
             other.predict_proba(places), model.predict_proba(places), atol=1e-3
         )
+
+
+def test_with_very_many_categories_no_table_is_dense_and_the_fusion_is_shared(
+    monkeypatch, tmp_path
+):
+    monkeypatch.setattr("placekind.learning.ngram_model.MOST_DENSE_WEIGHTS", 0)
+    monkeypatch.setattr("placekind.learning.ngram_model.fit_svm", None)
+    monkeypatch.setattr("placekind.places.rehearsals.MOST_PLACES", 300)
+    monkeypatch.setattr(
+        "placekind.places.fusions.shortlist.ShortlistFusion.MOST_WITH_OWN_WEIGHTS", 5
+    )
+    PlaceClassifier("fast-no-knowledge").fit(town(1500)).save(tmp_path / "model")
+    assert accuracy(load(tmp_path / "model"), town(200, seed=1)) > 0.95

@@ -84,9 +84,10 @@ def test_every_view_copes_with_three_labels_and_no_positions(method, tiny):
     assert np.isfinite(tiny(method).fit(places).predict_proba(town(5))).all()
 
 
-@pytest.mark.parametrize("method", ["fast", "best", "m3pa"])
+@pytest.mark.parametrize("method", ["fast", "best", "m3pa-no-text"])
 def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_path, monkeypatch):
-    monkeypatch.undo()  # This needs the whole training.
+    if method == "m3pa-no-text":  # The paper's slow rate needs the whole training.
+        monkeypatch.undo()
     model, new = tiny(method, photos=street.photos).fit(street.places), street.new.filter(UNNAMED)
     assert accuracy(model, new) > 0.85
     model.save(tmp_path / "model")

@@ -1,5 +1,7 @@
 """`placekind serve`"""
 
+import gc
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -32,8 +34,8 @@ def serve(
     quiet: o.Quiet = False,
 ) -> None:
     """Answer predictions over HTTP. The page /docs describes the requests."""
-    import gc
-
+    # Threads of its own only slow Polars down on a request's few rows. It reads this on import.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     from placekind.encoders.cache import Cache
     from placekind.errors import PlacekindError
     from placekind.loading import kind_of, load

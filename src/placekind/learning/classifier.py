@@ -123,6 +123,11 @@ class Classifier(ABC):
         """How many rows of a large table to take at once: some seconds' or minutes' work."""
 
     @property
+    def _trusts_raw_confidence(self) -> bool:
+        """If not, a row whose confidence could not be calibrated always needs review."""
+        return not self._needs_labels
+
+    @property
     def classes_(self) -> Array:
         """The categories, in the order of `predict_proba`'s columns."""
         return np.array(self.categories, dtype=object)
@@ -292,7 +297,7 @@ class Classifier(ABC):
         calibration = self._fitted()
         checked = calibration.is_checked()
         thresholds = calibration.thresholds(self.precision)
-        if not self._needs_labels:  # Its own confidence is worth something, even unchecked.
+        if self._trusts_raw_confidence:
             thresholds = np.where(checked, thresholds, self.precision)
         for logits, situations, details in self._score(rows):
             probabilities = calibration.probabilities(logits, situations)

@@ -103,6 +103,10 @@ class PlaceClassifier(Classifier):
         return ROWS_PER_CHUNK if is_quick and not self._with_photos else ROWS_PER_CHUNK // 10
 
     @property
+    def _trusts_raw_confidence(self) -> bool:
+        return self._learner is None
+
+    @property
     def uses_neighbours(self) -> bool:
         return any(issubclass(view, NearbyView) for view in self._method.views.values())
 
@@ -128,7 +132,7 @@ class PlaceClassifier(Classifier):
 
     def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
         labels = rows["category"].drop_nulls().unique()
-        if self.given_categories or self._needs_labels or len(labels) > 1:
+        if self.given_categories or self._needs_labels or len(labels) > 1 or rows.is_empty():
             return self.given_categories or super()._choose_categories(rows)
         log.warning(
             "With no labels to learn from, the answers are OpenStreetMap's categories. Give your "

@@ -18,6 +18,8 @@ class ShortlistFusion(nn.Module):
     """
 
     HIDDEN, CLOSE_HIDDEN, SHORTLIST, DROPOUT = 96, 48, 8, 0.3
+    # Of more categories, each has too few rehearsed places to learn weights of its own from.
+    MOST_WITH_OWN_WEIGHTS = 600
 
     def __init__(self, encoders: Sequence[ViewEncoder], names: list[str]) -> None:
         super().__init__()
@@ -27,24 +29,32 @@ class ShortlistFusion(nn.Module):
         self.trust_by_category = nn.Parameter(torch.zeros(len(trust), categories))
         self.broad_votes = [encoder.broad_votes for encoder in encoders]
         facts = sum(encoder.width for encoder in encoders)
-        self.deep = nn.Sequential(
-            nn.Linear(facts + sum(self.broad_votes) * categories, self.HIDDEN),
-            nn.SiLU(),
-            nn.Dropout(self.DROPOUT),
-            nn.Linear(self.HIDDEN, categories),
-        )
+        has_own_weights = categories <= self.MOST_WITH_OWN_WEIGHTS
+        self.deep = nn.Sequential()
+        if has_own_weights:
+            self.deep += nn.Sequential(
+                nn.Linear(facts + sum(self.broad_votes) * categories, self.HIDDEN),
+                nn.SiLU(),
+                nn.Dropout(self.DROPOUT),
+                nn.Linear(self.HIDDEN, categories),
+            )
         self.close_votes = nn.Linear(len(trust) + 1, self.CLOSE_HIDDEN, bias=False)
         self.close_facts = nn.Linear(facts, self.CLOSE_HIDDEN)
         self.close_category = nn.Embedding(categories, self.CLOSE_HIDDEN)
         self.close_logit = nn.Linear(self.CLOSE_HIDDEN, 1, bias=False)
-        nn.init.normal_(self.close_category.weight, std=0.1)
-        for parameter in self.deep[-1].parameters():  # Start from the trusted votes alone.
+        nn.init.normal_(self.close_category.weight, std=0.1 * has_own_weights)
+        for parameter in self.deep[-1:].parameters():  # Start from the trusted votes alone.
             nn.init.zeros_(parameter)
+        self.trust_by_category.requires_grad_(has_own_weights)
+        self.close_category.requires_grad_(has_own_weights)
 
     def forward(self, evidence: Sequence[Evidence]) -> Tensor:
         facts = torch.cat([view.facts for view in evidence], 1)
         broad = (v.votes[:, :n].flatten(1) for v, n in zip(evidence, self.broad_votes, strict=True))
-        logits: Tensor = self.deep(torch.cat([facts, *broad], 1))
+        if self.deep:
+            logits: Tensor = self.deep(torch.cat([facts, *broad], 1))
+        else:
+            logits = facts.new_zeros(len(facts), self.close_category.num_embeddings)
         votes = (vote for view in evidence for vote in view.votes.unbind(1))
         for vote, trust in zip(votes, self.trust[:, None] + self.trust_by_category, strict=True):
             logits.addcmul_(vote, trust)
