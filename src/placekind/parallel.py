@@ -1,9 +1,9 @@
 """Use every core: compiled loops that release the interpreter's lock, and threads to run them."""
 
 import os
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar, cast
@@ -16,6 +16,11 @@ Result = TypeVar("Result")
 
 # Each thread holds a batch or a fold in memory, and past this many they mostly wait on each other.
 _most_threads = 8
+# Threads are used again. The C library gives each new one a heap of its own, which it never gives
+# back, and a long run would creep up by a gigabyte.
+_idle_pools: dict[int, list[ThreadPoolExecutor]] = defaultdict(list)
+if hasattr(os, "register_at_fork"):  # A forked process has none of its parent's threads.
+    os.register_at_fork(after_in_child=_idle_pools.clear)
 
 
 def compiled(function: Function) -> Function:
@@ -44,7 +49,7 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         yield from map(function, items)
         return
     threads = min(core_count(), _most_threads)
-    pool = ThreadPoolExecutor(threads)
+    pool = _take_pool(threads)
     running: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -54,7 +59,15 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         while running:
             yield running.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in running if not future.cancel()])
+        _idle_pools[threads].append(pool)
+
+
+def _take_pool(threads: int) -> ThreadPoolExecutor:
+    try:
+        return _idle_pools[threads].pop()
+    except IndexError:
+        return ThreadPoolExecutor(threads)
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:

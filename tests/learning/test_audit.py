@@ -12,11 +12,11 @@ pytestmark = pytest.mark.usefixtures("short_training")
 
 
 def test_wrong_labels_come_first_with_their_evidence_and_no_label_changes():
-    places = town(300).with_row_index("id")
+    places = town(600).with_row_index("id")
     inland = pl.col("lon").is_between(24.89, 24.91)  # Away from the boats and the stalls.
     wrong = places.filter(inland, category="bakery")["id"][:6].to_list()
     relabelled = pl.when(pl.col("id").is_in(wrong)).then(pl.lit("bank"))
-    places = places.with_columns(category=relabelled.when(pl.col("id") < 290).then("category"))
+    places = places.with_columns(category=relabelled.when(pl.col("id") < 590).then("category"))
     model = PlaceClassifier("fast-no-knowledge")
     out = model.audit(places)
 
@@ -25,9 +25,9 @@ def test_wrong_labels_come_first_with_their_evidence_and_no_label_changes():
     top = out.head(8).filter(pl.col("id").is_in(wrong))
     assert len(top) == 6
     assert set(top["predicted_category"]) == {"bakery"}
-    assert top["needs_review"].sum() >= 5
+    assert out["needs_review"].equals(out["suspicion"] >= 0.5)
     assert top["evidence"].str.contains(r'"bakery" is bakery in \d+ of \d+ others').all()
-    assert model.summary.confusions[0][:3] == ("bank", "bakery", top["needs_review"].sum())
+    assert model.summary.confusions[0][:3] == ("bank", "bakery", 6)
     assert not model.is_fitted
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Before a row is looked at, the chance that its label is wrong. It does not change the ranking.
 ERROR_RATE = 0.05
-LEAST_SUSPECT = 0.5
+LEAST_SUSPECT, LEAST_SURE = 0.5, 0.7
 FEWEST_LABELS = 2 * FOLDS
 CONFUSIONS_SHOWN = 10
 ROWS_PER_BATCH = 10_000
@@ -35,7 +35,7 @@ class Confusion(NamedTuple):
 class AuditSummary:
     labelled: int
     to_review: int
-    confusions: list[Confusion]  # Among the rows to review, the commonest first.
+    confusions: list[Confusion]  # The commonest first.
 
     def __str__(self) -> str:
         lines = [f"Labels checked: {self.labelled:,}", f"Likely to be wrong: {self.to_review:,}"]
@@ -117,10 +117,13 @@ def _judged(model: "Classifier", rows: pl.DataFrame, asked: Ints) -> pl.DataFram
 
 
 def _summary(judged: pl.DataFrame, labels: pl.Series) -> AuditSummary:
+    """A mistake that is made often is partly learned, and so its rows are less suspect. They still
+    count as confusions wherever the model is sure of another category."""
+    is_sure = (pl.col("confidence") >= LEAST_SURE) | pl.col("needs_review")
     pairs = (
-        judged.select("predicted_category", "needs_review", label=labels)
+        judged.with_columns(label=labels)
         .with_columns(with_label=pl.len().over("label"))
-        .filter("needs_review")
+        .filter(is_sure, pl.col("predicted_category") != pl.col("label"))
         .group_by("label", "predicted_category")
         .agg(rows=pl.len(), share=pl.len() / pl.col("with_label").first())
         .sort("rows", "label", "predicted_category", descending=[True, False, False])
