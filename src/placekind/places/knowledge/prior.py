@@ -72,7 +72,8 @@ class Prior:
             found["typical meaning"] = meanings @ tables["typical"].T
             likeness = meanings @ tables["meanings"].T.astype(np.float32)
             found["nearest meaning"] = np.maximum.reduceat(likeness, tables["firsts"], axis=1)
-        found = {kind: votes * places.has_name[:, None] for kind, votes in found.items()}
+        has_name = places.has_name[:, None]
+        found = {kind: votes * has_name for kind, votes in found.items()}
         return found | {"commonness": np.log(tables["commonness"])[None]}
 
     def logits(self, places: Places) -> Floats:
