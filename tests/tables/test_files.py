@@ -133,6 +133,32 @@ def test_formulas_stay_text_in_a_spreadsheet(tmp_path):
     assert data.decode("utf-8-sig").splitlines() == escaped + risky[4:] + plain
 
 
+@pytest.mark.parametrize(
+    ("cell", "is_formula"),
+    [
+        *((cell, True) for cell in ["+A1&B1", "-A1", "@A1:B2", "+$A$1", '+"a"&B1', "-Sheet2!A1"]),
+        *((cell, True) for cell in ["+1/SUM(A:A)", "-(A1)", " =1", "＝1", "+x HYPERLINK(A1)"]),
+        *((cell, False) for cell in ["@Home Cafe(Mitte)", "@B52 Bar", "+44 Bar & Grill", "-"]),
+        *((cell, False) for cell in ["+1-555-0100", "- Good food, nice(ish)", "@bob hi!", "-1e-5"]),
+    ],
+)
+def test_only_what_a_spreadsheet_would_run_is_marked(cell, is_formula, tmp_path):
+    write_table(pa.table({"name": [cell]}), tmp_path / "a.csv")
+    [_, [written]] = csv.reader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines())
+    assert written == "'" * is_formula + cell
+    assert read_table(tmp_path / "a.csv")["name"].to_pylist() == [cell]
+
+
+def test_many_blank_headers_get_one_warning(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("name" + "," * 300 + "\nA" + "," * 300)
+    write_table(read_table(tmp_path / "a.csv"), tmp_path / "a.parquet")
+    assert (len(caplog.records), read_table(tmp_path / "a.parquet").num_columns) == (1, 301)
+
+
+def own_keys(count):
+    return "\n".join(json.dumps({"name": "a", f"key{n}": 1}) for n in range(count)).encode()
+
+
 def test_what_would_unpack_too_large_is_refused_unread(tmp_path, monkeypatch):
     with pq.ParquetWriter(tmp_path / "a.parquet", pa.schema({"a": pa.int8()})) as writer:
         writer.write_table(pa.table({"a": pa.nulls(10**6, pa.int8())}))
@@ -176,6 +202,11 @@ def test_parquet_keeps_types_and_metadata_and_csv_spells_them_out(tmp_path):
         ("a.json", b'[{"a": ' + b"[" * 60 + b"]" * 60 + b"}]", "nested over 50"),
         ("a.json", b'{"a": [{"b": 1}], "c": [{"d": 1}]}', "Cannot tell the rows"),
         ("a.geojson", b'{"type": "FeatureCollection", "features": [', "not valid JSON"),
+        ("a.jsonl", own_keys(20_000), "20,001 columns, and the limit"),
+        ("a.jsonl", own_keys(10_000), "under 1 in 1,000 of its cells"),
+        ("a.csv", b"name" + b"," * 20_000 + b"\nA", "20,001 columns, and the limit"),
+        ("a.kml", b"<kml><NetworkLink/></kml>", "no placemarks"),
+        ("a.gpkg.gz", b"x", "Unpack"),
         ("a.jsonl", b"one\ntwo\nthree", "not JSON Lines"),
         ("a.xlsx", b"name,lon,lat\n", "Cannot read"),
         ("a.gpkg", b"<OGRVRTDataSource/>", "is not the .gpkg file"),

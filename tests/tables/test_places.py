@@ -63,7 +63,7 @@ def test_any_column_can_be_chosen_and_the_input_is_not_changed():
         ),
         ({"name": ["a"], "wkt": ["GEOMETRYCOLLECTION (" * 10**5]}, "nested over 50"),
         ({"name": ["a"], "wkb": [bytes.fromhex("010700000001000000" * 10**5)]}, "nested over 50"),
-        ({"name": [["a"]], "lon": [1], "lat": [1]}, "plain text"),
+        ({"name": [b"a"], "lon": [1], "lat": [1]}, "plain text"),
         (5, "Cannot read rows from"),
     ],
 )

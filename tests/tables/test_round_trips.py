@@ -1,9 +1,11 @@
 """What goes in comes back, and one table reads the same in every form."""
 
+import datetime
 import json
 import zipfile
 
 import geopandas
+import openpyxl
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,14 +14,16 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyproj import CRS
 from towns import hide_labels, town
 
 from placekind import PlacekindError, open_table, read_places, read_table, write_table
 from placekind.tables.cells import to_values
 from placekind.tables.conversion import own_geometry
 from placekind.tables.files import WRITTEN
+from placekind.tables.formats.parquet import _Wkb
 
-FORMS = sorted(WRITTEN.keys() - {".pq", ".txt", ".ndjson"})
+FORMS = sorted(WRITTEN.keys() - {".pq", ".txt", ".ndjson", ".geojsons", ".geojsonseq"})
 texts = st.text(
     st.characters(codec="utf-8", exclude_categories=["Cc", "Cn"]) | st.sampled_from("\",;\n\r\t='"),
     min_size=1,
@@ -86,7 +90,8 @@ def test_geojson_comes_back_as_it_was(tmp_path_factory, rows):
     folder = tmp_path_factory.mktemp("trip")
     (folder / "in.geojson").write_text(text)
     write_table(read_table(folder / "in.geojson"), folder / "out.geojson")
-    assert json.loads((folder / "out.geojson").read_bytes()) == json.loads(text)
+    written = json.loads((folder / "out.geojson").read_bytes())
+    assert json.dumps(written, sort_keys=True) == json.dumps(json.loads(text), sort_keys=True)
 
 
 @pytest.mark.parametrize("between", [".parquet", ".geojson", ".gpkg", ".csv", ".xlsx", ".jsonl"])
@@ -133,6 +138,7 @@ def test_one_table_reads_the_same_in_each_form_that_we_write(places, frame, suff
     [
         ("a.gpkg", lambda frame, path: frame.to_file(path)),
         ("a.geojson", lambda frame, path: frame.to_file(path)),
+        ("a.fgb", lambda frame, path: frame.to_file(path, SPATIAL_INDEX="NO")),
         ("a.shp", lambda frame, path: frame.to_file(path)),
         ("a.shp.zip", lambda frame, path: frame.to_file(path, driver="ESRI Shapefile")),
         ("a.parquet", lambda frame, path: frame.to_parquet(path)),
@@ -207,3 +213,66 @@ def test_a_zip_of_several_tables_asks_which(places, tmp_path):
     with pytest.raises(PlacekindError, match="--layer: one, two"):
         read_table(tmp_path / "a.zip")
     assert len(read_table(tmp_path / "a.zip", layer="two")) == 5
+
+
+@pytest.mark.parametrize("numbers", [[4, 4.5, None], [4, 4.0, 4.5]])
+def test_whole_numbers_among_others_come_back_as_they_were_written(numbers, tmp_path):
+    (tmp_path / "in.json").write_text(json.dumps([{"n": n, "name": "a"} for n in numbers]))
+    table = read_table(tmp_path / "in.json")
+    write_table(table, tmp_path / "out.geojson")
+    features = json.loads((tmp_path / "out.geojson").read_bytes())["features"]
+    assert repr([feature["properties"]["n"] for feature in features]) == repr(numbers)
+    assert through(table, tmp_path, ".csv")["n"][0].as_py() == "4"
+    assert through(table, tmp_path, ".parquet")["n"].type == pa.float64()
+
+
+def test_a_workbooks_cells_keep_their_formats_and_links_when_sorted(tmp_path):
+    day, time = datetime.datetime(2020, 4, 30), datetime.time(9, 30)
+    rows = [
+        [(2134, "00000"), (time, "hh:mm"), (0.25, "0%"), (day, "d mmm yy"), "https://a.invalid/"],
+        [(2135, "00000"), (datetime.timedelta(1.5), "[h]:mm"), (3, "0.00"), ("soon", "@"), None],
+        [(2136, "00000"), (time, "hh:mm"), (0.5, "0%"), (7, "General"), "https://b.invalid/#top"],
+    ]
+    book = openpyxl.Workbook()
+    book.active.append(["zip", "opens", "share", "since", "site"])
+    for number, (*cells, link) in enumerate(rows, start=2):
+        for at, (value, shown_as) in enumerate(cells, start=1):
+            book.active.cell(number, at, value).number_format = shown_as
+        book.active.cell(number, 5, "Website").hyperlink = link
+    book.save(tmp_path / "in.xlsx")
+    table = read_table(tmp_path / "in.xlsx")
+    write_table(table.take([2, 1, 0]), tmp_path / "out.xlsx")
+    _, *written = openpyxl.load_workbook(tmp_path / "out.xlsx").active.rows
+    for (*cells, site), (*expected, link) in zip(written, rows[::-1], strict=True):
+        assert [(cell.value, cell.number_format) for cell in cells] == expected
+        own = site.hyperlink and "#".join(
+            filter(None, [site.hyperlink.target, site.hyperlink.location])
+        )
+        assert (site.value, own) == ("Website", link)
+    as_csv = through(table, tmp_path, ".csv")
+    assert (as_csv.num_columns, as_csv["zip"][0].as_py()) == (5, "02134")
+
+
+@pytest.mark.parametrize("version", [None, "2.0.0"])
+@pytest.mark.parametrize(
+    "about",
+    [{"crs": "EPSG:3067"}, {"crs": "srid:3067"}, {"crs": "OGC:CRS84", "edges": "spherical"}],
+)
+def test_parquets_own_geometry_type_is_kept_and_its_crs_used(
+    about, version, frame, places, tmp_path
+):
+    crs = about["crs"].replace("srid", "EPSG")
+    shapes = _Wkb(json.dumps(about).encode()).wrap_array(
+        pa.array(frame.to_crs(crs).geometry.to_wkb())
+    )
+    table = pa.table({"name": places["name"], "category": places["category"], "shape": shapes})
+    if version:
+        column = {"encoding": "WKB", "geometry_types": [], "crs": CRS(crs).to_json_dict()}
+        geo = {"version": version, "primary_column": "shape", "columns": {"shape": column}}
+        table = table.replace_schema_metadata({"geo": json.dumps(geo)})
+    pq.write_table(table, tmp_path / "in.parquet", store_schema=bool(version))
+    write_table(read_table(tmp_path / "in.parquet"), tmp_path / "out.parquet")
+    written = pq.ParquetFile(tmp_path / "out.parquet").schema.column(2).logical_type.to_json()
+    assert json.loads(written)["Type"] == ("Geography" if "edges" in about else "Geometry")
+    for name in ("in.parquet", "out.parquet"):
+        assert read_places(tmp_path / name).equals(read_places(places))

@@ -123,15 +123,40 @@ def test_a_web_services_answer(tmp_path):
     assert read_places(tmp_path / "a.json").rows() == [("银座", 117.07, 36.65, "购物")]
 
 
-def test_the_shifts_match_well_known_values_and_leave_the_world_alone():
-    lon, lat = np.array([116.404, 13.4]), np.array([39.915, 52.5])
-    expected = [[116.41024450, 13.4], [39.91640428, 52.5]]
+def test_the_shifts_match_well_known_values():
+    lon, lat = np.array([116.404]), np.array([39.915])
+    expected = [[116.41024450], [39.91640428]]
     np.testing.assert_allclose(wgs84_to_gcj02(lon, lat), expected, atol=1e-7, rtol=0)
-    baidu = wgs84_to_bd09(*to_wgs84(lon[:1], lat[:1], "gcj02"))
+    baidu = wgs84_to_bd09(*to_wgs84(lon, lat, "gcj02"))
     np.testing.assert_allclose(baidu, [[116.41036949], [39.92133699]], atol=1e-7, rtol=0)
 
 
-@given(st.floats(75, 135), st.floats(18, 53), st.sampled_from(["GCJ-02", "bd09ll"]))
+@pytest.mark.parametrize("datum", ["gcj02", "bd09"])
+def test_a_datum_moves_only_places_in_china(datum):
+    abroad = {"Seoul": (126.98, 37.57), "Paris": (2.35, 48.86), "Hanoi": (105.85, 21.03)}
+    abroad |= {
+        "Ulaanbaatar": (106.92, 47.92),
+        "Kathmandu": (85.32, 27.71),
+        "Taipei": (121.56, 25.04),
+    }
+    abroad |= {"Vladivostok": (131.89, 43.12), "Almaty": (76.89, 43.24), "Jeju": (126.53, 33.5)}
+    china = {"Sanya": (109.51, 18.25), "Kashgar": (75.99, 39.47), "Dandong": (124.38, 40.13)}
+    china |= {"Xiamen": (118.09, 24.48), "Hong Kong": (114.16, 22.28), "Heihe": (127.5, 50.24)}
+    lon, lat = np.transpose([*abroad.values(), *china.values()])
+    moved = to_wgs84(lon, lat, datum)[0] != lon
+    assert np.array([*abroad, *china])[moved].tolist() == [*china]
+
+
+def test_columns_that_say_wgs84_are_not_shifted():
+    row = {"name": "a", "gcj02_lng": 116.403744, "gcj02_lat": 39.910103}
+    table = open_table(row | {"wgs84_lng": 116.3975, "wgs84_lat": 39.9087}, datum="gcj02")
+    for columns in (None, {"lon": "gcj02_lng", "lat": "gcj02_lat"}):
+        assert read_places(table, columns).row(0)[1:] == pytest.approx(
+            (116.3975, 39.9087), abs=1e-6
+        )
+
+
+@given(st.floats(100, 120), st.floats(27, 41), st.sampled_from(["GCJ-02", "bd09ll"]))
 def test_a_datum_is_undone_to_within_centimetres(lon, lat, datum):
     x, y = SHIFTS["bd09" if "09" in datum else "gcj02"](np.array([lon]), np.array([lat]))
     table = {"name": ["a"], "path": ["a.jpg"], "lon": x, "lat": y}

@@ -1,19 +1,20 @@
 """China's shifted coordinates: GCJ-02, which AMap and Tencent use, and Baidu's BD-09.
 
 The shifts are not published, and these are the formulas that the public has worked out.
+`shifted_area.wkt` is from Natural Earth (public domain), by scripts/derive_shifted_area.py.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
-from placekind.arrays import Floats
+from placekind.arrays import Bools, Floats
 
 Degrees = tuple[Floats, Floats]
 
 # Krasovsky's ellipsoid.
 AXIS_METRES, ECCENTRICITY_SQUARED = 6_378_245.0, 0.00669342162296594323
-CHINA_LON, CHINA_LAT = (72.004, 137.8347), (0.8293, 55.8271)
 BAIDU_FREQUENCY, BAIDU_OFFSET = np.pi * 3000 / 180, 0.0065 + 0.006j
 # Each round gains two digits or more.
 ROUNDS = 5
@@ -35,8 +36,7 @@ def wgs84_to_gcj02(lon: Floats, lat: Floats) -> Degrees:
     squash = 1 - ECCENTRICITY_SQUARED * np.sin(np.radians(lat)) ** 2
     parallel = AXIS_METRES / np.sqrt(squash) * np.cos(np.radians(lat))
     meridian = AXIS_METRES * (1 - ECCENTRICITY_SQUARED) / squash**1.5
-    inside = (lon == lon.clip(*CHINA_LON)) & (lat == lat.clip(*CHINA_LAT))
-    return lon + inside * np.degrees(east / parallel), lat + inside * np.degrees(north / meridian)
+    return lon + np.degrees(east / parallel), lat + np.degrees(north / meridian)
 
 
 def wgs84_to_bd09(lon: Floats, lat: Floats) -> Degrees:
@@ -57,8 +57,19 @@ SHIFTS: dict[str, Callable[[Floats, Floats], Degrees] | None] = {
 def to_wgs84(lon: Floats, lat: Floats, datum: str) -> Degrees:
     """A shift has no inverse in closed form. It changes slowly, so guessing again finds one."""
     shift, guess = SHIFTS[datum], (lon, lat)
-    if shift:
-        for _ in range(ROUNDS):
-            shifted = shift(*guess)
-            guess = guess[0] + lon - shifted[0], guess[1] + lat - shifted[1]
-    return guess
+    if not shift:
+        return guess
+    for _ in range(ROUNDS):
+        shifted = shift(*guess)
+        guess = guess[0] + lon - shifted[0], guess[1] + lat - shifted[1]
+    inside = _is_shifted(*guess)
+    return np.where(inside, guess[0], lon), np.where(inside, guess[1], lat)
+
+
+def _is_shifted(lon: Floats, lat: Floats) -> Bools:
+    """Beyond mainland China, Hong Kong and Macau, these services give WGS 84."""
+    import shapely  # Slow to import.
+
+    area = shapely.from_wkt(Path(__file__).with_name("shifted_area.wkt").read_text("ascii"))
+    shapely.prepare(area)
+    return np.asarray(shapely.contains_xy(area, lon, lat))

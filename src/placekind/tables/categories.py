@@ -8,10 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from placekind.errors import PlacekindError
-from placekind.tables.columns import find_columns, missing_column
-from placekind.tables.files import READ, read_table
-from placekind.tables.formats.base import Reading
+from placekind.tables.columns import find_columns
+from placekind.tables.files import READ, read_table, reading
+from placekind.tables.formats.base import format_suffix
+from placekind.tables.formats.text import TextFile
+from placekind.tables.frames import column_at
 from placekind.tables.labels import read_labels
+from placekind.tables.limits import LONGEST_CELL
+from placekind.tables.values import clean_numbers, clean_text
 
 MOST_CATEGORIES = 5_000
 
@@ -23,7 +27,7 @@ def read_categories(source: str | Path | Sequence[str], level: int | None = None
     elif os.path.isfile(source) or Path(source).suffix.lower() in READ:
         names = _from_file(Path(source))
     else:
-        names = pl.Series(re.split("[,，、\n]", str(source)))
+        names = _from_line(str(source))
     categories: list[str] = (
         read_labels(names, level).drop_nulls().unique(maintain_order=True).to_list()
     )
@@ -35,14 +39,34 @@ def read_categories(source: str | Path | Sequence[str], level: int | None = None
     return categories
 
 
+def _from_line(line: str) -> pl.Series:
+    return pl.Series(re.split("[,，、\n]", line))
+
+
 def _from_file(file: Path) -> pl.Series:
-    if file.is_file() and file.suffix.lower() not in READ.keys() - {".txt"}:
-        return pl.Series(Reading().text_of(file).splitlines(), dtype=pl.String)
+    if format_suffix(file) not in READ.keys() - {".txt"}:
+        with reading(file):
+            lines = TextFile(file, None, LONGEST_CELL).whole().strip().splitlines() or [""]
+        if len(lines) == 1:
+            return _from_line(lines[0])
+        return pl.Series(lines[lines[0].strip().casefold() in ("category", "categories") :])
     table = read_table(file)
-    found = find_columns(table, ["category"], {}) or find_columns(table, ["name"], {})
-    if found:
+    if found := find_columns(table, ["category"], {}) or find_columns(table, ["name"], {}):
         return next(iter(found.values()))
-    has_no_header = READ[file.suffix.lower()] in ("delimited", "spreadsheet")
-    if table.num_columns == 1 and has_no_header:
-        return pl.Series(table.column_names + table.column(0).to_pylist(), strict=False)
-    raise missing_column(table, "category")
+    if READ[format_suffix(file)] in ("delimited", "spreadsheet"):
+        # No header says which column it is, so the first row is a category like the others.
+        if not len(table):
+            return pl.Series(table.column_names)
+        table = read_table(file, headers=["column_1"])
+    columns = (column_at(table, at) for at in range(table.num_columns))
+    words = [
+        c
+        for c in columns
+        if (clean_numbers(c).is_null() & (clean_text(c) != "")).sum() > len(c) / 2
+    ]
+    if len(words) != 1:
+        raise PlacekindError(
+            f"Cannot tell which column of {file} holds the categories. Give it the header "
+            "'category', or save them as a .txt file with one a line."
+        )
+    return words[0]

@@ -7,7 +7,8 @@ import datetime
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import chain, count
 from typing import Any
 
 import polars as pl
@@ -15,24 +16,56 @@ import pyarrow as pa
 
 from placekind.progress import log
 from placekind.tables.limits import DEEPEST_NESTING, too_deep
+from placekind.tables.unicode import text_array
 
 EXACT_IN_A_FLOAT = 2**53
+# Keys of a column's metadata.
+MIXED_NUMBERS = b"placekind.mixed_numbers"  # Some of its numbers were written as 4, and not 4.0.
+NUMBER_FORMAT = b"placekind.number_format"  # How a sheet shows most of its cells.
+CELL_STYLES = b"placekind.cell_styles"  # It holds each row's links and other formats, for a sheet.
+
+
+def to_field(name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
+    """`to_column`, and what `with_numbers` needs to give each number back as it was written."""
+    column = to_column(values)
+    if not (pa.types.is_floating(column.type) and int in map(type, values)):
+        return pa.field(name, column.type), column
+    if any(type(value) is float and value.is_integer() for value in values):
+        column = as_json(values)
+    return pa.field(name, column.type, metadata={MIXED_NUMBERS: ""}), column
+
+
+def with_numbers(table: pa.Table, as_written: bool) -> pa.Table:
+    """A column of mixed numbers as they were written, or else as floats."""
+    for at, field in enumerate(table.schema):
+        if MIXED_NUMBERS in (field.metadata or {}) and is_json(table[at]) != as_written:
+            values = to_values(table[at])
+            if as_written:
+                column = as_json([int(v) if v is not None and v % 1 == 0 else v for v in values])
+            else:
+                column = pa.array(values, pa.float64())
+            table = table.set_column(at, field.with_type(column.type), column)
+    return table
 
 
 def to_column(values: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     largest = max((abs(v) for v in values if type(v) is int), default=0) if int in kinds else 0
-    if not kinds:
-        return pa.array(values, pa.string())
+    if kinds <= {str}:
+        return text_array(values)
     if len(kinds) == 1 and not kinds & {dict, list} and largest < 2**63:
         return pa.array(values)
     if kinds == {int, float} and largest <= EXACT_IN_A_FLOAT:
         return pa.array(values, pa.float64())
+    return as_json(values)
+
+
+def as_json(values: Sequence[Any]) -> pa.Array:
     return json_column([None if value is None else to_json(value) for value in values])
 
 
 def json_column(texts: Sequence[str | None]) -> pa.Array:
-    return pa.array(texts, pa.string()).cast(pa.json_())
+    return text_array(texts).cast(pa.json_())
 
 
 def is_json(column: pa.ChunkedArray) -> bool:
@@ -81,7 +114,7 @@ def to_texts(column: pa.ChunkedArray) -> pl.Series:
 
 
 def to_series(column: pa.ChunkedArray) -> pl.Series:
-    if is_json(column):
+    if is_json(column) or pa.types.is_map(column.type):
         return to_texts(column)
     if isinstance(column.type, pa.BaseExtensionType):
         column = column.cast(column.type.storage_type)
@@ -91,17 +124,22 @@ def to_series(column: pa.ChunkedArray) -> pl.Series:
 def with_distinct_names(table: pa.Table, ignoring_case: bool = False) -> pa.Table:
     """For formats in which a name is a key. A repeated one gets a number."""
     fold = str.casefold if ignoring_case else str
-    taken, seen = set(map(fold, table.column_names)), Counter[str]()
-    for at, field in enumerate(table.schema):
+    taken, seen, fields = set(map(fold, table.column_names)), Counter[str](), list(table.schema)
+    renamed = []
+    for at, field in enumerate(fields):
         seen[fold(field.name)] += 1
         if seen[fold(field.name)] > 1:
-            name = free_name(field.name, taken, fold)
+            name = free_name(field.name, taken, fold, first=seen[fold(field.name)])
             taken.add(fold(name))
-            log.warning(f"This format cannot repeat a header, so one {field.name!r} is {name!r}.")
-            table = table.set_column(at, field.with_name(name), table.column(at))
-    return table
+            fields[at] = field.with_name(name)
+            renamed.append(f"one {field.name!r} is {name!r}")
+    if not renamed:
+        return table
+    more = f", and {len(renamed) - 1:,} more are numbered" * (len(renamed) > 1)
+    log.warning(f"This format cannot repeat a header, so {renamed[0]}{more}.")
+    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields, table.schema.metadata))
 
 
-def free_name(wanted: str, taken: set[str], fold: Any = str) -> str:
-    names = [wanted, *(f"{wanted}_{number}" for number in range(2, len(taken) + 3))]
+def free_name(wanted: str, taken: Container[str], fold: Any = str, first: int = 2) -> str:
+    names = chain([wanted], (f"{wanted}_{number}" for number in count(first)))
     return next(name for name in names if fold(name) not in taken)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from placekind.tables.cells import is_json, json_column, to_json, to_values
+from placekind.tables.cells import as_json, is_json, to_values
 
 ROWS_PER_CHUNK, BYTES_PER_CHUNK = 200_000, 64_000_000
 
@@ -20,6 +20,18 @@ def rows_per_chunk(most: int, rows: int, size: int) -> int:
     return max(1, min(most, BYTES_PER_CHUNK * rows // max(size, 1)))
 
 
+def cut_up(tables: Iterable[pa.Table], most_rows: int) -> Iterator[pa.Table]:
+    """The rows of one or more tables of one schema, in chunks that are as full as they may be."""
+    left, is_first = None, True
+    for table in tables:
+        left = table if left is None else pa.concat_tables([left, table])
+        while len(left) >= most_rows or (len(left) and left.nbytes > BYTES_PER_CHUNK):
+            yield left.slice(0, most_rows)
+            left, is_first = left.slice(min(most_rows, len(left))), False
+    if is_first or (left is not None and len(left)):
+        yield left
+
+
 def _filled_schema(table: pa.Table) -> pa.Schema:
     """Its schema, but with no type for a column that is empty."""
     pairs = zip(table.schema, table.columns, strict=True)
@@ -27,22 +39,25 @@ def _filled_schema(table: pa.Table) -> pa.Schema:
     return pa.schema(fields, table.schema.metadata)
 
 
-def common_schema(tables: Iterable[pa.Table]) -> pa.Schema:
-    """One that holds them all. Chunks of JSON Lines, and files of a folder, may differ."""
+def common_schema(tables: Iterable[pa.Table], widen: bool) -> pa.Schema:
+    """One that holds them all. Chunks of JSON Lines, and files of a folder, may differ.
+
+    A column whose types differ becomes JSON, unless it may `widen`, as from integers to floats.
+    """
     schemas, filled = zip(*((t.schema, _filled_schema(t)) for t in tables), strict=True)
     if all(schema == schemas[0] for schema in schemas):
         return schemas[0]
+    declared: dict[str, list[pa.Field]] = {}
+    for field in (field for schema in (*filled, *schemas) for field in schema):
+        declared.setdefault(field.name, []).append(field.with_nullable(True))
     fields = []
-    for name in dict.fromkeys(name for schema in schemas for name in schema.names):
-        own = [schema.field(name) for schema in filled if name in schema.names]
-        own = [f for f in own if f.type != pa.null()] or [
-            schema.field(name) for schema in schemas if name in schema.names
-        ]
+    for own in declared.values():
+        typed = [field for field in own[: len(own) // 2] if field.type != pa.null()] or own[-1:]
         try:
-            alone = [pa.schema([field.with_nullable(True)]) for field in own]
-            fields += pa.unify_schemas(alone, promote_options="permissive")
+            options = "permissive" if widen else "default"
+            fields += pa.unify_schemas([pa.schema([f]) for f in typed], promote_options=options)
         except pa.ArrowException:
-            fields.append(own[0].with_type(pa.json_()).with_nullable(True))
+            fields.append(typed[0].with_type(pa.json_()))
     return pa.schema(fields, schemas[0].metadata)
 
 
@@ -53,9 +68,9 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def _as_field(table: pa.Table, field: pa.Field) -> pa.Array | pa.ChunkedArray:
-    if field.name not in table.column_names or table[field.name].null_count == len(table):
+    if field.name not in table.schema.names or table[field.name].null_count == len(table):
         return pa.nulls(len(table), field.type)
     column = table[field.name]
     if field.type == pa.json_() and not is_json(column):
-        return json_column([None if v is None else to_json(v) for v in to_values(column)])
+        return as_json(to_values(column))
     return column.cast(field.type)

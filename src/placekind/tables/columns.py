@@ -8,7 +8,8 @@ import polars as pl
 
 from placekind.errors import PlacekindError, choices
 from placekind.tables.frames import Table, column_at, column_names
-from placekind.tables.values import clean_text, inner_value
+from placekind.tables.nested import Fields, listed
+from placekind.tables.values import clean_text
 
 # The user's own choices, from role to column: {"name": "Shop title"}.
 Columns: TypeAlias = Mapping[str, str]
@@ -43,6 +44,8 @@ SPELLINGS = {
         "label class type kind poitype placetype 类别 类型 分类 poi类型",
         "kwds keywords tag detailinfo detailinfotag 标签",
         "typecode categorycode 类型编码",
+        "primarytype",
+        "types",
     ),
     "text": ("caption content message body post tweet fulltext 正文 内容",),
     "image": (
@@ -56,6 +59,18 @@ SPELLINGS = {
 }
 # One column for each level of a label, as in many exports from AMap.
 LEVEL_COLUMNS = (("大类", "中类", "小类"), ("一级分类", "二级分类", "三级分类"))
+# Where each role's value is in a nested column, as Overture, Google, Baidu, Yelp and X have it.
+INNER_KEYS = {
+    "name": ("primary", "text", "name", "value", "default"),
+    "category": ("primary", "main", "tag", "category", "name", "title", "label", "text", "value"),
+    "text": ("full_text", "text", "caption", "content", "body", "message", "record"),
+    "image": ("path", "file", "filename", "uri", "url", "src"),
+    "tags": ("text", "tag", "name"),
+}
+# The columns of a table that has no header.
+NUMBERED = r"column_\d+"
+# In place of a header: no column has the role, whatever it is called.
+NO_COLUMN = "none"
 _KNOWN = {*SPELLINGS, *(word for groups in SPELLINGS.values() for word in " ".join(groups).split())}
 
 
@@ -65,6 +80,10 @@ def _plain(header: str) -> str:
 
 def is_known_header(cell: str) -> bool:
     return _plain(cell) in _KNOWN
+
+
+def could_have_role(header: str, role: str) -> bool:
+    return bool(_matching([header], role, SPELLINGS[role]))
 
 
 def says_lat_first(header: str) -> bool:
@@ -77,11 +96,15 @@ def check_roles(chosen: Columns, roles: Sequence[str]) -> None:
             raise PlacekindError(f"No column has the role {role!r}. {choices(role, roles)}")
 
 
-def find_columns(table: Table, roles: Sequence[str], chosen: Columns) -> dict[str, pl.Series]:
+def find_columns(
+    table: Table, roles: Sequence[str], chosen: Columns, ignored: Collection[str] = ()
+) -> dict[str, pl.Series]:
     """The column for each role that has one, under the name that it has in the table."""
     found: dict[str, pl.Series] = {}
     for role in roles:
-        taken = [*chosen.values(), *(column.name for column in found.values())]
+        if chosen.get(role) in {NO_COLUMN} - {*column_names(table)}:
+            continue
+        taken = {*chosen.values(), *ignored, *(column.name for column in found.values())}
         column = _named(table, role, chosen[role]) if role in chosen else _usual(table, role, taken)
         if column is not None:
             found[role] = column
@@ -95,7 +118,7 @@ def _named(table: Table, role: str, header: str) -> pl.Series:
         outer, *keys = header.split(".")
         column = _only(table, role, _matching(column_names(table), outer, ()))
         for key in keys:
-            column = None if column is None else inner_value(column, key)
+            column = None if column is None else Fields(column).get(key)
     if column is None:
         raise PlacekindError(
             f"The table has no column {header!r}. {choices(header, column_names(table))}"
@@ -118,16 +141,16 @@ def _joined_levels(table: Table, names: list[str]) -> pl.Series:
 
 
 def _matching(headers: list[str], name: str, groups: Sequence[str]) -> list[int]:
-    matches = [at for at, header in enumerate(headers) if header == name]
-    for group in (_plain(name), *groups):
-        matches = matches or [at for at, h in enumerate(headers) if _plain(h) in group.split()]
+    matches, plain = [at for at, h in enumerate(headers) if h == name], list(map(_plain, headers))
+    for spellings in (set(group.split()) for group in (_plain(name), *groups)):
+        matches = matches or [at for at, header in enumerate(plain) if header in spellings]
     return matches
 
 
 def _only(table: Table, role: str, matches: list[int]) -> pl.Series | None:
     headers = column_names(table)
     if len(matches) > 1:
-        rivals = " and ".join(repr(headers[at]) for at in matches)
+        rivals = " and ".join(repr(headers[at]) for at in matches[:10])
         raise PlacekindError(
             f"The columns {rivals} could each be the {role}. "
             f"Rename one, or choose with --{role}-column."
@@ -135,18 +158,51 @@ def _only(table: Table, role: str, matches: list[int]) -> pl.Series | None:
     return column_at(table, matches[0]).alias(headers[matches[0]]) if matches else None
 
 
+def innermost(column: pl.Series, role: str) -> pl.Series:
+    """The strings, or lists of them, that a column of objects holds for a role."""
+    fields = Fields(column)
+    if (inner := fields.first(*INNER_KEYS[role])) is not None:
+        return innermost(inner, role)
+    if fields and fields.share > 0.5:
+        paths = [f"{column.name}.{key}" for key in fields]
+        raise PlacekindError(
+            f"The column {column.name!r} holds nested values. Choose the {role} among them with "
+            f"--{role}-column. {choices(role, paths)}"
+        )
+    return column
+
+
+def plain_text(column: pl.Series, role: str) -> pl.Series:
+    """Of a list, the first name, or all the pieces of a text. "[deleted]" is no list."""
+    if column.dtype == pl.String:
+        rows = column.str.contains(r"""(?s)^\[\s*(['"].*['"]|null)?\s*\]$""").arg_true()
+    elif isinstance(column.dtype, pl.List):
+        rows = pl.int_range(len(column), eager=True)
+    else:
+        return clean_text(column)
+    if len(rows):
+        texts = [" ".join(own[:1] if role == "name" else own) for own in listed(column[rows])]
+        others = column.clone() if column.dtype == pl.String else pl.Series(texts, dtype=pl.String)
+        column = others.scatter(rows, texts)
+    return clean_text(column)
+
+
 def missing_column(table: Table, role: str) -> PlacekindError:
     headers = column_names(table)
     candidates = [header for header in headers if role in re.split(r"[\W_]", header.casefold())]
+    for at, header in enumerate(headers[:50]):
+        keys = list(Fields(column_at(table, at).head(100)))
+        candidates += [f"{header}.{keys[n]}" for n in _matching(keys, role, SPELLINGS[role])]
     if len(candidates) > 1:
         cause = f"The columns {' and '.join(map(repr, candidates[:10]))} could each be the {role}"
     else:
         cause = f"The table has no {role} column"
     both = ", or one that holds both with --position-column" if role == "lon" else ""
-    return PlacekindError(
-        f"{cause}. Name the column that holds it with --{role}-column{both}. "
-        + choices(role, headers)
-    )
+    advice = f"{cause}. Name the column that holds it with --{role}-column{both}. "
+    advice += choices(role, dict.fromkeys([*candidates, *headers]))
+    if not any(is_known_header(header) or re.fullmatch(NUMBERED, header) for header in headers):
+        advice += f" If the first line is no header, use numbers: --{role}-column column_1."
+    return PlacekindError(advice)
 
 
 def describe(found: Mapping[str, pl.Series | None], title: str = "Columns used") -> str:

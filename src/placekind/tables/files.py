@@ -4,46 +4,68 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
+from lzma import LZMAError
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import BadZipFile, ZipFile
+from zlib import error as ZlibError  # noqa: N812
 
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
-from placekind.outputs import atomic
-from placekind.tables.chunks import Chunks
+from placekind.outputs import atomic, unchanged
+from placekind.tables.cells import CELL_STYLES, MIXED_NUMBERS, with_numbers
+from placekind.tables.chunks import Chunks, common_schema, conformed, cut_up
 from placekind.tables.columns import Columns
-from placekind.tables.formats.base import Reading
+from placekind.tables.formats.base import COMPRESSIONS, Reading, format_suffix
 from placekind.tables.frames import Table, declared_geometry, to_arrow
-from placekind.tables.limits import check_cells, check_zip
+from placekind.tables.limits import check_cells, check_shape, check_zip
 from placekind.tables.positions import Georeference
+from placekind.tables.unicode import with_valid_text
 
 # The module in `formats` for each extension. Each is imported only when it is needed.
 WRITTEN = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], "delimited"),
     ".xlsx": "spreadsheet",
     **dict.fromkeys([".parquet", ".pq", ".geoparquet"], "parquet"),
-    **dict.fromkeys([".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl"], "records"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "records"),
+    **dict.fromkeys([".geojson", ".geojsonl", ".geojsonseq", ".geojsons"], "records"),
     ".gpkg": "gdal",
 }
-READ = {**WRITTEN, ".shp": "gdal", ".pbf": "osm", ".osm": "osm"}
+READ = {
+    **WRITTEN,
+    ".xlsm": "spreadsheet",
+    **dict.fromkeys([".shp", ".fgb"], "gdal"),
+    **dict.fromkeys([".pbf", ".osm", ".xml"], "osm"),
+    ".kml": "kml",
+}
+ARCHIVES = (".zip", ".kmz")
 IN_CHUNKS = {s: m for s, m in READ.items() if m in ("delimited", "parquet", "records")}
-NEED_GEOMETRY = (".geoparquet", ".geojson", ".geojsonl", ".gpkg")
+COMPRESSIBLE = [s for s, m in READ.items() if m in ("delimited", "records", "kml")] + [
+    ".osm",
+    ".xml",
+]
+ONE_TYPE_A_COLUMN = ("parquet", "gdal")
+NEED_GEOMETRY = (".geoparquet", ".gpkg", *(s for s in WRITTEN if s.startswith(".geojson")))
 KEEP_GEOMETRY = (*NEED_GEOMETRY, ".parquet", ".pq")
 
 
 def _function(name: str, path: Path, formats: dict[str, str]) -> Callable[..., Any]:
-    module = "parquet" if name != "write" and path.is_dir() else formats.get(path.suffix.lower())
-    if module is None:
+    suffix = path.suffix.lower()
+    if name != "write" and path.is_dir():
+        suffix = ".parquet"
+    elif name != "write" and suffix in COMPRESSIONS:
+        suffix = format_suffix(path)
+        if suffix not in COMPRESSIBLE:
+            raise PlacekindError(f"Unpack {path}. Only text, as in a.csv.gz, is read compressed.")
+    if suffix not in formats:
         raise PlacekindError(
             f"The extension of {path} is not that of a supported format to {name}. "
             f"Use {', '.join(formats)}."
         )
-    function: Callable[..., Any] = getattr(
-        import_module(f"placekind.tables.formats.{module}"), name
-    )
+    module = import_module(f"placekind.tables.formats.{formats[suffix]}")
+    function: Callable[..., Any] = getattr(module, name)
     return function
 
 
@@ -65,28 +87,29 @@ def read_table(
     """
     path = Path(path)
     with reading(path):
-        read = _read_zip if path.suffix.lower() == ".zip" else _function("read", path, READ)
-        table = read(path, Reading(encoding, layer, frozenset(headers)))
-    check_cells(table, path)
-    return table
+        read = _read_zip if path.suffix.lower() in ARCHIVES else _function("read", path, READ)
+        return checked(read(path, Reading(encoding, layer, frozenset(headers))), path)
 
 
 def read_chunks(path: Path, how: Reading, most_rows: int) -> Chunks:
     """A format that cannot be read a part at a time is read whole, and then cut up."""
 
-    def checked(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    def each_checked(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         with reading(path):
-            for table in tables:
-                check_cells(table, path)
-                yield table
+            yield from (checked(table, path) for table in tables)
 
-    if path.is_dir() or path.suffix.lower() in IN_CHUNKS:
+    if path.is_dir() or format_suffix(path) in IN_CHUNKS:
         with reading(path):
             if found := _function("chunks", path, IN_CHUNKS)(path, how, most_rows):
-                return Chunks(checked(found.tables), found.expected)
+                return Chunks(each_checked(found.tables), found.expected)
     table = read_table(path, encoding=how.encoding, layer=how.layer, headers=how.headers)
-    firsts = range(0, max(len(table), 1), most_rows)
-    return Chunks((table.slice(first, most_rows) for first in firsts), len(firsts))
+    return Chunks(cut_up([table], most_rows), len(table) // most_rows + 1)
+
+
+def checked(table: pa.Table, path: Path) -> pa.Table:
+    """Every table that comes from a file goes through this."""
+    check_cells(table, path)
+    return with_valid_text(table, str(path))
 
 
 @contextmanager
@@ -96,10 +119,12 @@ def reading(path: Path) -> Iterator[None]:
         raise PlacekindError(f"There is no file {path}. Check the path.")
     if path.is_file() and path.stat().st_size == 0:
         raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
-    try:
-        yield
-    except (OSError, BadZipFile, UnicodeError, pa.ArrowException) as error:
-        raise PlacekindError(f"Cannot read {path}: {error}") from error
+    damaged = (OSError, EOFError, BadZipFile, LZMAError, ZlibError, UnicodeError, pa.ArrowException)
+    with unchanged(path):
+        try:
+            yield
+        except damaged as error:
+            raise PlacekindError(f"Cannot read {path}: {error}") from error
 
 
 def _read_zip(path: Path, how: Reading) -> pa.Table:
@@ -107,7 +132,7 @@ def _read_zip(path: Path, how: Reading) -> pa.Table:
     check_zip(path)
     with ZipFile(path) as archive, TemporaryDirectory() as scratch:
         members = [Path(name) for name in archive.namelist() if not Path(name).name.startswith(".")]
-        tables = [m for m in members if m.suffix.lower() in READ.keys() - {".txt"}]
+        tables = [m for m in members if m.suffix.lower() in READ.keys() - {".txt", ".xml"}]
         named = [table for table in tables if table.stem == how.layer]
         if len(named or tables) != 1:
             raise PlacekindError(
@@ -134,12 +159,38 @@ def write_table(
     write_chunks([to_arrow(table)], Path(path), columns or {}, reference or Georeference())
 
 
+def alike(tables: Callable[[], Iterable[pa.Table]], path: Path) -> Iterable[pa.Table]:
+    """Chunks whose keys and types may differ, made as alike as the format of `path` needs."""
+    module = WRITTEN[path.suffix.lower()]
+    if module == "records":
+        return tables()
+    schema = common_schema((_for_format(t, module) for t in tables()), module in ONE_TYPE_A_COLUMN)
+    check_shape(path, len(schema))
+    schema = pa.schema([_unmixed(field) for field in schema], schema.metadata)
+    return (conformed(_for_format(table, module), schema) for table in tables())
+
+
+def _unmixed(field: pa.Field) -> pa.Field:
+    return field.with_metadata(
+        {k: v for k, v in (field.metadata or {}).items() if k != MIXED_NUMBERS}
+    )
+
+
+def _for_format(table: pa.Table, module: str) -> pa.Table:
+    if module != "spreadsheet":
+        table = table.select(
+            [at for at, f in enumerate(table.schema) if CELL_STYLES not in (f.metadata or {})]
+        )
+    return with_numbers(table, as_written=module not in ONE_TYPE_A_COLUMN)
+
+
 def write_chunks(
     tables: Iterable[pa.Table], path: Path, columns: Columns, reference: Georeference
 ) -> None:
     """`write_table`, for one or more chunks of one schema."""
 
     def fitted(table: pa.Table) -> pa.Table:
+        table = _for_format(table, WRITTEN[suffix])
         if suffix in NEED_GEOMETRY or declared_geometry(table):
             from placekind.tables import conversion  # Slow to import.
 

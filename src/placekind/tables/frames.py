@@ -9,11 +9,14 @@ import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.tables.cells import to_column, to_series
+from placekind.tables.unicode import whole_characters, with_valid_text
 
 # A pandas or GeoPandas DataFrame, a Polars DataFrame or an Arrow Table.
 Table: TypeAlias = Any
 # In a column's metadata, this marks the geometry. It holds the CRS, or nothing if that is unknown.
 CRS_KEY = b"placekind.crs"
+# This marks a column of Parquet's own GEOMETRY or GEOGRAPHY type, and holds GeoArrow's metadata.
+GEOARROW_KEY = b"placekind.geoarrow"
 
 
 class DeclaredGeometry(NamedTuple):
@@ -24,17 +27,27 @@ class DeclaredGeometry(NamedTuple):
 
 def as_table(rows: Any) -> Table:
     """Pass a table through. Make one from a dict for one row, a list of those, or dict of lists."""
-    if isinstance(rows, pl.DataFrame | pa.Table) or (hasattr(rows, "iloc") and rows.ndim == 2):
+    if isinstance(rows, pa.Table):
+        return with_valid_text(rows, "the table")
+    if isinstance(rows, pl.DataFrame) or (hasattr(rows, "iloc") and rows.ndim == 2):
         return rows
     if isinstance(rows, Mapping) and not is_record(rows):
-        return pl.DataFrame(dict(rows), strict=False)
+        return pl.DataFrame(_valid(rows), strict=False)
     records = [rows] if is_record(rows) else rows
     if isinstance(records, list) and all(isinstance(row, Mapping) for row in records):
-        return pl.DataFrame(records, infer_schema_length=None, strict=False)
+        return pl.DataFrame(_valid(records), infer_schema_length=None, strict=False)
     raise PlacekindError(
         f"Cannot read rows from a {type(rows).__name__}. Give a file's path, a pandas, Polars or "
         "Arrow table, a dict for one row, or a list of such dicts."
     )
+
+
+def _valid(value: Any) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else whole_characters(value)
+    if isinstance(value, Mapping):
+        return {key: _valid(inner) for key, inner in value.items()}
+    return list(map(_valid, value)) if isinstance(value, list) else value
 
 
 def is_record(rows: Any) -> bool:
@@ -59,7 +72,10 @@ def column_at(table: Table, position: int) -> pl.Series:
         return pl.Series(values.to_wkb().to_numpy(object, na_value=None).tolist(), dtype=pl.Binary)
     try:
         return pl.Series(pa.array(values, from_pandas=True))
-    except pa.ArrowException:  # Mixed types, such as a shop named 1896 among strings.
+    except (
+        pa.ArrowException,
+        UnicodeError,
+    ):  # Mixed types, such as a shop named 1896 among strings.
         return to_series(
             pa.chunked_array([to_column(values.to_numpy(object, na_value=None).tolist())])
         )
@@ -85,7 +101,10 @@ def declared_geometry(table: Table) -> DeclaredGeometry | None:
         # An absent "crs" means longitude and latitude, and a null one means unknown.
         return declared(geo["primary_column"], about.get("crs", "OGC:CRS84"), about["encoding"])
     except (KeyError, ValueError, TypeError):
-        return None
+        typed = (field for field in table.schema if GEOARROW_KEY in (field.metadata or {}))
+        return next(
+            (declared(f.name, json.loads(f.metadata[GEOARROW_KEY]).get("crs")) for f in typed), None
+        )
 
 
 def with_columns(table: Table, added: pl.DataFrame) -> Table:

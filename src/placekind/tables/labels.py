@@ -1,15 +1,28 @@
 """Labels that come several to a row, or with levels: "Dining > Pizzeria", "美食;中餐厅"."""
 
 import re
+from collections.abc import Collection
 
 import polars as pl
 
+from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.values import clean_labels, clean_text, inner_value, listed
+from placekind.tables.columns import NO_COLUMN, innermost
+from placekind.tables.nested import Fields, listed
+from placekind.tables.values import clean_labels, clean_text, label_key
 
 LEVEL_MARK = r"\s*[;；>]\s*"
 # These are marks only in a code such as "amenity=cafe" or "food/bar", and not in "Bar / Pub".
 CODE, CODE_MARK = r"[a-z_]+([=/,][a-z0-9_:]+)+", "[=/,]"
+# What R, databases and spreadsheets write for no value. The errors' names are translated.
+MISSING = r"^(NA|<NA>|NaN|NULL|\\N|Err:\d+|#(N/[ADB]|NV|Н/Д|¡?¿?\p{Lu}[\p{Lu}\d/_.]*[!?]))$"
+# What exports keep in a column such as "type": the kind of record, not of place.
+KINDS_OF_RECORD = (
+    "node way relation multipolygon site area feature place point linestring polygon "
+    "image video photo sidecar carousel carouselalbum album reel clips story gif text link "
+    "graphimage graphvideo graphsidecar post status tweet retweet reply quote comment message"
+)
+FEWEST_IDS, MOST_EXAMPLES = 20, 200
 
 
 def _mark(label: str) -> str:
@@ -27,21 +40,18 @@ def plain_name(label: str) -> str:
 
 def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
     """Each row's first label, cut off after `level` levels. A shorter one stays whole."""
-    path = inner_value(column, "hierarchy") if level else None  # Overture's taxonomy.
+    path = Fields(column).get("hierarchy") if level else None  # Overture's taxonomy.
     if path is not None:
         steps = pl.Series(listed(path), dtype=pl.List(pl.String))
-        return clean_labels(steps.list.head(level or 0).list.last())
-    primary = inner_value(column, "primary", "main", "tag")  # Overture's, or Baidu's.
-    column = column if primary is None else primary
-    if isinstance(column.dtype, pl.List):
-        column = column.list.first()
-    texts = clean_text(column)
+        return clean_labels(steps.list.head(level or 0).list.last()).alias(column.name)
+    inner = innermost(column, "category")
+    texts = clean_text(inner.list.first() if isinstance(inner.dtype, pl.List) else inner)
     distinct = texts.unique()
     firsts = [_first(cell) for cell in listed(distinct)]
     if level and any(firsts) and all(len(levels(label)) == 1 for label in firsts):
-        log.warning(f"The labels in {column.name!r} have no levels, so they are used whole.")
+        log.warning(f"The labels in {inner.name!r} have no levels, so they are used whole.")
     cut = pl.Series([_cut(label, level) for label in firsts], dtype=pl.String)
-    return clean_labels(texts.replace(distinct, cut))
+    return clean_labels(texts.replace(distinct, cut)).alias(column.name)
 
 
 def _first(labels: list[str]) -> str:
@@ -51,3 +61,41 @@ def _first(labels: list[str]) -> str:
 def _cut(label: str, level: int | None) -> str:
     marks = list(re.finditer(_mark(label), label))
     return label[: marks[level - 1].start()] if level and level <= len(marks) else label
+
+
+def without_missing(labels: pl.Series, categories: Collection[str]) -> pl.Series:
+    marks = [m for m in labels.filter(labels.str.contains(MISSING)).unique() if m not in categories]
+    if not marks:
+        return labels
+    is_missing = labels.is_in(marks).fill_null(False)
+    said = ", ".join(sorted(marks))
+    log.info(f"{is_missing.sum():,} cells of {labels.name!r} say {said}, which is no label.")
+    return labels.set(is_missing, None)
+
+
+def are_kinds_of_record(labels: pl.Series) -> bool:
+    counts = labels.drop_nulls().alias("label").value_counts()
+    words = label_key(counts["label"]).str.replace_all("_", "")
+    return bool(
+        counts["count"].filter(words.is_in(KINDS_OF_RECORD.split())).sum() > 0.9 * labels.count()
+    )
+
+
+def check_kinds(labels: pl.Series, is_chosen: bool, categories: Collection[str]) -> None:
+    """Refuse a column that cannot hold kinds of place. The listed `categories` are such kinds."""
+    listed_keys = label_key(pl.Series(list(categories), dtype=pl.String))
+    if categories and label_key(labels.drop_nulls()).is_in(listed_keys.implode()).any():
+        return
+    count, distinct = labels.count(), labels.drop_nulls().unique(maintain_order=True)
+    # One example for each category is a fair start, as long as other rows wait to be filled.
+    could_be_ids = count > MOST_EXAMPLES or count >= max(FEWEST_IDS, 0.95 * len(labels))
+    if could_be_ids and len(distinct) > 0.9 * count:
+        cause = f"{len(distinct):,} different values in {count:,} rows, as ids or names would"
+    elif not is_chosen and are_kinds_of_record(labels):
+        cause = f"values such as {', '.join(map(repr, distinct[:3]))}, which are not kinds of place"
+    else:
+        return
+    raise PlacekindError(
+        f"The column {labels.name!r} has {cause}. Name the column of labels with "
+        f"--category-column, or use --category-column {NO_COLUMN} if there is none."
+    )

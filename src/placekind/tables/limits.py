@@ -12,6 +12,9 @@ LONGEST_CELL = 20_000_000  # Bytes: room for a coastline in WKT.
 DEEPEST_NESTING = 50
 MOST_UNPACKED = 8 * 10**9  # Bytes. The whole table is held in memory.
 MOST_UNZIPPED = 2 * 10**9
+MOST_COLUMNS = 16_384  # As in Excel.
+# A large table with fewer of its cells filled is no table: each record has keys of its own.
+MOST_SPARSE_CELLS, MOST_CELLS_PER_VALUE = 20_000_000, 1_000
 CELL_BYTES = 8  # Even an empty cell takes this much.
 
 
@@ -36,6 +39,21 @@ def check_unpacked(path: Path | str, size: int, limit: int = MOST_UNPACKED) -> N
         )
 
 
+def check_shape(path: Path | str, columns: int, rows: int = 0, values: int = 0) -> None:
+    """Called before the table is built, from how many `values` its cells will hold."""
+    if columns > MOST_COLUMNS:
+        raise PlacekindError(
+            f"{path} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. "
+            "Keep only those that you need."
+        )
+    if columns * rows > max(MOST_SPARSE_CELLS, MOST_CELLS_PER_VALUE * values):
+        raise PlacekindError(
+            f"{path} has {columns:,} columns, and under 1 in {MOST_CELLS_PER_VALUE:,} of its cells "
+            "has a value, which is the limit. Keep only the columns that you need."
+        )
+    check_unpacked(path, CELL_BYTES * columns * rows)
+
+
 def check_zip(path: Path) -> None:
     """Python reads no more of a member than the size that it declares, so that can be trusted."""
     with ZipFile(path) as archive:
@@ -43,6 +61,7 @@ def check_zip(path: Path) -> None:
 
 
 def check_cells(table: pa.Table, path: Path) -> None:
+    check_shape(path, table.num_columns)
     for field, column in zip(table.schema, table.columns, strict=True):
         where = f"The column {field.name[:80]!r} of {path}"
         if _depth(field.type) > DEEPEST_NESTING:

@@ -1,30 +1,51 @@
 """Read a table of places."""
 
+from collections.abc import Collection
 from typing import Any
 
 import polars as pl
 
 from placekind.progress import log
 from placekind.tables import positions
-from placekind.tables.columns import Columns, check_roles, describe, find_columns, missing_column
+from placekind.tables.columns import (
+    Columns,
+    check_roles,
+    could_have_role,
+    describe,
+    find_columns,
+    innermost,
+    missing_column,
+    plain_text,
+)
+from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.labels import are_kinds_of_record
 from placekind.tables.rows import label_columns, open_table
-from placekind.tables.values import clean_text, inner_value
+from placekind.tables.tags import TagTable
+from placekind.tables.values import clean_text
 
 ROLES = ("name", "category", "split")
+# In an export from OpenStreetMap, a column this much emptier than the tags is a stray tag itself.
+STRAY = 0.1
 
 
 def read_places(
-    source: Any, columns: Columns | None = None, level: int | None = None
+    source: Any,
+    columns: Columns | None = None,
+    level: int | None = None,
+    *,
+    categories: Collection[str] = (),
+    check_labels: bool = True,
 ) -> pl.DataFrame:
     """Read a file or table into clean `name`, `lon`, `lat`, `category` and `split` columns.
 
     There is one row for each input row, in order. A missing name is "". An unusable position and
     an empty category are null. `category` and `split` are there only if the input has them.
+    With `check_labels`, labels that cannot be kinds of place are refused, but for `categories`.
     """
     opened, chosen = open_table(source, columns), columns or {}
     check_roles(chosen, (*ROLES, *positions.ROLES))
     table = opened.table
-    found = find_columns(table, ROLES, chosen)
+    found = place_columns(table, chosen)
     located = positions.find_positions(table, chosen, opened.reference)
     if not (opened.is_partial and (located or "name" in found)):
         if "name" not in found:
@@ -33,16 +54,63 @@ def read_places(
             raise missing_column(table, "lat" if find_columns(table, ["lon"], chosen) else "lon")
     log.info(describe({"name": found.get("name"), **(located.source if located else {}), **found}))
     nothing = pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
-    names = found.get("name", nothing)
-    primary = inner_value(names, "primary")  # Overture's.
     return pl.DataFrame(
         {
-            "name": clean_text(names if primary is None else primary),
+            "name": found.get("name", clean_text(nothing)),
             "lon": located.lon if located else nothing,
             "lat": located.lat if located else nothing,
-            **label_columns(found, level),
+            **label_columns(found, chosen, level, categories, check_labels),
         }
     )
+
+
+def place_columns(table: Table, chosen: Columns) -> dict[str, pl.Series]:
+    """As `find_columns`, with clean names, and with what OpenStreetMap's tags say."""
+    tags, found = TagTable.of(table), find_columns(table, ("name", "split"), chosen)
+    if "name" in found:
+        found["name"] = _names(found["name"], table, "name" in chosen)
+    if tags and "name" not in chosen:
+        names = found.get(
+            "name", pl.repeat("", len(table), eager=True).alias("OpenStreetMap's tags")
+        )
+        unnamed = (names == "").arg_true()
+        others = clean_text(tags.names(unnamed))
+        if (others != "").any():
+            found["name"] = names.scatter(unnamed, others)
+    labels = (
+        tags.categories(pl.int_range(len(table), eager=True))
+        if tags and "category" not in chosen
+        else None
+    )
+    if labels is None or not labels.count():
+        return found | find_columns(table, ["category"], chosen)
+    own = find_columns(table, ["category"], chosen, _stray_tags(table, labels.count()))
+    return found | {"category": own.get("category", labels)}
+
+
+def _names(column: pl.Series, table: Table, is_chosen: bool) -> pl.Series:
+    inner, headers = innermost(column, "name"), column_names(table)
+    names = plain_text(inner, "name").alias(inner.name)
+    # To Google, a place's "name" is its id.
+    if not is_chosen and "displayName" in headers and names.str.starts_with("places/").any():
+        return _names(
+            column_at(table, headers.index("displayName")).alias("displayName"), table, True
+        )
+    return names
+
+
+def _stray_tags(table: Table, labelled: int) -> list[str]:
+    """The columns that might pass for labels, and are only tags such as `type=multipolygon`."""
+    strays = []
+    for at, header in enumerate(column_names(table)):
+        if (
+            could_have_role(header, "category")
+            and not (cells := column_at(table, at)).dtype.is_nested()
+        ):
+            values = clean_text(cells).replace("", None)
+            least = labelled if header == "type" else STRAY * labelled
+            strays += [header] * (values.count() < least or are_kinds_of_record(values))
+    return strays
 
 
 def plain_places(names: pl.Series, lon: pl.Series, lat: pl.Series) -> pl.DataFrame:

@@ -10,9 +10,11 @@ import polars as pl
 
 from placekind.errors import PlacekindError, choices
 from placekind.geo.datums import SHIFTS, to_wgs84
+from placekind.progress import log
 from placekind.tables.columns import Columns, find_columns, says_lat_first
 from placekind.tables.frames import Table, declared_geometry
-from placekind.tables.values import clean_numbers, clean_text, inner_value
+from placekind.tables.nested import Fields
+from placekind.tables.values import clean_numbers, clean_text
 
 if TYPE_CHECKING:
     from placekind.tables.geometry import Geometry
@@ -68,8 +70,10 @@ def find_positions(table: Table, chosen: Columns, reference: Georeference) -> Po
 
 def _from_one_column(cells: pl.Series, reference: Georeference) -> Positions | None:
     source = {"position": cells}
-    lat = inner_value(cells, "lat", "latitude")  # As Baidu's and Google's JSON has it.
-    lon = inner_value(cells, "lng", "lon", "longitude")
+    fields = Fields(cells)
+    fields = Fields(fields["location"]) if "location" in fields else fields
+    # As Baidu's and Google's JSON has it.
+    lon, lat = fields.first("lng", "lon", "longitude"), fields.first("lat", "latitude")
     if lon is not None and lat is not None:
         return from_numbers(lon, lat, source, reference)
     if isinstance(cells.dtype, pl.List | pl.Array):
@@ -122,12 +126,21 @@ def from_numbers(
         swapped = (given & (np.abs(lon) <= 90) & (np.abs(lat) <= 180)).sum() > given.sum() / 2
         if swapped or usable.sum() < given.sum() / 2:
             raise _not_positions(source, swapped)
-    degrees = to_wgs84(
-        np.where(usable, lon, np.nan), np.where(usable, lat, np.nan), reference.datum
-    )
+    datum = _datum_of(x_cells.name, reference)
+    degrees = to_wgs84(np.where(usable, lon, np.nan), np.where(usable, lat, np.nan), datum)
     rounded = (np.floor(values * STEPS_PER_DEGREE + HALF) / STEPS_PER_DEGREE for values in degrees)
     longitudes, latitudes = (pl.Series(values, nan_to_null=True) for values in rounded)
     return Positions(longitudes, latitudes, source)
+
+
+def _datum_of(header: str, reference: Georeference) -> str:
+    """Exports from AMap and Baidu often hold positions twice, and a header says which it is."""
+    plain = re.sub(r"[\W_]", "", header.lower())
+    named = next((datum for datum in SHIFTS if datum.removesuffix("84") in plain), reference.datum)
+    if reference.datum in ("wgs84", named):
+        return reference.datum
+    log.warning(f"The header {header!r} says {named}, so --datum does not apply to it.")
+    return named
 
 
 def _numbers(cells: pl.Series) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,18 @@ import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.columns import Columns, check_roles, describe, find_columns, missing_column
+from placekind.tables.columns import (
+    Columns,
+    check_roles,
+    describe,
+    find_columns,
+    innermost,
+    missing_column,
+    plain_text,
+)
+from placekind.tables.nested import listed
 from placekind.tables.photos import URL, locate
 from placekind.tables.rows import label_columns, open_table
-from placekind.tables.values import clean_text, listed
 
 ROLES = ("text", "image", "tags", "category", "split")
 MOST_PHOTOS = 20
@@ -22,21 +31,30 @@ HASHTAG = r"#\w*\p{Han}[^#\s]{0,40}#|#\w+"
 
 
 def read_posts(
-    source: Any, columns: Columns | None = None, level: int | None = None
+    source: Any,
+    columns: Columns | None = None,
+    level: int | None = None,
+    *,
+    categories: Collection[str] = (),
+    check_labels: bool = True,
 ) -> pl.DataFrame:
     """Read a file or table into clean `text`, `image`, `tags`, `category` and `split` columns.
 
     There is one row for each input row, in order. A missing text is "". `image` is a list of
     absolute paths, taken from the file's folder. `tags` is a list, with the text's hashtags in it.
+    `categories` and `check_labels` are as in `read_places`.
     """
     opened = open_table(source, columns)
     check_roles(columns or {}, ROLES)
     found = find_columns(opened.table, ROLES, columns or {})
     if not {"text", "image"} & set(found):
         raise missing_column(opened.table, "text")
+    found |= {
+        role: innermost(found[role], role) for role in ("text", "image", "tags") if role in found
+    }
     log.info(describe(found))
     nothing = pl.Series([None] * len(opened.table), dtype=pl.String)
-    text = clean_text(found.get("text", nothing)).str.normalize("NFC")
+    text = plain_text(found.get("text", nothing), "text").str.normalize("NFC")
     photos = [_photos(cell, opened.folder) for cell in listed(found.get("image", nothing))]
     for number, paths in enumerate(photos, start=1):
         if len(paths) > MOST_PHOTOS:
@@ -48,7 +66,7 @@ def read_posts(
             "text": text,
             "image": pl.Series(photos, dtype=pl.List(pl.String)),
             "tags": _tags(text, found.get("tags", nothing)),
-            **label_columns(found, level),
+            **label_columns(found, columns or {}, level, categories, check_labels),
         }
     )
 

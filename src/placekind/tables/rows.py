@@ -1,6 +1,6 @@
 """What the readers of places and of posts share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,7 @@ import polars as pl
 from placekind.tables.columns import Columns
 from placekind.tables.files import read_table
 from placekind.tables.frames import Table, as_table, is_record
-from placekind.tables.labels import read_labels
+from placekind.tables.labels import check_kinds, read_labels, without_missing
 from placekind.tables.positions import Georeference
 from placekind.tables.values import clean_text
 
@@ -45,11 +45,19 @@ def open_table(
     return OpenTable(as_table(source), Path(), is_record(source), reference)
 
 
-def label_columns(found: Mapping[str, pl.Series], level: int | None) -> dict[str, pl.Series]:
+def label_columns(
+    found: Mapping[str, pl.Series],
+    chosen: Columns,
+    level: int | None,
+    categories: Collection[str],
+    check: bool,
+) -> dict[str, pl.Series]:
     """The clean `category` and `split` columns, where the table has them."""
     cleaned = {}
     if "category" in found:
-        cleaned["category"] = read_labels(found["category"], level)
+        cleaned["category"] = without_missing(read_labels(found["category"], level), categories)
+        if check:
+            check_kinds(cleaned["category"], "category" in chosen, categories)
     if "split" in found:
         cleaned["split"] = clean_text(found["split"]).str.to_lowercase()
     return cleaned

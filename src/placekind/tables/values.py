@@ -1,20 +1,10 @@
 """Turn cells, as people type them, into clean text, labels and numbers."""
 
-import ast
-import json
-import re
-from contextlib import suppress
-from typing import Any
-
 import polars as pl
 
 from placekind.errors import PlacekindError
-from placekind.tables.cells import to_json
 
 _INVISIBLE = r"[\x00\u200b\u200e\u200f\ufeff]"
-_ITEM = r"\s*(?:'([^']*)'|([^,]+))"
-_ARRAY = r"array\((\[[^\[\]]*\]),\s+dtype=object\)"
-LONGEST_LITERAL = 100_000
 # A character of a script that puts no spaces between its words.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 
@@ -51,54 +41,6 @@ def clean_labels(column: pl.Series) -> pl.Series:
     spellings = spellings.with_columns(key=label_key(spellings["label"]))
     commonest = spellings.select(pl.col("label").first().over("key"))["label"]
     return labels.replace(spellings["label"], commonest).replace("", None)
-
-
-def inner_value(column: pl.Series, *keys: str) -> pl.Series | None:
-    """One of the `keys` of a nested column, which may have been saved as text, or else None."""
-    if isinstance(column.dtype, pl.Struct):
-        key = next((key for key in keys if key in column.struct.fields), None)
-        return column.struct.field(key).alias(f"{column.name}.{key}") if key else None
-    if column.dtype != pl.String or not column.str.starts_with("{").any():
-        return None
-    cells = [_parsed(cell) if cell and cell[0] == "{" else None for cell in column]
-    objects = [cell if isinstance(cell, dict) else {} for cell in cells]
-    key = next((key for key in keys if any(key in cell for cell in objects)), None)
-    if key is None:
-        return None
-    # A cell of plain text among them, as where someone has corrected a row, stands for itself.
-    values = [own.get(key) if own else cell for own, cell in zip(objects, column, strict=True)]
-    texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
-    return pl.Series(f"{column.name}.{key}", texts, pl.String)
-
-
-def listed(column: pl.Series) -> list[list[str]]:
-    """Each row's strings, from a column of strings, of lists, or of lists saved as text."""
-    if isinstance(column.dtype, pl.List | pl.Array):
-        cells = column.to_list()
-    else:
-        texts = column if column.dtype == pl.String else clean_text(column)
-        cells = [_as_list(text) for text in texts.fill_null("").str.strip_chars()]
-    return [[str(value) for value in cell or [] if value is not None] for cell in cells]
-
-
-def _as_list(text: str) -> list[Any]:
-    if not (text.startswith("[") and text.endswith("]")):
-        return [text]
-    parsed = _parsed(re.sub(r"(?<=['\"])\s+(?=['\"])", ", ", text))  # NumPy writes no commas.
-    # DuckDB quotes only the items that need it.
-    return (
-        parsed if isinstance(parsed, list) else [a or b for a, b in re.findall(_ITEM, text[1:-1])]
-    )
-
-
-def _parsed(text: str) -> Any:
-    """JSON, or Python's own spelling, which pandas writes to CSV."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    if len(text) < LONGEST_LITERAL:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(re.sub(_ARRAY, r"\1", text))
-    return None
 
 
 def clean_numbers(column: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
-"""GeoPackage and Shapefile, through GDAL."""
+"""GeoPackage, Shapefile and FlatGeobuf, through GDAL."""
 
+import io
 import re
 import warnings
 from collections.abc import Iterable
@@ -15,10 +16,14 @@ from placekind.errors import PlacekindError, choices
 from placekind.tables.cells import free_name, is_json, to_texts, with_distinct_names
 from placekind.tables.conversion import geometry_as_wkb
 from placekind.tables.formats.base import Reading
+from placekind.tables.formats.text import ENCODINGS, detect_encoding
 from placekind.tables.geometry import WGS84, geometry_field
 
 # GDAL goes by contents, and some of its formats tell it to open other files or URLs.
-SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a", ".fgb": b"fgb"}
+# In a .dbf file's header. The second value means "whatever this Windows uses", and programs put it
+# on text in any script. It stands for Western European, as in GDAL, unless whole words differ.
+LANGUAGE_BYTE, UNSTATED, SYSTEMS_OWN = 29, 0, 0x57
 FEATURE_ID = b"placekind.feature_id"
 
 
@@ -41,20 +46,29 @@ def read(path: Path, how: Reading) -> pa.Table:
     if about["geometry_type"]:  # It comes last.
         name = about["geometry_name"] or free_name("geometry", set(table.column_names))
         fields[-1] = geometry_field(name, pa.binary(), about["crs"])
-    return table.rename_columns([field.name for field in fields]).cast(pa.schema(fields))
+    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
 
 
 def _shapefile_encoding(path: Path, how: Reading) -> str | None:
-    """None where a .cpg file names it, which GDAL reads itself."""
+    """None where the files state it in a way that GDAL reads itself."""
     parts = {p.suffix.lower(): p for p in path.parent.iterdir() if p.stem == path.stem}
     if ".dbf" not in parts or ".shx" not in parts:
         raise PlacekindError(f"A Shapefile is several files. Put its .dbf and .shx beside {path}.")
-    if ".cpg" in parts:
+    if how.encoding:
         return how.encoding
+    stated = parts[".cpg"].read_text("utf-8-sig", "replace").strip() if ".cpg" in parts else ""
+    if page := re.fullmatch(r"(?i)(?:ANSI|OEM) *(\d+)|(65001)", stated):  # ArcGIS's spellings.
+        return f"CP{page[1]}" if page[1] else "UTF-8"
+    if stated.upper() not in ("", "SYSTEM", "ANSI", "OEM"):
+        return None
     data = parts[".dbf"].read_bytes()
+    language = int.from_bytes(data[LANGUAGE_BYTE : LANGUAGE_BYTE + 1])
+    if language not in (UNSTATED, SYSTEMS_OWN) and not stated:
+        return None
     records = b" ".join(data[int.from_bytes(data[8:10], "little") :].rstrip(b"\x1a").split())
-    found = how.encoding_of(records.replace(b"\0", b""), path).upper()
-    return "UTF-8" if found == "ASCII" else found
+    is_latin = language == SYSTEMS_OWN and not re.search(rb"[\x80-\xff]{4}", records)
+    among = ("ascii", "utf-8", "cp1252") if is_latin else ENCODINGS
+    return detect_encoding(records.replace(b"\0", b""), path, among).upper()
 
 
 def _choose_layer(path: Path, wanted: str | None) -> str:
@@ -80,11 +94,12 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
         for at, column in zip(table.column_names, table.columns, strict=True)
     ]
     kinds = {shape.geom_type + " Z" * shape.has_z for shape in _one_of_each(geometry.shapes)}
+    stored = io.BytesIO()  # On a full disk, GDAL would leave out the spatial index and say nothing.
     try:
         with warnings.catch_warnings(action="ignore"):  # Of a missing CRS, which stays missing.
             pyogrio.write_arrow(
                 pa.table(columns, names=table.column_names),
-                draft,
+                stored,
                 layer=re.sub("(?i)^(?=gpkg|sqlite)", "_", path.stem),  # Those are reserved.
                 driver="GPKG",
                 geometry_name=name,
@@ -94,6 +109,7 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
             )
     except (DataSourceError, DataLayerError) as error:
         raise OSError(str(error)) from error
+    draft.write_bytes(stored.getbuffer())
 
 
 def _one_of_each(shapes: np.ndarray) -> np.ndarray:

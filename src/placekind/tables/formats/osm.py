@@ -1,8 +1,14 @@
-"""OpenStreetMap's .osm.pbf and .osm: its named places, with the category that their tags give."""
+"""OpenStreetMap's own data, as PBF, XML or Overpass's JSON: its named places.
 
-from collections.abc import Iterator, Mapping
+Each form is read as elements in the layout of that JSON. libosmium reads only the first, since it
+refuses Overpass's centres and shapes in XML, and keeps what JOSM has marked as deleted.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import osmium
@@ -11,105 +17,163 @@ import shapely
 from osmium.osm import NODE, RELATION, WAY
 
 from placekind.errors import PlacekindError
-from placekind.tables.cells import json_column, to_json
-from placekind.tables.formats.base import Reading
+from placekind.progress import log
+from placekind.tables.cells import as_json, to_column
+from placekind.tables.formats.base import Reading, format_suffix, open_bytes
 from placekind.tables.geometry import WGS84, geometry_field
+from placekind.tables.tags import CATEGORY_KEYS, NAME_KEYS, category_of, is_place, name_of
 
-# The first of these keys that a place has gives its category, as "amenity=cafe".
-CATEGORY_KEYS = (
-    *("amenity", "shop", "tourism", "leisure", "office", "craft", "healthcare", "historic"),
-    *("club", "emergency", "man_made"),
-)
-# These keys mostly mark roads and tracks, and only some values a place.
-STOPS = {
-    "highway": ("bus_stop", "services", "rest_area"),
-    "railway": ("station", "halt", "tram_stop", "subway_entrance"),
-    "aeroway": ("aerodrome", "terminal", "helipad"),
-    "aerialway": ("station",),
-    "public_transport": ("station", "platform", "stop_position"),
-}
-# Named things with no category are places to fill in, unless they are one of these.
-NOT_PLACES = {*STOPS, "route", "boundary", "waterway", "place", "natural", "landuse", "power"}
-PLACE_RELATIONS = ("multipolygon", "site", "building")
+Element = dict[str, Any]
+Point = tuple[float, float]
 
-
-class _Place(NamedTuple):
-    kind: str
-    id: int
-    tags: dict[str, str]
-    nodes: list[int]
-    ways: list[int]
-
-
-def category(tags: Mapping[str, str]) -> str | None:
-    for key in (*CATEGORY_KEYS, *STOPS):
-        value = tags.get(key, "").partition(";")[0].strip()
-        if value not in ("", "yes", "no") and value in STOPS.get(key, [value]):
-            return f"{key}={value}"
-    return None
+KINDS = ("node", "way", "relation")
 
 
 def read(path: Path, how: Reading) -> pa.Table:
-    """In three passes, from places to their ways to their nodes, so any order will do."""
+    return from_elements((_from_pbf if format_suffix(path) == ".pbf" else _from_xml)(path), path)
+
+
+def are_elements(value: Any) -> bool:
+    return isinstance(value, list) and any(
+        isinstance(item, dict) and item.get("type") in KINDS for item in value
+    )
+
+
+def from_elements(elements: Iterable[Element], path: Path) -> pa.Table:
+    """In any order. Overpass gives some twice, once with tags and once without."""
+    places: dict[tuple[str, int], Element] = {}
+    nodes: dict[int, Point] = {}
+    ways: dict[int, Element] = {}
+    left_out = Counter[str]()
     try:
-        places = list(_places(path))
-        ways = {number: list[int]() for place in places for number in place.ways}
-        for way in _objects(path, WAY):
-            if way.id in ways:
-                ways[way.id] = [node.ref for node in way.nodes]
-        wanted = {n for nodes in (*ways.values(), *(p.nodes for p in places)) for n in nodes}
-        nodes = (node for node in _objects(path, NODE) if node.id in wanted)
-        points = {node.id: (node.lon, node.lat) for node in nodes if node.location.valid()}
-    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
+        for element in elements:
+            kind, tags = element.get("type"), element.get("tags")
+            if remark := element.get("remark"):  # As when a query has run out of time.
+                log.warning(f"{path} may be incomplete. Overpass says: {remark}")
+            if kind == "node" and "lon" in element:
+                nodes[element["id"]] = _point(element)
+            elif kind == "way" and (element.get("nodes") or element.get("geometry")):
+                ways[element["id"]] = element
+            if kind not in KINDS or not tags:
+                continue
+            if not name_of(tags):
+                left_out["places with no name"] += any(key in tags for key in CATEGORY_KEYS)
+            elif is_place(tags, kind == "relation"):
+                places[kind, element["id"]] = element
+            else:
+                left_out["named roads, routes, settlements and the like"] += 1
+        shapes = [_shape(place, nodes, ways) for place in places.values()]
+        ids = pa.array([number for _, number in places], pa.int64())
+    except PlacekindError:
+        raise
+    except (RuntimeError, ValueError, KeyError, TypeError, AttributeError, SyntaxError) as error:
         raise PlacekindError(f"Cannot read {path} as OpenStreetMap data: {error}") from error
-
-    def located(nodes: list[int]) -> list[tuple[float, float]]:
-        return [points[node] for node in nodes if node in points]  # An extract cuts ways off.
-
-    shapes = [_shape(p, located(p.nodes), [located(ways[way]) for way in p.ways]) for p in places]
+    if counts := [f"{count:,} {what}" for what, count in left_out.items() if count]:
+        log.warning(f"{path} has {len(places):,} named places. Leaving out {' and '.join(counts)}.")
+    all_tags = [place["tags"] for place in places.values()]
     table = pa.table(
         {
-            "osm_type": pa.array([place.kind for place in places], pa.string()),
-            "osm_id": pa.array([place.id for place in places], pa.int64()),
-            "name": pa.array([place.tags["name"] for place in places], pa.string()),
-            "category": pa.array([category(place.tags) for place in places], pa.string()),
-            "tags": json_column([to_json(place.tags) for place in places]),
+            "osm_type": to_column([kind for kind, _ in places]),
+            "osm_id": ids,
+            "name": to_column(list(map(name_of, all_tags))),
+            "category": to_column(list(map(category_of, all_tags))),
+            "tags": as_json(all_tags),
         }
     )
     wkb = pa.array([None if shape is None else shape.wkb for shape in shapes], pa.binary())
     return table.append_column(geometry_field("geometry", pa.binary(), WGS84), wkb)
 
 
-def _objects(path: Path, kinds: Any) -> Any:
-    # Absolute, since libosmium would fetch a path that starts like a URL.
-    file = osmium.io.File(str(path.absolute()), path.suffix.lower().lstrip("."))
-    return osmium.FileProcessor(file, kinds)
+def _from_pbf(path: Path) -> Iterator[Element]:
+    """In three passes, from places to their ways to their nodes, to keep no others in memory."""
+
+    def objects(kinds: Any) -> Any:
+        # Absolute, since libosmium would fetch a path that starts like a URL.
+        return osmium.FileProcessor(osmium.io.File(str(path.absolute()), "pbf"), kinds)
+
+    wanted: dict[str, set[int]] = {kind: set() for kind in KINDS}
+    tagged = osmium.filter.KeyFilter(*NAME_KEYS, *CATEGORY_KEYS)
+    for found in objects(NODE | WAY | RELATION).with_filter(tagged):
+        kind, tags = KINDS["nwr".index(found.type_str())], dict(found.tags)
+        members = [
+            {"type": KINDS["nwr".index(member.type)], "ref": member.ref}
+            for member in (found.members if found.is_relation() else ())
+        ]
+        if name_of(tags) and is_place(tags, found.is_relation()):
+            for member in [{"type": kind, "ref": found.id}, *members]:
+                wanted[member["type"]].add(member["ref"])
+        yield {"type": kind, "id": found.id, "tags": tags, "members": members}
+    for way in objects(WAY):
+        if way.id in wanted["way"]:
+            wanted["node"].update(nodes := [node.ref for node in way.nodes])
+            yield {"type": "way", "id": way.id, "nodes": nodes}
+    for node in objects(NODE):
+        if node.id in wanted["node"] and node.location.valid():
+            yield {"type": "node", "id": node.id, "lon": node.lon, "lat": node.lat}
 
 
-def _places(path: Path) -> Iterator[_Place]:
-    for found in _objects(path, NODE | WAY | RELATION).with_filter(osmium.filter.KeyFilter("name")):
-        tags = dict(found.tags)
-        is_grouping = found.is_relation() and tags.get("type") not in PLACE_RELATIONS
-        if category(tags) is None and (is_grouping or NOT_PLACES & tags.keys()):
-            continue
-        if found.is_node():
-            yield _Place("node", found.id, tags, [found.id], [])
-        elif found.is_way():
-            yield _Place("way", found.id, tags, [], [found.id])
-        else:
-            members = ([m.ref for m in found.members if m.type == kind] for kind in "nw")
-            yield _Place("relation", found.id, tags, *members)
+def _from_xml(path: Path) -> Iterator[Element]:
+    with open_bytes(path) as file:
+        events = ElementTree.iterparse(file, ("start", "end"))
+        _, root = next(events)
+        if root.tag != "osm":
+            raise ValueError(f"it holds <{root.tag}>, not <osm>")
+        for event, found in events:
+            if event == "end" and found.tag == "remark":
+                yield {"remark": (found.text or "").strip()}
+            elif event == "end" and found.tag in KINDS:
+                if found.get("action") != "delete" and found.get("visible") != "false":
+                    yield _element(found) | {"type": found.tag}
+                root.clear()
 
 
-def _shape(
-    place: _Place, points: list[tuple[float, float]], ways: list[list[tuple[float, float]]]
-) -> Any:
+def _element(found: ElementTree.Element) -> Element:
+    element: Element = {k: int(v) if k in ("id", "ref") else v for k, v in found.items()}
+    for child in found:
+        if child.tag == "tag":
+            element.setdefault("tags", {})[child.attrib["k"]] = child.attrib["v"]
+        elif child.tag == "member":
+            element.setdefault("members", []).append(_element(child))
+        elif child.tag != "nd":
+            element[child.tag] = child.attrib
+        elif "lon" in child.attrib:
+            element.setdefault("geometry", []).append(child.attrib)
+        elif "ref" in child.attrib:
+            element.setdefault("nodes", []).append(int(child.attrib["ref"]))
+    return element
+
+
+def _point(element: Element) -> Point:
+    return float(element["lon"]), float(element["lat"])
+
+
+def _shape(place: Element, nodes: dict[int, Point], ways: dict[int, Element]) -> Any:
     """An area where the ways close, and otherwise whatever the file has of it."""
-    lines = [shapely.LineString(way) for way in ways if len(way) > 1]
-    if place.kind == "way" or place.tags.get("type") == "multipolygon":
+
+    def located(member: Element) -> list[Point]:
+        number = member["ref"] if "ref" in member else member["id"]
+        if member["type"] == "node":
+            return (
+                [_point(member)] if "lon" in member else [nodes[number]] if number in nodes else []
+            )
+        way = member if "geometry" in member else ways.get(number, {})
+        if "geometry" in way:
+            return [_point(point) for point in way["geometry"] if point]
+        return [nodes[n] for n in way.get("nodes", ()) if n in nodes]  # An extract cuts ways off.
+
+    members = place.get("members", []) if place["type"] == "relation" else [place]
+    runs = [located(member) for member in members if member["type"] != "relation"]
+    lines = [shapely.LineString(run) for run in runs if len(run) > 1]
+    if lines and (place["type"] == "way" or place["tags"].get("type") == "multipolygon"):
         with np.errstate(invalid="ignore"):  # It warns of ways that do not close.
             area = shapely.build_area(shapely.MultiLineString(lines))
         if not area.is_empty:
             return area
-    parts = [*lines, *map(shapely.Point, points + [way[0] for way in ways if len(way) == 1])]
+    if "center" in place:
+        return shapely.Point(_point(place["center"]))
+    parts = [*lines, *(shapely.Point(run[0]) for run in runs if len(run) == 1)]
+    if not parts and "bounds" in place:
+        return shapely.box(
+            *(float(place["bounds"][k]) for k in ("minlon", "minlat", "maxlon", "maxlat"))
+        )
     return None if not parts else parts[0] if len(parts) == 1 else shapely.GeometryCollection(parts)

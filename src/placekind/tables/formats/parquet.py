@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from placekind.errors import PlacekindError
 from placekind.tables.cells import with_distinct_names
 from placekind.tables.chunks import Chunks, rows_per_chunk
 from placekind.tables.formats.base import Reading
-from placekind.tables.frames import CRS_KEY, declared_geometry
+from placekind.tables.frames import CRS_KEY, GEOARROW_KEY, declared_geometry
 from placekind.tables.limits import check_unpacked
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -30,19 +30,23 @@ class Piece(NamedTuple):
     rows: int
     rows_per_chunk: int
 
+    @property
+    def headers(self) -> list[str]:
+        return list(_as_part(_empty_table(self.file), self.file, self.root).column_names)
+
     def tables(self) -> Iterator[pa.Table]:
         # Reading ahead would hold a whole row group, which may be the whole file.
         with pq.ParquetFile(self.file, buffer_size=BUFFER_BYTES, pre_buffer=False) as opened:
             batches = opened.iter_batches(self.rows_per_chunk, self.groups) if self.rows else [None]
             for batch in batches:
                 table = pa.Table.from_batches([batch] if batch else [], opened.schema_arrow)
-                yield _as_part(table, self.file, self.root)
+                yield _as_part(_with_geometry_types(table, opened), self.file, self.root)
 
 
 def read(path: Path, how: Reading) -> pa.Table:
     def whole(file: Path) -> pa.Table:
         with pq.ParquetFile(file) as opened:
-            return _as_part(opened.read(), file, path)
+            return _as_part(_with_geometry_types(opened.read(), opened), file, path)
 
     files = _files(path)
     check_unpacked(path, sum(_unpacked_size(pq.read_metadata(file)) for file in files))
@@ -80,10 +84,36 @@ def _files(path: Path) -> list[Path]:
     files = sorted(filter(_is_part, shown))
     if not files:
         raise PlacekindError(f"The folder {path} holds no Parquet files. Name the table's file.")
-    geometries = (declared_geometry(pq.read_schema(file).empty_table()) for file in files)
+    geometries = (declared_geometry(_empty_table(file)) for file in files)
     if len({geometry and geometry.crs for geometry in geometries}) > 1:
         raise PlacekindError(f"The files in {path} differ in their CRS. Give one at a time.")
     return files
+
+
+def _empty_table(file: Path) -> pa.Table:
+    with pq.ParquetFile(file) as opened:
+        return _with_geometry_types(opened.schema_arrow.empty_table(), opened)
+
+
+def _with_geometry_types(table: pa.Table, file: pq.ParquetFile) -> pa.Table:
+    """Arrow reads GEOMETRY and GEOGRAPHY as plain bytes, so what they say goes into metadata."""
+    for column in map(file.schema.column, range(len(file.schema))):
+        if column.physical_type != "BYTE_ARRAY" or column.path not in table.schema.names:
+            continue
+        about = json.loads(column.logical_type.to_json())
+        if about["Type"] in ("Geometry", "Geography"):
+            at, crs = table.schema.names.index(column.path), about.get("crs", "OGC:CRS84")
+            if crs.startswith("projjson:"):  # The name of a key in the file's metadata.
+                key = crs.removeprefix("projjson:").encode()
+                crs = (file.metadata.metadata or {}).get(key, b"").decode()
+            crs = json.loads(crs) if crs.startswith("{") else crs.replace("srid:", "EPSG:")
+            geoarrow = {} if crs in ("", "EPSG:0") else {"crs": crs}
+            geoarrow |= {"edges": "spherical"} if about["Type"] == "Geography" else {}
+            field = pa.field(
+                column.path, pa.binary(), metadata={GEOARROW_KEY: json.dumps(geoarrow)}
+            )
+            table = table.set_column(at, field, table[at].cast(pa.binary()))
+    return table
 
 
 def _is_part(path: Path) -> bool:
@@ -129,10 +159,34 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
             table = next(storable, None)
 
 
+class _Wkb(pa.ExtensionType):  # type: ignore[misc]
+    """GeoArrow's type, which Arrow writes as Parquet's GEOMETRY or GEOGRAPHY."""
+
+    def __init__(self, about: bytes) -> None:
+        self._about = about
+        super().__init__(pa.binary(), "geoarrow.wkb")
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return self._about
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage: pa.DataType, about: bytes) -> Self:
+        return cls(about)
+
+
 def _storable(table: pa.Table) -> pa.Table:
     table = with_distinct_names(table)
-    is_geo = any(CRS_KEY in (field.metadata or {}) for field in table.schema)
-    return _as_geoparquet(table) if is_geo else table
+    if any(CRS_KEY in (field.metadata or {}) for field in table.schema):
+        table = _as_geoparquet(table)
+    geo = json.loads((table.schema.metadata or {}).get(b"geo", "{}"))
+    for at, field in enumerate(table.schema):
+        if about := (field.metadata or {}).get(GEOARROW_KEY):
+            about = json.loads(about)
+            if (declared := geo.get("columns", {}).get(field.name)) is not None:  # Both must agree.
+                about = {"crs": declared.get("crs", "OGC:CRS84")} | about
+            kind = _Wkb(json.dumps({key: value for key, value in about.items() if value}).encode())
+            table = table.set_column(at, field.name, kind.wrap_array(table[at]))
+    return table
 
 
 def _as_geoparquet(table: pa.Table) -> pa.Table:

@@ -1,13 +1,13 @@
 """JSON, JSON Lines and GeoJSON. Not by GDAL, which would retype mixed and nested properties."""
 
-import io
 import json
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
@@ -15,22 +15,23 @@ from placekind.tables.cells import (
     free_name,
     is_json,
     json_column,
-    to_column,
+    to_field,
     to_json,
     to_values,
     with_distinct_names,
 )
 from placekind.tables.chunks import Chunks, rows_per_chunk
-from placekind.tables.formats.base import LINES_ABOVE_HEADER, Reading, most_malformed, report_lines
+from placekind.tables.columns import is_known_header
+from placekind.tables.formats.base import Reading, format_suffix, most_malformed, report_lines
+from placekind.tables.formats.text import TextFile, lines_of
 from placekind.tables.frames import CRS_KEY
-from placekind.tables.limits import CELL_BYTES, check_unpacked, too_deep
+from placekind.tables.limits import MOST_UNPACKED, check_shape, too_deep
+from placekind.tables.unicode import whole_characters
 
 Record = dict[str, Any]
 
-BY_LINE = (".jsonl", ".ndjson", ".geojsonl")
+BY_LINE = (".jsonl", ".ndjson", ".geojsonl", ".geojsonseq", ".geojsons")
 UNREAD_COLUMN = "unread_line"
-# A post that was cut off may end in half an emoji, which is not text.
-ESCAPES = re.compile(r"(?i)(?P<whole>\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
 # Keys of metadata: on a column that some records lack, on one that stands beside a feature's
 # properties, and on the table for the collection's own members.
 SPARSE, MEMBER, COLLECTION = b"placekind.sparse", b"placekind.member", b"placekind.collection"
@@ -38,45 +39,48 @@ SPARSE, MEMBER, COLLECTION = b"placekind.sparse", b"placekind.member", b"placeki
 
 def read(path: Path, how: Reading) -> pa.Table:
     try:
-        document = _parse(_whole_characters(how.text_of(path)), path)
+        document = _parse(TextFile(path, how.encoding, MOST_UNPACKED).whole(), path)
     except RecursionError as error:
         raise too_deep(str(path)) from error
     if isinstance(document, dict) and document.get("type") == "FeatureCollection":
-        return _from_features(_records(document.pop("features", []), path), document)
-    return _from_records(_records(document, path))
+        return _from_features(_records(document.pop("features", []), path), document, path)
+    if isinstance(document, dict) and "elements" in document and {"osm3s", "version"} & {*document}:
+        from placekind.tables.formats import osm  # Slow to import.
+
+        if osm.are_elements(document["elements"]):
+            return osm.from_elements([document, *document["elements"]], path)
+    return _from_records(_records(document, path), path)
 
 
 def chunks(path: Path, how: Reading, most_rows: int) -> Chunks | None:
     """None for a single JSON document, which is read whole."""
-    if path.suffix.lower() not in BY_LINE:
+    if format_suffix(path) not in BY_LINE:
         return None
-    count, lines = how.lines_of(path)
-    top = list(islice(lines, LINES_ABOVE_HEADER))
-    if "".join(top).lstrip().startswith("["):
+    file = TextFile(path, how.encoding)
+    blocks = file.blocks()
+    if (first := next(blocks, "")).lstrip().startswith("["):
         return None
     # As Python's objects, records take several times the room that they do as text.
-    size = rows_per_chunk(most_rows, count, 4 * path.stat().st_size)
-    records = _by_line(map(_whole_characters, chain(top, lines)), count, path)
+    size = rows_per_chunk(most_rows, file.line_count, 4 * file.size)
+    lines = chain.from_iterable(map(lines_of, chain([first], blocks)))
+    records = _by_line(lines, file.line_count, path)
     batches = iter(lambda: list(islice(records, size)), [])
-    return Chunks(map(_from_records, chain([next(batches, [])], batches)), count // size + 1)
+    tables = (_from_records(batch, path) for batch in chain([next(batches, [])], batches))
+    return Chunks(tables, file.line_count // size + 1)
 
 
-def _whole_characters(text: str) -> str:
-    return ESCAPES.sub(lambda found: found["whole"] or "\ufffd", text) if "\\u" in text else text
-
-
-def _from_records(records: list[Record]) -> pa.Table:
+def _from_records(records: list[Record], path: Path) -> pa.Table:
     if records and all(r.get("type") == "Feature" or UNREAD_COLUMN in r for r in records):
-        return _from_features(records, {})
-    return _table(records)
+        return _from_features(records, {}, path)
+    return to_table(records, path)
 
 
 def _parse(text: str, path: Path) -> Any:
     def by_line() -> list[Record]:
-        lines = io.StringIO(text, newline=None).readlines()
+        lines = list(lines_of(text))
         return list(_by_line(lines, len(lines), path))
 
-    if path.suffix.lower() in BY_LINE and not text.lstrip().startswith("["):
+    if text.startswith("\x1e") or (format_suffix(path) in BY_LINE and text.lstrip()[:1] != "["):
         return by_line()
     try:
         return json.loads(text, strict=False)
@@ -116,7 +120,7 @@ def _records(document: Any, path: Path) -> list[Record]:
 
     if isinstance(document, dict):
         lists = [value for value in document.values() if value and are_records(value)]
-        is_row = Reading().count_headers([*document]) > 2 or document.get("type") == "Feature"
+        is_row = sum(map(is_known_header, document)) > 2 or document.get("type") == "Feature"
         if is_row or not any(isinstance(value, list | dict) for value in document.values()):
             return [document]
         document = lists[0] if len(lists) == 1 else None
@@ -127,24 +131,33 @@ def _records(document: Any, path: Path) -> list[Record]:
     return list(document)
 
 
-def _table(records: list[Record]) -> pa.Table:
-    fields, columns, keys = [], [], dict.fromkeys(key for record in records for key in record)
-    check_unpacked("The table", CELL_BYTES * len(keys) * len(records))
-    for key in keys:
-        values, absent = [r.get(key) for r in records], sum(key not in r for r in records)
-        if 0 < absent < values.count(None):  # Some are null and some are absent.
-            column = json_column([to_json(r[key]) if key in r else None for r in records])
-        else:
-            column = to_column(values)
-        fields.append(pa.field(key, column.type, metadata={SPARSE: ""} if absent else None))
+def to_table(records: list[Record], path: Path) -> pa.Table:
+    """In time that follows the number of values, since most records may lack most keys."""
+    rows: dict[str, list[int]] = defaultdict(list)
+    for row, record in enumerate(records):
+        for key in record:
+            rows[key].append(row)
+    check_shape(path, len(rows), len(records), sum(map(len, rows.values())))
+    fields, columns = [], []
+    for key, own in rows.items():
+        values = [records[row][key] for row in own]
+        field, column = to_field(whole_characters(key), values)
+        if len(own) < len(records):
+            if None in values:  # Null, which is not the same as absent.
+                field, column = field.with_type(pa.json_()), json_column([*map(to_json, values)])
+            sources = np.full(len(records), -1)
+            sources[own] = range(len(own))
+            column = column.take(pa.array(sources, mask=sources < 0))
+            field = field.with_metadata({**(field.metadata or {}), SPARSE: ""})
+        fields.append(field)
         columns.append(column)
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
 
-def _from_features(features: list[Record], collection: Record) -> pa.Table:
-    properties = _table([_object(feature.get("properties")) for feature in features])
+def _from_features(features: list[Record], collection: Record, path: Path) -> pa.Table:
+    properties = to_table([_object(feature.get("properties")) for feature in features], path)
     beside = [{k: v for k, v in f.items() if k not in ("type", "properties")} for f in features]
-    members = _table([{"geometry": None} | own for own in beside])
+    members = to_table([{"geometry": None} | own for own in beside], path)
     crs = _object(_object(collection.get("crs")).get("properties")).get("name", "OGC:CRS84")
     fields = list(properties.schema)
     for field in members.schema:
@@ -152,7 +165,7 @@ def _from_features(features: list[Record], collection: Record) -> pa.Table:
         metadata |= {CRS_KEY: str(crs)} if field.name == "geometry" else {}
         name = free_name(field.name, {other.name for other in fields})
         fields.append(field.with_name(name).with_metadata(metadata))
-    schema = pa.schema(fields, {COLLECTION: to_json(collection)})
+    schema = pa.schema(fields, {COLLECTION: whole_characters(to_json(collection))})
     return pa.Table.from_arrays([*properties.columns, *members.columns], schema=schema)
 
 
@@ -180,12 +193,11 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
 def _to_records(table: pa.Table) -> list[Record]:
     records: list[Record] = [{} for _ in range(len(table))]
     for field, column in zip(table.schema, table.columns, strict=True):
-        is_sparse, name = SPARSE in (field.metadata or {}), field.name
-        for record, value, given in zip(
-            records, to_values(column), column.is_valid().to_pylist(), strict=True
-        ):
-            if given or not is_sparse:
-                record[name] = value
+        name, rows = field.name, list(range(len(table)))
+        if SPARSE in (field.metadata or {}):
+            rows, column = np.flatnonzero(column.is_valid()).tolist(), column.drop_null()
+        for row, value in zip(rows, to_values(column), strict=True):
+            records[row][name] = value
     return records
 
 

@@ -1,0 +1,92 @@
+"""Files of text, perhaps compressed, as blocks of whole lines."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import chardet
+
+from placekind.errors import PlacekindError
+from placekind.progress import log
+from placekind.tables.formats.base import open_bytes, report_lines
+from placekind.tables.limits import LONGEST_CELL, check_unpacked, too_long
+
+# What spreadsheets save. Given every encoding, the detector takes "café" for Maltese or Baltic.
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
+    *("gb18030", "big5", "cp932", "cp949"),
+)
+BLOCK_BYTES = 2_000_000  # Larger ones are slower: each step copies the block to new memory.
+WORDS_SAMPLED = 10_000
+# Stands for bytes that are not text. No decoder gives it, whereas a file may well hold U+FFFD.
+UNDECODED = "\udfff"
+codecs.register_error("placekind", lambda error: (UNDECODED, error.end))
+
+
+def detect_encoding(sample: bytes, path: Path, among: Sequence[str] = ENCODINGS) -> str:
+    # The detector rules UTF-8 out for one bad byte, as a cell that was cut to a length ends in.
+    words = [found[0] for found in islice(re.finditer(rb"[\x80-\xff]+", sample), WORDS_SAMPLED)]
+    if 2 * sum("\ufffd" not in word.decode(errors="replace") for word in words) > len(words):
+        return "utf-8"
+    found = chardet.detect(sample, max_bytes=max(len(sample), 1), include_encodings=among)
+    encoding = found["encoding"]
+    if encoding is None:
+        raise PlacekindError(f"{path} is not a text file. Save the table as CSV or Parquet.")
+    if not encoding.lower().startswith(("ascii", "utf")):
+        log.warning(f"Reading {path} as {encoding}. If that is wrong, use --encoding.")
+    return "utf-8" if encoding == "ascii" else encoding
+
+
+class TextFile:
+    """`most_bytes` is the limit for a file that will be held in memory whole."""
+
+    def __init__(self, path: Path, encoding: str | None, most_bytes: int | None = None) -> None:
+        self.path, self.size, self.line_count, sample = path, 0, 1, b""
+        with open_bytes(path) as file:
+            while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
+                self.size += len(block)
+                check_unpacked(path, self.size, most_bytes or self.size)
+                self.line_count += block.count(b"\n") or block.count(b"\r")
+                # The first block that says anything about the encoding.
+                sample = block if not sample or (sample.isascii() > block.isascii()) else sample
+        self._encoding = encoding or detect_encoding(sample, path)
+
+    def whole(self) -> str:
+        return "".join(self.blocks(longest_line=self.size))
+
+    def blocks(self, longest_line: int = LONGEST_CELL) -> Iterator[str]:
+        try:
+            file = io.TextIOWrapper(open_bytes(self.path), self._encoding, "placekind", newline="")
+        except LookupError as error:
+            raise PlacekindError(
+                f"There is no encoding {self._encoding!r}. Check --encoding."
+            ) from error
+        line = 1
+        with file:
+            while block := file.read(BLOCK_BYTES):
+                last = file.readline(longest_line + 1)
+                if len(block) - 1 - max(map(block.rfind, "\r\n")) + len(last) > longest_line:
+                    raise too_long(str(self.path))
+                block = (block.lstrip("\ufeff") if line == 1 else block) + last
+                yield self._mended(block, line) if UNDECODED in block else block
+                line += block.count("\n") or block.count("\r")
+
+    def _mended(self, block: str, first: int) -> str:
+        lines = [n for n, line in enumerate(lines_of(block), first) if UNDECODED in line]
+        bad, others = block.count(UNDECODED), len(block) - len(block.encode("ascii", "ignore"))
+        if bad > max(10, others - bad):
+            raise PlacekindError(
+                f"{self.path} is not {self._encoding}, from line {lines[0]} on. "
+                "Name its encoding with --encoding."
+            )
+        report_lines(self.path, lines, f"bytes that are not {self._encoding}. They become \ufffd.")
+        return block.replace(UNDECODED, "\ufffd")
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """With their endings. `str.splitlines` would also break at marks that a cell may hold."""
+    return io.StringIO(text, newline="")

@@ -1,0 +1,153 @@
+"""Reach into nested values: structs, maps and lists, also where they were saved as text."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from placekind.tables.cells import to_json
+from placekind.tables.limits import DEEPEST_NESTING
+from placekind.tables.unicode import text_array
+from placekind.tables.values import clean_text
+
+# How an object, a list of objects and PostgreSQL's hstore begin.
+OBJECT = r"""^\s*(?:\{|\[(?:\s*"(?:[^"\\]|\\.)*",)*\s*\{|\[\('|"[^"]*"=>)"""
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_KEY = re.compile(rf"({_QUOTED})\s*(?::|=>?)\s*|([^\s,=\[\]{{}}]+)=")
+_STRING = re.compile(rf"(?:{_QUOTED})(?=\s*[,\]}})'\"])")
+# DuckDB quotes few strings, so a value in an object goes on up to the next key.
+_BARE_VALUE = re.compile(rf"[^{{}}]*?(?=, (?:{_QUOTED})[:=]|, [^\s,=]+=|\}})")
+_BARE_ITEM = re.compile(r"[^,\[\]{}]*")
+_GAP, _ARRAY_END = re.compile(r"\s*,?\s*"), re.compile(r"(?:,\s+dtype=\w+)?\)")
+
+
+def parsed(text: str) -> Any:
+    """A nested value as JSON, pandas, NumPy, DuckDB or PostgreSQL writes it, or else the text."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, IndexError):
+        whole = f"{{{text}}}" if text.startswith('"') else text
+        value, end = _parse(whole, 0, _BARE_ITEM, 0)
+        if end == len(whole):
+            return value
+    return text
+
+
+def _parse(text: str, at: int, bare: re.Pattern[str], depth: int) -> tuple[Any, int]:
+    """The value that starts `at`, and where it ends."""
+    if depth > DEEPEST_NESTING:
+        raise ValueError("too deep")
+    if text.startswith("array([", at):
+        value, at = _parse(text, at + len("array("), bare, depth + 1)
+        return value, _match(_ARRAY_END, text, at).end()
+    if text[at] not in "[{" and not text.startswith("('", at):
+        found = _STRING.match(text, at) or _match(bare, text, at)
+        word = found[0].strip()
+        value = _unquoted(word) if found.re is _STRING else word
+        return None if word in ("NULL", "None", "null") else value, found.end()
+    closing, items, pairs = {"[": "]", "{": "}", "(": ")"}[text[at]], [], {}
+    at = _match(_GAP, text, at + 1).end()
+    while text[at] != closing:
+        if key := closing == "}" and _KEY.match(text, at):
+            name = key[2] or _unquoted(key[1])
+            pairs[name], end = _parse(text, key.end(), _BARE_VALUE, depth + 1)
+        else:
+            item, end = _parse(text, at, _BARE_ITEM, depth + 1)
+            items.append(item)
+        if at == (at := _match(_GAP, text, end).end()):
+            raise ValueError("not a value")
+    if items and all(isinstance(item, tuple) for item in items):  # pandas writes a map as pairs.
+        return dict(items), at + 1
+    return tuple(items) if closing == ")" else pairs or items, at + 1
+
+
+def _match(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str]:
+    if found := pattern.match(text, at):
+        return found
+    raise ValueError("not a value")
+
+
+def _unquoted(text: str) -> str:
+    return str(ast.literal_eval(text.replace("\n", r"\n"))) if "\\" in text else text[1:-1]
+
+
+def cells_of(column: pl.Series) -> list[Any]:
+    """As Python's values, with each object parsed."""
+    if column.dtype != pl.String:
+        return column.to_list()
+    cells = column.to_list()
+    for row in column.str.contains(OBJECT).arg_true():
+        cells[row] = parsed(cells[row].strip())
+    return cells
+
+
+class Fields(Mapping[str, pl.Series]):
+    """The inner columns of a column of objects, or of lists of objects. Empty for any other."""
+
+    def __init__(self, column: pl.Series) -> None:
+        self._column, self._cells, self._keys = column, list[Any](), list[str]()
+        self.share = 0.0  # Of the filled cells, those that are objects.
+        if isinstance(column.dtype, pl.Struct):
+            self._keys, self.share = column.struct.fields, 1.0
+        elif _may_hold_objects(column):
+            self._cells = cells_of(column)
+            objects = [[*_objects(cell)] for cell in self._cells if cell]
+            self._keys = [*{key: None for own in objects for found in own for key in found}]
+            self.share = sum(map(bool, objects)) / max(len(objects), 1)
+
+    def __getitem__(self, key: str) -> pl.Series:
+        if key not in self._keys:
+            raise KeyError(key)
+        name = f"{self._column.name}.{key}"
+        if not self._cells:
+            return self._column.struct.field(key).alias(name)
+        values = (_picked(cell, key) for cell in self._cells)
+        texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
+        return pl.Series(name, text_array(texts))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def first(self, *keys: str) -> pl.Series | None:
+        return next((self[key] for key in keys if key in self._keys), None)
+
+
+def _may_hold_objects(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return bool(column.str.contains(OBJECT).any())
+    return column.dtype.is_nested() and column.dtype != pl.List(pl.String)
+
+
+def _objects(cell: Any) -> Iterator[dict[str, Any]]:
+    return (item for item in (cell if isinstance(cell, list) else [cell]) if isinstance(item, dict))
+
+
+def _picked(cell: Any, key: str) -> Any:
+    """Plain text among objects, as where someone has corrected a row, stands for itself."""
+    if isinstance(cell, list):
+        return [_picked(item, key) for item in cell]
+    return cell.get(key) if isinstance(cell, dict) else cell
+
+
+def listed(column: pl.Series) -> list[list[str]]:
+    """Each row's strings, from a column of strings, of lists, or of lists saved as text."""
+    if isinstance(column.dtype, pl.List | pl.Array):
+        cells = column.to_list()
+    else:
+        texts = (column if column.dtype == pl.String else clean_text(column)).str.strip_chars()
+        cells = [parsed(text) if text and text[0] in "[{" else text for text in texts]
+    return [list(_strings(cell)) for cell in cells]
+
+
+def _strings(cell: Any) -> Iterator[str]:
+    if isinstance(cell, list):
+        yield from (string for item in cell for string in _strings(item))
+    elif cell not in (None, "", {}):
+        yield to_json(cell) if isinstance(cell, dict) else str(cell)

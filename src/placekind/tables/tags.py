@@ -1,0 +1,106 @@
+"""What OpenStreetMap's tags say of a place: its name and category, in whatever file they come."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import polars as pl
+
+from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.nested import OBJECT, cells_of
+from placekind.tables.values import clean_text
+
+Tags = Mapping[str, Any]
+
+NAME_KEYS = ("name", "name:en", "int_name", "official_name", "brand")
+LOCAL_NAME = re.compile(r"name:[a-z]{2,3}(-\w+)*")
+# The first of these keys that a place has gives its category, as "amenity=cafe".
+CATEGORY_KEYS = (
+    *("amenity", "shop", "tourism", "leisure", "office", "craft", "healthcare", "historic"),
+    *("club", "emergency", "man_made"),
+)
+# These keys mostly mark roads, tracks and land, and only some values a place.
+PLACE_VALUES = {
+    "highway": ("bus_stop", "services", "rest_area"),
+    "railway": ("station", "halt", "tram_stop", "subway_entrance"),
+    "aeroway": ("aerodrome", "terminal", "helipad"),
+    "aerialway": ("station",),
+    "public_transport": ("station", "platform", "stop_position"),
+    "landuse": ("cemetery", "allotments", "recreation_ground", "winter_sports"),
+    "natural": ("beach", "peak", "volcano", "cave_entrance", "spring", "hot_spring"),
+    "waterway": ("waterfall",),
+}
+# Named things with no category are places to fill in, unless they are one of these.
+NOT_PLACES = {*PLACE_VALUES, "route", "boundary", "place", "power"}
+PLACE_RELATIONS = ("multipolygon", "site", "building")
+# The columns in which QuackOSM, Overpass and GDAL keep tags, and headers that only exports have.
+TAG_COLUMNS = ("tags", "other_tags", "all_tags")
+EXPORTED = re.compile(r"amenity|@\w+|::\w+|osm_?(id|type)|full_id|feature_id|(addr|name):.+")
+
+
+def name_of(tags: Tags) -> str | None:
+    names = (tags.get(key) for key in (*NAME_KEYS, *sorted(filter(LOCAL_NAME.fullmatch, tags))))
+    return tags.get("name") or next(filter(None, names), None)
+
+
+def category_of(tags: Tags) -> str | None:
+    for key in filter(tags.get, (*CATEGORY_KEYS, *PLACE_VALUES)):
+        value = str(tags[key]).partition(";")[0].strip()
+        if value not in ("", "yes", "no", "NA") and value in PLACE_VALUES.get(key, [value]):
+            return f"{key}={value}"
+    return None
+
+
+def is_place(tags: Tags, is_relation: bool) -> bool:
+    """`shop=yes` says that it is one, though not of which kind."""
+    if category_of(tags) or any(tags.get(key, "no") != "no" for key in CATEGORY_KEYS):
+        return True
+    is_grouping = is_relation and tags.get("type") not in PLACE_RELATIONS
+    return not is_grouping and NOT_PLACES.isdisjoint(tags)
+
+
+class TagTable:
+    """The tags in a table that was exported from OpenStreetMap: a column each, or all in one."""
+
+    def __init__(self, columns: dict[str, pl.Series], nested: pl.Series | None) -> None:
+        self._columns, self._nested = columns, nested
+
+    @classmethod
+    def of(cls, table: Table) -> Self | None:
+        headers, keys = column_names(table), {*NAME_KEYS, *CATEGORY_KEYS, *PLACE_VALUES}
+        held = (column_at(table, headers.index(h)) for h in TAG_COLUMNS if h in headers)
+        nested = next((column for column in held if _holds_objects(column)), None)
+        is_export = any(map(EXPORTED.fullmatch, headers)) or len({*CATEGORY_KEYS} & {*headers}) > 2
+        if nested is None and not is_export:
+            return None
+        own = (
+            at
+            for at, header in enumerate(headers)
+            if header in keys or LOCAL_NAME.fullmatch(header)
+        )
+        columns = {headers[at]: column_at(table, at) for at in own}
+        return cls(
+            {h: clean_text(c) for h, c in columns.items() if not c.dtype.is_nested()}, nested
+        )
+
+    def names(self, rows: pl.Series) -> pl.Series:
+        return self._each(name_of, rows)
+
+    def categories(self, rows: pl.Series) -> pl.Series:
+        return self._each(category_of, rows)
+
+    def _each(self, read: Callable[[Tags], str | None], rows: pl.Series) -> pl.Series:
+        tags: list[dict[str, Any]] = [{} for _ in range(len(rows))]
+        if self._nested is not None:
+            tags = [own if isinstance(own, dict) else {} for own in cells_of(self._nested[rows])]
+        for key, column in self._columns.items():
+            filled = (column[rows] != "").arg_true()
+            for row, value in zip(filled.to_list(), column[rows][filled].to_list(), strict=True):
+                tags[row][key] = value
+        return pl.Series("OpenStreetMap's tags", map(read, tags), pl.String, strict=False)
+
+
+def _holds_objects(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return bool(column.str.contains(OBJECT).any())
+    return column.dtype.is_nested() and not isinstance(column.dtype, pl.List | pl.Array)
