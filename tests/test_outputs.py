@@ -1,6 +1,12 @@
-import pytest
+import os
+import subprocess
+import sys
 
-from placekind import PlacekindError
+import pyarrow as pa
+import pytest
+from towns import town
+
+from placekind import PlacekindError, write_table
 from placekind.outputs import atomic, check_output
 
 
@@ -37,3 +43,46 @@ def test_the_input_is_known_under_another_name(tmp_path, link):
     getattr(other, link)(source)
     with pytest.raises(PlacekindError, match="never overwritten"):
         check_output(other, source=source)
+
+
+def test_a_killed_runs_draft_goes_with_the_next_run_and_a_live_one_stays(tmp_path):
+    script = (
+        "import os, pathlib, placekind.outputs\n"
+        "with placekind.outputs.atomic(pathlib.Path('a.csv')) as draft:\n"
+        "    draft.write_text('half'); os._exit(1)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False)
+    [killed] = tmp_path.iterdir()
+    with atomic(tmp_path / "b.csv") as live:
+        live.write_text("b")
+        write_table(pa.table({"name": ["c"]}), tmp_path / "c.csv")
+        assert not killed.exists()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["b.csv", "c.csv"]
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".gpkg", ".parquet", ".csv", ".geojson"])
+@pytest.mark.parametrize("room", [0.1, 0.7, 0.95])
+def test_a_disk_that_fills_up_gives_a_message_and_no_file(suffix, room, tmp_path):
+    resource = pytest.importorskip("resource")
+    write_table(table := town(2_000), whole := tmp_path / f"whole{suffix}")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(room * whole.stat().st_size), limits[1]))
+    try:
+        with pytest.raises(PlacekindError, match="Cannot write"):
+            write_table(table, tmp_path / f"out{suffix}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == [whole]
+
+
+def test_the_output_is_written_though_nobody_reads_the_messages(place_model, tmp_path):
+    place_model.save(tmp_path / "model")
+    town(5).write_csv(tmp_path / "in.csv")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = "-m placekind places annotate in.csv --model model -o out.csv"
+    subprocess.run(
+        [sys.executable, *command.split()], cwd=tmp_path, stdout=writer, stderr=writer, check=True
+    )
+    os.close(writer)
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 6

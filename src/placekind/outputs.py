@@ -1,17 +1,30 @@
-"""Write results whole or not at all, and never over an input."""
+"""Write results whole or not at all, never over an input, and never from one that has changed."""
 
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
+
+from filelock import FileLock
 
 from placekind.errors import PlacekindError
+
+MODEL_FILES = (
+    "placekind.json",
+    "config.json",
+    "tokenizer.json",
+    "vocab.txt",
+    "merges.txt",
+    ".safetensors",
+)
+SCRATCH_PREFIX = ".placekind-"
 
 
 def check_output(path: Path, *, source: Path | None = None, folder: bool = False) -> None:
     """Refuse an output that could not be written, before the long work rather than after."""
+    _check_not_in_a_model(path)
     if path.exists():
         if source is not None and os.path.exists(source) and path.samefile(source):
             raise PlacekindError(
@@ -26,6 +39,44 @@ def check_output(path: Path, *, source: Path | None = None, folder: bool = False
         raise PlacekindError(f"Cannot write {path}: {parent} is not a folder you can write to.")
 
 
+def _check_not_in_a_model(path: Path) -> None:
+    """Neither one of ours, nor a pretrained one."""
+    path = path.resolve()
+    if (
+        path.name.lower().endswith(MODEL_FILES)
+        and path.is_file()
+        and any(path.parent.glob("*.safetensors"))
+    ):
+        raise PlacekindError(
+            f"The output {path} is part of a model, and is never overwritten. Choose another name."
+        )
+
+
+def stamps(path: Path) -> list[str]:
+    """What changes when a file is written, or one in a folder, but for hidden ones."""
+    inside = (f for f in path.rglob("*") if not any(p[0] == "." for p in f.relative_to(path).parts))
+    files = sorted(inside) if path.is_dir() else [path]
+    stats = ((file.resolve(), file.stat()) for file in files if file.is_file())
+    return [f"{file} {stat.st_size} {stat.st_mtime_ns}" for file, stat in stats]
+
+
+@contextmanager
+def unchanged(path: Path) -> Iterator[None]:
+    """Refuse what was read from an input that changed meanwhile, which explains any error too."""
+
+    def check() -> None:
+        if stamps(path) != before:
+            raise PlacekindError(f"{path} has changed while it was being read. Run it again.")
+
+    before = stamps(path)
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    check()
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     try:
@@ -37,14 +88,32 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a path for a draft file or folder, which takes the place of `path` on success."""
+    _check_not_in_a_model(path)
     path = path.resolve()
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".placekind-", dir=path.parent) as scratch:
-            draft = Path(scratch, "draft" + path.suffix)
-            yield draft
-            _flush(draft)
-            put_in_place(draft, path)
+    with writing(path), _scratch_in(path.parent) as scratch:
+        draft = scratch / ("draft" + path.suffix)
+        yield draft
+        _flush(draft)
+        put_in_place(draft, path)
+
+
+@contextmanager
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """A run holds a lock on its scratch folder, so one with none is a killed run's, and goes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for other in folder.glob(SCRATCH_PREFIX + "?" * 8):
+        with suppress(OSError):  # Its run is alive, or it is another user's.
+            if any(other.glob("draft*")):
+                with FileLock(other / "lock", blocking=False):
+                    pass
+                shutil.rmtree(other)
+    scratch = Path(mkdtemp(prefix=SCRATCH_PREFIX, dir=folder))
+    try:
+        with FileLock(scratch / "lock"):
+            (scratch / "drafting").touch()  # Only now may another run try the lock.
+            yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def put_in_place(draft: Path, path: Path) -> None:

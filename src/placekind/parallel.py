@@ -15,7 +15,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each thread holds a batch or a fold in memory, and past this many they mostly wait on each other.
-_most_threads = 8
+MOST_THREADS = 8
+_limit: int | None = None
 # Threads are used again. The C library gives each new one a heap of its own, which it never gives
 # back, and a long run would creep up by a gigabyte.
 _idle_pools: dict[int, list[ThreadPoolExecutor]] = defaultdict(list)
@@ -33,8 +34,12 @@ def compiled(function: Function) -> Function:
 
 def limit_threads(count: int) -> None:
     """For a process that shares its machine with others like it."""
-    global _most_threads
-    _most_threads = count
+    global _limit
+    _limit = count
+
+
+def thread_limit() -> int | None:
+    return _limit
 
 
 def core_count() -> int:
@@ -48,7 +53,7 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     if isinstance(items, Sized) and len(items) == 1:  # A thread would only add to the wait.
         yield from map(function, items)
         return
-    threads = min(core_count(), _most_threads)
+    threads = min(core_count(), _limit or MOST_THREADS)
     pool = _take_pool(threads)
     running: deque[Future[Result]] = deque()
     try:

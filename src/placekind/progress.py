@@ -1,6 +1,7 @@
 """Messages and progress bars, on standard error. The library is silent until they are turned on."""
 
 import logging
+import os
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -11,8 +12,17 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 Item = TypeVar("Item")
 
 log = logging.getLogger("placekind")
+
+
+class _Messages(Console):
+    def on_broken_pipe(self) -> None:
+        """Whoever read the messages has stopped, as `head` does. The work goes on."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 # Users' text is shown as it is, never read as markup.
-console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+console = _Messages(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(),

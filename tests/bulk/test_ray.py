@@ -3,9 +3,11 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import requires
 
 import polars as pl
 import pytest
+from packaging.requirements import Requirement
 from polars.testing import assert_frame_equal
 from towns import town
 
@@ -14,7 +16,6 @@ from placekind.geo.points import area_numbers
 
 SCRIPT = """
 import ipaddress, json, os, sys
-from contextlib import nullcontext
 from pathlib import Path
 import placekind, psutil
 from placekind.bulk import cluster, on_ray
@@ -43,10 +44,10 @@ class Doomed(on_ray._Worker):
 on_ray._Worker = Doomed
 placekind.PlaceClassifier.rows_per_chunk = 200
 with cluster.connected("local"):
-    on_ray.connected = lambda address: nullcontext()  # One cluster for both, to save time.
     for kind in ("places", "posts"):
         summary = placekind.annotate_file(f"{kind}-model", kind, f"{kind}-out", ray="local")
         note({kind: str(summary)})
+        assert sys.modules["ray"].is_initialized()  # The program's own Ray is left running.
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     for socket in psutil.net_connections():
         if socket.pid in [process.pid for process in family]:
@@ -62,6 +63,7 @@ def test_ray_gives_what_one_process_does_even_if_a_worker_is_killed(
         600, shuffle=True, seed=0
     )
     for number, part in enumerate(places.iter_slices(200)):
+        part = part.with_columns(confidence=7) if number == 2 else part
         write_table(part, tmp_path / "places" / f"{number}.geoparquet")
     write_table(new_posts, tmp_path / "posts" / "all.parquet")
     models = {"places": place_model, "posts": post_model}
@@ -75,7 +77,7 @@ def test_ray_gives_what_one_process_does_even_if_a_worker_is_killed(
     for kind, model in models.items():
         out, expected = read_table(tmp_path / f"{kind}-out"), model.annotate(tmp_path / kind)
         ours, theirs = (pl.DataFrame(table).drop("alternatives") for table in (out, expected))
-        assert_frame_equal(ours, theirs, abs_tol=2e-4)
+        assert_frame_equal(ours, theirs, abs_tol=2e-4, check_column_order=False)
         assert log[kind].drop_nulls().item() == str(model.summary)
     assert b"geo" in read_table(tmp_path / "places-out" / "part-000002.parquet").schema.metadata
     assert log["killed"].count() >= 1
@@ -108,3 +110,12 @@ def test_a_mistake_is_refused_before_ray_starts(
     for name in ("city.csv", "city.parquet", "own/part-000000.parquet"):
         write_table(town(5), tmp_path / name)
     assert message in placekind("places", "annotate", *arguments.split(), "--ray", "local").err
+
+
+def test_the_oldest_ray_allowed_has_tokens():
+    [ray] = (
+        Requirement(line)
+        for line in requires("placekind")
+        if line.startswith("ray[") and "'ray'" in line
+    )
+    assert "2.51.9" not in ray.specifier

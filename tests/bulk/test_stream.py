@@ -40,13 +40,13 @@ def model(place_model, tmp_path_factory):
 def chunks(monkeypatch):
     """Small ones. Lists the length of each that is predicted."""
     monkeypatch.setattr(PlaceClassifier, "rows_per_chunk", 64)
-    lengths, annotated = [], stream.annotated
+    lengths, answered = [], stream.answered
 
     def watched(model, source, chunk, is_first):
         lengths.append(len(chunk))
-        return annotated(model, source, chunk, is_first)
+        return answered(model, source, chunk, is_first)
 
-    monkeypatch.setattr(stream, "annotated", watched)
+    monkeypatch.setattr(stream, "answered", watched)
     return lengths
 
 
@@ -94,12 +94,16 @@ def test_a_rows_answer_does_not_depend_on_the_order(city, model, tmp_path):
     assert (by_neighbours["predicted_category"] == by_neighbours["category"]).mean() > 0.9
 
 
-def test_a_killed_run_resumes_with_no_row_lost_or_doubled(city, model, place_model, chunks):
+@pytest.mark.parametrize("cut", [None, "arrow", "json"])
+def test_a_killed_run_resumes_with_no_row_lost_or_doubled(cut, city, model, place_model, chunks):
     output = city.with_name("out.csv")
     assert subprocess.run([sys.executable, "-c", KILLED, model, city, output]).returncode != 0
     assert not output.exists()
+    if cut:
+        [part] = city.parent.glob(f".*/*/part-000001.{cut}")
+        part.write_bytes(part.read_bytes()[:100])
     assert annotate_file(model, city, output).rows == 300
-    assert chunks == [64, 64, 44]
+    assert chunks == [64] * bool(cut) + [64, 64, 44]
     assert_same(output, place_model.annotate(city))
     assert not list(city.parent.glob(".*"))
 
@@ -161,3 +165,42 @@ def test_posts_stream_too(post_model, new_posts, chunks, tmp_path, monkeypatch):
     annotate_file(tmp_path / "model", tmp_path / "posts.csv", tmp_path / "out.csv")
     assert chunks == [16, 14]
     assert_same(tmp_path / "out.csv", post_model.annotate(tmp_path / "posts.csv"))
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".parquet"])
+def test_a_column_of_the_users_in_a_late_chunk_is_not_mixed_with_ours(suffix, model, tmp_path):
+    records = [{"name": "Bank", "lon": 24.9, "lat": 60.2, "floor": 1}] * 64
+    records += [{"name": "Bank", "floor": 1.5, "confidence": 7}]
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    annotate_file(model, tmp_path / "in.jsonl", tmp_path / f"out{suffix}")
+    out = read_table(tmp_path / f"out{suffix}").to_pydict()
+    assert [float(cell) for cell in out["confidence"] if cell] == [7]
+    assert all(0 < float(cell) <= 1 for cell in out["placekind_confidence"])
+    if suffix == ".csv":
+        assert (out["floor"][0], out["floor"][-1]) == ("1", "1.5")
+    if suffix == ".jsonl":
+        first = (tmp_path / "out.jsonl").read_text().splitlines()[0]
+        assert first.startswith(json.dumps(records[0])[:-1] + ', "predicted_category"')
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
+def test_an_input_that_is_rewritten_meanwhile_stops_the_run(suffix, city, model, monkeypatch):
+    write_table(table := read_table(city), source := city.with_name(f"in{suffix}"))
+    write_table(table[:70], shorter := city.with_name(f"shorter{suffix}"))
+    answered = stream.answered
+
+    def rewrite(*arguments, **options):
+        source.write_bytes(shorter.read_bytes())
+        return answered(*arguments, **options)
+
+    monkeypatch.setattr(stream, "answered", rewrite)
+    with pytest.raises(PlacekindError, match="has changed while it was being read"):
+        annotate_file(model, source, city.with_name("out.csv"))
+    assert not city.with_name("out.csv").exists()
+
+
+def test_the_model_is_never_overwritten(city, model):
+    before = (model / "placekind.json").read_bytes()
+    with pytest.raises(PlacekindError, match="part of a model"):
+        annotate_file(model, city, model / "placekind.json")
+    assert (model / "placekind.json").read_bytes() == before

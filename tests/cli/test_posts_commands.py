@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from towns import hide_labels, town
 
-from placekind import PlacekindError, extras
+from placekind import PlacekindError, evaluate, extras, write_report
 
 SCRIPT = '<script>alert("x")</script>'
 
@@ -60,7 +60,8 @@ def test_studies_and_a_self_contained_report(placekind, backbone, posts):
         text=posts["text"].scatter(89, SCRIPT),
     ).write_csv("posts.csv")
     studies = ("--study", "noise", "--study", "size", "--json", "r.json", "--report", "r.html")
-    run = placekind("posts", "evaluate", "posts.csv", "--backbone", backbone, *studies)
+    photos = ("--report-photos", Path(posts["image"][0]).parent)
+    run = placekind("posts", "evaluate", "posts.csv", "--backbone", backbone, *studies, *photos)
     figures = json.loads(Path("r.json").read_text())["methods"]["covla"]
     points = {(p["study"], p["level"]): p["accuracy"] for p in figures["studies"]}
     assert [level for study, level in points if study == "labels"] == [0, 10, 30, 45]
@@ -81,6 +82,20 @@ def test_studies_and_a_self_contained_report(placekind, backbone, posts):
     ]
     assert links
     assert all(link.startswith("data:image/jpeg") for link in links)
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_shown"),
+    [("own.png", True), ("../private.png", False), ("link.png", False), ("{}/private.png", False)],
+)
+def test_a_report_shows_only_photos_from_the_tables_folder(cell, is_shown, post_model, tmp_path):
+    (folder := tmp_path / "sent").mkdir()
+    for path in (folder / "own.png", tmp_path / "private.png"):
+        Image.new("RGB", (8, 8)).save(path)
+    (folder / "link.png").symlink_to(tmp_path / "private.png")
+    (folder / "a.csv").write_text(f"text,image,category\npicnic,{cell.format(tmp_path)},other\n")
+    write_report(evaluate(post_model, folder / "a.csv"), tmp_path / "r.html")
+    assert ("data:image" in (tmp_path / "r.html").read_text()) == is_shown
 
 
 def test_places_use_the_same_report(placekind):

@@ -1,15 +1,18 @@
 import shutil
 from itertools import islice
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
 import pytest
+import sentencepiece
 import torch
 from PIL import Image
 from tiny_models import save_joint_model
 
-from placekind import PlacekindError
-from placekind.encoders.cache import Cache
+from placekind import PlacekindError, parallel
+from placekind.encoders import runtime
+from placekind.encoders.cache import Cache, content_key
 from placekind.encoders.checkpoint import Checkpoint
 from placekind.encoders.runtime import torch_runner
 from placekind.encoders.vision_language import FILES, JointPhotoEncoder, JointTextEncoder
@@ -113,3 +116,48 @@ def test_pickled_weights_are_not_loaded(backbone, tmp_path):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(PlacekindError, match="safetensors"):
         next(encoder(JointTextEncoder, folder).encode(["picnic"]))
+
+
+@pytest.mark.parametrize(("abilities", "precision"), [(["FP16"], "f32"), (["BF16"], "bf16")])
+def test_openvino_keeps_to_the_thread_limit_and_never_uses_float16(
+    abilities, precision, monkeypatch
+):
+    asked = {}
+    core = SimpleNamespace(
+        get_property=lambda device, name: abilities,
+        compile_model=lambda path, device, settings: asked.update(settings),
+    )
+    monkeypatch.setattr(parallel, "_limit", None)
+    parallel.limit_threads(1)
+    runtime._openvino_runner(SimpleNamespace(Core=lambda: core), "model.xml")
+    assert (asked["INFERENCE_NUM_THREADS"], asked["INFERENCE_PRECISION_HINT"]) == ("1", precision)
+
+
+def test_nan_is_neither_cached_nor_taken_from_the_cache(backbone):
+    broken, sound = encoder(JointTextEncoder, backbone), encoder(JointTextEncoder, backbone)
+    broken._runner = lambda ids: np.full((len(ids), 9, 32), np.nan)
+    with pytest.raises(PlacekindError, match="gives NaN"):
+        list(broken.encode(["so good again"]))
+    key = content_key(content_key(sound.recipe, sound.checkpoint.id), "so good again")
+    assert Cache().get(key) is None
+    Cache().put(key, np.full((4, 32), np.nan, np.float16))
+    assert np.isfinite(next(sound.encode(["so good again"]))).all()
+    assert np.isfinite(Cache().get(key)).all()
+
+
+def test_the_first_siglips_tokenizer_loads(tmp_path):
+    folder = save_joint_model(tmp_path)
+    for path in folder.glob("tokenizer*"):
+        path.unlink()
+    with (folder / "spiece.model").open("wb") as file:
+        sentences = iter(["espresso today", "picnic with friends"] * 9)
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=sentences,
+            model_writer=file,
+            vocab_size=19,
+            model_type="char",
+            minloglevel=2,
+        )
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "SiglipTokenizer"}')
+    [vectors] = encoder(JointTextEncoder, folder).encode(["espresso"])
+    assert len(vectors) > 1

@@ -5,7 +5,7 @@ from towns import hide_labels, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, read_places
 from placekind.evaluation.metrics import Scores, reciprocal_ranks
-from placekind.evaluation.splits import make_splits
+from placekind.evaluation.splits import make_splits, training_rows
 
 
 def with_split(places):
@@ -42,6 +42,16 @@ def test_folds_test_each_labelled_row_once(split):
     tests = make_splits(rows, split, 4, 0).tests
     assert np.array_equal(np.sum(tests, axis=0), rows["category"].is_not_null())
     assert [test.sum() for test in tests] == [20] * 4
+
+
+@pytest.mark.parametrize("split", ["random", "area", "ordered", "column"])
+def test_no_copy_of_a_test_row_is_learned_from(split):
+    twice = pl.concat([town(101), town(101).with_columns(pl.col("name").str.to_uppercase())])
+    rows = read_places(with_split(twice))
+    for test in make_splits(rows, split, None, 0).tests:
+        training = training_rows(rows, test)
+        assert set(training["lon"]).isdisjoint(rows.filter(test)["lon"])
+        assert len(training) > (155 if split in ("random", "area") else 95)
 
 
 def test_a_test_rows_label_changes_no_prediction():

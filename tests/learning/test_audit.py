@@ -5,7 +5,8 @@ import pytest
 from towns import town
 
 from placekind import PlaceClassifier, PlacekindError, PostClassifier, read_places
-from placekind.learning.audit import _folds, suspicion
+from placekind.learning.audit import suspicion
+from placekind.learning.folds import deal_rows
 from placekind.learning.precedents import Precedents
 
 pytestmark = pytest.mark.usefixtures("short_training")
@@ -50,7 +51,7 @@ def test_the_command_sums_up_the_confusions(placekind, tmp_path):
 
 
 def test_copies_of_a_row_cannot_vouch_for_each_other():
-    folds = _folds(pl.concat([town(50)] * 3), seed=0).reshape(3, 50)
+    folds = deal_rows(pl.concat([town(50)] * 3), 5, seed=0).reshape(3, 50)
     assert (folds == folds[0]).all()
     assert len(set(folds[0])) == 5
 

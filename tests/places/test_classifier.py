@@ -155,7 +155,10 @@ def test_real_places_get_honest_confidence(helsinki):
         (lambda: PlaceClassifier().predict(town(5)), "not trained"),
         (lambda: PlaceClassifier("wtf").fit(town().drop("category")), "no category column"),
         (lambda: PlaceClassifier("wtf").fit(town().filter(category="bank")), "only 'bank'"),
-        (lambda: PlaceClassifier().fit(town(6000).with_columns(category="lon")), "the limit is"),
+        (
+            lambda: PlaceClassifier().fit(pl.concat([town(6000)] * 2).with_columns(category="lon")),
+            "the limit is",
+        ),
     ],
 )
 def test_mistakes_are_explained(call, message):

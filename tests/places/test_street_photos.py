@@ -23,12 +23,13 @@ def test_a_folder_is_read_by_its_exif_positions(tmp_path):
     save_tagged(tmp_path / "a.JPG", south_west | {"LongitudeRef": "W", "ImgDirection": 90})
     save_tagged(tmp_path / "b.jpg", {"Latitude": (0, 0, 0), "Longitude": (0, 0, 0)})
     save_tagged(tmp_path / "c.jpg", {})
+    save_tagged(tmp_path / "c-void.jpg", south_west | {"Status": "V"})
     (tmp_path / "d.jpg").write_text("not a photo")
     (tmp_path / "notes.txt").write_text("nor this")
     save_tagged(tmp_path / "walk" / "e.webp", {"Latitude": (1, 0, 0), "Longitude": (0, 0, 0)})
     assert read_photos(tmp_path).drop("path").rows() == [
         (-70.75, pytest.approx(-33.51), 90),
-        *[(None, None, None)] * 3,
+        *[(None, None, None)] * 4,
         (0, 1, None),
     ]
     assert len(StreetPhotos(tmp_path)) == 2

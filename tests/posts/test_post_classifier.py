@@ -7,7 +7,7 @@ import pytest
 from tiny_models import FILLERS, WORDS, save_joint_model, save_resnet, save_vgg
 from towns import accuracy
 
-from placekind import PlaceClassifier, PlacekindError, PostClassifier, load
+from placekind import PlaceClassifier, PlacekindError, PostClassifier, evaluate, load
 from placekind.posts.blend import NAMES_IN_PHOTO, NETWORK, VOTERS, Blend
 from placekind.posts.categories import EVERYDAY_PLACES, choose_categories
 from placekind.posts.data import PHOTO
@@ -154,3 +154,11 @@ def test_a_model_follows_its_backbone_to_another_folder_but_refuses_another(
         load(tmp_path / "model", backbone=save_joint_model(tmp_path / "other", seed=1))
     with pytest.raises(PlacekindError, match="is for posts"):
         PlaceClassifier.load(tmp_path / "model")
+
+
+def test_predicting_without_labels_does_not_pass_for_training(backbone, posts):
+    model = PostClassifier(backbone=backbone, categories=["cafe", "gym", "park"])
+    assert model.predict_proba(posts).shape == (len(posts), len(model.classes_))
+    assert not model.is_fitted
+    [result] = evaluate(model, posts, split="ordered").results
+    assert (result.method, result.scores.accuracy) == ("covla", 1)

@@ -1,6 +1,9 @@
 import asyncio
 import base64
 import json
+import socket
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -149,3 +152,22 @@ def test_a_path_or_an_address_is_never_opened(post_server, new_posts):
             assert post_server.post("/predict", json=body).status_code == 422
         assert post_server.post("/predict/upload", data={"photos": name}).status_code == 422
         assert post_server.post("/predict", json={"text": name}).json()["photo_share"] == 0
+
+
+@pytest.mark.parametrize("earlier", [b"", b"GET /none HTTP/1.1\r\nHost: a\r\n\r\n"])
+def test_half_sent_headers_do_not_hold_a_connection(earlier):
+    script = (
+        "import fastapi; from placekind.web import local; local.MOST_SECONDS_TO_SEND = 0.5\n"
+        "local.run(fastapi.FastAPI(), local.LOOPBACK, 0, lambda at: print(at, flush=True))"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as server:
+        try:
+            port = int(server.stdout.readline().rpartition(b":")[2])
+            with socket.create_connection(("127.0.0.1", port), timeout=20) as client:
+                client.sendall(earlier)
+                answer = client.recv(10_000) if earlier else b""
+                client.sendall(b"GET /health HTTP/1.1\r\nHost: ")
+                answer += client.makefile("rb").read()  # Up to the connection's end.
+            assert answer.count(b"HTTP/1.1") == bool(earlier)
+        finally:
+            server.kill()

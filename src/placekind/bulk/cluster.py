@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 from placekind.errors import PlacekindError
 from placekind.extras import require
 from placekind.parallel import core_count
+from placekind.progress import log
 
 # Ray reads these as it is imported, and its own processes inherit them.
 ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
@@ -22,7 +24,12 @@ LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
+    """A Ray that the program has already started is used as it is, and left running."""
     require("ray")
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        log.info("Using the Ray cluster that this program is already connected to.")
+        yield
+        return
     local = LOCAL | {"RAY_AUTH_TOKEN": secrets.token_hex()} if address == "local" else {}
     with _environment(ALWAYS | local):
         import ray

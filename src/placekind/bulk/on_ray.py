@@ -20,13 +20,13 @@ from placekind.bulk.cluster import connected
 from placekind.bulk.parts import Parts, kept_parts
 from placekind.errors import PlacekindError
 from placekind.geo.points import area_numbers
-from placekind.learning.predictions import Answers, Summary, add_predictions
-from placekind.outputs import atomic
+from placekind.learning.predictions import Answers, Summary, added_names
+from placekind.outputs import atomic, unchanged
 from placekind.parallel import limit_threads
 from placekind.progress import log, track
-from placekind.tables.files import reading, write_chunks
+from placekind.tables.files import checked, reading, write_chunks
 from placekind.tables.formats.parquet import Piece, pieces
-from placekind.tables.limits import check_cells
+from placekind.tables.frames import with_columns
 from placekind.tables.places import read_places
 from placekind.tables.posts import read_posts
 from placekind.tables.source import Source
@@ -49,12 +49,13 @@ def annotate_on_ray(load: Load, source: Source, output: Path, key: str, address:
     with reading(source.file):
         found = pieces(source.file, model.rows_per_chunk)
         first = model.read(source.opened(next(found[0].tables())), source.columns)
-    with kept_parts(output, key) as parts:
-        steps = _Steps(model.kind, model.level, source, found, parts)
+        headers = [*{name: None for piece in found for name in piece.headers}]
+    with kept_parts(output, key, ".parquet") as parts:
+        steps = _Steps(model.kind, model.level, source, found, headers, parts)
         if not len(first):  # There are no rows, and so nothing for Ray to do.
             steps.write(_Worker(load)(next(steps.read({PIECE: [0]}))), 0)
         if left := [number for number in range(len(found)) if not parts.summary(number)]:
-            with connected(address):
+            with unchanged(source.file), connected(address):
                 _run(steps, left, load, model.rows_per_chunk // BATCHES_PER_CHUNK)
         summaries = [summary for n in range(len(found)) if (summary := parts.summary(n))]
         if sum(summary.rows for summary in summaries) != sum(piece.rows for piece in found):
@@ -63,9 +64,7 @@ def annotate_on_ray(load: Load, source: Source, output: Path, key: str, address:
             draft.mkdir()
             (draft / MARKER).touch()
             for number in range(len(found)):
-                part = parts.path(number, ".parquet")
-                parts.path(number, ".json").unlink()  # If a kill comes now, the part is made anew.
-                part.rename(draft / part.name)
+                parts.path(number).rename(draft / parts.path(number).name)
     return Summary.total(summaries)
 
 
@@ -82,8 +81,6 @@ def _run(steps: "_Steps", left: list[int], load: Load, batch: int) -> None:
     import ray.data
 
     logging.getLogger("ray.data").setLevel(logging.ERROR)
-    context = ray.data.DataContext.get_current()
-    context.shuffle_strategy = ray.data.context.ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
     resources, total = ray.cluster_resources(), sum(steps.pieces[number].rows for number in left)
     gpus = int(resources.get("GPU", 0))
     workers = min(gpus or int(resources.get("CPU", 1)), math.ceil(total / batch))
@@ -92,6 +89,7 @@ def _run(steps: "_Steps", left: list[int], load: Load, batch: int) -> None:
     try:
         # Each stage ends before the next, since the workers hold every processor while they live.
         rows = ray.data.from_items([{PIECE: n} for n in left], override_num_blocks=len(left))
+        rows.context.shuffle_strategy = ray.data.context.ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
         rows = rows.map_batches(steps.read, batch_size=1)
         rows = (rows.sort(AREA) if steps.kind == "places" else rows).materialize()
         answers = (
@@ -134,9 +132,15 @@ class _Steps:
     """The steps that need no model."""
 
     def __init__(
-        self, kind: str, level: int | None, source: Source, found: list[Piece], parts: Parts
+        self,
+        kind: str,
+        level: int | None,
+        source: Source,
+        found: list[Piece],
+        headers: list[str],
+        parts: Parts,
     ) -> None:
-        self.kind, self.pieces = kind, found
+        self.kind, self.pieces, self._headers = kind, found, headers
         self._level, self._source, self._parts = level, source, parts
 
     def read(self, batch: Any) -> Iterator[pa.Table]:
@@ -144,8 +148,8 @@ class _Steps:
         read = read_places if self.kind == "places" else read_posts
         with reading(self.pieces[number].file):
             for table in self.pieces[number].tables():
-                check_cells(table, source.file)
-                rows = read(source.opened(table, True), source.columns, self._level)
+                opened = source.opened(checked(table, source.file), True)
+                rows = read(opened, source.columns, self._level, check_labels=False)
                 rows = rows.drop("split", strict=False).with_columns(
                     pl.lit(number, pl.Int64).alias(PIECE),
                     (first + pl.int_range(pl.len())).alias(ROW),
@@ -165,15 +169,15 @@ class _Steps:
             raise PlacekindError(f"{piece.file} has changed during the run. Run it again.")
         notes = answered.select(pl.selectors.starts_with(NOTE))
         columns = answered.drop(PIECE, ROW, *notes.columns)
+        named = columns.rename(added_names(self._headers, columns.columns))
 
         def tables() -> Iterator[pa.Table]:
             first = 0
             for table in piece.tables():
-                yield add_predictions(table, columns.slice(first, len(table)))
+                yield with_columns(checked(table, source.file), named.slice(first, len(table)))
                 first += len(table)
 
-        path = self._parts.path(number, ".parquet")
-        write_chunks(tables(), path, source.columns, source.reference)
+        write_chunks(tables(), self._parts.path(number), source.columns, source.reference)
         answers = Answers(columns, notes.rename(lambda name: name.removeprefix(NOTE)))
         self._parts.complete(number, Summary.of(answers, piece.rows))
         return {PIECE: np.array([number])}

@@ -1,9 +1,10 @@
 """The finished parts of a run, kept in a hidden folder beside its output until all are there."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -14,39 +15,47 @@ from filelock import FileLock, Timeout
 from placekind.encoders.cache import content_key
 from placekind.errors import PlacekindError
 from placekind.learning.predictions import Summary
-from placekind.outputs import atomic, writing
+from placekind.outputs import atomic, stamps, writing
 from placekind.progress import log
 
 
 class Parts(NamedTuple):
     folder: Path
+    suffix: str
 
-    def path(self, number: int, suffix: str) -> Path:
-        return self.folder / f"part-{number:06}{suffix}"
+    def path(self, number: int) -> Path:
+        return self.folder / f"part-{number:06}{self.suffix}"
 
     def summary(self, number: int) -> Summary | None:
-        """None until the part is complete."""
-        path = self.path(number, ".json")
-        return Summary(**json.loads(path.read_bytes())) if path.exists() else None
+        """None unless the part is complete, and still as it was written."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            record = json.loads(self.path(number).with_suffix(".json").read_bytes())
+            if record.pop("sha256") == self._hash(number):
+                return Summary(**record)
+        return None
 
     def complete(self, number: int, summary: Summary) -> None:
-        with atomic(self.path(number, ".json")) as draft:
-            draft.write_text(json.dumps(asdict(summary)), encoding="utf-8")
+        record = asdict(summary) | {"sha256": self._hash(number)}
+        with atomic(self.path(number).with_suffix(".json")) as draft:
+            draft.write_text(json.dumps(record), encoding="utf-8")
+
+    def _hash(self, number: int) -> str:
+        with self.path(number).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def run_key(inputs: list[Path], settings: object) -> str:
     """Changes with anything that would change a part."""
-    files = (f for path in inputs for f in (sorted(path.rglob("*")) if path.is_dir() else [path]))
-    stats = ((file.resolve(), file.stat()) for file in files if file.is_file())
-    stamps = (f"{path} {stat.st_size} {stat.st_mtime_ns}" for path, stat in stats)
-    return content_key(version("placekind"), repr(settings), *stamps)
+    return content_key(
+        version("placekind"), repr(settings), *(s for p in inputs for s in stamps(p))
+    )
 
 
 @contextmanager
-def kept_parts(output: Path, key: str) -> Iterator[Parts]:
+def kept_parts(output: Path, key: str, suffix: str) -> Iterator[Parts]:
     """Those of an earlier run with the same key are still there. They go once the run succeeds."""
     home = output.resolve().with_name(f".{output.resolve().name}.partial")
-    parts, lock = Parts(home / key[:32]), FileLock(home / "lock", blocking=False)
+    parts, lock = Parts(home / key[:32], suffix), FileLock(home / "lock", blocking=False)
     with writing(output):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:

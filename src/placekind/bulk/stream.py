@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 from pyarrow import feather
 
 from placekind.bulk.parts import Parts, kept_parts
 from placekind.learning.classifier import Classifier
-from placekind.learning.predictions import Summary, add_predictions
+from placekind.learning.predictions import Summary, add_predictions, added_names
 from placekind.outputs import atomic, put_in_place
 from placekind.parallel import ahead
 from placekind.progress import Quiet, track
-from placekind.tables.chunks import common_schema, conformed
-from placekind.tables.files import write_chunks
+from placekind.tables.files import alike, write_chunks
+from placekind.tables.frames import with_columns
 from placekind.tables.source import Source
 
 
@@ -23,30 +24,33 @@ def annotate_in_chunks(model: Classifier, source: Source, output: Path, key: str
     tables, count = source.chunks(model.rows_per_chunk)
     first = list(islice(tables, 2))
     if len(first) == 1:  # Too little to be worth keeping parts of.
-        table, summary = annotated(model, source, first[0], is_first=True)
-        write_chunks([table], output, source.columns, source.reference)
+        columns, summary = answered(model, source, first[0], is_first=True)
+        write_chunks([add_predictions(first[0], columns)], output, source.columns, source.reference)
         return summary
     model.read(source.opened(first[0].slice(0, 1_000)), source.columns)  # Says which columns.
     chunks, summaries, quiet = enumerate(chain(_handed_over(first), ahead(tables))), [], Quiet()
-    with kept_parts(output, key) as parts:
+    headers: dict[str, None] = {}
+    with kept_parts(output, key, ".arrow") as parts:
         for number, chunk in track(chunks, "Annotating", count):
+            headers |= dict.fromkeys(chunk.column_names)
             if not (done := parts.summary(number)):
                 with quiet:
-                    table, done = annotated(model, source, chunk, is_first=number == 0)
-                with atomic(parts.path(number, ".arrow")) as draft:
-                    feather.write_feather(table, draft, compression="lz4")
+                    columns, done = answered(model, source, chunk, is_first=number == 0)
+                with atomic(parts.path(number)) as draft:
+                    part = chunk.add_column(0, "answers", columns.to_struct().to_arrow())
+                    feather.write_feather(part, draft, compression="lz4")
                 parts.complete(number, done)
             summaries.append(done)
         with quiet:
-            _assemble(parts, len(summaries), source, output)
+            _assemble(parts, len(summaries), list(headers), source, output)
     return Summary.total(summaries)
 
 
-def annotated(
+def answered(
     model: Classifier, source: Source, chunk: pa.Table, is_first: bool
-) -> tuple[pa.Table, Summary]:
+) -> tuple[pl.DataFrame, Summary]:
     answers = model.answer_rows(model.read(source.opened(chunk, not is_first), source.columns))
-    return add_predictions(chunk, answers.columns), Summary.of(answers, len(chunk))
+    return answers.columns, Summary.of(answers, len(chunk))
 
 
 def _handed_over(tables: list[pa.Table]) -> Iterator[pa.Table]:
@@ -55,11 +59,17 @@ def _handed_over(tables: list[pa.Table]) -> Iterator[pa.Table]:
         yield tables.pop(0)
 
 
-def _assemble(parts: Parts, count: int, source: Source, output: Path) -> None:
-    def tables() -> Iterator[pa.Table]:
-        return ahead(feather.read_table(parts.path(n, ".arrow")) for n in range(count))
+def _assemble(parts: Parts, count: int, headers: list[str], source: Source, output: Path) -> None:
+    """Our columns get their names only now, since any chunk may bring one of the user's own."""
 
-    schema, whole = common_schema(tables()), parts.folder / "whole" / output.name
-    chunks = track((conformed(table, schema) for table in tables()), "Writing", count)
-    write_chunks(chunks, whole, source.columns, source.reference)
+    def annotated(number: int) -> pa.Table:
+        part = feather.read_table(parts.path(number))
+        columns = pl.Series(part[0]).struct.unnest()
+        return with_columns(
+            part.remove_column(0), columns.rename(added_names(headers, columns.columns))
+        )
+
+    whole = parts.folder / "whole" / output.name
+    chunks = alike(lambda: ahead(map(annotated, range(count))), output)
+    write_chunks(track(chunks, "Writing", count), whole, source.columns, source.reference)
     put_in_place(whole, output)

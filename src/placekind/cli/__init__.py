@@ -2,7 +2,9 @@
 
 import gc
 import io
+import signal
 import sys
+import threading
 import warnings
 from importlib.metadata import version
 from typing import Annotated
@@ -49,6 +51,8 @@ def main(arguments: list[str] | None = None) -> None:
     warnings.filterwarnings("ignore", module="PIL")  # A bad photo is reported on its own row.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every console can show every label.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Removes drafts.
     try:
         app(arguments, prog_name="placekind")
     except PlacekindError as error:

@@ -92,6 +92,7 @@ class Job:
         json_file: Path | None,
         report: Path | None,
         per_category: bool,
+        report_photos: Path | None = None,
     ) -> None:
         # scikit-learn takes a second to import, and only this command needs it.
         from placekind.cli.show import show_evaluation
@@ -114,7 +115,7 @@ class Job:
             seed=self.options["seed"],
         )
         if report:
-            write_report(evaluation, report)
+            write_report(evaluation, report, report_photos)
         if json_file:
             with atomic(json_file) as draft:
                 text = json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False)

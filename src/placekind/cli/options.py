@@ -46,7 +46,7 @@ Level = Annotated[
     int | None, Option(metavar="N", help="Cut labels such as A > B > C off after this many levels.")
 ]
 Column = Annotated[
-    str | None, Option(metavar="HEADER", help="This column, if it has another name.")
+    str | None, Option(metavar="HEADER", help="This column, if it has another name, or none.")
 ]
 
 Split = Annotated[

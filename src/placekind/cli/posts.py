@@ -106,6 +106,10 @@ def evaluate(
     studies: o.Studies = None,
     json: o.Json = None,
     report: o.Report = None,
+    report_photos: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The report shows photos within it.  [default: the table's]"),
+    ] = None,
     per_category: o.PerCategory = False,
     categories: Categories = None,
     backbone: Backbone = None,
@@ -127,7 +131,16 @@ def evaluate(
 
     job = Job.from_options("posts", locals())
     job.evaluate(
-        methods or [], model, split, folds, runs, studies or [], json, report, per_category
+        methods or [],
+        model,
+        split,
+        folds,
+        runs,
+        studies or [],
+        json,
+        report,
+        per_category,
+        report_photos,
     )
 
 

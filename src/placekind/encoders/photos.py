@@ -63,6 +63,8 @@ def where_taken(path: Path) -> tuple[float, float, float]:
     try:
         with Image.open(path, formats=FORMATS) as image:
             gps = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
+        if "V" in str(gps.get(tag.GPSStatus, "")).upper():  # Void: the last fix, from elsewhere.
+            return math.nan, math.nan, math.nan
         return (
             _degrees(gps[tag.GPSLongitude], gps.get(tag.GPSLongitudeRef), "W"),
             _degrees(gps[tag.GPSLatitude], gps.get(tag.GPSLatitudeRef), "S"),

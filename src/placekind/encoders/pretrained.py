@@ -16,6 +16,7 @@ from placekind.encoders.cache import Cache, content_key
 from placekind.encoders.checkpoint import Checkpoint
 from placekind.encoders.photos import PhotoError, decode_photo, read_photo
 from placekind.encoders.runtime import Runner, make_runner
+from placekind.errors import PlacekindError
 from placekind.parallel import in_threads
 
 Content = TypeVar("Content", str, bytes)
@@ -79,7 +80,7 @@ class Encoder(ABC, Generic[Content]):
         try:
             content = self._content(item)
             key = content_key(model_key, content)
-            if (known := self._cache.get(key)) is not None:
+            if (known := self._cache.get(key)) is not None and np.isfinite(known).all():
                 return _Item(key, known)
             with self._loading:
                 self._load_preprocessor()
@@ -97,6 +98,11 @@ class Encoder(ABC, Generic[Content]):
         encoded = {}
         for (key, inputs), own in zip(new.items(), np.split(outputs, ends[:-1]), strict=True):
             encoded[key] = self._features(inputs, own).astype(np.float16)
+            if not np.isfinite(encoded[key]).all():
+                raise PlacekindError(
+                    f"The pretrained model {self.checkpoint.name} gives NaN. "
+                    "Check its files, or use --device cpu or another backbone."
+                )
             self._cache.put(key, encoded[key])
         self.encoded_count += len(new)
         return encoded

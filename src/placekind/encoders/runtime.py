@@ -16,6 +16,7 @@ from torch import nn
 
 from placekind.arrays import Array
 from placekind.encoders.cache import Cache, content_key
+from placekind.parallel import thread_limit
 from placekind.progress import log
 
 # A batch of inputs to a batch of outputs.
@@ -81,7 +82,15 @@ def _convert(openvino: ModuleType, network: nn.Module, example: Array, path: Pat
 
 
 def _openvino_runner(openvino: ModuleType, path: Path) -> Runner:
-    # It computes in bfloat16 where the processor has that. Its int8 would ruin SigLIP.
-    settings = {"PERFORMANCE_HINT": "LATENCY", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
-    compiled = openvino.Core().compile_model(path, "CPU", settings)
+    # It computes in bfloat16 where the processor has that. Its int8 would ruin SigLIP, and so can
+    # float16, which it prefers on Arm and which overflows.
+    core = openvino.Core()
+    has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+        "INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 else "f32",
+        "INFERENCE_NUM_THREADS": str(thread_limit() or 0),  # 0 leaves it the choice.
+    }
+    compiled = core.compile_model(path, "CPU", settings)
     return lambda batch: compiled(batch)[0]

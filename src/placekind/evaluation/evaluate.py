@@ -18,7 +18,7 @@ from placekind.evaluation.errors import ErrorAnalysis
 from placekind.evaluation.metrics import Scores, reciprocal_ranks
 from placekind.evaluation.significance import Trial, p_values
 from placekind.evaluation.similar_photos import Agreement, similar_photos
-from placekind.evaluation.splits import make_splits, whole_test, without_learned_rows
+from placekind.evaluation.splits import make_splits, training_rows, whole_test, without_learned_rows
 from placekind.evaluation.studies import (
     STUDIES,
     Point,
@@ -29,6 +29,7 @@ from placekind.evaluation.studies import (
 from placekind.learning.classifier import Classifier
 from placekind.progress import log
 from placekind.tables.columns import Columns
+from placekind.tables.rows import open_table
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Evaluation:
     results: list[Result]
     runs: int = 1
     similar_photos: Sequence[Agreement] = ()
+    folder: Path = Path()  # The table's own.
 
     def p_values(self, result: Result) -> dict[str, float | None]:
         """Of its differences from the first method."""
@@ -103,7 +105,8 @@ def evaluate(
     first = classifiers[0]
     if "neighbours" in studies and not any(map(has_neighbours_to_vary, classifiers)):
         raise PlacekindError("The study neighbours needs a --method that uses them, such as m3pa.")
-    rows = first.read_labelled(table, columns)
+    opened = open_table(table, columns)
+    rows = first.read_labelled(opened, columns)
     if not rows["category"].count():
         raise PlacekindError(
             "No row has a category, so there is nothing to test against. If a column holds them, "
@@ -122,7 +125,9 @@ def evaluate(
         if "noise" in studies:
             noisy = noisy_tables(rows, first.text_column, tested, Path(scratch), seed)
         results = [run(c, rows, splits.tests, runs, studies, noisy) for c in classifiers]
-    return Evaluation(first.kind, splits.description, rows, results, runs, agreements)
+    return Evaluation(
+        first.kind, splits.description, rows, results, runs, agreements, opened.folder.absolute()
+    )
 
 
 def run(
@@ -141,7 +146,8 @@ def run(
     trials = list(product(range(runs), tests))
     for number, (repeat, test) in enumerate(trials, start=1):
         log.info(f"Testing {classifier.method}, {number} of {len(trials)}.")
-        start, others, model = time.perf_counter(), rows.filter(~test), classifier
+        others = rows.filter(~test) if classifier.is_fitted else training_rows(rows, test)
+        start, model = time.perf_counter(), classifier
         if not classifier.is_fitted:
             seed = (classifier.seed + repeat) % 2**32
             model = classifier.fresh(others, seed=seed).fit_rows(others)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,19 @@ from placekind.evaluation.figures import (
     tested_on,
 )
 from placekind.outputs import atomic
+from placekind.progress import log
 
 MATRIX_CATEGORIES, WORST_ERRORS, THUMBNAIL_SIDE = 25, 20, 160
 
 
-def write_report(evaluation: Evaluation, path: str | Path) -> None:
+def write_report(
+    evaluation: Evaluation, path: str | Path, photos: str | Path | None = None
+) -> None:
+    """Write the page. It shows only photos within the folder `photos`, by default the table's.
+
+    A report gets shared, and a table from someone else can name any picture on this machine.
+    """
+    folder = Path(photos or evaluation.folder).resolve()
     templates = Environment(
         loader=PackageLoader("placekind.evaluation", "."),
         autoescape=True,
@@ -38,7 +47,7 @@ def write_report(evaluation: Evaluation, path: str | Path) -> None:
             "categories": category_table(result),
             "confusions": confusion_table(result),
             "matrix": _matrix(result.outcomes),
-            "worst": _worst_errors(result, evaluation.rows),
+            "worst": _worst_errors(result, evaluation.rows, folder),
         }
         for result in evaluation.results
     ]
@@ -68,13 +77,22 @@ def _matrix(outcomes: pl.DataFrame) -> dict[str, Any]:
     return {"names": names, "rows": rows, "has_other": any(row["other"] for row in rows)}
 
 
-def _worst_errors(result: Result, rows: pl.DataFrame) -> list[dict[str, Any]]:
+def _worst_errors(result: Result, rows: pl.DataFrame, folder: Path) -> list[dict[str, Any]]:
     worst = result.outcomes.filter(IS_WRONG).sort("confidence", descending=True).head(WORST_ERRORS)
-    errors = []
+    errors, outside = [], 0
     for outcome, row in zip(worst.to_dicts(), rows[worst["row"]].to_dicts(), strict=True):
-        photos = map(_thumbnail, row.get("image", [])[:1])
+        inside = [
+            p for p in row.get("image", []) if Path(os.path.realpath(p)).is_relative_to(folder)
+        ]
+        outside += len(inside) < len(row.get("image", []))
+        photos = map(_thumbnail, inside[:1])
         errors.append(
             outcome | {"text": row.get("name") or row.get("text", ""), "photo": "".join(photos)}
+        )
+    if outside:
+        log.warning(
+            f"The report leaves out photos of {outside} posts, which are not within "
+            f"{folder}. --report-photos names another folder."
         )
     return errors
 

@@ -8,7 +8,7 @@ import polars as pl
 from placekind.arrays import Bools
 from placekind.errors import PlacekindError, choices
 from placekind.geo.points import is_located, split_into_areas, to_points
-from placekind.learning.folds import FOLDS, deal_folds
+from placekind.learning.folds import FOLDS, deal_rows, first_copies
 from placekind.progress import log
 
 SPLITS = ("auto", "column", "random", "area", "ordered")
@@ -49,20 +49,29 @@ def make_splits(rows: pl.DataFrame, split: str, folds: int | None, seed: int) ->
         return Splits("the last fifth", [labelled & (labelled.cumsum() > labelled.sum() * 4 // 5)])
 
     count = FOLDS if folds is None else folds
-    if not 2 <= count <= labelled.sum():
+    distinct = len(np.unique(first_copies(rows)[labelled]))
+    if not 2 <= count <= distinct:
         raise PlacekindError(
-            f"Cannot make {count} folds from {labelled.sum()} labelled rows. "
+            f"Cannot make {count} folds from {distinct} different labelled rows. "
             "There must be at least 2 folds, and a labelled row for each."
         )
     numbers = np.full(len(rows), -1)
     if split == "area":
         numbers[labelled] = _areas(rows.filter(labelled), count)
         return Splits(f"{count} areas", [numbers == area for area in range(count)])
-    labels = rows["category"].drop_nulls().rank("dense").to_numpy()
-    numbers[labelled] = deal_folds(labels, count, np.random.default_rng(seed))
+    numbers[labelled] = deal_rows(rows.filter(labelled), count, seed)
     if folds is None and labelled.sum() >= LARGE_TABLE:
         return Splits("a random fifth", [numbers == 0])
     return Splits(f"{count} random folds", [numbers == fold for fold in range(count)])
+
+
+def training_rows(rows: pl.DataFrame, test: Bools) -> pl.DataFrame:
+    """All but the test rows and their copies, which a split by column or order may part."""
+    copies = first_copies(rows)
+    held_out = np.isin(copies, copies[test])
+    if count := (held_out & ~test & rows["category"].is_not_null().to_numpy()).sum():
+        log.warning(f"Not learning from {count:,} rows that are copies of test rows.")
+    return rows.filter(~held_out)
 
 
 def _areas(rows: pl.DataFrame, count: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import polars as pl
 
 from placekind.arrays import Floats, Ints
 from placekind.errors import TooFewLabelsError
-from placekind.learning.folds import FOLDS, deal_folds
+from placekind.learning.folds import FOLDS, deal_rows
 from placekind.learning.precedents import Precedents
 from placekind.learning.predictions import DECIMALS, best_few, prediction_columns
 from placekind.progress import Quiet, log, track
@@ -69,7 +69,7 @@ def audit(classifier: "Classifier", rows: pl.DataFrame) -> tuple[pl.DataFrame, A
             "with --category-column."
         )
     log.info(f"Checking {len(labelled):,} labels, each by a model that never saw it.")
-    folds, parts, quiet = _folds(rows[labelled], classifier.seed), [], Quiet()
+    folds, parts, quiet = deal_rows(rows[labelled], FOLDS, classifier.seed), [], Quiet()
     for fold in track(np.unique(folds), "Checking labels", len(np.unique(folds))):
         asked = labelled[folds == fold]
         with quiet:
@@ -89,14 +89,6 @@ def audit(classifier: "Classifier", rows: pl.DataFrame) -> tuple[pl.DataFrame, A
         labels.clear(len(labels)).scatter(differs, lines).alias("evidence"),
     )
     return judged, _summary(judged, labels)
-
-
-def _folds(rows: pl.DataFrame, seed: int) -> Ints:
-    """Copies of a row share a fold, since each would vouch for the other."""
-    inputs = rows.drop("category", "split", strict=False)
-    first_copies = inputs.with_row_index().select(pl.col("index").min().over(inputs.columns))
-    labels = rows["category"].rank("dense").to_numpy()
-    return deal_folds(labels, FOLDS, np.random.default_rng(seed)).take(first_copies[:, 0])
 
 
 def _judged(model: "Classifier", rows: pl.DataFrame, asked: Ints) -> pl.DataFrame:

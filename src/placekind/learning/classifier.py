@@ -87,8 +87,10 @@ class Classifier(ABC):
         self._needs_labels = True
 
     @abstractmethod
-    def read(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
-        """The clean rows of a table."""
+    def read(
+        self, table: Any, columns: Columns | None = None, to_learn: bool = False
+    ) -> pl.DataFrame:
+        """The clean rows of a table. Labels `to_learn` from must be kinds of place."""
 
     @abstractmethod
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
@@ -177,7 +179,7 @@ class Classifier(ABC):
     def read_labelled(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
         """`read`, always with a category column."""
         opened = open_table(table, columns)
-        rows = self.read(opened, columns)
+        rows = self.read(opened, columns, to_learn=True)
         if "category" in rows.columns:
             return rows
         if self._needs_labels:

@@ -5,14 +5,16 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
-from placekind.arrays import Arrays, to_bytes
+from placekind.arrays import Array, Arrays, to_bytes
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic, check_output
 
 FORMAT_VERSION = 1
 SETTINGS_FILE, ARRAYS_FILE = "placekind.json", "arrays.safetensors"
+SETTINGS_HASH = "settings_sha256"  # Among the arrays, so that each file vouches for the other.
 _FILE_MANAGERS_NOTES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
@@ -30,7 +32,7 @@ def check_replaceable(folder: Path) -> None:
 
 def write_model(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
     check_replaceable(folder)
-    data = to_bytes(arrays)
+    data = to_bytes(arrays | {SETTINGS_HASH: _hash(settings)})
     header = {"format_version": FORMAT_VERSION, "sha256": hashlib.sha256(data).hexdigest()}
     with atomic(folder) as draft:
         draft.mkdir()
@@ -65,7 +67,20 @@ def read_arrays(folder: Path, settings: dict[str, Any]) -> Arrays:
         raise damaged(folder, f"{ARRAYS_FILE} cannot be read") from error
     if hashlib.sha256(data).hexdigest() != settings.get("sha256"):
         raise damaged(folder, f"{ARRAYS_FILE} is not the file that was saved")
-    return safetensors.numpy.load(data)
+    arrays = safetensors.numpy.load(data)
+    if SETTINGS_HASH in arrays and not np.array_equal(arrays.pop(SETTINGS_HASH), _hash(settings)):
+        raise damaged(folder, f"{SETTINGS_FILE} is not the file that was saved")
+    return arrays
+
+
+def _hash(settings: dict[str, Any]) -> Array:
+    """Of what the file says, so that its layout and line endings may change."""
+    said = {
+        key: value for key, value in settings.items() if key not in ("format_version", "sha256")
+    }
+    return np.frombuffer(
+        hashlib.sha256(json.dumps(said, sort_keys=True).encode()).digest(), np.uint8
+    )
 
 
 def damaged(folder: Path, cause: str) -> PlacekindError:

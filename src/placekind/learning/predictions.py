@@ -1,9 +1,12 @@
 """The columns that `annotate` adds to a table, and what they add up to."""
 
 import json
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +21,12 @@ ALTERNATIVES = 3
 LEAST_ALTERNATIVE = 0.01
 DECIMALS = 4
 OWN_PREFIX = "placekind_"
+# The added columns that always come together.
+GROUPS = (
+    ("predicted_category", "confidence", "needs_review", "alternatives"),
+    ("suspicion", "evidence"),
+    ("text_share", "photo_share", "text_photo_disagree", "photo_problem"),
+)
 
 
 def best_few(probabilities: Floats) -> tuple[Floats, Ints]:
@@ -64,14 +73,36 @@ def spread(predictions: pl.DataFrame, predicted: pl.Series) -> pl.DataFrame:
 
 
 def add_predictions(table: Table, predictions: pl.DataFrame) -> Table:
-    """Add the columns, in place of an earlier run's, but never in place of the user's own."""
-    headers = set(column_names(table))
-    annotated = all({name, OWN_PREFIX + name} & headers for name in predictions.columns[:4])
-    for name in predictions.columns:
-        if OWN_PREFIX + name in headers or (name in headers and not annotated):
-            log.warning(f"The table has its own {name!r}, so ours is {OWN_PREFIX + name!r}.")
-            predictions = predictions.rename({name: OWN_PREFIX + name})
-    return with_columns(table, predictions)
+    return with_columns(
+        table, predictions.rename(added_names(column_names(table), predictions.columns))
+    )
+
+
+def added_names(headers: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """The header for each of our columns: an earlier run's, or else a free one."""
+    chosen = {}
+    for name in names:
+        chosen[name] = earlier_header(headers, name) or next(
+            h for n in count() if (h := OWN_PREFIX * n + name) not in headers
+        )
+        if chosen[name] != name:
+            log.warning(f"The table has its own {name!r}, so ours is {chosen[name]!r}.")
+    return chosen
+
+
+def earlier_header(headers: Sequence[str], name: str) -> str | None:
+    """Where an earlier run wrote a column. It came with its whole group, after the user's own."""
+
+    def latest(name: str) -> str | None:
+        own = (header for header in headers if re.fullmatch(f"({OWN_PREFIX})*{name}", header))
+        return max(own, key=len, default=None)
+
+    group = next((group for group in GROUPS if name in group), (name,))
+    found = [latest(own) for own in (*GROUPS[0], *group)]
+    places = [headers.index(header) for header in found if header]
+    if len(places) < len(found) or (group != GROUPS[0] and min(places[4:]) < places[0]):
+        return None
+    return latest(name)
 
 
 class Answers(NamedTuple):
@@ -105,14 +136,14 @@ class Summary:
             expected_accuracy=_mean(confidence),
             expected_accuracy_unflagged=_mean(confidence.filter(~flagged)),
             uncalibrated=counts.pop("uncalibrated"),
-            gaps={gap: count for gap, count in counts.items() if count},
+            gaps={gap: rows for gap, rows in counts.items() if rows},
         )
 
     @classmethod
     def total(cls, parts: list[Self]) -> Self:
         def mean(pairs: list[tuple[float | None, int]]) -> float | None:
-            count = sum(rows for _, rows in pairs)
-            return sum((value or 0) * rows for value, rows in pairs) / count if count else None
+            total = sum(rows for _, rows in pairs)
+            return sum((value or 0) * rows for value, rows in pairs) / total if total else None
 
         counts = ("rows", "predicted", "filled", "to_review", "uncalibrated")
         return cls(
@@ -140,7 +171,7 @@ class Summary:
             lines.append(f"Expected accuracy: {self.expected_accuracy:.1%}")
         if self.expected_accuracy_unflagged is not None:
             lines[-1] += f" ({self.expected_accuracy_unflagged:.1%} on rows that need no review)"
-        lines += [f"Predicted with {gap}: {count:,}" for gap, count in self.gaps.items()]
+        lines += [f"Predicted with {gap}: {rows:,}" for gap, rows in self.gaps.items()]
         return "\n".join(lines)
 
 

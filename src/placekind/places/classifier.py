@@ -89,8 +89,11 @@ class PlaceClassifier(Classifier):
         if len(self.photos) and not self._method.uses_photos:
             log.warning(f"The method {method} does not use photos.")
 
-    def read(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
-        return read_places(table, columns, self.level)
+    def read(
+        self, table: Any, columns: Columns | None = None, to_learn: bool = False
+    ) -> pl.DataFrame:
+        listed = self.given_categories or ()
+        return read_places(table, columns, self.level, categories=listed, check_labels=to_learn)
 
     def fresh(self, rows: pl.DataFrame, **changes: Any) -> Self:
         model = super().fresh(rows, **changes)

@@ -64,9 +64,13 @@ class PostClassifier(Classifier):
         self._method = METHODS[method]
         self.backbone = Backbone(backbone, self.device, self._method.photo_model)
         self._needs_labels = not self._method.names
+        self._has_only_names = False  # Set up to predict, though nobody has called `fit`.
 
-    def read(self, table: Any, columns: Columns | None = None) -> pl.DataFrame:
-        return read_posts(table, columns, self.level)
+    def read(
+        self, table: Any, columns: Columns | None = None, to_learn: bool = False
+    ) -> pl.DataFrame:
+        listed = self.given_categories or ()
+        return read_posts(table, columns, self.level, categories=listed, check_labels=to_learn)
 
     def prepare_rows(self, rows: pl.DataFrame) -> None:
         deque(self.backbone.posts(rows), maxlen=0)  # Fills the cache.
@@ -113,14 +117,19 @@ class PostClassifier(Classifier):
         chosen = choose_categories(rows["category"].drop_nulls(), self.given_categories)
         return chosen or super()._choose_categories(rows)
 
+    @property
+    def is_fitted(self) -> bool:
+        return super().is_fitted and not self._has_only_names
+
     def _fitted(self) -> Calibration:
-        if not self.is_fitted and self._method.names:
+        if self._calibration is None and self._method.names:
             self.fit({"text": []})
+            self._has_only_names = True
         return super()._fitted()
 
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
         method, count, rng = self._method, len(self.categories), np.random.default_rng(self.seed)
-        names = self.backbone.names(self.categories)
+        names, self._has_only_names = self.backbone.names(self.categories), False
         self._width = names.vectors.shape[1]
         self._graph = ContextGraph.build(rows["tags"].to_list() if method.graph else [], rng)
         self._voters, self._blend = Voters(names if method.names else None), Blend.of_names(count)

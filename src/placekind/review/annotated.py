@@ -10,13 +10,15 @@ import polars as pl
 
 from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError
-from placekind.learning.predictions import OWN_PREFIX
+from placekind.learning.predictions import earlier_header
 from placekind.tables.columns import Columns, find_columns
 from placekind.tables.frames import column_at, column_names
+from placekind.tables.labels import read_labels
 from placekind.tables.places import read_places
 from placekind.tables.positions import find_positions
 from placekind.tables.posts import read_posts
 from placekind.tables.rows import OpenTable
+from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_numbers, clean_text
 
 
@@ -30,7 +32,8 @@ class Annotated:
 
     @classmethod
     def read(cls, opened: OpenTable, columns: Columns) -> Self:
-        rows = (read_places if holds_places(opened, columns) else read_posts)(opened, columns)
+        read = read_places if holds_places(opened, columns) else read_posts
+        rows = read(opened, columns, check_labels=False)
         if "category" not in rows.columns:
             rows = rows.with_columns(category=pl.lit(None, pl.String))
 
@@ -48,7 +51,9 @@ class Annotated:
             "alternatives": added("alternatives"),
             "suspicion": clean_numbers(added("suspicion")),
         }
-        return cls(opened, columns, rows, pl.DataFrame(answers), _keys(rows))
+        return cls(
+            opened, columns, rows, pl.DataFrame(answers), _keys(rows, _label_cells(opened, columns))
+        )
 
     @property
     def holds_places(self) -> bool:
@@ -77,19 +82,26 @@ class Annotated:
 
 def own_header(opened: OpenTable, name: str) -> str:
     """Ours has a prefix where the table had a column of that name already."""
-    return OWN_PREFIX + name if OWN_PREFIX + name in column_names(opened.table) else name
+    return earlier_header(column_names(opened.table), name) or name
 
 
 def holds_places(opened: OpenTable, columns: Columns) -> bool:
     """Posts may have a position and a name too, so their own columns decide first."""
     if {"text", "image", "tags"} & set(columns) or "text_share" in column_names(opened.table):
         return False
-    if find_columns(opened.table, ["name"], columns):
+    if find_columns(opened.table, ["name"], columns) or TagTable.of(opened.table):
         return find_positions(opened.table, columns, opened.reference) is not None
     return not find_columns(opened.table, ["text", "image"], {})
 
 
-def _keys(rows: pl.DataFrame) -> pl.Series:
+def _label_cells(opened: OpenTable, columns: Columns) -> pl.Series:
+    """What the column of labels says, even where that is no label, such as "NA" or "node"."""
+    with suppress(PlacekindError, KeyError):
+        return read_labels(find_columns(opened.table, ["category"], columns)["category"])
+    return pl.repeat("", len(opened.table), eager=True)
+
+
+def _keys(rows: pl.DataFrame, labels: pl.Series) -> pl.Series:
     """What each row says, hashed, and which copy it is. Sorting or moving a file changes neither.
 
     Stored decisions hold these keys, so a change here is a change of their format.
@@ -99,7 +111,7 @@ def _keys(rows: pl.DataFrame) -> pl.Series:
     else:
         files = ["/".join(PurePath(path).name for path in paths) for paths in rows["image"]]
         parts = [rows["text"], pl.Series("image", files, pl.String)]
-    cells = (part.cast(pl.String).fill_null("") for part in [*parts, rows["category"]])
+    cells = (part.cast(pl.String).fill_null("") for part in [*parts, labels.alias("category")])
     said = pl.select(pl.concat_str(cells, separator="\0")).to_series()
     hashes = pl.DataFrame({"hash": fingerprints(said)})
     return hashes.select(pl.format("{}-{}", "hash", pl.int_range(pl.len()).over("hash")))[:, 0]

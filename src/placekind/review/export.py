@@ -7,6 +7,7 @@ from placekind.review.annotated import Annotated, own_header
 from placekind.review.store import Decision
 from placekind.tables.columns import find_columns
 from placekind.tables.frames import Table, column_at, column_names, with_columns
+from placekind.tables.places import place_columns
 from placekind.tables.values import clean_text
 
 
@@ -35,7 +36,12 @@ def apply_decisions(table: Annotated, decisions: list[Decision]) -> Table:
 def _label_cells(table: Annotated) -> pl.Series:
     """The table's own cells if they are plain text, or else a new column of its clean labels."""
     source = table.opened.table
-    own = find_columns(source, ["category"], table.columns).get("category")
+    found = (
+        place_columns(source, table.columns)
+        if table.holds_places
+        else find_columns(source, ["category"], table.columns)
+    )
+    own = found.get("category")
     if own is None or own.name not in column_names(source) or own.dtype.is_nested():
         return table.rows["category"]
     return own if own.dtype == pl.String else clean_text(own).replace("", None)

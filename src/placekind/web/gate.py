@@ -7,9 +7,7 @@ from fastapi import HTTPException
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from placekind.web.local import refusal
-
-MOST_SECONDS_TO_SEND = 30
+from placekind.web.local import MOST_SECONDS_TO_SEND, refusal
 
 
 class Gate:

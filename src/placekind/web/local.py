@@ -1,5 +1,6 @@
 """Listen on an address, and keep other web sites out."""
 
+import asyncio
 import ipaddress
 import socket
 from collections.abc import Callable
@@ -10,10 +11,12 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from placekind.errors import PlacekindError
 
 LOOPBACK = "127.0.0.1"
+MOST_SECONDS_TO_SEND = 30  # A request's headers, and then its body.
 
 
 def is_loopback(host: str | None) -> bool:
@@ -58,6 +61,34 @@ def _is_own(headers: Headers) -> bool:
         return False
 
 
+class _Connection(H11Protocol):
+    """Uvicorn would wait for the rest of a request's headers for ever."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_headers()
+
+    def on_response_complete(self) -> None:
+        self._await_headers()
+        super().on_response_complete()
+
+    def _await_headers(self) -> None:
+        def close_if_waiting(answered: object) -> None:
+            if self.cycle is answered:
+                self.transport.close()
+
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(MOST_SECONDS_TO_SEND, close_if_waiting, self.cycle)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        super().connection_lost(exc)
+
+
 def run(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serve until interrupted. `announce` gets the address once it accepts connections."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -71,5 +102,7 @@ def run(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) -> 
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         # No access log: addresses may hold the review page's key.
-        settings = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False)
+        settings = uvicorn.Config(
+            app, http=_Connection, log_level="warning", access_log=False, server_header=False
+        )
         uvicorn.Server(settings).run([listener])
