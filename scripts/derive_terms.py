@@ -18,7 +18,7 @@ from pathlib import Path
 
 import polars as pl
 
-from placekind.tables.formats.osm import category
+from placekind.tables.tags import category_of
 
 FOLDER = Path(__file__).parents[1] / "src/placekind/places/knowledge"
 # Not points of interest, but users' own lists have such categories.
@@ -48,7 +48,7 @@ def concept_of(preset_id: str, preset: dict) -> str | None:
     tags = {key: value for key, value in preset["tags"].items() if value != "*"}
     wider = {key: value for key, value in preset.get("addTags", {}).items() if value != "*"}
     others = (f"{key}={tags[key]}" for key in OTHER_KEYS if tags.get(key, "yes") != "yes")
-    tag = category(tags | wider) or next(others, None)
+    tag = category_of(tags | wider) or next(others, None)
     if not tag or preset_id.startswith(("@", "disused", "demolished")) or "replacement" in preset:
         return None
     last = preset_id.rpartition("/")[2]
@@ -80,7 +80,7 @@ def terms(schema: Path, cuisines: dict[str, str]) -> Iterator[Row]:
 def brand_items(index: Path) -> list[dict]:
     groups = read(index / "dist/json/nsi.min.json")["nsi"].items()
     items = (i for path, group in groups if path.startswith("brands/") for i in group["items"])
-    return [item for item in items if category(item["tags"])]
+    return [item for item in items if category_of(item["tags"])]
 
 
 def brands(items: list[dict]) -> Iterator[Row]:
@@ -90,7 +90,7 @@ def brands(items: list[dict]) -> Iterator[Row]:
         countries = {re.sub(COUNTRY, r"\1", area) for area in areas}
         for name in ";".join([*names, *item.get("matchNames", [])]).split(";"):
             for country in sorted(countries):
-                yield category(item["tags"]), "brand", country.replace("fx", "fr"), name
+                yield category_of(item["tags"]), "brand", country.replace("fx", "fr"), name
 
 
 def cuisines_served_elsewhere(items: list[dict]) -> dict[str, str]:
@@ -98,7 +98,7 @@ def cuisines_served_elsewhere(items: list[dict]) -> dict[str, str]:
     concepts = defaultdict(Counter)
     for item in items:
         for cuisine in item["tags"].get("cuisine", "").split(";"):
-            concepts[cuisine][category(item["tags"])] += 1
+            concepts[cuisine][category_of(item["tags"])] += 1
     return {
         cuisine: concept
         for cuisine, counts in concepts.items()

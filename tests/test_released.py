@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 from reviews import annotated, context
 
 from placekind import load
@@ -21,6 +22,40 @@ def test_a_model_of_format_1_gives_the_answers_that_it_gave():
     found = load(RELEASED / "places-1").annotate(expected.select("name", "lon", "lat"))
     assert found["predicted_category"].equals(expected["predicted_category"])
     np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Tiny models as release 0.1.0 saved them, their made-up backbones and photos, and answers."""
+    shutil.unpack_archive(RELEASED / "models-1.zip", folder := tmp_path_factory.mktemp("released"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "paths"),
+    [
+        ("fast-1", {"backbone": "bert"}),
+        ("fast-no-knowledge-1", {}),
+        ("best-1", {"backbone": "bert", "photo_backbone": "siglip", "photos": "photos.csv"}),
+        ("m3pa-1", {"backbone": "bert", "photo_backbone": "resnet", "photos": "photos.csv"}),
+        ("covla-1", {"backbone": "siglip"}),
+    ],
+)
+def test_each_method_of_format_1_gives_its_answers_also_once_saved_again(
+    name, paths, stored, tmp_path
+):
+    paths = {option: stored / path for option, path in paths.items()}
+    expected = pl.read_csv(stored / f"{name}.csv")
+    load(stored / name, **paths).save(tmp_path / "again")
+    for folder in (stored / name, tmp_path / "again"):
+        model, table = load(folder, **paths), stored / f"{name}.csv"
+        # Processors with bfloat16 and without differ this much in a pretrained model's features.
+        tolerance = 0.03 if paths else 1e-3
+        confidence = model.predict_proba(table).max(axis=1)
+        np.testing.assert_allclose(confidence, expected["confidence"], atol=tolerance)
+        is_clear = (expected["confidence"] > 0.5 + tolerance).to_numpy()
+        assert is_clear.any()
+        assert (model.predict(table) == expected["predicted_category"].to_numpy())[is_clear].all()
 
 
 def test_decisions_of_format_1_still_find_their_rows(tmp_path):
