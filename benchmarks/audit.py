@@ -34,10 +34,10 @@ def cleanlab_orders(rows: pl.DataFrame) -> dict[str, np.ndarray]:
         StratifiedKFold(5, shuffle=True, random_state=0),
     )
     svm = CalibratedClassifierCV(pipeline, method="temperature", cv=3, ensemble=False)
-    chances = cross_val_predict(svm, names, numbers, cv=folds, method="predict_proba")
+    probabilities = cross_val_predict(svm, names, numbers, cv=folds, method="predict_proba")
     return {
         f"cleanlab on the SVM, {score}": get_label_quality_scores(
-            numbers, chances, method=score
+            numbers, probabilities, method=score
         ).argsort()
         for score in CLEANLAB_SCORES
     }

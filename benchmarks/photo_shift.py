@@ -13,16 +13,16 @@ from measure import print_table
 import placekind
 from placekind.evaluation.splits import make_splits
 
-# The situation of a place with a photo, among labelled places.
+# The group of a place with a photo, among labelled places.
 USUAL = 0b11
 
 
 def accuracies(model: placekind.PlaceClassifier, rows, tests) -> dict[str, str]:
     on_training, on_test = [], []
     for test in tests:
-        fitted = model.fresh(rows).fit_rows(rows.filter(~test))
-        held_out = fitted._calibration
-        on_training += held_out.correct[held_out.situations == USUAL].tolist()
+        fitted = model.fit(rows.filter(~test))
+        held_out = fitted.model.calibration
+        on_training += held_out.correct[held_out.groups == USUAL].tolist()
         tested = fitted.annotate(rows.filter(test))
         right = tested["predicted_category"] == tested["category"]
         on_test += right.filter(tested["photos_used"] > 0).to_list()

@@ -23,7 +23,7 @@ EASTERN_SHARE = 0.3
 
 def accuracy(rows: pl.DataFrame, test: pl.Series, peers: list, methods: list[str]) -> dict:
     figures, texts_true = {}, texts_and_labels(rows.filter(test))
-    results = [run(placekind.PlaceClassifier(m), rows, [test.to_numpy()]) for m in methods]
+    results = [run(placekind.PlaceClassifier(m).model, rows, [test.to_numpy()]) for m in methods]
     unseen, on_unseen = results[0].outcomes["unseen"].to_numpy(), {}
     predictions = {peer.name: peer.predict(texts_true[0]) for peer in peers}
     predictions |= {f"`{r.method}`": r.outcomes["predicted_category"].to_numpy() for r in results}

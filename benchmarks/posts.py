@@ -30,7 +30,7 @@ LINEAR_MODELS = [
 
 def linear_peer(rows: pl.DataFrame, tests: list[np.ndarray]) -> str:
     """The backbone's embeddings and TF-IDF. The settings are chosen on a fifth of training rows."""
-    posts = list(placekind.PostClassifier().backbone.posts(rows))
+    posts = list(placekind.PostClassifier().model.backbone.posts(rows))
     sides = [[post.text for post in posts], [post.photo for post in posts]]
     dense = [
         csr_array(np.array([0 * some[0] if v is None else v[0] for v in side], float))
@@ -79,7 +79,7 @@ def main() -> None:
             if method == "linear":
                 accuracy[name]["Linear model"] = linear_peer(rows, tests)
                 continue
-            result = run(placekind.PostClassifier(method), rows, tests)
+            result = run(placekind.PostClassifier(method).model, rows, tests)
             scores = result.scores
             accuracy[name][f"`{method}`"] = (
                 f"{100 * scores.accuracy:.1f} / {100 * scores.macro_f1:.1f}"

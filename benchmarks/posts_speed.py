@@ -24,7 +24,7 @@ PHOTOS, BATCH, ROUNDS = 32, 8, 3
 
 def photo_speed(paths: list[str]) -> dict[str, str]:
     """From file to embedding. The two take turns, so that both meet the same load."""
-    encoder = placekind.PostClassifier(device="cpu").backbone.photos
+    encoder = placekind.PostClassifier(device="cpu").model.backbone.photos
     tower = encoder.checkpoint.load("AutoModel", dtype=torch.float32).vision_model
     processor = encoder.checkpoint.load("AutoImageProcessor")
 
@@ -70,7 +70,7 @@ def new_posts(posts: pl.DataFrame, folder: Path) -> pl.DataFrame:
 
 
 def whole_processes(posts: pl.DataFrame) -> dict[str, str]:
-    placekind.PostClassifier().prepare_rows(posts)
+    placekind.PostClassifier().model.prepare(posts)
     figures = {}
     with tempfile.TemporaryDirectory() as scratch:
         # Copies, told apart by a tag, and a few new posts so that the encoders are loaded too.

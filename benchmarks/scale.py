@@ -20,7 +20,7 @@ from measure import print_table, run_python
 import placekind
 
 TILE_DEGREES, TILES = 2.0, 4
-LEAST_CATEGORIES = 2_000
+MIN_CATEGORIES = 2_000
 
 
 def tile(rows: pl.DataFrame, number: int, language: int = 0) -> pl.DataFrame:
@@ -85,7 +85,7 @@ def differences(path: Path, expected: pl.DataFrame) -> str:
 
 def prediction(city: pl.DataFrame, scratch: Path, count: int) -> dict[str, str]:
     tiles, model = pl.concat(tile(city, number) for number in range(TILES)), scratch / "model"
-    placekind.PlaceClassifier().fit_rows(tiles.filter(pl.col("split") != "test")).save(model)
+    placekind.PlaceClassifier().fit(tiles.filter(pl.col("split") != "test")).save(model)
     figures = {}
     for rows in (10 * count, count):
         source, output = (
@@ -104,7 +104,7 @@ def prediction(city: pl.DataFrame, scratch: Path, count: int) -> dict[str, str]:
 
 
 def training(cities: pl.DataFrame, scratch: Path, count: int) -> dict[str, str]:
-    languages = -(-LEAST_CATEGORIES // cities["category"].n_unique())
+    languages = -(-MIN_CATEGORIES // cities["category"].n_unique())
     copies = max(languages, -(-count // (cities["split"] != "test").sum()))
     world = pl.concat(tile(cities, number, number % languages) for number in range(copies))
     world = world.sample(fraction=1, shuffle=True, seed=0)

@@ -20,12 +20,12 @@ from measure import print_table
 import placekind
 from placekind.loading import kind_of
 
-CLIENTS, MOST_BODIES = 32, 5_000
+CLIENTS, MAX_BODIES = 32, 5_000
 
 
 def bodies(model: Path, table: Path) -> list[bytes]:
     if kind_of(model) == "places":
-        rows = placekind.read_places(table).select("name", "lon", "lat")[:MOST_BODIES].to_dicts()
+        rows = placekind.read_places(table).select("name", "lon", "lat")[:MAX_BODIES].to_dicts()
     else:
         rows = [
             {

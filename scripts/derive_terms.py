@@ -1,4 +1,4 @@
-"""Derive the table of terms and brands that ships in placekind/places/knowledge.
+"""Derive the table of terms and brands that ships in placekind/knowledge.
 
     npm install --prefix build name-suggestion-index @openstreetmap/id-tagging-schema
     python scripts/derive_terms.py build/node_modules
@@ -20,7 +20,7 @@ import polars as pl
 
 from placekind.tables.tags import category_of
 
-FOLDER = Path(__file__).parents[1] / "src/placekind/places/knowledge"
+FOLDER = Path(__file__).parents[1] / "src/placekind/knowledge"
 # Not points of interest, but users' own lists have such categories.
 OTHER_KEYS = ("landuse", "natural", "place", "waterway", "building")
 # The fields whose values often stand in a place's name, and the concept that they suggest.

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ LAYERS = [
     {"web"},
     {"evaluation", "review", "bulk"},
     {"places", "posts"},
+    {"knowledge", "estimator"},
     {"learning"},
     {"encoders"},
     {"tables"},
@@ -41,3 +43,25 @@ def test_help_imports_nothing_heavy():
 
 def test_every_public_name_can_be_imported():
     assert all(callable(getattr(placekind, name)) for name in placekind.__all__)
+
+
+def test_learning_works_on_arrays_alone():
+    sources = (Path(placekind.__file__).parent / "learning").glob("*.py")
+    assert not [
+        path.name for path in sources if re.search("polars|placekind.tables", path.read_text())
+    ]
+
+
+def test_the_docs_links_lead_somewhere():
+    root, checked = Path(__file__).parents[1], 0
+    for page in [*root.glob("*.md"), *root.glob("docs/*.md"), *root.glob("examples/*.md")]:
+        for name, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            target, checked = page.parent / name if name else page, checked + 1
+            assert target.exists(), (page.name, name)
+            if anchor:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+                slugs = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in slugs, (page.name, name, anchor)
+    assert checked > 30

@@ -1,5 +1,6 @@
 """What users stored with a released format must always open. Never write these files again."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import polars as pl
 import pytest
 from reviews import annotated, context
 
-from placekind import load
+from placekind import PlacekindError, load
 from placekind.review.rating import Comparison
 from placekind.review.session import Review
 from placekind.review.store import Store
@@ -56,6 +57,14 @@ def test_each_method_of_format_1_gives_its_answers_also_once_saved_again(
         is_clear = (expected["confidence"] > 0.5 + tolerance).to_numpy()
         assert is_clear.any()
         assert (model.predict(table) == expected["predicted_category"].to_numpy())[is_clear].all()
+
+
+def test_a_model_of_format_1_with_its_categories_reordered_is_refused(stored, tmp_path):
+    path = shutil.copytree(stored / "fast-no-knowledge-1", tmp_path / "model") / "placekind.json"
+    settings = json.loads(path.read_bytes())
+    path.write_text(json.dumps(settings | {"categories": settings["categories"][::-1]}))
+    with pytest.raises(PlacekindError, match="damaged"):
+        load(path.parent)
 
 
 def test_decisions_of_format_1_still_find_their_rows(tmp_path):

@@ -36,3 +36,9 @@ def take(arrays: Mapping[str, Array], rows: Ints | Bools | slice) -> Arrays:
 
 def concatenate(parts: list[Arrays]) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def unit(vectors: Floats) -> Floats:
+    """Rows of length 1. A row of zeros stays."""
+    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+    return scaled

@@ -4,8 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from placekind.estimator.classifier import Classifier
 from placekind.learning import model_folder
-from placekind.learning.classifier import Classifier
 
 _CLASSES = {"places": "PlaceClassifier", "posts": "PostClassifier"}
 
@@ -24,5 +24,9 @@ def kind_of(folder: str | Path) -> str:
 
 
 def load(folder: str | Path, **options: Any) -> Classifier:
-    """Open a model folder. `precision`, `device`, `photos` and the backbones may be given."""
+    """Open a model folder. It gives a `PlaceClassifier` or a `PostClassifier`.
+
+    `options` replace the saved arguments: `precision`, `level`, `device`, the backbones, and
+    `photos` with their radius and datum.
+    """
     return classifier_class(kind_of(folder)).load(folder, **options)

@@ -1,4 +1,7 @@
-"""Use every core: compiled loops that release the interpreter's lock, and threads to run them."""
+"""Use every core: compiled loops that release the interpreter's lock, and threads to run them.
+
+Not by joblib, which runs ahead of a slow consumer without limit, and takes 10 ms a call.
+"""
 
 import os
 from collections import defaultdict, deque
@@ -15,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each thread holds a batch or a fold in memory, and past this many they mostly wait on each other.
-MOST_THREADS = 8
+MAX_THREADS = 8
 _limit: int | None = None
 # Threads are used again. The C library gives each new one a heap of its own, which it never gives
 # back, and a long run would creep up by a gigabyte.
@@ -53,7 +56,7 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     if isinstance(items, Sized) and len(items) == 1:  # A thread would only add to the wait.
         yield from map(function, items)
         return
-    threads = min(core_count(), _limit or MOST_THREADS)
+    threads = min(core_count(), _limit or MAX_THREADS)
     pool = _take_pool(threads)
     running: deque[Future[Result]] = deque()
     try:

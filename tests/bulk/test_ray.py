@@ -42,7 +42,7 @@ class Doomed(on_ray._Worker):
         return super().__call__(batch)
 
 on_ray._Worker = Doomed
-placekind.PlaceClassifier.rows_per_chunk = 200
+placekind.PlaceClassifier.model_class.rows_per_chunk = 200
 with cluster.connected("local"):
     for kind in ("places", "posts"):
         summary = placekind.annotate_file(f"{kind}-model", kind, f"{kind}-out", ray="local")

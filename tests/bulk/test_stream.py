@@ -23,7 +23,7 @@ KILLED = """
 import os, sys
 import placekind
 from placekind.bulk import parts
-placekind.PlaceClassifier.rows_per_chunk = 64
+placekind.PlaceClassifier.model_class.rows_per_chunk = 64
 complete = parts.Parts.complete
 parts.Parts.complete = lambda p, n, s: os.kill(os.getpid(), 9) if n == 2 else complete(p, n, s)
 placekind.annotate_file(*sys.argv[1:])
@@ -39,7 +39,7 @@ def model(place_model, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def chunks(monkeypatch):
     """Small ones. Lists the length of each that is predicted."""
-    monkeypatch.setattr(PlaceClassifier, "rows_per_chunk", 64)
+    monkeypatch.setattr(PlaceClassifier.model_class, "rows_per_chunk", 64)
     lengths, answered = [], stream.answered
 
     def watched(model, source, chunk, is_first):
@@ -159,7 +159,7 @@ def test_a_folder_of_parquet_is_read_across_files_and_row_groups(city, model, ch
 
 
 def test_posts_stream_too(post_model, new_posts, chunks, tmp_path, monkeypatch):
-    monkeypatch.setattr(PostClassifier, "rows_per_chunk", 16)
+    monkeypatch.setattr(PostClassifier.model_class, "rows_per_chunk", 16)
     post_model.save(tmp_path / "model")
     new_posts.write_csv(tmp_path / "posts.csv")
     annotate_file(tmp_path / "model", tmp_path / "posts.csv", tmp_path / "out.csv")

@@ -32,8 +32,8 @@ def test_figures_of_a_worked_case():
 
 
 def test_ties_and_unknown_categories_earn_no_rank_they_lack():
-    chances = np.array([[0.4, 0.4, 0.2]] * 4)
-    assert reciprocal_ranks(chances, np.array([0, 1, 2, -1])).tolist() == [1, 1 / 2, 1 / 3, 0]
+    probabilities = np.array([[0.4, 0.4, 0.2]] * 4)
+    assert reciprocal_ranks(probabilities, np.array([0, 1, 2, -1])).tolist() == [1, 1 / 2, 1 / 3, 0]
 
 
 @pytest.mark.parametrize("split", ["random", "area"])

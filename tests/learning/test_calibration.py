@@ -8,30 +8,32 @@ from placekind.learning.folds import fit_with_held_out
 
 
 def overconfident(seed, count=20_000):
-    """Logits that are 3 times too large in situation 0, and right but weak in situation 1."""
+    """Logits that are 3 times too large in group 0, and right but weak in group 1."""
     rng = np.random.default_rng(seed)
-    situations = rng.integers(2, size=count)
-    true = rng.normal(size=(count, 5)) * np.where(situations, 2, 4)[:, None]
+    groups = rng.integers(2, size=count)
+    true = rng.normal(size=(count, 5)) * np.where(groups, 2, 4)[:, None]
     labels = (softmax(true, axis=1).cumsum(axis=1) < rng.random((count, 1))).sum(axis=1)
-    return true * np.where(situations, 1, 3)[:, None], labels, situations
+    return true * np.where(groups, 1, 3)[:, None], labels, groups
 
 
 def test_each_situation_gets_its_own_temperature():
     calibration = Calibration.fit(*overconfident(0), 2)
     np.testing.assert_allclose(calibration.temperatures, [3, 1], rtol=0.06)
-    logits, labels, situations = overconfident(1)
-    chances = calibration.probabilities(logits, situations)
-    assert calibration_error(chances.max(axis=1), chances.argmax(axis=1) == labels) < 0.015
+    logits, labels, groups = overconfident(1)
+    probabilities = calibration.probabilities(logits, groups)
+    assert (
+        calibration_error(probabilities.max(axis=1), probabilities.argmax(axis=1) == labels) < 0.015
+    )
 
 
 @pytest.mark.parametrize("precision", [0.85, 0.9, 0.95])
 def test_accepted_rows_meet_the_precision_in_each_situation_without_waste(precision):
     calibration = Calibration.fit(*overconfident(0), 2)
-    logits, labels, situations = overconfident(1, 100_000)
-    chances = calibration.probabilities(logits, situations)
-    accepted = chances.max(axis=1) >= calibration.thresholds(precision)[situations]
-    for situation in (0, 1):
-        right = (chances.argmax(axis=1) == labels)[accepted & (situations == situation)]
+    logits, labels, groups = overconfident(1, 100_000)
+    probabilities = calibration.probabilities(logits, groups)
+    accepted = probabilities.max(axis=1) >= calibration.thresholds(precision)[groups]
+    for group in (0, 1):
+        right = (probabilities.argmax(axis=1) == labels)[accepted & (groups == group)]
         assert precision - 0.005 < right.mean() < precision + 0.03  # Both sets are samples.
 
 

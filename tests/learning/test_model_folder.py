@@ -46,7 +46,7 @@ def test_a_saved_model_can_serve_another_precision(folder):
         (lambda f: (f / "placekind.json").write_text("[]"), "damaged"),
         (lambda f: (f / "placekind.json").unlink(), "not a model folder"),
         (lambda f: edit_settings(f, categories=["one", "two"]), "damaged"),
-        (lambda f: edit_settings(f, categories=load(f).categories[::-1]), "damaged"),
+        (lambda f: edit_settings(f, categories=[*load(f).classes_][::-1]), "damaged"),
         (lambda f: edit_settings(f, options=None), "damaged"),
         (lambda f: edit_settings(f, format_version=99), "Upgrade placekind"),
     ],
@@ -60,7 +60,7 @@ def test_a_damaged_model_gets_a_clear_error(folder, damage, message):
 def test_saving_replaces_a_model_but_never_other_files(place_model, folder):
     flip_a_bit(folder)
     place_model.save(folder)
-    assert load(folder).categories == place_model.categories
+    assert [*load(folder).classes_] == [*place_model.classes_]
     (folder / "notes.txt").write_text("mine")
     with pytest.raises(PlacekindError, match=r"notes\.txt"):
         place_model.save(folder)
@@ -69,4 +69,4 @@ def test_saving_replaces_a_model_but_never_other_files(place_model, folder):
 
 def test_the_settings_may_be_laid_out_anew(place_model, folder):
     edit_settings(folder)
-    assert load(folder).categories == place_model.categories
+    assert [*load(folder).classes_] == [*place_model.classes_]

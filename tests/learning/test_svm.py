@@ -40,11 +40,11 @@ def test_the_sparse_svm_does_nearly_as_well_with_far_fewer_weights(helsinki, mon
     vectors, rows = vocabulary.vectors(grams), np.arange(len(places))
     accuracies, sizes = [], []
     for most in (10**9, 0):
-        monkeypatch.setattr(ngram_model, "MOST_DENSE_WEIGHTS", most)
+        monkeypatch.setattr(ngram_model, "MAX_DENSE_WEIGHTS", most)
         model = ngram_model.NgramModel.fit(
             vocabulary, vectors, labels.astype(int), rows[rows % 4 > 0], labels.max() + 1, 0
         )
-        predicted = model.votes(vectors)[:, ngram_model.SCORE].argmax(axis=1)
+        predicted = model.scores(vectors)[:, ngram_model.SCORE].argmax(axis=1)
         assert (predicted == labels)[rows % 4 > 0].mean() > 0.9
         accuracies.append((predicted == labels)[::4].mean())
         sizes.append(model.weights.nnz)

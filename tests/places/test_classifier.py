@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import geopandas
 import numpy as np
@@ -7,7 +8,11 @@ import pytest
 import torch
 from towns import WORDS, accuracy, hide_labels, town
 
-from placekind import PlaceClassifier, PlacekindError, evaluate, load
+from placekind import PlaceClassifier, PlacekindError, evaluate, load, open_table
+from placekind.estimator.specification import Part
+from placekind.places.methods import METHODS
+from placekind.places.shortlist import ShortlistFusion
+from placekind.review.annotated import holds_places
 
 NAMED = pl.col("category").is_in(list(WORDS))
 ADDED = ["predicted_category", "confidence", "needs_review", "alternatives"]
@@ -49,8 +54,10 @@ def test_a_prediction_depends_on_its_own_row_alone(place_model):
 def test_the_added_columns_agree_with_the_probabilities(place_model):
     places = town(50, lon=0.5, seed=2)
     rows = place_model.annotate(places).iter_rows(named=True)
-    for row, chances in zip(rows, place_model.predict_proba(places), strict=True):
-        ranked = sorted(zip(chances.tolist(), place_model.categories, strict=True), reverse=True)
+    for row, probabilities in zip(rows, place_model.predict_proba(places), strict=True):
+        ranked = sorted(
+            zip(probabilities.tolist(), place_model.classes_, strict=True), reverse=True
+        )
         assert (round(ranked[0][0], 4), ranked[0][1]) == (
             row["confidence"],
             row["predicted_category"],
@@ -102,6 +109,17 @@ def test_neighbours_are_found_across_the_180th_meridian():
     places = town(1200, lon=179.985, lat=-17.0)  # The harbour lies right on it.
     model = PlaceClassifier().fit(places.filter(pl.col("lon") > 0))
     assert accuracy(model, places.filter(pl.col("lon") < 0, category="boat")) > 0.95
+
+
+def test_a_table_of_names_needs_no_positions(placekind, tmp_path):
+    hide_labels(town(200).filter(NAMED)).drop("lon", "lat").write_csv(tmp_path / "register.csv")
+    run = placekind("places", "annotate", "register.csv", "-o", "out.csv")
+    filled = pl.read_csv(tmp_path / "out.csv").drop_nulls("predicted_category")
+    assert filled["predicted_category"].equals(
+        town(200).filter(NAMED)["category"][::5], check_names=False
+    )
+    assert "no positions" in run.err
+    assert holds_places(open_table(tmp_path / "out.csv"), {})
 
 
 def test_two_labelled_rows_are_enough():
@@ -180,11 +198,13 @@ def test_cuda_is_used_is_repeatable_and_agrees_with_the_cpu(tmp_path):
 def test_with_very_many_categories_no_table_is_dense_and_the_fusion_is_shared(
     monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("placekind.learning.ngram_model.MOST_DENSE_WEIGHTS", 0)
+    monkeypatch.setattr("placekind.learning.ngram_model.MAX_DENSE_WEIGHTS", 0)
     monkeypatch.setattr("placekind.learning.ngram_model.fit_svm", None)
-    monkeypatch.setattr("placekind.places.rehearsals.MOST_PLACES", 300)
-    monkeypatch.setattr(
-        "placekind.places.fusions.shortlist.ShortlistFusion.MOST_WITH_OWN_WEIGHTS", 5
+    monkeypatch.setattr("placekind.places.examples.MAX_PLACES", 300)
+    shared = replace(
+        METHODS["fast-no-knowledge"], fusion=Part.of(ShortlistFusion, max_with_own_weights=5)
     )
+    monkeypatch.setitem(METHODS, "fast-no-knowledge", shared)
     PlaceClassifier("fast-no-knowledge").fit(town(1500)).save(tmp_path / "model")
+    monkeypatch.undo()
     assert accuracy(load(tmp_path / "model"), town(200, seed=1)) > 0.95

@@ -6,8 +6,8 @@ import pytest
 from towns import accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, extras, load, read_places
-from placekind.places.knowledge.lexicon import Lexicon
-from placekind.places.knowledge.terms import concepts, countries_of, languages_of, terms
+from placekind.knowledge.lexicon import Lexicon
+from placekind.knowledge.terms import concepts, countries_of, languages_of, terms
 
 
 def named(*names):

@@ -10,17 +10,16 @@ from placekind.geo.neighbours import category_shares
 from placekind.geo.points import to_points
 from placekind.learning import snapshots
 from placekind.learning.device import learned_weights
-from placekind.places import geobert
 from placekind.places.data import Places
-from placekind.places.geobert import KERNEL_METRES, PADDING, SEPARATOR, GeoBert, GeoEmbedding
-from placekind.places.resnet import StreetResNet
-from placekind.places.views import visual
-from placekind.places.views.visual import PaperGeoAttention
+from placekind.places.m3pa import geobert, visual_view
+from placekind.places.m3pa.geobert import KERNEL_METRES, PADDING, SEPARATOR, GeoBert, GeoEmbedding
+from placekind.places.m3pa.image_encoder import StreetResNet
+from placekind.places.m3pa.visual_view import PaperGeoAttention
 
 
 @pytest.fixture
 def network(tiny):
-    encoder = tiny("m3pa").backbones.bert
+    encoder = tiny("m3pa").model.backbones.bert
     bert = load_bert(encoder.checkpoint)
     torch.manual_seed(0)
     return GeoBert(
@@ -73,7 +72,7 @@ def test_masking_hides_single_tokens_or_whole_places_and_never_a_separator(netwo
 def test_pretraining_teaches_geobert_to_fill_in_masked_tokens(tiny):
     losses = []
     for epochs in (0, 20):
-        view = tiny("m3pa-no-photos", pretrain_epochs=epochs).fit(town(100))._learner.views["text"]
+        view = tiny("m3pa-no-photos", pretrain_epochs=epochs).fit(town(100)).model._learner.views["text"]
         names = torch.from_numpy(view.arrays()["names"]).reshape(-1, 4, 24)
         torch.manual_seed(0)
         sentences = view._network.sentences(names.repeat(20, 1, 1), torch.zeros(500, 4, 2))
@@ -90,9 +89,9 @@ def test_a_photos_target_is_the_shares_of_the_categories_within_the_radius():
 
 @pytest.mark.parametrize("by_contrast", [False, True])
 def test_the_resnet_is_really_fine_tuned(by_contrast, tiny, street):
-    model = tiny("m3pa", photos=street.photos)
+    model = tiny("m3pa", photos=street.photos).model
     model.categories = street.places["category"].unique().sort().to_list()
-    resnet = StreetResNet(model.setup(model.photos))
+    resnet = StreetResNet(model.context(model.photos))
     before = {name: a.copy() for name, a in learned_weights(resnet._stage).items()}
     if by_contrast:
         resnet.tune_by_contrast()
@@ -113,11 +112,11 @@ def test_geo_attention_is_equations_3_to_5():
         "vector": torch.tensor([[5.0, 6]]),
         "rows": torch.tensor([[0, 1, -1]]),
         "labels": torch.tensor([[0, 1, -1]]),
-        "metres": torch.tensor([[0.0, visual.KERNEL_METRES, 2_000]]),
+        "metres": torch.tensor([[0.0, visual_view.KERNEL_METRES, 2_000]]),
     }
     near, far = torch.tensor([1, np.exp(-0.5)]).softmax(0).tolist()
     expected = torch.tensor([[5 + near * (1 + 10), 6 + far * (2 + 20)]])
-    torch.testing.assert_close(attention(features).facts, expected)
+    torch.testing.assert_close(attention(features).features, expected)
 
 
 @pytest.mark.usefixtures("short_training")
@@ -136,8 +135,8 @@ def test_a_killed_run_resumes_to_the_same_model(tiny, street, tmp_path, monkeypa
         monkeypatch.setattr(snapshots.Snapshots, "after_step", count)
         return tiny("m3pa", photos=street.photos).fit(street.places[:64]).predict_proba(street.new)
 
-    monkeypatch.setattr(snapshots, "LEAST_SECONDS_BETWEEN", 0)
-    monkeypatch.setattr(snapshots, "MOST_SHARE_OF_TIME", np.inf)
+    monkeypatch.setattr(snapshots, "MIN_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(snapshots, "MAX_SHARE_OF_TIME", np.inf)
     unbroken = fit("one")
     assert len(steps) == 8 + 4  # GeoBERT's, then the ResNet's.
     for done in (3, 7):

@@ -10,9 +10,10 @@ from tiny_models import save_bert
 from towns import accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
-from placekind.places.fusions.hierarchical import HierarchyEnsemble
-from placekind.places.fusions.paper import Attention
+from placekind.learning import device
+from placekind.places.baselines.hierarchical import HierarchyEnsemble
 from placekind.places.learner import Learner
+from placekind.places.m3pa.fusions import Attention
 from placekind.places.methods import METHODS
 from placekind.places.views.base import Evidence, VectorEncoder
 
@@ -98,13 +99,13 @@ def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_
 
 
 def test_bfloat16_gives_much_the_same_answers(tiny, street, tmp_path, monkeypatch):
-    chances = []
+    probabilities = []
     for native in (False, True):
         monkeypatch.setenv("PLACEKIND_CACHE", str(tmp_path / str(native)))
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        monkeypatch.setattr(device, "_cpu_has_bfloat16", lambda native=native: native)
         model = tiny("m3pa", photos=street.photos, device="cpu")
-        chances.append(model.fit(street.places[:40]).predict_proba(street.new))
-    assert 0 < np.abs(chances[0] - chances[1]).mean() < 0.02
+        probabilities.append(model.fit(street.places[:40]).predict_proba(street.new))
+    assert 0 < np.abs(probabilities[0] - probabilities[1]).mean() < 0.02
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -148,17 +149,17 @@ def test_a_backbone_of_the_wrong_kind_is_named(bert, resnet, street):
 
 def test_ensemble_members_differ(monkeypatch):
     monkeypatch.setitem(METHODS, "fast", replace(METHODS["fast"], members=2))
-    first, second = PlaceClassifier().fit(town(60))._learner._network
-    assert not torch.equal(first.fusion.trust, second.fusion.trust)
+    first, second = PlaceClassifier().fit(town(60)).model._learner._network
+    assert not torch.equal(first.fusion.weights, second.fusion.weights)
 
 
 def test_the_hierarchy_multiplies_the_chances_down_each_branch():
     fusion = HierarchyEnsemble([VectorEncoder(2)], ["food;bar", "food;cafe", "food;pub", "park"])
     for parameter in fusion.parameters():
         parameter.data.zero_()
-    chances = fusion([Evidence(torch.ones(1, 2))]).exp()[0]
+    probabilities = fusion([Evidence(torch.ones(1, 2))]).exp()[0]
     downwards = torch.tensor([1 / 6, 1 / 6, 1 / 6, 1 / 2])
-    torch.testing.assert_close(chances, (downwards + 1 / 4) / 2)
+    torch.testing.assert_close(probabilities, (downwards + 1 / 4) / 2)
 
 
 def test_attention_fusion_weighs_the_views_by_a_softmax():

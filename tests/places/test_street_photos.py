@@ -67,7 +67,7 @@ def test_each_photo_is_encoded_once_and_a_broken_one_is_left_out(
     model = tiny("m3pa", photos=photos).fit(street.places[:30])
     assert model.annotate(street.places[30:45])["photos_used"].to_list() == [1] * 9 + [0] * 6
     assert model.summary.gaps == {"a photo": 9, "no photo": 6}
-    assert model.backbones.resnet.encoded_count == 39
+    assert model.model.backbones.resnet.encoded_count == 39
 
 
 @pytest.mark.parametrize(

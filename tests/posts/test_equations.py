@@ -8,12 +8,12 @@ import torch
 from scipy.sparse import csr_array
 from torch.testing import assert_close
 
-from placekind.posts import covla
-from placekind.posts.alignment import ContextualAlignment, contrastive_loss, similarity
-from placekind.posts.data import Examples, Post
-from placekind.posts.fusion import CrossModalFusion
-from placekind.posts.graph import TAG_WIDTH, ppmi
-from placekind.posts.network import Setup
+from placekind.posts.covla import network as covla
+from placekind.posts.covla.alignment import ContextualAlignment, contrastive_loss, similarity
+from placekind.posts.covla.fusion import CrossModalFusion
+from placekind.posts.covla.graph import TAG_WIDTH, ppmi
+from placekind.posts.data import EncodedPost, Examples
+from placekind.posts.network import JointSpace
 
 TOKENS = torch.tensor([[[2.0, 0.0], [3.0, 4.0]]])
 REGIONS = torch.tensor([[[5.0, 0.0], [0.0, 1.0], [9.0, 9.0]]])
@@ -31,14 +31,16 @@ def papers_alignment():
 
 
 def batch_of(*posts):
-    posts = [Post(*(None if side is None else np.array(side) for side in post)) for post in posts]
+    posts = [
+        EncodedPost(*(None if side is None else np.array(side) for side in post)) for post in posts
+    ]
     tags = np.zeros((len(posts), TAG_WIDTH), np.float32)
     return Examples.of(posts, tags, (2, 2)).batch(torch.device("cpu"))
 
 
 def network(**options):
     return covla.Covla(
-        Setup(torch.zeros(2, 2), torch.tensor([[0, 0], [0, 0], [0, 1.0]]), 2), **options
+        JointSpace(torch.zeros(2, 2), torch.tensor([[0, 0], [0, 0], [0, 1.0]]), 2), **options
     ).eval()
 
 

@@ -8,10 +8,10 @@ from tiny_models import FILLERS, WORDS, save_joint_model, save_resnet, save_vgg
 from towns import accuracy
 
 from placekind import PlaceClassifier, PlacekindError, PostClassifier, evaluate, load
-from placekind.posts.blend import NAMES_IN_PHOTO, NETWORK, VOTERS, Blend
 from placekind.posts.categories import EVERYDAY_PLACES, choose_categories
 from placekind.posts.data import PHOTO
 from placekind.posts.methods import METHODS
+from placekind.posts.scorers import NAMES_IN_PHOTO, NETWORK, SCORERS, fit_blend
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -19,11 +19,9 @@ def test_every_method_learns_saves_and_loads(
     method, backbone, posts, new_posts, tmp_path, monkeypatch
 ):
     row = METHODS[method]
-    if row.photo_model:
+    if row.photo_backbone:
         tiny = (save_vgg if "vgg" in method else save_resnet)(tmp_path)
-        monkeypatch.setitem(
-            METHODS, method, replace(row, photo_model=(row.photo_model[0], str(tiny)))
-        )
+        monkeypatch.setitem(METHODS, method, replace(row, photo_backbone=str(tiny)))
     model = PostClassifier(method, backbone=backbone).fit(posts)
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").annotate(new_posts).equals(model.annotate(new_posts))
@@ -103,24 +101,26 @@ def test_the_graph_carries_a_label_to_a_tag_that_was_never_labelled(backbone):
 
 
 def test_a_model_trained_on_text_alone_still_uses_it_beside_a_photo(backbone, posts, new_posts):
-    model = PostClassifier(backbone=backbone).fit(posts.drop("image"))
-    assessed = model.assess_rows(model.read(new_posts))
+    model = PostClassifier(backbone=backbone).fit(posts.drop("image")).model
+    assessed = model.assess(model.read(new_posts))
     assert model._blend.weights[3, 2:].sum() >= model._blend.weights[1, 2:].sum() > 0
     assert not assessed.calibrated.any()
 
 
 def test_labels_that_have_not_shown_their_worth_do_not_outvote_the_names():
     rng = np.random.default_rng(0)
-    labels, situations = np.arange(12) % 3, np.full(12, PHOTO)
-    votes = np.zeros((12, VOTERS, 4), np.float32)
-    votes[:, NAMES_IN_PHOTO], votes[:, NETWORK] = (
+    labels, groups = np.arange(12) % 3, np.full(12, PHOTO)
+    scores = np.zeros((12, SCORERS, 4), np.float32)
+    scores[:, NAMES_IN_PHOTO], scores[:, NETWORK] = (
         3 * np.eye(4)[labels],
         5 * rng.normal(size=(12, 4)),
     )
-    blend = Blend.fit(votes, labels, situations, np.array([True, True, True, False]))
+    blend = fit_blend(scores, labels, groups, np.array([True, True, True, False]))
     # The network has never seen the last category, and is sure that it is something else.
-    votes[:4, NAMES_IN_PHOTO], votes[:4, NETWORK] = 3 * np.eye(4), [9, 0, 0, -50]
-    assert blend.logits(votes[:4], situations[:4]).argmax(axis=1).tolist() == [0, 1, 2, 3]
+    scores[:4, NAMES_IN_PHOTO], scores[:4, NETWORK] = 3 * np.eye(4), [9, 0, 0, -50]
+    assert blend.logits(scores[:4], groups[:4], scores[:4, NAMES_IN_PHOTO], True).argmax(
+        axis=1
+    ).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(

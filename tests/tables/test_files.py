@@ -164,7 +164,7 @@ def test_what_would_unpack_too_large_is_refused_unread(tmp_path, monkeypatch):
         writer.write_table(pa.table({"a": pa.nulls(10**6, pa.int8())}))
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", bytes(2 * 10**6))
-    monkeypatch.setattr(limits, "MOST_UNZIPPED", 10**6)
+    monkeypatch.setattr(limits, "MAX_UNZIPPED", 10**6)
     monkeypatch.setattr(limits.check_unpacked, "__defaults__", (10**6,))
     for name in ("a.parquet", "a.xlsx"):
         assert (tmp_path / name).stat().st_size < 10**4
@@ -197,7 +197,7 @@ def test_parquet_keeps_types_and_metadata_and_csv_spells_them_out(tmp_path):
         ("a.csv", b"", "is empty"),
         ("a.csv", b"\n \n", "is empty"),
         ("a.csv", CLEAN.replace(".", ",").encode(), "Too many lines .* from line 2 on"),
-        ("a.csv", b"name\n" + b"x" * (limits.LONGEST_CELL + 1), "over 20 MB"),
+        ("a.csv", b"name\n" + b"x" * (limits.MAX_CELL_BYTES + 1), "over 20 MB"),
         ("a.json", b"[" * 100_000, "nested over 50"),
         ("a.json", b'[{"a": ' + b"[" * 60 + b"]" * 60 + b"}]", "nested over 50"),
         ("a.json", b'{"a": [{"b": 1}], "c": [{"d": 1}]}', "Cannot tell the rows"),

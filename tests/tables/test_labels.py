@@ -23,7 +23,10 @@ def test_marks_for_no_value_are_no_labels_but_may_be_names():
 
 def test_a_listed_category_is_a_label_whatever_it_is_called():
     model = PlaceClassifier(categories=["NA", "video"])
-    assert model.read_labelled(places(["NA"] + ["video"] * 20))["category"].null_count() == 0
+    assert (
+        model.model.read(places(["NA"] + ["video"] * 20), to_learn=True)["category"].null_count()
+        == 0
+    )
 
 
 def test_a_formula_with_an_empty_result_is_no_label(tmp_path):
@@ -58,7 +61,7 @@ def test_kinds_of_record_are_refused_unless_the_column_is_named():
 @pytest.mark.parametrize("count", [30, 4_900])
 def test_ids_are_refused(count, columns):
     with pytest.raises(PlacekindError, match=f"{count:,} different values.*--category-column"):
-        PlaceClassifier().fit(places([f"B{n}" for n in range(count)], "label"), columns)
+        PlaceClassifier().fit(places([f"B{n}" for n in range(count)], "label"), columns=columns)
 
 
 def test_one_example_for_each_category_is_no_column_of_ids():

@@ -22,12 +22,12 @@ PLACE = {"name": "Old Bank", "lon": 24.9, "lat": 60.2}
 
 @pytest.fixture(scope="module")
 def places(place_model):
-    return TestClient(make_app(place_model), ADDRESS)
+    return TestClient(make_app(place_model.model), ADDRESS)
 
 
 @pytest.fixture(scope="module")
 def post_server(post_model):
-    return TestClient(make_app(post_model), ADDRESS)
+    return TestClient(make_app(post_model.model), ADDRESS)
 
 
 def test_it_answers_as_annotate_does(places, place_model):
@@ -39,7 +39,7 @@ def test_it_answers_as_annotate_does(places, place_model):
         }
     assert places.post("/predict", json=PLACE).json()["predicted_category"] == "bank"
     assert places.post("/predict/batch", json=[]).json() == []
-    assert places.get("/categories").json() == place_model.categories
+    assert places.get("/categories").json() == [*place_model.classes_]
     assert places.get("/health").json()["status"] == "ok"
 
 
@@ -67,7 +67,7 @@ def test_a_bad_request_is_refused(path, body, status, places):
 
 def test_requests_share_a_pass_and_a_full_queue_refuses_at_once(place_model, monkeypatch):
     monkeypatch.setitem(LIMITS, "places", Limits(10**6, 100, 5))
-    release, passes, answer = threading.Event(), [], api.answer_places
+    release, passes, answer = threading.Event(), [], api.answer
     release.set()
 
     def held(model, items):
@@ -75,8 +75,8 @@ def test_requests_share_a_pass_and_a_full_queue_refuses_at_once(place_model, mon
         passes.append(len(items))
         return answer(model, items)
 
-    monkeypatch.setattr(api, "answer_places", held)
-    app = make_app(place_model)
+    monkeypatch.setattr(api, "answer", held)
+    app = make_app(place_model.model)
     release.clear()
 
     async def crowd():
@@ -98,13 +98,13 @@ def test_requests_share_a_pass_and_a_full_queue_refuses_at_once(place_model, mon
 
 
 def test_a_body_that_never_ends_gives_up_its_place(place_model, monkeypatch):
-    monkeypatch.setattr(gate, "MOST_SECONDS_TO_SEND", 0.05)
+    monkeypatch.setattr(gate, "MAX_SECONDS_TO_SEND", 0.05)
 
     async def trickle():
         yield b"{"
         await asyncio.sleep(30)
 
-    transport = httpx.ASGITransport(make_app(place_model))
+    transport = httpx.ASGITransport(make_app(place_model.model))
     client = httpx.AsyncClient(transport=transport, base_url=ADDRESS)
     assert asyncio.run(client.post("/predict", content=trickle())).status_code == 408
 
@@ -115,7 +115,7 @@ def test_without_a_token_other_sites_are_refused(places):
 
 
 def test_with_a_token_every_prediction_needs_it(place_model):
-    client = TestClient(make_app(place_model, TOKEN), "http://example.org")
+    client = TestClient(make_app(place_model.model, TOKEN), "http://example.org")
     for given, status in {"": 401, "Bearer no": 401, TOKEN: 401, f"Bearer {TOKEN}": 200}.items():
         headers = {"Authorization": given}
         assert client.post("/predict", json=PLACE, headers=headers).status_code == status
@@ -157,7 +157,7 @@ def test_a_path_or_an_address_is_never_opened(post_server, new_posts):
 @pytest.mark.parametrize("earlier", [b"", b"GET /none HTTP/1.1\r\nHost: a\r\n\r\n"])
 def test_half_sent_headers_do_not_hold_a_connection(earlier):
     script = (
-        "import fastapi; from placekind.web import local; local.MOST_SECONDS_TO_SEND = 0.5\n"
+        "import fastapi; from placekind.web import local; local.MAX_SECONDS_TO_SEND = 0.5\n"
         "local.run(fastapi.FastAPI(), local.LOOPBACK, 0, lambda at: print(at, flush=True))"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as server:

@@ -87,7 +87,7 @@ def test_from_annotate_through_review_and_export_to_train(browser, placekind, tm
     runner_up = queue["alternatives"][1].split('"')[1]
     assert labels == [queue["predicted_category"][0], runner_up, None, "<i>kiosk", None]
     assert placekind("places", "train", "same.csv", "-o", "model").code == 0
-    assert "<i>kiosk" in load(tmp_path / "model").categories
+    assert "<i>kiosk" in load(tmp_path / "model").classes_
 
 
 def test_raters_mark_blind_and_then_see_the_scores(browser, placekind, posts, tmp_path):

@@ -7,12 +7,10 @@ from typing import Any
 from placekind.bulk.on_ray import annotate_on_ray
 from placekind.bulk.parts import run_key
 from placekind.bulk.stream import annotate_in_chunks
-from placekind.learning.predictions import Summary
+from placekind.estimator.predictions import Summary
 from placekind.loading import classifier_class, kind_of
 from placekind.tables.files import check_format
 from placekind.tables.source import Source
-
-READING = ("encoding", "layer", "crs", "datum", "swap_axes")
 
 
 def annotate_file(
@@ -22,16 +20,22 @@ def annotate_file(
     columns: dict[str, str] | None = None,
     *,
     ray: str | None = None,
-    **options: Any,
+    encoding: str | None = None,
+    layer: str | None = None,
+    crs: str | None = None,
+    datum: str = "wgs84",
+    swap_axes: bool = False,
+    **changes: Any,
 ) -> Summary:
-    """Annotate a file of any size with the model in a folder. A run that was cut off resumes.
+    """Annotate a `file` of any size with the `model` in a folder. A run that was cut off resumes.
 
-    With `ray`, an address or "local", the input is Parquet and the output a folder. `options` are
-    those of `open_table` and of `load`.
+    With `ray`, an address or "local", the input is Parquet and the `output` a folder. `changes` are
+    as in `load`, and the other arguments as in `open_table`.
     """
-    named = {f"{role}_column": header for role, header in (columns or {}).items()}
-    source = Source.from_options({"file": file, "model": model, **named, **options})
-    changes = {name: value for name, value in options.items() if name not in READING}
+    others = [model, *(value for value in changes.values() if isinstance(value, str | Path))]
+    source = Source.of(
+        file, columns, encoding, layer, others, crs=crs, datum=datum, swap_axes=swap_axes
+    )
     return annotate_source(kind_of(model), Path(model), changes, source, Path(output), ray)
 
 
@@ -49,6 +53,6 @@ def annotate_source(
     if ray:
         summary = annotate_on_ray(load, source, output, key, ray)
     else:
-        summary = annotate_in_chunks(load(), source, output, key)
+        summary = annotate_in_chunks(load().model, source, output, key)
     summary.warn()
     return summary

@@ -19,7 +19,9 @@ from placekind.progress import log
 ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
 # Despite its name, the first is what makes Ray listen on loopback alone, on every system.
 # The second keeps the machine's other users from running code on the cluster.
-LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+LOOPBACK_ONLY = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+LOCAL = {LOOPBACK_ONLY: "0", "RAY_AUTH_MODE": "token"}
+_imported_for: list[str] = []  # The address of the run that imported Ray, if one has.
 
 
 @contextmanager
@@ -30,6 +32,12 @@ def connected(address: str) -> Iterator[None]:
         log.info("Using the Ray cluster that this program is already connected to.")
         yield
         return
+    if address == "local" and "ray" in sys.modules and not _is_kept_local():
+        raise PlacekindError(
+            "Ray was imported before placekind could keep it to this machine. Start the cluster "
+            "yourself and give its address, or do not import Ray first."
+        )
+    _imported_for.extend([address] * ("ray" not in sys.modules))
     local = LOCAL | {"RAY_AUTH_TOKEN": secrets.token_hex()} if address == "local" else {}
     with _environment(ALWAYS | local):
         import ray
@@ -48,6 +56,10 @@ def connected(address: str) -> Iterator[None]:
             ray.shutdown()
 
 
+def _is_kept_local() -> bool:
+    return _imported_for == ["local"] or os.environ.get(LOOPBACK_ONLY) == "0"
+
+
 def _start_local(home: Path, options: dict[str, Any]) -> None:
     """Ray gets a home folder of its own, with a cluster's configuration in it.
 
@@ -55,13 +67,7 @@ def _start_local(home: Path, options: dict[str, Any]) -> None:
     usage statistics off.
     """
     import ray
-    from ray._private import ray_constants
 
-    if ray_constants.ENABLE_RAY_CLUSTER:
-        raise PlacekindError(
-            "Ray was imported before placekind could keep it to this machine. Start the cluster "
-            "yourself and give its address, or do not import Ray first."
-        )
     (home / "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
     homes = ("HOME", "USERPROFILE")
     own = {name: str(Path.home()) for name in homes}  # Workers need the user's, for the caches.

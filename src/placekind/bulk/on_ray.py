@@ -19,8 +19,8 @@ import pyarrow as pa
 from placekind.bulk.cluster import connected
 from placekind.bulk.parts import Parts, kept_parts
 from placekind.errors import PlacekindError
+from placekind.estimator.predictions import Answers, Summary, added_names
 from placekind.geo.points import area_numbers
-from placekind.learning.predictions import Answers, Summary, added_names
 from placekind.outputs import atomic, unchanged
 from placekind.parallel import limit_threads
 from placekind.progress import log, track
@@ -32,7 +32,7 @@ from placekind.tables.posts import read_posts
 from placekind.tables.source import Source
 
 if TYPE_CHECKING:  # Only the workers that predict should wait for PyTorch.
-    from placekind.learning.classifier import Classifier
+    from placekind.estimator.classifier import Classifier
 
 Load: TypeAlias = Callable[[], "Classifier"]
 
@@ -45,13 +45,13 @@ BATCHES_PER_CHUNK = 4
 def annotate_on_ray(load: Load, source: Source, output: Path, key: str, address: str) -> Summary:
     """Every machine must see the model, the input and the output at the same paths."""
     _check_folders(source, output)
-    model, source = load(), replace(source, file=source.file.absolute())
+    model, source = load().model, replace(source, file=source.file.absolute())
     with reading(source.file):
         found = pieces(source.file, model.rows_per_chunk)
         first = model.read(source.opened(next(found[0].tables())), source.columns)
         headers = [*{name: None for piece in found for name in piece.headers}]
     with kept_parts(output, key, ".parquet") as parts:
-        steps = _Steps(model.kind, model.level, source, found, headers, parts)
+        steps = _Steps(model.kind, model.options.level, source, found, headers, parts)
         if not len(first):  # There are no rows, and so nothing for Ray to do.
             steps.write(_Worker(load)(next(steps.read({PIECE: [0]}))), 0)
         if left := [number for number in range(len(found)) if not parts.summary(number)]:
@@ -119,11 +119,11 @@ class _Worker:
 
     def __init__(self, load: Load) -> None:
         limit_threads(1)
-        self._model = load()
+        self._model = load().model
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         rows = pl.DataFrame(batch)
-        columns, notes = self._model.answer_rows(rows.drop(PIECE, ROW, AREA, strict=False))
+        columns, notes = self._model.answer(rows.drop(PIECE, ROW, AREA, strict=False))
         notes = notes.rename(lambda name: NOTE + name)
         return _to_arrow(rows.select(PIECE, ROW).hstack(columns).hstack(notes))
 

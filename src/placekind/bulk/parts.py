@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from placekind.encoders.cache import content_key
 from placekind.errors import PlacekindError
-from placekind.learning.predictions import Summary
+from placekind.estimator.predictions import Summary
 from placekind.outputs import atomic, stamps, writing
 from placekind.progress import log
 

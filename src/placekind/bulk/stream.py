@@ -9,8 +9,8 @@ import pyarrow as pa
 from pyarrow import feather
 
 from placekind.bulk.parts import Parts, kept_parts
-from placekind.learning.classifier import Classifier
-from placekind.learning.predictions import Summary, add_predictions, added_names
+from placekind.estimator.model import Model
+from placekind.estimator.predictions import Summary, add_predictions, added_names
 from placekind.outputs import atomic, put_in_place
 from placekind.parallel import ahead
 from placekind.progress import Quiet, track
@@ -19,7 +19,7 @@ from placekind.tables.frames import with_columns
 from placekind.tables.source import Source
 
 
-def annotate_in_chunks(model: Classifier, source: Source, output: Path, key: str) -> Summary:
+def annotate_in_chunks(model: Model, source: Source, output: Path, key: str) -> Summary:
     """A row's neighbours are in the model, so its answer does not depend on its chunk."""
     tables, count = source.chunks(model.rows_per_chunk)
     first = list(islice(tables, 2))
@@ -47,9 +47,9 @@ def annotate_in_chunks(model: Classifier, source: Source, output: Path, key: str
 
 
 def answered(
-    model: Classifier, source: Source, chunk: pa.Table, is_first: bool
+    model: Model, source: Source, chunk: pa.Table, is_first: bool
 ) -> tuple[pl.DataFrame, Summary]:
-    answers = model.answer_rows(model.read(source.opened(chunk, not is_first), source.columns))
+    answers = model.answer(model.read(source.opened(chunk, not is_first), source.columns))
     return answers.columns, Summary.of(answers, len(chunk))
 
 

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from placekind.cli import cache, places, posts, review, serve
+from placekind.cli.command import command
 from placekind.errors import PlacekindError
 from placekind.progress import console, printable
 
@@ -24,8 +25,8 @@ app = typer.Typer(
 )
 app.add_typer(places.app, name="places")
 app.add_typer(posts.app, name="posts")
-app.command()(review.review)
-app.command()(serve.serve)
+command(app, without=["split_column", "tags_column"])(review.review)
+command(app, without=["level"])(serve.serve)
 app.add_typer(cache.app, name="cache")
 
 

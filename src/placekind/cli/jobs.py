@@ -1,119 +1,150 @@
-"""What each command does, the same for places and posts."""
+"""The commands that places and posts share. They import late, to keep --help quick."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Annotated, Any
 
-from placekind.bulk.annotate import annotate_source
-from placekind.errors import PlacekindError
-from placekind.evaluation.splits import marked_for_test
-from placekind.learning.classifier import Classifier
-from placekind.learning.model_folder import check_replaceable
-from placekind.loading import classifier_class
-from placekind.outputs import atomic, check_output
-from placekind.progress import log, show_progress
-from placekind.tables.files import check_format, write_table
-from placekind.tables.frames import Table
-from placekind.tables.source import Source
+from typer import Option, Typer
 
-# A trained model can be given the first, and has the second built in.
-CHANGEABLE = (
-    "precision",
-    "level",
-    "device",
-    "backbone",
-    "photo_backbone",
-    "photos",
-    "photo_radius",
-    "photo_datum",
+from placekind.cli.command import command
+from placekind.cli.options import (
+    EvaluationOptions,
+    Method,
+    ModelFolder,
+    ModelOptions,
+    OutFile,
+    Seed,
+    TableOptions,
+    TrainingOptions,
+    given,
+    option,
 )
-BUILT_IN = ("categories", "neighbours", "pretrain_epochs")
+from placekind.errors import PlacekindError
+from placekind.progress import log
+
+if TYPE_CHECKING:
+    from placekind.estimator.classifier import Classifier
+    from placekind.tables.source import Source
 
 
-@dataclass(frozen=True)
-class Job:
-    classifier: type[Classifier]
-    options: dict[str, Any]  # For the classifier.
-    source: Source
+def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()) -> None:
+    def new(method: str | None, seed: int, *options: object) -> "Classifier":
+        from placekind.loading import classifier_class
 
-    @classmethod
-    def from_options(cls, kind: str, options: Mapping[str, Any]) -> Self:
-        """`options` holds a command's arguments by name."""
-        show_progress(not options["quiet"])
-        given = {name: value for name, value in options.items() if value is not None}
-        return cls(
-            classifier_class(kind),
-            {name: given[name] for name in ("seed", *CHANGEABLE, *BUILT_IN) if name in given},
-            Source.from_options(options),
-        )
+        named: dict[str, Any] = {"method": method} if method else {}
+        return classifier_class(kind)(seed=seed, **named, **given(*options))
 
+    @command(app, *groups, without=["split_column"])
     def annotate(
-        self, output: Path, model: Path | None, method: str | None, ray: str | None
+        table: TableOptions,
+        output: OutFile,
+        training: TrainingOptions,
+        options: ModelOptions,
+        model: ModelFolder = None,
+        method: Method = None,
+        ray: Annotated[
+            str | None, option("ADDRESS|local", "Run --model on Ray, from Parquet into a folder.")
+        ] = None,
+        seed: Seed = 0,
     ) -> None:
-        if model and (method or any(name in self.options for name in BUILT_IN)):
-            given = ["method"] * bool(method) + [name for name in BUILT_IN if name in self.options]
-            raise PlacekindError(
-                f"A trained model has its own {given[0].replace('_', ' ')}. With --model, leave "
-                f"out --{given[0].replace('_', '-')}."
-            )
+        """Fill in missing categories, from the labelled rows, a trained model, or no labels."""
+        source = _source(table, training, options, model)
         if ray and not model:
             raise PlacekindError("Ray runs a trained model. Train one, and give it with --model.")
         if not model:
-            self._write(Classifier.fit_annotate, output, method)
+            _write(new(method, seed, training, options), "fit_annotate", source, output)
             return
-        kind, changes = self.classifier.kind, self._changes()
-        summary = annotate_source(kind, model, changes, self.source, output, ray)
+        for name in ["method"] * bool(method) + list(given(training)):
+            raise PlacekindError(
+                f"A trained model has its own {name.replace('_', ' ')}. With --model, leave out "
+                f"--{name.replace('_', '-')}."
+            )
+        from placekind.bulk.annotate import annotate_source
+
+        summary = annotate_source(kind, model, given(options), source, output, ray)
         log.info(f"Wrote {output}\n{summary}")
 
-    def audit(self, output: Path, method: str | None) -> None:
-        self._write(Classifier.audit, output, method)
+    @command(app, *groups)
+    def train(
+        table: TableOptions,
+        output: Annotated[
+            Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")
+        ],
+        training: TrainingOptions,
+        options: ModelOptions,
+        method: Method = None,
+        seed: Seed = 0,
+    ) -> None:
+        """Learn from the labels and save a model. Rows whose split is "test" are left out."""
+        from placekind.estimator.storage import save
+        from placekind.evaluation.splits import marked_for_test
+        from placekind.learning.model_folder import check_replaceable
 
-    def train(self, output: Path, method: str | None) -> None:
-        check_output(output, source=self.source.file, folder=True)
         check_replaceable(output)
-        classifier = self._new(method)
-        rows = classifier.read_labelled(self.source.open(), self.source.columns)
-        test = marked_for_test(rows)
-        if test.any():
+        model = new(method, seed, training, options).model
+        rows = model.read(table.source().open(), table.columns, to_learn=True)
+        if (test := marked_for_test(rows)).any():
             log.warning(f"Leaving out the {test.sum():,} rows whose split is 'test'.")
-        classifier.fit_rows(rows.filter(~test)).save(output)
+        save(model.fit(rows.filter(~test)), output)
         log.info(f"Wrote {output}")
 
-    def evaluate(
-        self,
-        methods: list[str],
-        model: Path | None,
-        split: str,
-        folds: int | None,
-        runs: int,
-        studies: list[str],
-        json_file: Path | None,
-        report: Path | None,
-        per_category: bool,
-        report_photos: Path | None = None,
+    @command(app, *groups, without=["split_column", "categories", "precision"])
+    def audit(
+        table: TableOptions,
+        output: OutFile,
+        training: TrainingOptions,
+        options: ModelOptions,
+        method: Method = None,
+        seed: Seed = 0,
     ) -> None:
-        # scikit-learn takes a second to import, and only this command needs it.
+        """Rank the labelled rows by how likely their label is wrong. No label is changed."""
+        _write(new(method, seed, training, options), "audit", _source(table, options), output)
+
+    @command(app, *groups, without=without)
+    def evaluate(
+        table: TableOptions,
+        how: EvaluationOptions,
+        training: TrainingOptions,
+        options: ModelOptions,
+        methods: Annotated[
+            list[str] | None,
+            Option(
+                "--method", metavar="NAME", help="One to test. Repeat, or list a,b,c, to compare."
+            ),
+        ] = None,
+        model: ModelFolder = None,
+        json_file: Annotated[
+            Path | None, Option("--json", metavar="FILE", help="Write every figure as JSON.")
+        ] = None,
+        report: Annotated[
+            Path | None, option("FILE.html", "Write a page of tables, curves and errors.")
+        ] = None,
+        report_photos: Annotated[
+            Path | None, option("DIR", "The report shows photos within it.  [default: the table's]")
+        ] = None,
+        per_category: Annotated[
+            bool, Option("--per-category", help="Also show each category's figures.")
+        ] = False,
+        seed: Seed = 0,
+    ) -> None:
+        """Measure methods, or a trained model, on labelled rows that they did not learn from."""
         from placekind.cli.show import show_evaluation
         from placekind.evaluation.evaluate import evaluate
         from placekind.evaluation.report import write_report
+        from placekind.loading import classifier_class
+        from placekind.outputs import atomic
 
+        source = _source(table, training, options, model)
         for output in filter(None, [json_file, report]):
-            self.source.check_output(output)
-        classifiers = [self.classifier.load(model, **self._changes())] if model else []
-        names = (name.strip() for listed in methods for name in listed.split(","))
-        classifiers += [self._new(name) for name in dict.fromkeys(names) if name]
-        evaluation = evaluate(
-            classifiers or [self._new(None)],
-            self.source.open(),
-            self.source.columns,
-            split=split,
-            folds=folds,
-            runs=runs,
-            studies=studies,
-            seed=self.options["seed"],
-        )
+            source.check_output(output)
+        classifiers = [classifier_class(kind).load(model, **given(options))] if model else []
+        names = (name.strip() for listed in methods or [] for name in listed.split(","))
+        for name in dict.fromkeys(filter(None, names)) or [""] * (not model):
+            classifiers.append(new(name, seed, training, options))
+            if "photos" in given(options):  # They are read once, for all the methods.
+                vars(options)["photos"] = vars(classifiers[-1].model)["photos"]
+        evaluation = evaluate(classifiers, source.open(), source.columns, seed=seed, **given(how))
         if report:
             write_report(evaluation, report, report_photos)
         if json_file:
@@ -122,20 +153,22 @@ class Job:
                 draft.write_text(text + "\n", encoding="utf-8")
         show_evaluation(evaluation, per_category)
 
-    def _write(self, work: Callable[..., Table], output: Path, method: str | None) -> None:
-        self.source.check_output(output)
-        check_format(output)
-        classifier, source = self._new(method), self.source
-        table = work(classifier, source.open(), source.columns)
-        write_table(table, output, source.columns, source.reference)
-        log.info(f"Wrote {output}\n{classifier.summary}")
 
-    def _new(self, method: str | None) -> Classifier:
-        options: dict[str, Any] = {"method": method} if method else {}
-        classifier = self.classifier(**self.options, **options)
-        if "photos" in self.options:  # They are read once, for all the methods of a comparison.
-            self.options["photos"] = vars(classifier)["photos"]
-        return classifier
+def _source(table: TableOptions, *others: object) -> "Source":
+    """Whatever else names a file or a folder is an input too."""
+    values = (
+        value
+        for other in others
+        for value in (vars(other).values() if is_dataclass(other) else [other])
+    )
+    return table.source(*(value for value in values if isinstance(value, str | Path)))
 
-    def _changes(self) -> dict[str, Any]:
-        return {name: self.options.get(name) for name in CHANGEABLE}
+
+def _write(classifier: "Classifier", work: str, source: "Source", output: Path) -> None:
+    from placekind.tables.files import check_format, write_table
+
+    source.check_output(output)
+    check_format(output)
+    table = getattr(classifier, work)(source.open(), source.columns)
+    write_table(table, output, source.columns, source.reference)
+    log.info(f"Wrote {output}\n{classifier.summary}")

@@ -1,71 +1,135 @@
-"""Arguments and options that several commands take."""
+"""The commands' options, in groups. One that was not given is None, which means the default."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from typer import Argument, Option
 
-File = Annotated[
-    Path,
-    Argument(metavar="FILE", help="The table: CSV, Excel, JSON, Parquet, a geo format or OSM."),
-]
+from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, names_of
+
+if TYPE_CHECKING:
+    from placekind.tables.source import Source
+
+
+def option(metavar: str, about: str) -> Any:
+    return Option(metavar=metavar, help=about)
+
+
 OutFile = Annotated[
     Path,
     Option("--output", "-o", metavar="OUT", help="Where to write. Its extension picks the format."),
 ]
-OutFolder = Annotated[
-    Path, Option("--output", "-o", metavar="DIR", help="The model folder to write.")
-]
-Model = Annotated[Path | None, Option(metavar="DIR", help="Use this trained model.")]
-Ray = Annotated[
-    str | None,
-    Option(metavar="ADDRESS|local", help="Run --model on Ray, from Parquet into a folder."),
-]
-Method = Annotated[str | None, Option(metavar="NAME", help="The method to train.")]
-Methods = Annotated[
-    list[str] | None,
-    Option("--method", metavar="NAME", help="A method to test. Repeat, or list a,b,c, to compare."),
-]
-Precision = Annotated[
-    float | None,
-    Option(
-        metavar="SHARE",
-        help="The accuracy that unflagged rows must have.  [default: 0.9, or the model's]",
-    ),
-]
-Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
-Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto for CUDA where present.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="The file's encoding, if it is detected wrongly.")
-]
-Layer = Annotated[
-    str | None, Option(metavar="NAME", help="A GeoPackage's layer, or a workbook's sheet.")
-]
-Level = Annotated[
-    int | None, Option(metavar="N", help="Cut labels such as A > B > C off after this many levels.")
-]
-Column = Annotated[
-    str | None, Option(metavar="HEADER", help="This column, if it has another name, or none.")
-]
+ModelFolder = Annotated[Path | None, option("DIR", "Use this trained model.")]
+Method = Annotated[str | None, option("NAME", "The method to train.")]
+Seed = Annotated[int, option("N", "The same seed gives the same result.")]
 
-Split = Annotated[
-    str,
-    Option(
-        metavar="HOW",
-        help="column, random, area, ordered, or auto: the split column if there is one.",
-    ),
-]
-Folds = Annotated[int | None, Option(metavar="N", help="Cross-validate over this many folds.")]
-Runs = Annotated[int, Option(metavar="N", help="Average this many runs, with different seeds.")]
-Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write every figure as JSON.")]
-PerCategory = Annotated[bool, Option("--per-category", help="Also show each category's figures.")]
-Studies = Annotated[
-    list[str] | None,
-    Option(
-        "--study", metavar="NAME", help="noise, size, neighbours or similar-photos. Repeatable."
-    ),
-]
-Report = Annotated[
-    Path | None, Option(metavar="FILE.html", help="Write a page of tables, curves and errors.")
-]
+
+def given(*groups: object) -> dict[str, Any]:
+    return {name: v for group in groups for name, v in vars(group).items() if v is not None}
+
+
+@dataclass
+class TableOptions:
+    roles: ClassVar[list[str]] = names_of(POST_FIELDS)
+
+    file: Annotated[
+        Path,
+        Argument(metavar="FILE", help="The table: CSV, Excel, JSON, Parquet, a geo format or OSM."),
+    ]
+    layer: Annotated[str | None, option("NAME", "A GeoPackage's layer, or a workbook's sheet.")] = (
+        None
+    )
+    encoding: Annotated[str | None, option("NAME", "The file's, if it is detected wrongly.")] = None
+    columns: dict[str, str] = field(default_factory=dict)
+
+    def source(self, *others: str | Path | None) -> "Source":
+        """`others` are the run's other inputs."""
+        from placekind.tables.source import Source
+
+        return Source.of(**given(self), others=others)
+
+
+@dataclass
+class PlaceTableOptions(TableOptions):
+    roles: ClassVar[list[str]] = names_of(PLACE_FIELDS)
+
+    crs: Annotated[
+        str | None, option("EPSG:N", "The coordinates' system, if the file does not say.")
+    ] = None
+    datum: Annotated[
+        str | None, option("NAME", "gcj02 (AMap) or bd09 (Baidu).  [default: wgs84]")
+    ] = None
+    swap_axes: Annotated[
+        bool, Option("--swap-axes", help="Longitude and latitude are swapped.")
+    ] = False
+
+
+@dataclass
+class ModelOptions:
+    """What even a trained model can be given."""
+
+    precision: Annotated[
+        float | None,
+        option("SHARE", "The accuracy of unflagged rows.  [default: 0.9, or the model's]"),
+    ] = None
+    level: Annotated[
+        int | None, option("N", "Cut labels such as A > B > C to this many levels.")
+    ] = None
+    backbone: Annotated[
+        str | None, option("NAME|DIR", "The pretrained model, if not the usual.")
+    ] = None
+    device: Annotated[str, option("NAME", "cpu, cuda, or auto for CUDA where present.")] = "auto"
+
+
+@dataclass
+class PhotoOptions:
+    photos: Annotated[
+        Path | None,
+        option("PATH", "Street photos: a table of path, lon, lat, or a folder with GPS tags."),
+    ] = None
+    photo_radius: Annotated[
+        float | None, option("METRES", "How near a place's photos are.  [default: 100]")
+    ] = None
+    photo_datum: Annotated[str | None, option("NAME", "As --datum, for the photos.")] = None
+
+
+@dataclass
+class PlaceModelOptions(PhotoOptions, ModelOptions):
+    photo_backbone: Annotated[str | None, option("NAME|DIR", "As --backbone, for photos.")] = None
+
+
+@dataclass
+class TrainingOptions:
+    """What a trained model has built in."""
+
+    categories: Annotated[
+        str | None,
+        option("A,B,...|FILE", "The answers.  [default: the labels, or a built-in list]"),
+    ] = None
+
+
+@dataclass
+class PlaceTrainingOptions(TrainingOptions):
+    neighbours: Annotated[int | None, option("K", "How many to read.  [default: the method's]")] = (
+        None
+    )
+    pretrain_epochs: Annotated[
+        float | None, option("N", "Passes to pretrain GeoBERT and ResNet.  [default: 2]")
+    ] = None
+
+
+@dataclass
+class EvaluationOptions:
+    split: Annotated[
+        str,
+        option("HOW", "column, random, area, ordered, or auto: the split column if there is one."),
+    ] = "auto"
+    folds: Annotated[int | None, option("N", "Cross-validate over this many folds.")] = None
+    runs: Annotated[int, option("N", "Average this many runs, with different seeds.")] = 1
+    studies: Annotated[
+        list[str] | None,
+        Option(
+            "--study", metavar="NAME", help="noise, size, neighbours or similar-photos. Repeatable."
+        ),
+    ] = None

@@ -16,7 +16,7 @@ from placekind.evaluation.figures import (
 )
 from placekind.progress import printable
 
-LEAST_COLUMNS, COLUMN_WIDTH = 4, 15
+MIN_COLUMNS, COLUMN_WIDTH = 4, 15
 
 
 def show_evaluation(evaluation: Evaluation, per_category: bool) -> None:
@@ -36,7 +36,7 @@ def _show(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> N
         console.width = 1_000  # A file or a pipe has no edge to wrap at.
     console.print(title)
     # Many methods go on in further tables, each with the first column again.
-    step = max(LEAST_COLUMNS, console.width // COLUMN_WIDTH - 2)
+    step = max(MIN_COLUMNS, console.width // COLUMN_WIDTH - 2)
     for first in range(1, len(header), step):
         table = Table(box=box.SIMPLE_HEAD)
         table.add_column(header[0], overflow="fold")

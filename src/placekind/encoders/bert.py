@@ -16,7 +16,7 @@ from placekind.errors import PlacekindError
 from placekind.progress import track
 
 FILES = ("tokenizer_config.json",)
-MOST_TOKENS, MOST_CHARACTERS = 30, 200
+MAX_TOKENS, MAX_CHARACTERS = 30, 200
 
 
 def load_bert(checkpoint: Checkpoint) -> Any:
@@ -59,9 +59,9 @@ class BertEncoder(Encoder[str]):
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         """Without the marks at the start and the end. A name that says "[SEP]" means that text."""
         with self._loading:  # A tokenizer must not be loaded, or set up, by two threads at once.
-            cut = [text[:MOST_CHARACTERS] for text in texts] or [""]
+            cut = [text[:MAX_CHARACTERS] for text in texts] or [""]
             found = self.tokenizer(cut, add_special_tokens=False, split_special_tokens=True)
-        return [ids[:MOST_TOKENS] for ids in found["input_ids"]][: len(texts)]
+        return [ids[:MAX_TOKENS] for ids in found["input_ids"]][: len(texts)]
 
     def means(self, texts: Sequence[str]) -> Floats:
         """[texts, width]: the mean over each text's tokens."""

@@ -11,8 +11,8 @@ from placekind.encoders.ngrams import Characters, ngrams
 from placekind.encoders.tfidf import Vocabulary
 from placekind.parallel import compiled
 
-# An n-gram that more texts share says little about likeness, and would take most of the time.
-MOST_SHARING = 1_000
+# An n-gram that more texts share says little about similarity, and would take most of the time.
+MAX_SHARING = 1_000
 _PARTS = ("data", "indices", "indptr")
 
 
@@ -27,7 +27,7 @@ class Lookalikes:
         vocabulary = Vocabulary.of(grams)
         holders = vocabulary.vectors(grams).T.tocsr()
         sharing = np.diff(holders.indptr)
-        holders.data[np.repeat(sharing > MOST_SHARING, sharing)] = 0
+        holders.data[np.repeat(sharing > MAX_SHARING, sharing)] = 0
         holders.eliminate_zeros()
         return cls(vocabulary, holders)
 
@@ -43,8 +43,10 @@ class Lookalikes:
             groups, barred = np.zeros(self.holders.shape[1], np.int64), np.ones(vectors.shape[0])
         else:
             barred = groups[own]
-        asked, known = (tuple(getattr(m, part) for part in _PARTS) for m in (vectors, self.holders))
-        return _nearest(asked, known, groups, barred.astype(np.int64), count)
+        queries, known = (
+            tuple(getattr(m, part) for part in _PARTS) for m in (vectors, self.holders)
+        )
+        return _nearest(queries, known, groups, barred.astype(np.int64), count)
 
     def arrays(self) -> Arrays:
         holders = {part: getattr(self.holders, part) for part in _PARTS}
@@ -60,13 +62,13 @@ class Lookalikes:
 
 @compiled
 def _nearest(
-    asked: tuple[Floats, Ints, Ints],
+    queries: tuple[Floats, Ints, Ints],
     known: tuple[Floats, Ints, Ints],
     groups: Ints,
     barred: Ints,
     count: int,
 ) -> tuple[Ints, Floats]:
-    (values, grams, starts), (weights, holders, holder_starts) = asked, known
+    (values, grams, starts), (weights, holders, holder_starts) = queries, known
     rows, cosines = np.full((len(barred), count), -1), np.zeros((len(barred), count), np.float32)
     sums, met = np.zeros(len(groups), np.float32), np.empty(len(groups), np.int64)
     for text in range(len(barred)):

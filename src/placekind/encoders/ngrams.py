@@ -16,7 +16,8 @@ INNER, ENDING, WORD, WHOLE, ASIDE = range(5)
 KIND_MASK = 7
 
 # Lengths count a Han character twice, since it says about as much as a short word.
-SHORTEST, LONGEST, LONGEST_ENDING = 2, 5, 8
+MIN_LENGTH, MAX_LENGTH, MAX_ENDING = 2, 5, 8
+MAX_NAME_LENGTH = 200
 SIGNATURE_WORDS = 4
 
 _SPACE, _BRACKET = ord(" "), ord("(")
@@ -59,7 +60,7 @@ def ngrams(prepared: Characters) -> Ngrams:
 
 
 def signatures(prepared: Characters) -> Array:
-    """[texts, SIGNATURE_WORDS] of bits, one set for each trigram: shared bits show likeness."""
+    """[texts, SIGNATURE_WORDS] of bits, one set for each trigram: shared bits show similarity."""
     return _signatures(*prepared)
 
 
@@ -99,10 +100,10 @@ def _add_windows(codes: Array, kind: int, out: Ints, at: int) -> int:
         state, length = FNV_START, 0
         for last in range(first, len(codes)):
             length += _length(codes[last])
-            if length > LONGEST:
+            if length > MAX_LENGTH:
                 break
             state = extend_hash(state, codes[last])
-            if length >= SHORTEST:
+            if length >= MIN_LENGTH:
                 out[at] = _finish(state, kind)
                 at += 1
     return at
@@ -113,10 +114,10 @@ def _add_endings(codes: Array, out: Ints, at: int) -> int:
     state, length = FNV_START, 0
     for code in codes[::-1]:
         length += _length(code)
-        if length > LONGEST_ENDING:
+        if length > MAX_ENDING:
             break
         state = extend_hash(state, code)
-        if length >= SHORTEST:
+        if length >= MIN_LENGTH:
             out[at] = _finish(state, ENDING)
             at += 1
     return at
@@ -137,7 +138,7 @@ def _add_words(codes: Array, out: Ints, at: int) -> int:
 @compiled
 def _ngrams(codes: Array, text_starts: Ints) -> tuple[Ints, Ints]:
     texts = len(text_starts) - 1
-    out = np.empty(len(codes) * LONGEST + texts * LONGEST_ENDING, np.int64)
+    out = np.empty(len(codes) * MAX_LENGTH + texts * MAX_ENDING, np.int64)
     starts = np.zeros(texts + 1, np.int64)
     last_seen = np.full(1 << 13, -1, np.int64)  # By a hash's high bits: where it stands in `out`.
     for row in range(texts):

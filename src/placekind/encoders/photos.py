@@ -10,8 +10,8 @@ import numpy as np
 from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, ImageOps
 
-MOST_PIXELS = 80_000_000
-MOST_BYTES = 200_000_000
+MAX_PIXELS = 80_000_000
+MAX_BYTES = 200_000_000
 # Pillow knows many more, and hands some of them to other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "GIF", "BMP", "TIFF")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".gif", ".bmp", ".tif", ".tiff")
@@ -23,15 +23,18 @@ class PhotoError(Exception):
     """One photo cannot be used. The run goes on without it."""
 
 
-def read_photo(path: str) -> bytes:
+def read_photo(path: str | bytes) -> bytes:
+    """The server has a photo's contents already."""
+    if isinstance(path, bytes):
+        return path
     if re.match(r"[a-z][a-z0-9+.-]+://|data:", path, re.IGNORECASE):
         raise PhotoError("a URL, which is never fetched")
     try:
         status = Path(path).stat()
         if not stat.S_ISREG(status.st_mode):
             raise PhotoError("not a file")
-        if status.st_size > MOST_BYTES:
-            raise PhotoError(f"larger than {MOST_BYTES // 10**6} MB")
+        if status.st_size > MAX_BYTES:
+            raise PhotoError(f"larger than {MAX_BYTES // 10**6} MB")
         return Path(path).read_bytes()
     except FileNotFoundError as error:
         raise PhotoError("no such file") from error
@@ -39,14 +42,14 @@ def read_photo(path: str) -> bytes:
         raise PhotoError(f"cannot be read ({getattr(error, 'strerror', error)})") from error
 
 
-def decode_photo(data: bytes, least_side: int = 448) -> Image.Image:
+def decode_photo(data: bytes, min_side: int = 448) -> Image.Image:
     """Upright and in RGB. A large JPEG is decoded at a reduced size, which is far quicker."""
-    too_large = f"more than {MOST_PIXELS // 10**6} megapixels"
+    too_large = f"more than {MAX_PIXELS // 10**6} megapixels"
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)  # Reads the header alone.
-        if image.width * image.height > MOST_PIXELS:
+        if image.width * image.height > MAX_PIXELS:
             raise PhotoError(too_large)
-        image.draft(None, (least_side, least_side))
+        image.draft(None, (min_side, min_side))
         ImageOps.exif_transpose(image, in_place=True)
         return _to_rgb(image)
     except PhotoError:

@@ -11,7 +11,7 @@ from placekind.arrays import Array, Ints
 from placekind.encoders.ngrams import FNV_START, Characters, extend_hash
 from placekind.parallel import compiled
 
-MOST_WORDS = 10
+MAX_WORDS = 10
 _SILENT, _SPACE, _LETTER, _WORD = range(4)
 _S, _I, _E, _Y = map(ord, "siey")
 
@@ -87,7 +87,7 @@ def _find(codes: Array, starts: Ints, known: Array) -> tuple[Ints, Ints, Array, 
         words, reached = _split(codes[starts[text] : starts[text + 1]], letters, ends), 0
         for first in range(words):
             state, before = FNV_START, reached
-            for last in range(first + 1, min(first + MOST_WORDS, words) + 1):
+            for last in range(first + 1, min(first + MAX_WORDS, words) + 1):
                 for letter in letters[ends[last - 1] : ends[last]]:
                     state = extend_hash(state, letter)
                 at = np.searchsorted(known, state)

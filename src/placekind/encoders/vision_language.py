@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
-from placekind.arrays import Array, Bools, Floats
+from placekind.arrays import Array, Bools, Floats, unit
 from placekind.encoders.checkpoint import Checkpoint
 from placekind.encoders.pretrained import Encoder, PhotoEncoder
 from placekind.errors import PlacekindError
@@ -24,7 +24,7 @@ FILES = ("preprocessor_config.json", "tokenizer_config.json")
 
 # Regions form a GRID x GRID square. With SigLIP's own 14 x 14, 10,000 photos would take 3 GB.
 GRID = 7
-MOST_WINDOWS, MOST_TOKENS = 32, 64
+MAX_WINDOWS, MAX_TOKENS = 32, 64
 
 
 def condense(vectors: Floats, most: int) -> Floats:
@@ -131,7 +131,7 @@ class JointTextEncoder(Encoder[str]):
         ids: list[int] = self._tokenizer.encode(
             text, add_special_tokens=False, split_special_tokens=True
         )
-        return ids[: MOST_WINDOWS * self._room]
+        return ids[: MAX_WINDOWS * self._room]
 
     def _load_preprocessor(self) -> None:
         if self._tokenizer is None:
@@ -158,5 +158,5 @@ class JointTextEncoder(Encoder[str]):
         whole = outputs[:, 0].mean(axis=0)
         markers = [*self._opening, self._closing, self._tokenizer.pad_token_id]
         is_text: Bools = ~np.isin(inputs, markers)
-        tokens = condense(outputs[:, 1:][is_text], MOST_TOKENS)
-        return np.vstack([whole / np.linalg.norm(whole), tokens])
+        tokens = condense(outputs[:, 1:][is_text], MAX_TOKENS)
+        return np.vstack([unit(whole), tokens])

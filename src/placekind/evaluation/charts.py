@@ -13,7 +13,7 @@ from placekind.evaluation.evaluate import Evaluation
 Line = Sequence[tuple[float, float]]  # Points whose y is a share.
 
 PERCENT_TICKS = {share / 5: f"{20 * share}" for share in range(6)}
-FEWEST_IN_A_BIN = 5
+MIN_IN_A_BIN = 5
 STUDY_AXES = {"labels": ("Training-set size", "Labels", 1), "neighbours": ("Neighbours", "k", 1)}
 
 
@@ -65,9 +65,7 @@ def _zoomed(title: str, x_label: str, lines: Sequence[Line], x_ticks: Mapping[fl
 
 def _reliability(outcomes: pl.DataFrame) -> Line:
     bins = outcomes.group_by(bin=(pl.col("confidence") * 10).floor().clip(0, 9))
-    means = bins.agg(pl.mean("confidence", "right"), pl.len()).filter(
-        pl.col("len") >= FEWEST_IN_A_BIN
-    )
+    means = bins.agg(pl.mean("confidence", "right"), pl.len()).filter(pl.col("len") >= MIN_IN_A_BIN)
     return [(x, y) for x, y in means.sort("bin").select("confidence", "right").iter_rows()]
 
 

@@ -10,7 +10,7 @@ IS_WRONG = pl.col("category") != pl.col("predicted_category")
 
 
 @dataclass(frozen=True)
-class Confusion:
+class ErrorPair:
     category: str
     predicted_category: str
     rows: int
@@ -19,7 +19,7 @@ class Confusion:
 @dataclass(frozen=True)
 class ErrorAnalysis:
     errors: int
-    confusions: list[Confusion]  # The commonest.
+    confusions: list[ErrorPair]  # The commonest.
     # Posts whose text and photo disagree, which the CoVLA paper names as its main source of errors.
     disagreements: int
     errors_in_disagreements: int
@@ -31,7 +31,7 @@ class ErrorAnalysis:
         pairs = pairs.sort(-pl.col("len").cast(pl.Int64), "category", "predicted_category")
         return cls(
             errors=len(wrong),
-            confusions=[Confusion(*pair) for pair in pairs.head(CONFUSIONS).iter_rows()],
+            confusions=[ErrorPair(*pair) for pair in pairs.head(CONFUSIONS).iter_rows()],
             disagreements=_disagreements(outcomes),
             errors_in_disagreements=_disagreements(wrong),
         )

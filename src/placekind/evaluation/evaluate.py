@@ -14,6 +14,8 @@ import polars as pl
 
 from placekind.arrays import Bools
 from placekind.errors import PlacekindError, choices
+from placekind.estimator.classifier import Classifier
+from placekind.estimator.model import Model
 from placekind.evaluation.errors import ErrorAnalysis
 from placekind.evaluation.metrics import Scores, reciprocal_ranks
 from placekind.evaluation.significance import Trial, p_values
@@ -26,7 +28,6 @@ from placekind.evaluation.studies import (
     noisy_tables,
     retrained,
 )
-from placekind.learning.classifier import Classifier
 from placekind.progress import log
 from placekind.tables.columns import Columns
 from placekind.tables.rows import open_table
@@ -95,43 +96,55 @@ def evaluate(
 
     An untrained classifier is trained anew for each split, `runs` times with different seeds. A
     trained one is tested as it is, and rows that it learned from are left out of the test for all.
+
+    Args:
+        classifiers: One or several. The others are compared with the first.
+        table: Labelled rows, in any form that `fit` takes.
+        columns: The headers of columns that have unusual ones.
+        split: "column", "random", "area", "ordered", or "auto": the split column if there is one.
+        folds: Cross-validate over this many.
+        runs: Average this many.
+        studies: Any of "noise", "size", "neighbours" and "similar-photos".
+        seed: Decides the split and the noise.
     """
     for study in studies:
         if study not in STUDIES:
             raise PlacekindError(f"There is no study {study!r}. {choices(study, STUDIES)}")
     if runs < 1:
         raise PlacekindError(f"There must be at least one run, not {runs}.")
-    classifiers = [classifiers] if isinstance(classifiers, Classifier) else list(classifiers)
-    first = classifiers[0]
-    if "neighbours" in studies and not any(map(has_neighbours_to_vary, classifiers)):
+    models = [
+        c.model for c in ([classifiers] if isinstance(classifiers, Classifier) else classifiers)
+    ]
+    first = models[0]
+    if "neighbours" in studies and not any(map(has_neighbours_to_vary, models)):
         raise PlacekindError("The study neighbours needs a --method that uses them, such as m3pa.")
     opened = open_table(table, columns)
-    rows = first.read_labelled(opened, columns)
+    rows = first.read(opened, columns, to_learn=True)
     if not rows["category"].count():
         raise PlacekindError(
             "No row has a category, so there is nothing to test against. If a column holds them, "
             "name it with --category-column."
         )
-    trained = [classifier for classifier in classifiers if classifier.is_fitted]
-    if len(trained) == len(classifiers) and split == "auto" and folds is None:
+    trained = [model for model in models if model.is_fitted]
+    if len(trained) == len(models) and split == "auto" and folds is None:
         splits = whole_test(rows)
     else:
         splits = make_splits(rows, split, folds, seed)
-    for classifier in trained:
-        splits = without_learned_rows(splits, classifier.has_seen(rows)["rows"])
+    for model in trained:
+        splits = without_learned_rows(splits, model.has_seen(rows)["rows"])
     agreements = similar_photos(first, rows, seed) if "similar-photos" in studies else []
     with TemporaryDirectory() as scratch:
         tested, noisy = np.any(splits.tests, axis=0), {}
         if "noise" in studies:
             noisy = noisy_tables(rows, first.text_column, tested, Path(scratch), seed)
-        results = [run(c, rows, splits.tests, runs, studies, noisy) for c in classifiers]
+        results = [run(c, rows, splits.tests, runs, studies, noisy) for c in models]
     return Evaluation(
         first.kind, splits.description, rows, results, runs, agreements, opened.folder.absolute()
     )
 
 
 def run(
-    classifier: Classifier,
+    base: Model,
     rows: pl.DataFrame,
     tests: list[Bools],
     runs: int = 1,
@@ -140,17 +153,17 @@ def run(
 ) -> Result:
     """The studies are made in the first run only."""
     # Otherwise the first method to run would seem the slowest.
-    classifier.prepare_rows(rows.filter(np.any(tests, axis=0)) if classifier.is_fitted else rows)
+    base.prepare(rows.filter(np.any(tests, axis=0)) if base.is_fitted else rows)
     outcomes, training, predicting = [], 0.0, 0.0
     studied: dict[tuple[str, float], list[pl.DataFrame]] = defaultdict(list)
     trials = list(product(range(runs), tests))
     for number, (repeat, test) in enumerate(trials, start=1):
-        log.info(f"Testing {classifier.method}, {number} of {len(trials)}.")
-        others = rows.filter(~test) if classifier.is_fitted else training_rows(rows, test)
-        start, model = time.perf_counter(), classifier
-        if not classifier.is_fitted:
-            seed = (classifier.seed + repeat) % 2**32
-            model = classifier.fresh(others, seed=seed).fit_rows(others)
+        log.info(f"Testing {base.options.method}, {number} of {len(trials)}.")
+        others = rows.filter(~test) if base.is_fitted else training_rows(rows, test)
+        start, model = time.perf_counter(), base
+        if not base.is_fitted:
+            seed = (base.options.seed + repeat) % 2**32
+            model = base.clone(others, seed=seed).fit(others)
         trained = time.perf_counter()
         outcomes.append(_outcomes(model, rows, test))
         training += trained - start
@@ -158,27 +171,27 @@ def run(
         if repeat == 0:
             for key, changed in (noisy or {}).items():
                 studied[key].append(_outcomes(model, changed, test))
-            for key, variant in retrained(classifier, others, studies):
+            for key, variant in retrained(base, others, studies):
                 studied[key].append(_outcomes(variant, rows, test))
     for study in {study for study, _ in studied} - {"neighbours"}:
         whole = round(rows["category"].count() - np.mean(np.sum(tests, axis=1)))
         studied[study, whole if study == "labels" else 0] = outcomes[: len(tests)]
     by_run = [pl.concat(outcomes[at : at + len(tests)]) for at in range(0, len(trials), len(tests))]
     return Result(
-        method=classifier.method + (" (saved)" if classifier.is_fitted else ""),
+        method=base.options.method + (" (saved)" if base.is_fitted else ""),
         scores=Scores.mean([Scores.of(pooled) for pooled in by_run]),
         errors=ErrorAnalysis.of(by_run[0]),
         studies=sorted(Point(*key, _accuracy(pl.concat(parts))) for key, parts in studied.items()),
-        training_seconds=None if classifier.is_fitted else training / len(trials),
+        training_seconds=None if base.is_fitted else training / len(trials),
         milliseconds_per_row=1000 * predicting / sum(map(len, outcomes)),
         outcomes=by_run[0],
         trials=[Trial.of(part) for part in outcomes],
     )
 
 
-def _outcomes(model: Classifier, rows: pl.DataFrame, test: Bools) -> pl.DataFrame:
+def _outcomes(model: Model, rows: pl.DataFrame, test: Bools) -> pl.DataFrame:
     tested = rows.filter(test)
-    probabilities, needs_review, _, details = model.assess_rows(tested.drop("category"))
+    probabilities, needs_review, _, details = model.assess(tested.drop("category"))
     labels, categories = model.label_numbers(tested["category"]), pl.Series(model.categories)
     # In the model's spelling, where it knows the category.
     truth = categories.gather(labels).zip_with(pl.Series(labels >= 0), tested["category"])

@@ -8,13 +8,13 @@ import torch
 from torch.nn.functional import normalize
 
 from placekind.errors import PlacekindError
-from placekind.learning.classifier import Classifier
-from placekind.places.classifier import PlaceClassifier
+from placekind.estimator.model import Model
 from placekind.places.data import Places
-from placekind.places.resnet import StreetResNet
+from placekind.places.m3pa.image_encoder import StreetResNet
+from placekind.places.model import PlaceModel
 
 COUNTS = (1, 5, 10, 15, 20)
-PHOTOS_PER_PLACE, MOST_ASKED, BATCH = 2, 5_000, 256
+PHOTOS_PER_PLACE, MAX_QUERIES, BATCH = 2, 5_000, 256
 
 
 class Agreement(NamedTuple):
@@ -27,11 +27,11 @@ class Agreement(NamedTuple):
     random: float
 
 
-def similar_photos(classifier: Classifier, rows: pl.DataFrame, seed: int) -> list[Agreement]:
-    if not (isinstance(classifier, PlaceClassifier) and len(classifier.photos)):
+def similar_photos(model: Model, rows: pl.DataFrame, seed: int) -> list[Agreement]:
+    if not (isinstance(model, PlaceModel) and len(model.photos)):
         raise PlacekindError("The study similar-photos is for places, and needs --photos.")
-    rows, photos = rows.drop_nulls("category"), classifier.photos
-    points, resnet = Places.of(rows).points, StreetResNet(classifier.setup(photos))
+    rows, photos = rows.drop_nulls("category"), model.photos
+    points, resnet = Places.of(rows).points, StreetResNet(model.context(photos))
     numbers = photos.albums(points).numbers[:, :PHOTOS_PER_PLACE]
     vectors = photos.average(numbers, np.ones(numbers.shape), resnet.vectors, (resnet.width,))
     seen = vectors.any(axis=1)
@@ -42,18 +42,18 @@ def similar_photos(classifier: Classifier, rows: pl.DataFrame, seed: int) -> lis
         )
     labels = torch.tensor(rows["category"].rank("dense").to_numpy()[seen].astype(np.int64))
     looks, where = normalize(torch.tensor(vectors[seen]).float()), torch.tensor(points[seen])
-    asked = torch.tensor(np.random.default_rng(seed).permutation(len(labels))[:MOST_ASKED])
-    sizes = labels.bincount()[labels[asked]]
+    queries = torch.tensor(np.random.default_rng(seed).permutation(len(labels))[:MAX_QUERIES])
+    sizes = labels.bincount()[labels[queries]]
     by_chance = float(((sizes - 1) / (len(labels) - 1)).mean())
 
-    def agreeing(least_metres: float) -> list[float]:
+    def agreeing(min_metres: float) -> list[float]:
         same = []
-        for batch in torch.split(asked, BATCH):
-            likeness = looks[batch] @ looks.T - 3 * (
-                torch.cdist(where[batch], where) < least_metres
+        for batch in torch.split(queries, BATCH):
+            similarity = looks[batch] @ looks.T - 3 * (
+                torch.cdist(where[batch], where) < min_metres
             )
-            likeness[torch.arange(len(batch)), batch] = -np.inf
-            same.append(labels[likeness.topk(max(COUNTS)).indices] == labels[batch, None])
+            similarity[torch.arange(len(batch)), batch] = -np.inf
+            same.append(labels[similarity.topk(max(COUNTS)).indices] == labels[batch, None])
         return [float(torch.cat(same)[:, :count].float().mean()) for count in COUNTS]
 
     shares = zip(COUNTS, agreeing(0), agreeing(2 * photos.radius), strict=True)

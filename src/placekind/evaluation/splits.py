@@ -7,8 +7,9 @@ import polars as pl
 
 from placekind.arrays import Bools
 from placekind.errors import PlacekindError, choices
+from placekind.estimator.copies import deal_rows, first_copies
 from placekind.geo.points import is_located, split_into_areas, to_points
-from placekind.learning.folds import FOLDS, deal_rows, first_copies
+from placekind.learning.folds import FOLDS
 from placekind.progress import log
 
 SPLITS = ("auto", "column", "random", "area", "ordered")

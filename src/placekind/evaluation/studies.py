@@ -10,8 +10,8 @@ import polars as pl
 
 from placekind.arrays import Bools
 from placekind.errors import TooFewLabelsError
-from placekind.learning.classifier import Classifier
-from placekind.places.classifier import PlaceClassifier
+from placekind.estimator.model import Model
+from placekind.places.model import PlaceModel
 from placekind.progress import track
 
 STUDIES = ("noise", "size", "neighbours", "similar-photos")
@@ -72,25 +72,25 @@ def _noisy_copy(path: str, level: float, copy: Path, rng: np.random.Generator) -
     return str(copy)
 
 
-def has_neighbours_to_vary(classifier: Classifier) -> bool:
-    uses_them = isinstance(classifier, PlaceClassifier) and classifier.uses_neighbours
-    return uses_them and not classifier.is_fitted
+def has_neighbours_to_vary(base: Model) -> bool:
+    uses_them = isinstance(base, PlaceModel) and base.spec.uses_neighbours
+    return uses_them and not base.is_fitted
 
 
 def retrained(
-    classifier: Classifier, rows: pl.DataFrame, studies: Collection[str]
-) -> Iterator[tuple[tuple[str, float], Classifier]]:
-    """By study and level, the classifier trained again with one thing changed."""
-    if "size" in studies and not classifier.is_fitted:
-        for count, fewer in with_fewer_labels(rows, classifier.seed):
-            model = classifier.fresh(rows)
+    base: Model, rows: pl.DataFrame, studies: Collection[str]
+) -> Iterator[tuple[tuple[str, float], Model]]:
+    """By study and level, the model trained again with one thing changed."""
+    if "size" in studies and not base.is_fitted:
+        for count, fewer in with_fewer_labels(rows, base.options.seed):
+            model = base.clone(rows)
             # Otherwise it would answer in categories of its own choosing.
             if model.given_categories or fewer["category"].drop_nulls().n_unique() > 1:
                 with suppress(TooFewLabelsError):
-                    yield ("labels", count), model.fit_rows(fewer)
-    if "neighbours" in studies and has_neighbours_to_vary(classifier):
+                    yield ("labels", count), model.fit(fewer)
+    if "neighbours" in studies and has_neighbours_to_vary(base):
         for count in NEIGHBOUR_COUNTS:
-            yield ("neighbours", count), classifier.fresh(rows, neighbours=count).fit_rows(rows)
+            yield ("neighbours", count), base.clone(rows, neighbours=count).fit(rows)
 
 
 def with_fewer_labels(rows: pl.DataFrame, seed: int) -> Iterator[tuple[int, pl.DataFrame]]:

@@ -9,7 +9,7 @@ from placekind.geo.points import is_located
 
 # A tree cannot split identical points, and would compare every query with all of them.
 JITTER_METRES = 0.001
-MOST_COUNTED = 128
+MAX_COUNTED = 128
 
 
 class NeighbourIndex:
@@ -45,7 +45,7 @@ def category_shares(
     centres: Floats, points: Floats, labels: Ints, categories: int, radius: float
 ) -> csr_array:
     """[centres, categories]: of the labelled points within `radius`, each category's share."""
-    rows, _ = NeighbourIndex(points).nearest(centres, MOST_COUNTED, radius)
+    rows, _ = NeighbourIndex(points).nearest(centres, MAX_COUNTED, radius)
     centre, slot = np.nonzero(rows >= 0)
     shares = 1 / np.bincount(centre)[centre]
     cells = (centre, labels[rows[centre, slot]])

@@ -1,1 +1,1 @@
-"""What every method shares: training, calibration, and the model folder."""
+"""Learning, on arrays alone: folds, training, blending, calibration and the model folder."""

@@ -1,8 +1,8 @@
 """Confidence that means what it says, and the line below which a row needs review.
 
-A row's *situation* says which evidence it has, such as a name but no labelled neighbours. Each
-situation is calibrated on its own held-out rows, so the promises hold for a table that is all in
-one situation, such as a new town.
+A row's calibration group says which evidence it has, such as a name but no labelled neighbours.
+Each is calibrated on its own held-out rows, so the promises hold for a table that is all in
+one group, such as a new town.
 """
 
 from dataclasses import dataclass, fields
@@ -16,42 +16,38 @@ from scipy.special import log_softmax, softmax
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints
 
 # With fewer held-out rows than this, a temperature would be mostly noise.
-FEWEST_ROWS = 30
+MIN_ROWS = 30
 # The precision must be met with 95% certainty, not merely on the held-out rows at hand.
 CERTAINTY_Z = 1.645
 
 
 @dataclass(frozen=True)
 class Calibration:
-    temperatures: Floats  # By situation.
+    temperatures: Floats  # By group.
     # The held-out rows are kept, so that a saved model can serve any precision.
-    situations: Ints
+    groups: Ints
     confidences: Floats
     correct: Bools
 
     @classmethod
-    def fit(cls, logits: Floats, labels: Ints, situations: Ints, situation_count: int) -> Self:
+    def fit(cls, logits: Floats, labels: Ints, groups: Ints, group_count: int) -> Self:
         """Fit to predictions that were made without these rows' labels."""
-        temperatures = np.full(situation_count, _temperature(logits, labels, 1.0), np.float32)
-        for situation in np.unique(situations):
-            rows = situations == situation
-            temperatures[situation] = _temperature(
-                logits[rows], labels[rows], temperatures[situation]
-            )
-        confidences = softmax(logits / temperatures[situations, None], axis=1).max(axis=1)
-        return cls(temperatures, situations, confidences, logits.argmax(axis=1) == labels)
+        temperatures = np.full(group_count, _temperature(logits, labels, 1.0), np.float32)
+        for group in np.unique(groups):
+            rows = groups == group
+            temperatures[group] = _temperature(logits[rows], labels[rows], temperatures[group])
+        confidences = softmax(logits / temperatures[groups, None], axis=1).max(axis=1)
+        return cls(temperatures, groups, confidences, logits.argmax(axis=1) == labels)
 
-    def probabilities(self, logits: Floats, situations: Ints) -> Floats:
-        scaled: Floats = softmax(logits / self.temperatures[situations, None], axis=1)
+    def probabilities(self, logits: Floats, groups: Ints) -> Floats:
+        scaled: Floats = softmax(logits / self.temperatures[groups, None], axis=1)
         return scaled
 
     def thresholds(self, precision: float) -> Floats:
-        """By situation, the lowest confidence to accept. Infinite where no line is good enough."""
+        """By group, the lowest confidence to accept. Infinite where no line is good enough."""
         if precision not in self._thresholds:
-            situations = self.situations == np.arange(len(self.temperatures))[:, None]
-            lines = [
-                _threshold(self.confidences[s], self.correct[s], precision) for s in situations
-            ]
+            groups = self.groups == np.arange(len(self.temperatures))[:, None]
+            lines = [_threshold(self.confidences[s], self.correct[s], precision) for s in groups]
             self._thresholds[precision] = np.array(lines)
         return self._thresholds[precision]
 
@@ -61,15 +57,15 @@ class Calibration:
         return {}
 
     def is_checked(self) -> Bools:
-        """By situation, whether there were enough held-out rows to calibrate it."""
-        return np.bincount(self.situations, minlength=len(self.temperatures)) >= FEWEST_ROWS
+        """By group, whether there were enough held-out rows to calibrate it."""
+        return np.bincount(self.groups, minlength=len(self.temperatures)) >= MIN_ROWS
 
     def arrays(self) -> Arrays:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def _temperature(logits: Floats, labels: Ints, otherwise: float) -> float:
-    if len(labels) < FEWEST_ROWS:
+    if len(labels) < MIN_ROWS:
         return otherwise
     # A rule of succession: no finite sample of right answers justifies complete certainty.
     doubt = 1 / (len(labels) + 2)

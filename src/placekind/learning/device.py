@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, nn
 
 from placekind.arrays import Array, Arrays
@@ -43,8 +45,13 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = _cpu_has_bfloat16()
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+@cache
+def _cpu_has_bfloat16() -> bool:
+    return bool(get_host_cpu_features().get("avx512bf16"))
 
 
 @contextmanager

@@ -9,12 +9,6 @@ from placekind.arrays import Floats, Ints
 ROWS_PER_BATCH = 512
 
 
-def unit(vectors: Floats) -> Floats:
-    """Rows of length 1. A row of zeros stays."""
-    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
-    return scaled
-
-
 def softened_axes(centred: Floats) -> Floats:
     """Half-whitens vectors, so that their few loudest directions do not drown the rest."""
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))

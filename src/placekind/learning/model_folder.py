@@ -12,7 +12,7 @@ from placekind.arrays import Array, Arrays, to_bytes
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic, check_output
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SETTINGS_FILE, ARRAYS_FILE = "placekind.json", "arrays.safetensors"
 SETTINGS_HASH = "settings_sha256"  # Among the arrays, so that each file vouches for the other.
 _FILE_MANAGERS_NOTES = {".DS_Store", "Thumbs.db", "desktop.ini"}

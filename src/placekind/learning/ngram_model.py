@@ -14,17 +14,17 @@ from placekind.learning.sparse_svm import fit_sparse_svm
 from placekind.learning.svm import STEP, fit_svm
 from placekind.parallel import compiled
 
-# The rows of `NgramModel.votes`. From STRONGEST on there is one for each kind of n-gram: the
+# The rows of `NgramModel.scores`. From STRONGEST on there is one for each kind of n-gram: the
 # largest share that a category has of any one inner n-gram, ending, word, or of the whole text.
 SCORE, AVERAGE, STRONGEST = 0, 1, 2
-VOTES = STRONGEST + ASIDE
+SCORE_COUNT = STRONGEST + ASIDE
 
 # Shares are counted as if this many more texts, of no category, had the n-gram.
 UNSEEN_TEXTS = 2
-SMALLEST_SHARE = 0.05
-LEAST_PURITY = 0.02
+MIN_SHARE = 0.05
+MIN_PURITY = 0.02
 # Up to here every n-gram has a weight for every category, which is a little more accurate.
-MOST_DENSE_WEIGHTS = 250_000_000
+MAX_DENSE_WEIGHTS = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class NgramModel:
     ) -> Self:
         """Learn from `rows` alone; the other rows' labels are not read."""
         shares = _shares(vectors, labels, rows, categories)
-        if vectors.shape[1] * categories <= MOST_DENSE_WEIGHTS:
+        if vectors.shape[1] * categories <= MAX_DENSE_WEIGHTS:
             weights, bias = fit_svm(vectors, labels, rows, categories, seed)
         else:
             weights, bias = fit_sparse_svm(vectors, labels, rows, shares, seed)
-        shares.data[shares.data < SMALLEST_SHARE] = 0
+        shares.data[shares.data < MIN_SHARE] = 0
         shares.eliminate_zeros()
         return cls(vocabulary, weights, bias, shares)
 
@@ -61,15 +61,15 @@ class NgramModel:
         """For running text, where most n-grams say nothing: each is weighted by its purity."""
         vocabulary = Vocabulary.of(grams)
         purity = _shares(vocabulary.vectors(grams), labels, rows, categories).power(2).sum(axis=1)
-        vocabulary = vocabulary.scaled(purity + LEAST_PURITY, LEAST_PURITY)
+        vocabulary = vocabulary.scaled(purity + MIN_PURITY, MIN_PURITY)
         return cls.fit(vocabulary, vocabulary.vectors(grams), labels, rows, categories, seed)
 
-    def votes(self, vectors: csr_array) -> Floats:
-        """[texts, VOTES, categories], each from about 0 (no) to 3 (yes)."""
-        votes = np.zeros((vectors.shape[0], VOTES, len(self.bias)), np.float32)
-        _add_scores(_rows(vectors), self._padded_weights, self.bias, votes)
-        _add_shares(_rows(vectors), _rows(self.shares), self._kinds, self._purity, votes)
-        return votes
+    def scores(self, vectors: csr_array) -> Floats:
+        """[texts, SCORE_COUNT, categories], each from about 0 (no) to 3 (yes)."""
+        scores = np.zeros((vectors.shape[0], SCORE_COUNT, len(self.bias)), np.float32)
+        _add_scores(_rows(vectors), self._padded_weights, self.bias, scores)
+        _add_shares(_rows(vectors), _rows(self.shares), self._kinds, self._purity, scores)
+        return scores
 
     @cached_property
     def _kinds(self) -> Array:
@@ -139,34 +139,34 @@ def _rows(matrix: csr_array) -> _Rows:
 
 
 @compiled
-def _add_scores(texts: _Rows, weights: _Rows, bias: Floats, votes: Floats) -> None:
-    scores = np.empty_like(bias)
-    for row in range(len(votes)):
-        for category in range(len(scores)):
-            scores[category] = bias[category]
+def _add_scores(texts: _Rows, weights: _Rows, bias: Floats, scores: Floats) -> None:
+    sums = np.empty_like(bias)
+    for row in range(len(scores)):
+        for category in range(len(sums)):
+            sums[category] = bias[category]
         for at in range(texts.starts[row], texts.starts[row + 1]):
             value, gram = np.float32(STEP) * texts.values[at], texts.columns[at]
             first, last = weights.starts[gram], weights.starts[gram + np.uint32(1)]
-            if last - first == len(scores):
+            if last - first == len(sums):
                 full_row = weights.values[first:last]
-                for category in range(len(scores)):
-                    scores[category] += value * np.float32(full_row[category])
+                for category in range(len(sums)):
+                    sums[category] += value * np.float32(full_row[category])
             else:
                 for entry in range(first, last):
-                    scores[weights.columns[entry]] += value * np.float32(weights.values[entry])
-        for category in range(len(scores)):
-            votes[row, SCORE, category] = 2 * (scores[category] + 1)  # The SVM's "no" is -1.
+                    sums[weights.columns[entry]] += value * np.float32(weights.values[entry])
+        for category in range(len(sums)):
+            scores[row, SCORE, category] = 2 * (sums[category] + 1)  # The SVM's "no" is -1.
 
 
 @compiled
-def _add_shares(texts: _Rows, shares: _Rows, kinds: Array, purity: Floats, votes: Floats) -> None:
-    for row in range(len(votes)):
+def _add_shares(texts: _Rows, shares: _Rows, kinds: Array, purity: Floats, scores: Floats) -> None:
+    for row in range(len(scores)):
         for at in range(texts.starts[row], texts.starts[row + 1]):
             gram = texts.columns[at]
             weight, strongest = texts.values[at] * purity[gram], STRONGEST + kinds[gram]
             for entry in range(shares.starts[gram], shares.starts[gram + np.uint32(1)]):
                 category, share = shares.columns[entry], np.float32(3) * shares.values[entry]
-                votes[row, AVERAGE, category] += weight * share
-                votes[row, strongest, category] = max(votes[row, strongest, category], share)
-        for category in range(votes.shape[2]):
-            votes[row, AVERAGE, category] = np.sqrt(np.float32(3) * votes[row, AVERAGE, category])
+                scores[row, AVERAGE, category] += weight * share
+                scores[row, strongest, category] = max(scores[row, strongest, category], share)
+        for category in range(scores.shape[2]):
+            scores[row, AVERAGE, category] = np.sqrt(np.float32(3) * scores[row, AVERAGE, category])

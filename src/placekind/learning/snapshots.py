@@ -12,9 +12,9 @@ from placekind.encoders.cache import Cache
 from placekind.learning.device import learned_weights, set_learned_weights, to_arrays, to_tensors
 from placekind.progress import log
 
-LEAST_SECONDS_BETWEEN = 20.0
+MIN_SECONDS_BETWEEN = 20.0
 # A large network takes seconds to write, so its snapshots are further apart.
-MOST_SHARE_OF_TIME = 0.03
+MAX_SHARE_OF_TIME = 0.03
 
 
 class Snapshots:
@@ -23,7 +23,7 @@ class Snapshots:
 
     def __init__(self, cache: Cache, key: str) -> None:
         self._cache, self._key = cache, key
-        self._due = time.monotonic() + LEAST_SECONDS_BETWEEN
+        self._due = time.monotonic() + MIN_SECONDS_BETWEEN
 
     def restore(self, network: nn.Module, optimiser: Optimizer) -> int:
         """Gives the number of steps already done."""
@@ -52,7 +52,7 @@ class Snapshots:
                 saved |= prefixed(f"optimiser.{number}", to_arrays(moments))
         self._cache.put_arrays(self._key, saved)
         spent = time.monotonic() - start
-        self._due = time.monotonic() + max(LEAST_SECONDS_BETWEEN, spent / MOST_SHARE_OF_TIME)
+        self._due = time.monotonic() + max(MIN_SECONDS_BETWEEN, spent / MAX_SHARE_OF_TIME)
 
     def _reseed(self, done: int) -> None:
         """A step draws the same random numbers, whether or not the run stopped before it."""

@@ -12,7 +12,7 @@ from placekind.arrays import Floats, Ints
 from placekind.learning.svm import COST, EPOCHS, STEP
 from placekind.parallel import compiled
 
-MOST_PER_NGRAM, MOST_PER_ROW = 32, 12
+MAX_PER_NGRAM, MAX_PER_ROW = 32, 12
 # A category that no n-gram speaks for then stands just on the margin, and needs no attention.
 BIAS = -1.0
 
@@ -35,13 +35,13 @@ def fit_sparse_svm(
 @compiled
 def _largest(values: Floats, columns: Ints, starts: Ints) -> tuple[Ints, Ints]:
     kept_starts = np.zeros(len(starts), np.int32)
-    kept_starts[1:] = np.cumsum(np.minimum(np.diff(starts), MOST_PER_NGRAM))
+    kept_starts[1:] = np.cumsum(np.minimum(np.diff(starts), MAX_PER_NGRAM))
     kept = np.empty(kept_starts[-1], np.int32)
     for row in range(len(starts) - 1):
         own = columns[starts[row] : starts[row + 1]]
-        if len(own) > MOST_PER_NGRAM:
+        if len(own) > MAX_PER_NGRAM:
             order = np.argsort(-values[starts[row] : starts[row + 1]], kind="mergesort")
-            own = np.sort(own[order[:MOST_PER_NGRAM]])
+            own = np.sort(own[order[:MAX_PER_NGRAM]])
         kept[kept_starts[row] : kept_starts[row + 1]] = own
     return kept, kept_starts
 
@@ -57,8 +57,8 @@ def _descend(
     (values, grams, starts), (columns, firsts) = texts, pattern
     weights, softness = np.zeros(len(columns), np.float32), np.float32(0.5 / COST)
     # Each row's categories with a dual above zero, and those duals, the largest first.
-    holders = np.zeros((len(labels), MOST_PER_ROW), np.int32)
-    duals = np.zeros((len(labels), MOST_PER_ROW), np.float32)
+    holders = np.zeros((len(labels), MAX_PER_ROW), np.int32)
+    duals = np.zeros((len(labels), MAX_PER_ROW), np.float32)
     wanted, changes = np.zeros(categories, np.float32), np.zeros(categories, np.float32)
     for row in visits:
         label, held, own, curvature = labels[row], holders[row], duals[row], softness
@@ -69,18 +69,18 @@ def _descend(
                 wanted[columns[entry]] += values[at] * weights[entry]
         wanted[label] = 1 - BIAS - wanted[label]
         changes[:] = 0
-        for slot in range(MOST_PER_ROW):
+        for slot in range(MAX_PER_ROW):
             wanted[held[slot]] += (curvature - softness) * own[slot]
             changes[held[slot]] -= own[slot]
         own[:] = 0
         for category in range(categories):
             if wanted[category] > own[-1]:  # An insertion sort.
-                slot = MOST_PER_ROW - 1
+                slot = MAX_PER_ROW - 1
                 while slot and own[slot - 1] < wanted[category]:
                     held[slot], own[slot] = held[slot - 1], own[slot - 1]
                     slot -= 1
                 held[slot], own[slot] = category, wanted[category]
-        for slot in range(MOST_PER_ROW):
+        for slot in range(MAX_PER_ROW):
             own[slot] /= curvature
             changes[held[slot]] += own[slot]
         changes[label] *= -1

@@ -13,7 +13,7 @@ from placekind.arrays import Ints
 from placekind.learning.snapshots import Snapshots
 from placekind.progress import track
 
-WARM_UP, MOST_RAISED = 0.1, 10
+WARM_UP, MAX_RATE_FACTOR = 0.1, 10
 BATCHES_SORTED_TOGETHER = 8
 
 
@@ -23,14 +23,14 @@ class Schedule:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.0
-    least_steps: int = 0  # A small table gets more epochs, to make up this many.
-    longest_gradient: float | None = None
+    min_steps: int = 0  # A small table gets more epochs, to make up this many.
+    max_grad_norm: float | None = None
     # If the rate was chosen for a run of this many steps, a shorter run gets a higher one.
     rate_steps: int = 0
 
     def steps(self, rows: int) -> int:
         steps = math.ceil(self.epochs * math.ceil(rows / self.batch_size))
-        return max(steps, self.least_steps) if rows else 0
+        return max(steps, self.min_steps) if rows else 0
 
 
 def train(
@@ -59,7 +59,9 @@ def train(
     per_epoch, steps = math.ceil(len(rows) / schedule.batch_size), schedule.steps(len(rows))
     epochs = (_batches(len(rows), per_epoch, lengths) for _ in range(steps))
     batches: Iterable[Ints] = islice((rows[b] for epoch in epochs for b in epoch), steps)
-    rate = schedule.learning_rate * min(max(schedule.rate_steps / max(steps, 1), 1), MOST_RAISED)
+    rate = schedule.learning_rate * min(
+        max(schedule.rate_steps / max(steps, 1), 1), MAX_RATE_FACTOR
+    )
     done = 0
     if snapshots:
         batches = list(batches)  # Drawn before a snapshot moves the random numbers on.
@@ -72,8 +74,8 @@ def train(
             group["lr"] = rate * pace
         optimiser.zero_grad()
         torch.autograd.backward(loss(batch))
-        if schedule.longest_gradient:
-            nn.utils.clip_grad_norm_(learned, schedule.longest_gradient)
+        if schedule.max_grad_norm:
+            nn.utils.clip_grad_norm_(learned, schedule.max_grad_norm)
         optimiser.step()
         if snapshots:
             snapshots.after_step(network, optimiser, step + 1, steps)

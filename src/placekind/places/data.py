@@ -1,5 +1,6 @@
 """Places as the views take them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -7,64 +8,74 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools, Floats, Ints
-from placekind.encoders.ngrams import Characters, prepare
+from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, prepare
 from placekind.geo.points import to_points
+from placekind.tables.fields import PLACE_FIELDS, names_of
 
-LONGEST_NAME = 200
+# The inputs that can be hidden from an example, as bits.
+NAME, POSITION, PHOTOS = 1, 2, 4
 
 
 @dataclass(frozen=True)
 class Places:
-    names: pl.Series  # "" where there is none.
+    texts: pl.DataFrame  # A column for each text field, with "" where a place has none.
     points: Floats  # [places, 3]; NaN where there is no position.
     photo_points: Floats  # Where to look for its photos: the same, unless they are hidden.
     _characters: list[Characters] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
-    def of(cls, rows: pl.DataFrame) -> Self:
+    def of(cls, rows: pl.DataFrame, fields: Sequence[str] = ("name",)) -> Self:
         points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
-        return cls(rows["name"], points, points)
+        wanted = (name for name in fields if name in names_of(PLACE_FIELDS, "text"))
+        texts = {
+            n: rows[n] if n in rows.columns else pl.repeat("", len(rows), eager=True)
+            for n in wanted
+        }
+        return cls(pl.DataFrame(texts), points, points)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         points = np.concatenate([part.points for part in parts])
         photo_points = np.concatenate([part.photo_points for part in parts])
-        return cls(pl.concat([part.names for part in parts]), points, photo_points)
+        return cls(pl.concat([part.texts for part in parts]), points, photo_points)
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.texts)
 
     def __getitem__(self, rows: Ints | slice) -> Self:
-        return type(self)(self.names[rows], self.points[rows], self.photo_points[rows])
+        return type(self)(self.texts[rows], self.points[rows], self.photo_points[rows])
+
+    @property
+    def names(self) -> pl.Series:
+        return self.texts["name"]
 
     @property
     def characters(self) -> Characters:
         # Not `cached_property`, which in Python 3.11 makes all threads take turns.
         if not self._characters:
-            self._characters.append(prepare(self.names, LONGEST_NAME))
+            self._characters.append(prepare(self.names, MAX_NAME_LENGTH))
         return self._characters[0]
 
     @property
     def has_name(self) -> Bools:
         return (self.names != "").to_numpy(writable=True)
 
-    def without(self, names: Bools, positions: Bools, photos: Bools) -> Self:
-        """A copy in which some places have lost their name, their position or their photos."""
+    def masked(self, shown: Ints) -> Self:
+        """A copy in which each place has only the inputs whose bits are `shown`."""
+        points = np.where((shown & POSITION > 0)[:, None], self.points, np.nan)
+        has_photos = (shown & POSITION > 0) & (shown & PHOTOS > 0)
         return type(self)(
-            self.names.set(pl.Series(names), ""),
-            np.where(positions[:, None], np.nan, self.points),
-            np.where((positions | photos)[:, None], np.nan, self.photo_points),
+            self.texts.with_columns(self.names.set(pl.Series(shown & NAME == 0), "")),
+            points,
+            np.where(has_photos[:, None], self.photo_points, np.nan),
         )
 
 
 @dataclass(frozen=True)
-class Rehearsal:
-    """Training places, posed as if they were new.
-
-    The fusion learns from these, so their features must not depend on their own labels.
-    """
+class ExampleSet:
+    """Training places as the fusion learns from them: no feature may depend on their own label."""
 
     rows: Ints  # Which training places.
-    places: Places  # The same places, perhaps with a name, position or photos hidden.
+    places: Places  # The same places, masked.
     # For every training place, its area. If given, no label in a place's own area may be used.
     areas: Ints | None = None

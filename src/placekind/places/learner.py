@@ -12,48 +12,49 @@ from placekind.arrays import Arrays, Floats, Ints, concatenate, prefixed, take, 
 from placekind.learning.device import to_arrays, to_tensors
 from placekind.learning.folds import fit_with_held_out
 from placekind.learning.training import train
+from placekind.places.context import RunContext
 from placekind.places.data import Places
-from placekind.places.methods import Method
+from placekind.places.examples import plan_examples
 from placekind.places.network import Ensemble, Features, PlaceNetwork
-from placekind.places.rehearsals import plan_rehearsals
-from placekind.places.setup import Setup
+from placekind.places.specification import PlaceSpec
+from placekind.places.views.base import View
 
 # In places times categories, so that a pass through the network stays in the processor's cache.
 CELLS_PER_PASS = 80_000
 
 
 class HeldOut(NamedTuple):
-    """Training places as they were posed, and what networks that never saw their labels said."""
+    """Masked training places, and what networks that never saw their labels said."""
 
     places: Places
     truth: Ints
     logits: Floats
-    situations: Ints
+    groups: Ints
 
 
 class Learner:
-    situation_count: int
+    group_count: int
 
-    def __init__(self, method: Method, setup: Setup, with_photos: bool) -> None:
-        self._method, self._setup = method, setup
-        self.views = {name: make(setup) for name, make in method.all_views(with_photos).items()}
+    def __init__(self, spec: PlaceSpec, context: RunContext) -> None:
+        self._spec, self._context = spec, context
+        self.views: dict[str, View] = {name: v.build(context) for name, v in spec.views.items()}
 
     def fit(self, places: Places, labels: Ints) -> HeldOut:
-        rng = np.random.default_rng(self._setup.seed)
-        rehearsals = plan_rehearsals(places, len(self._setup.categories), rng)
+        rng = np.random.default_rng(self._context.seed)
+        example_sets = plan_examples(places, len(self._context.categories), rng)
         features = {
-            name: concatenate(view.fit(places, labels, rehearsals))
+            name: concatenate(view.fit(places, labels, example_sets))
             for name, view in self.views.items()
         }
-        example_rows = np.concatenate([rehearsal.rows for rehearsal in rehearsals])
-        targets = torch.from_numpy(labels[example_rows]).to(self._setup.device)
+        example_rows = np.concatenate([examples.rows for examples in example_sets])
+        targets = torch.from_numpy(labels[example_rows]).to(self._context.device)
 
         def fit_member(network: PlaceNetwork, examples: Ints) -> PlaceNetwork:
             def loss(batch: Ints) -> Tensor:
                 return cross_entropy(network(features, batch), targets[batch])
 
             network.adapt(features)
-            train(network, loss, examples, self._method.schedule, "Weighing the evidence")
+            train(network, loss, examples, self._spec.schedule, "Weighing the evidence")
             return network
 
         def fit(examples: Ints) -> Ensemble:
@@ -62,18 +63,16 @@ class Learner:
         def score(network: Ensemble, examples: Ints) -> Floats:
             return self._logits(network, {k: take(f, examples) for k, f in features.items()})
 
-        rehearsed, owners = np.unique(example_rows, return_inverse=True)
-        self._network, held_out, logits = fit_with_held_out(
-            fit, score, labels[rehearsed], owners, rng
-        )
-        situations, self.situation_count = _situations(features)
-        posed = Places.join([rehearsal.places for rehearsal in rehearsals])[held_out]
-        return HeldOut(posed, labels[example_rows[held_out]], logits, situations[held_out])
+        shown, owners = np.unique(example_rows, return_inverse=True)
+        self._network, held_out, logits = fit_with_held_out(fit, score, labels[shown], owners, rng)
+        groups, self.group_count = _groups(features)
+        masked = Places.join([examples.places for examples in example_sets])[held_out]
+        return HeldOut(masked, labels[example_rows[held_out]], logits, groups[held_out])
 
     def score(self, places: Places) -> tuple[Floats, Ints]:
-        """Logits and situations. Several threads may call this at once."""
+        """Logits and groups. Several threads may call this at once."""
         features = {name: view.features(places) for name, view in self.views.items()}
-        return self._logits(self._network, features), _situations(features)[0]
+        return self._logits(self._network, features), _groups(features)[0]
 
     def arrays(self) -> Arrays:
         arrays = prefixed("network", to_arrays(self._network.state_dict()))
@@ -85,22 +84,22 @@ class Learner:
         for name, view in self.views.items():
             view.restore(under(f"views.{name}", arrays))
         self._network = Ensemble(self._new_networks()).eval()
-        self._network.load_state_dict(to_tensors(under("network", arrays), self._setup.device))
+        self._network.load_state_dict(to_tensors(under("network", arrays), self._context.device))
 
     @torch.inference_mode()
     def _logits(self, network: Ensemble, features: Features) -> Floats:
         count = len(next(iter(features.values()))["present"])
-        size = max(CELLS_PER_PASS // len(self._setup.categories), 64)
+        size = max(CELLS_PER_PASS // len(self._context.categories), 64)
         passes = [network(features, slice(at, at + size)) for at in range(0, max(count, 1), size)]
         return torch.cat(passes).cpu().numpy()
 
     def _new_networks(self) -> Iterator[PlaceNetwork]:
-        for _ in range(self._method.members):
-            network = PlaceNetwork(self._method, self.views, self._setup.categories)
-            yield network.to(self._setup.device)
+        for _ in range(self._spec.members):
+            network = PlaceNetwork(self._spec, self.views, self._context.categories)
+            yield network.to(self._context.device)
 
 
-def _situations(features: Features) -> tuple[Ints, int]:
+def _groups(features: Features) -> tuple[Ints, int]:
     """One bit for each kind of evidence: whether the place has it. And how many there can be."""
     present = np.column_stack([view["present"] for view in features.values()])
     return present @ 2 ** np.arange(present.shape[1]), 2 ** present.shape[1]

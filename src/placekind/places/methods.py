@@ -1,110 +1,95 @@
-"""The table of methods. A method is some views and a fusion."""
+"""The table of methods, which names ready specifications."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from torch import nn
-
+from placekind.estimator.specification import Part
 from placekind.learning.training import Schedule
-from placekind.places.fusions.gated import GatedCrossAttention
-from placekind.places.fusions.hierarchical import HierarchyEnsemble
-from placekind.places.fusions.paper import Attention, Concatenation, WideAndDeep
-from placekind.places.fusions.shortlist import FamilyFusion, ShortlistFusion
-from placekind.places.views.base import View, ViewEncoder
-from placekind.places.views.district import DistrictView
-from placekind.places.views.frozen import (
+from placekind.places.baselines.frozen import (
     BertTokensView,
     BertView,
     GeoClrView,
     NearestPhotoView,
     ResNetView,
 )
-from placekind.places.views.geobert import GeoBertView
-from placekind.places.views.gps2vec import Gps2VecView
+from placekind.places.baselines.gated import GatedCrossAttention
+from placekind.places.baselines.gps2vec import Gps2VecView
+from placekind.places.baselines.hierarchical import HierarchyEnsemble
+from placekind.places.baselines.namesakes import NamesakeView
+from placekind.places.baselines.spatial import DelaunayView, GridCellView
+from placekind.places.baselines.words import WordView
+from placekind.places.m3pa.fusions import Attention, Concatenation, WideAndDeep
+from placekind.places.m3pa.textual_view import GeoBertView
+from placekind.places.m3pa.visual_view import VisualView
+from placekind.places.shortlist import FamilyFusion, ShortlistFusion
+from placekind.places.specification import PlaceSpec
+from placekind.places.views.district import DistrictView
 from placekind.places.views.meaning import MeaningView
 from placekind.places.views.name import NameView
-from placekind.places.views.namesakes import NamesakeView
 from placekind.places.views.neighbours import NeighbourView
 from placekind.places.views.readers import CharacterView, TokenView
-from placekind.places.views.spatial import DelaunayView, GridCellView
 from placekind.places.views.street import JointStreetView, QuickStreetView
-from placekind.places.views.visual import VisualView
-from placekind.places.views.words import WordView
-
-Views = Mapping[str, type[View]]
-Fusion = Callable[[Sequence[ViewEncoder], list[str]], nn.Module]
 
 QUICK = Schedule(epochs=5, batch_size=192, learning_rate=0.01, weight_decay=0.3)
-THOROUGH = replace(QUICK, weight_decay=0.1, least_steps=50)
+THOROUGH = replace(QUICK, weight_decay=0.1, min_steps=50)
 # As the authors ran it, on Haidian's 71,000 training places.
-PAPER = Schedule(epochs=12, batch_size=64, learning_rate=1e-4, least_steps=100, rate_steps=13_000)
+PAPER = Schedule(epochs=12, batch_size=64, learning_rate=1e-4, min_steps=100, rate_steps=13_000)
 
-
-@dataclass(frozen=True)
-class Method:
-    views: Views
-    fusion: Fusion = Concatenation
-    schedule: Schedule = PAPER
-    photo_views: Views = field(default_factory=dict)  # Added where there are photos.
-    members: int = 1  # How many networks are trained and averaged.
-    needs_photos: bool = False
-    knowledge: bool = False  # Whether OpenStreetMap's terms make up for missing labels.
-
-    def all_views(self, with_photos: bool) -> Views:
-        return {**self.views, **self.photo_views} if with_photos else self.views
-
-    @property
-    def uses_photos(self) -> bool:
-        return any(view.uses_photos for view in self.all_views(True).values())
-
-
-FAST = Method(
-    {"name": NameView, "neighbours": NeighbourView},
-    ShortlistFusion,
+FAST = PlaceSpec(
+    {"name": Part.of(NameView), "neighbours": Part.of(NeighbourView, neighbours=32)},
+    Part.of(ShortlistFusion),
     QUICK,
-    {"photos": QuickStreetView},
+    photo_views={"photos": Part.of(QuickStreetView)},
     knowledge=True,
 )
-MORE_VIEWS: Views = {
-    "meaning": MeaningView,
-    "tokens": TokenView,
-    "characters": CharacterView,
-    "district": DistrictView,
-}
 BEST = replace(
     FAST,
-    views={**FAST.views, **MORE_VIEWS},
-    fusion=FamilyFusion,
+    views={
+        **FAST.views,
+        "meaning": Part.of(MeaningView),
+        "tokens": Part.of(TokenView),
+        "characters": Part.of(CharacterView),
+        "district": Part.of(DistrictView),
+    },
+    fusion=Part.of(FamilyFusion, **FAST.fusion.settings),
     schedule=THOROUGH,
-    photo_views={"photos": JointStreetView},
+    photo_views={"photos": Part.of(JointStreetView)},
     members=3,
 )
-M3PA = Method({"text": GeoBertView, "visual": VisualView}, Attention)
+TEXTUAL, VISUAL, WORDS = Part.of(GeoBertView), Part.of(VisualView), Part.of(WordView)
+CELL, POSITION = Part.of(GridCellView, neighbours=128), Part.of(Gps2VecView)
+
+
+def _paper(fusion: type = Concatenation, needs_photos: bool = False, **views: Part) -> PlaceSpec:
+    return PlaceSpec(views, Part.of(fusion), PAPER, needs_photos=needs_photos)
+
 
 METHODS = {
     "fast": FAST,
-    "fast-no-neighbours": replace(FAST, views={"name": NameView}),
-    "fast-no-name": replace(FAST, views={"neighbours": NeighbourView}, knowledge=False),
+    "fast-no-neighbours": FAST.without("neighbours"),
+    "fast-no-name": replace(FAST.without("name"), knowledge=False),
     "fast-no-knowledge": replace(FAST, knowledge=False),
     "best": BEST,
     "best-no-photos": replace(BEST, photo_views={}),
-    "m3pa": M3PA,
-    "m3pa-no-text": replace(M3PA, views={"visual": VisualView}),
-    "m3pa-no-photos": replace(M3PA, views={"text": GeoBertView}),
-    "m3pa-concat": replace(M3PA, fusion=Concatenation),
-    "m3pa-wide-deep": replace(M3PA, fusion=WideAndDeep),
-    "wtf": Method({"words": WordView}),
-    "bert": Method({"text": BertView}),
-    "gsf": Method({"cell": GridCellView}),
-    "gps2vec": Method({"position": Gps2VecView}),
-    "resnet": Method({"photos": ResNetView}, needs_photos=True),
-    "geoclr": Method({"photos": GeoClrView}, needs_photos=True),
-    "ehc": Method({"words": WordView, "cell": GridCellView}, HierarchyEnsemble),
-    "wtf+gps2vec": Method({"words": WordView, "position": Gps2VecView}),
-    "mm-gated-xatt": Method(
-        {"text": BertTokensView, "photo": NearestPhotoView}, GatedCrossAttention, needs_photos=True
+    "m3pa": _paper(Attention, text=TEXTUAL, visual=VISUAL),
+    "m3pa-no-text": _paper(Attention, visual=VISUAL),
+    "m3pa-no-photos": _paper(Attention, text=TEXTUAL),
+    "m3pa-concat": _paper(text=TEXTUAL, visual=VISUAL),
+    "m3pa-wide-deep": _paper(WideAndDeep, text=TEXTUAL, visual=VISUAL),
+    "wtf": _paper(words=WORDS),
+    "bert": _paper(text=Part.of(BertView)),
+    "gsf": _paper(cell=CELL),
+    "gps2vec": _paper(position=POSITION),
+    "resnet": _paper(needs_photos=True, photos=Part.of(ResNetView)),
+    "geoclr": _paper(needs_photos=True, photos=Part.of(GeoClrView)),
+    "ehc": _paper(HierarchyEnsemble, words=WORDS, cell=CELL),
+    "wtf+gps2vec": _paper(words=WORDS, position=POSITION),
+    "mm-gated-xatt": _paper(
+        GatedCrossAttention, True, text=Part.of(BertTokensView), photo=Part.of(NearestPhotoView)
     ),
-    "stpa": Method(
-        {"words": WordView, "namesakes": NamesakeView, "graph": DelaunayView}, Attention
+    "stpa": _paper(
+        Attention,
+        words=WORDS,
+        namesakes=Part.of(NamesakeView),
+        graph=Part.of(DelaunayView, neighbours=24),
     ),
 }

@@ -7,18 +7,18 @@ from torch import Tensor, nn
 
 from placekind.arrays import Arrays, Ints, take
 from placekind.learning.device import to_tensors
-from placekind.places.methods import Method
+from placekind.places.specification import PlaceSpec
 from placekind.places.views.base import View
 
 Features = dict[str, Arrays]  # By view.
 
 
 class PlaceNetwork(nn.Module):
-    def __init__(self, method: Method, views: Mapping[str, View], categories: list[str]) -> None:
+    def __init__(self, spec: PlaceSpec, views: Mapping[str, View], categories: list[str]) -> None:
         super().__init__()
         self._encoders = {name: view.encoder() for name, view in views.items()}
         self.encoders = nn.ModuleDict(self._encoders)
-        self.fusion = method.fusion(list(self._encoders.values()), categories)
+        self.fusion = spec.fusion.build(list(self._encoders.values()), categories)
 
     def adapt(self, features: Features) -> None:
         for name, encoder in self._encoders.items():

@@ -19,14 +19,14 @@ from placekind.tables.photos import read_photo_table, zensvi_lists
 
 RADIUS_METRES = 100.0
 # Two spots, if each has photos in four directions.
-MOST_PER_PLACE, CANDIDATES = 8, 32
+MAX_PER_PLACE, CANDIDATES = 8, 32
 
 # From paths to each photo's features, or to the reason that it has none.
 Encode = Callable[[Iterable[str]], Iterable[Array | Exception]]
 
 
 class Albums(NamedTuple):
-    """Each place's photos, nearest first, as [places, MOST_PER_PLACE]."""
+    """Each place's photos, nearest first, as [places, MAX_PER_PLACE]."""
 
     numbers: Ints  # -1 in empty slots.
     metres: Floats
@@ -86,7 +86,7 @@ class StreetPhotos:
         east, north = offsets(self.points[numbers[place, slot]], points[place]).T
         turn = np.arctan2(east, north) - self._headings[numbers[place, slot]]
         facing[place, slot] = np.nan_to_num(np.cos(turn))
-        order = np.lexsort((-facing, metres.round(1), numbers < 0))[:, :MOST_PER_PLACE]
+        order = np.lexsort((-facing, metres.round(1), numbers < 0))[:, :MAX_PER_PLACE]
         return Albums._make(np.take_along_axis(a, order, 1) for a in (numbers, metres, facing))
 
     def counts(self, points: Floats) -> Ints:

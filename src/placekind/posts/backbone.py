@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from placekind.arrays import Array, Floats
+from placekind.arrays import Array, Floats, unit
 from placekind.encoders.cache import Cache
 from placekind.encoders.checkpoint import Checkpoint
 from placekind.encoders.photos import PhotoError
@@ -22,10 +22,11 @@ from placekind.encoders.vision_language import (
     condense,
 )
 from placekind.posts.categories import TEMPLATES, meanings
-from placekind.posts.data import Post
+from placekind.posts.data import EncodedPost
+from placekind.posts.methods import PostSpec
 from placekind.progress import track
 
-MOST_REGIONS = 2 * GRID**2
+MAX_REGIONS = 2 * GRID**2
 
 
 class Names(NamedTuple):
@@ -41,26 +42,20 @@ class Names(NamedTuple):
         return logits
 
     def means(self) -> Floats:
-        return _unit(self.shares.T @ self.vectors)
+        return unit(self.shares.T @ self.vectors)
 
 
 class Backbone:
-    """`photo_model` is another encoder and its checkpoint, for baselines that have their own."""
-
-    def __init__(
-        self,
-        name: str | Path,
-        device: torch.device,
-        photo_model: tuple[type[PhotoEncoder], str] | None = None,
-    ) -> None:
+    def __init__(self, name: str | Path, device: torch.device, spec: PostSpec) -> None:
         cache = Cache()
         self.checkpoint = Checkpoint(name, cache, FILES)
         self.texts = JointTextEncoder(self.checkpoint, cache, device)
         self.photos: PhotoEncoder = JointPhotoEncoder(self.checkpoint, cache, device)
-        if photo_model:
-            self.photos = photo_model[0](Checkpoint(photo_model[1], cache), cache, device)
+        if spec.photo_encoder and spec.photo_backbone:
+            checkpoint = Checkpoint(spec.photo_backbone, cache)
+            self.photos = spec.photo_encoder.build(checkpoint, cache, device)
 
-    def posts(self, rows: pl.DataFrame) -> Iterator[Post]:
+    def posts(self, rows: pl.DataFrame) -> Iterator[EncodedPost]:
         """Encode rows from `read_posts`, in order. A post with only tags has them as its text."""
         texts, albums = wording(rows).to_list(), rows["image"].to_list()
         encoded_texts = self.texts.vectors(text for text in texts if text)
@@ -68,10 +63,14 @@ class Backbone:
         for text, album in track(zip(texts, albums, strict=True), "Encoding posts", len(rows)):
             results = dict(zip(album, islice(encoded_photos, len(album)), strict=True))
             photos = [result for result in results.values() if not isinstance(result, PhotoError)]
-            yield Post(
+            yield EncodedPost(
                 next(encoded_texts) if text else None,
                 _as_one(photos) if photos else None,
-                tuple(f"{_short(p)}: {r}" for p, r in results.items() if isinstance(r, PhotoError)),
+                tuple(
+                    f"{_short(str(p))}: {r}"
+                    for p, r in results.items()
+                    if isinstance(r, PhotoError)
+                ),
             )
 
     def phrases(self, texts: Iterable[str]) -> Floats:
@@ -83,7 +82,7 @@ class Backbone:
         vectors = self.phrases(track(prompts, "Encoding categories", len(prompts)))
         counts = np.array([len(own) for own in each])
         shares = np.repeat(np.diag(1 / counts).astype(np.float32), counts, axis=0)
-        return Names(_unit(vectors.reshape(len(shares), len(TEMPLATES), -1).mean(axis=1)), shares)
+        return Names(unit(vectors.reshape(len(shares), len(TEMPLATES), -1).mean(axis=1)), shares)
 
 
 def wording(rows: pl.DataFrame) -> pl.Series:
@@ -95,13 +94,8 @@ def _as_one(photos: list[Array]) -> Array:
     if len(photos) == 1:
         return photos[0]
     whole = np.array([photo[0] for photo in photos], np.float32).mean(axis=0)
-    regions = condense(np.concatenate([photo[1:] for photo in photos]), MOST_REGIONS)
-    return np.vstack([_unit(whole), regions]).astype(np.float16)
-
-
-def _unit(vectors: Floats) -> Floats:
-    unit: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return unit
+    regions = condense(np.concatenate([photo[1:] for photo in photos]), MAX_REGIONS)
+    return np.vstack([unit(whole), regions]).astype(np.float16)
 
 
 def _short(path: str) -> str:

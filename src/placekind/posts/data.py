@@ -9,14 +9,15 @@ import torch
 from torch import Tensor
 
 from placekind.arrays import Array, Bools, Floats, Ints
+from placekind.learning.masking import mask_at_random
 
-# A post's situation is the sum of what it has.
+# What a post has, or an example shows, as bits. It is also the calibration group.
 TEXT, PHOTO = 1, 2
 BOTH = TEXT + PHOTO
 
 
 @dataclass(frozen=True)
-class Post:
+class EncodedPost:
     """`text` and `photo` are [1 + parts, width]: the whole, then its tokens or regions."""
 
     text: Array | None
@@ -24,7 +25,7 @@ class Post:
     problems: tuple[str, ...] = ()  # With photos that could not be used.
 
     @property
-    def situation(self) -> int:
+    def shown(self) -> int:
         return TEXT * (self.text is not None) + PHOTO * (self.photo is not None)
 
 
@@ -70,22 +71,22 @@ class Batch:
 class Examples:
     """Posts, each perhaps shown with only its text or only its photo."""
 
-    posts: Sequence[Post]
+    posts: Sequence[EncodedPost]
     tags: Floats  # One row for each post.
     widths: tuple[int, int]  # Of the text's vectors and the photo's.
     owners: Ints  # Each example's post.
-    situations: Ints  # What each example shows.
+    shown: Ints  # What each example shows.
 
     @classmethod
-    def of(cls, posts: Sequence[Post], tags: Floats, widths: tuple[int, int]) -> Self:
-        situations = np.array([post.situation for post in posts], np.int64)
-        return cls(posts, tags, widths, np.arange(len(posts)), situations)
+    def of(cls, posts: Sequence[EncodedPost], tags: Floats, widths: tuple[int, int]) -> Self:
+        shown = np.array([post.shown for post in posts], np.int64)
+        return cls(posts, tags, widths, np.arange(len(posts)), shown)
 
     def __len__(self) -> int:
         return len(self.owners)
 
     def __getitem__(self, examples: Ints | Bools | slice) -> Self:
-        return replace(self, owners=self.owners[examples], situations=self.situations[examples])
+        return replace(self, owners=self.owners[examples], shown=self.shown[examples])
 
     def lengths(self) -> Ints:
         """The number of rows in each example's text."""
@@ -105,24 +106,24 @@ class Examples:
 
     def with_halves(self) -> Self:
         """These examples, then those that show both with text alone, then with photo alone."""
-        whole = self.owners[self.situations == BOTH]
+        whole = self.owners[self.shown == BOTH]
         return replace(
             self,
             owners=np.concatenate([self.owners, whole, whole]),
-            situations=np.append(self.situations, np.repeat([TEXT, PHOTO], len(whole))),
+            shown=np.append(self.shown, np.repeat([TEXT, PHOTO], len(whole))),
         )
 
     def with_dropout(self, share: float) -> Self:
-        """Hide the text of a random share of those that show both, and the photo of another."""
-        draws = torch.rand(len(self)).numpy()
-        shown = np.select([draws < share, draws > 1 - share], [TEXT, PHOTO], BOTH)
-        return replace(self, situations=np.where(self.situations == BOTH, shown, self.situations))
+        """Hide the text of a random share, and the photo of another, but never all that one has."""
+        rng = np.random.default_rng(int(torch.randint(2**31, ())))
+        shown = mask_at_random(self.shown, {TEXT: share, PHOTO: share}, rng)
+        return replace(self, shown=np.where(shown > 0, shown, self.shown))
 
     def batch(self, device: torch.device, parts: bool = True) -> Batch:
         def side(vectors: Array | None, shown: int) -> Array | None:
             return None if vectors is None or not shown else vectors if parts else vectors[:1]
 
-        shown = [(self.posts[at], s) for at, s in zip(self.owners, self.situations, strict=True)]
+        shown = [(self.posts[at], s) for at, s in zip(self.owners, self.shown, strict=True)]
         texts = [side(post.text, s & TEXT) for post, s in shown]
         photos = [side(post.photo, s & PHOTO) for post, s in shown]
         # Tags belong to the text, so they are hidden with it.

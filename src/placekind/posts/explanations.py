@@ -9,19 +9,21 @@ from placekind.posts.data import BOTH, PHOTO, TEXT
 
 # Text and photo disagree when each, alone, is at least this sure of a different category.
 SURE = 0.5
-LONGEST_SIDE = 1024
+MAX_SIDE = 1024
 
 
-def modality_columns(chances: Floats, situations: Ints) -> pl.DataFrame:
-    """`situations` is for the posts, and `chances` for their `Examples.with_halves`."""
-    whole, both = chances[: len(situations)], situations == BOTH
-    alone = np.stack(np.split(chances[len(situations) :], 2))  # [text and photo, posts, categories]
+def modality_columns(probabilities: Floats, shown: Ints) -> pl.DataFrame:
+    """`shown` is for the posts, and `probabilities` for their `Examples.with_halves`."""
+    whole, both = probabilities[: len(shown)], shown == BOTH
+    alone = np.stack(
+        np.split(probabilities[len(shown) :], 2)
+    )  # [text and photo, posts, categories]
     for_answer = alone[:, np.arange(both.sum()), whole[both].argmax(axis=1)]
     # How far each alone lifts the answer above an even chance.
-    support = np.log(np.maximum(for_answer * chances.shape[1], 1)) + 1e-6
-    text_share = np.select([situations == TEXT, situations == PHOTO], [1.0, 0.0], np.nan)
+    support = np.log(np.maximum(for_answer * probabilities.shape[1], 1)) + 1e-6
+    text_share = np.select([shown == TEXT, shown == PHOTO], [1.0, 0.0], np.nan)
     text_share[both] = support[0] / support.sum(axis=0)
-    disagree = np.zeros(len(situations), bool)
+    disagree = np.zeros(len(shown), bool)
     text_says, photo_says = alone.argmax(axis=2)
     disagree[both] = (text_says != photo_says) & (alone.max(axis=2) >= SURE).all(axis=0)
     share = pl.Series(text_share.round(2)).fill_nan(None)
@@ -33,7 +35,7 @@ def modality_columns(chances: Floats, situations: Ints) -> pl.DataFrame:
 def attention_picture(photo: Image.Image, attention: Floats) -> Image.Image:
     """The photo, darkened except where `attention`, a square grid, is high."""
     photo = photo.copy()
-    photo.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    photo.thumbnail((MAX_SIDE, MAX_SIDE))
     strength = (attention - attention.min()) / max(float(np.ptp(attention)), 1e-9)
     grid = Image.fromarray((255 * strength).astype(np.uint8))
     dark = ImageEnhance.Brightness(photo.convert("L").convert("RGB")).enhance(0.25)

@@ -1,16 +1,15 @@
-"""The table of methods for posts."""
+"""What a model of posts is made of, and the table of methods, which names ready ones."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from placekind.encoders.imagenet import RESNET18, VGG16, ResNetEncoder, VggEncoder
-from placekind.encoders.pretrained import PhotoEncoder
+from placekind.estimator.specification import Part
 from placekind.learning.training import Schedule
-from placekind.posts.baselines import BiLstm, TextCnn
-from placekind.posts.covla import Covla
-from placekind.posts.network import PostNetwork, Setup
-from placekind.posts.sg_mft import SgMft
+from placekind.posts.baselines.sg_mft import SgMft
+from placekind.posts.baselines.side_by_side import BiLstm, TextCnn
+from placekind.posts.covla.network import Covla
+from placekind.tables.fields import POST_FIELDS, names_of
 
 ALIGNING = Schedule(epochs=1, batch_size=32, learning_rate=1e-3)
 ADAPTING = Schedule(epochs=4, batch_size=32, learning_rate=6e-3, weight_decay=0.1)
@@ -18,28 +17,49 @@ FROM_SCRATCH = Schedule(epochs=5, batch_size=32, learning_rate=2e-3, weight_deca
 
 
 @dataclass(frozen=True)
-class Method:
-    network: Callable[[Setup], PostNetwork] | None
+class PostSpec:
+    network: Part | None
     schedule: Schedule = FROM_SCRATCH
     pretraining: Schedule | None = None
     graph: bool = False
     # What is blended with the network: the categories' names, and an SVM on the text's n-grams.
     names: bool = False
     ngrams: bool = False
-    photo_model: tuple[type[PhotoEncoder], str] | None = None
+    # For baselines that encode photos by another model than the backbone.
+    photo_encoder: Part | None = None
+    photo_backbone: str | None = None
+    fields: list[str] = field(
+        default_factory=lambda: names_of(POST_FIELDS, "text", "photos", "tags")
+    )
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        types = {
+            "network": Part,
+            "photo_encoder": Part,
+            "schedule": Schedule,
+            "pretraining": Schedule,
+        }
+        return cls(
+            **saved | {key: built(**saved[key]) for key, built in types.items() if saved[key]}
+        )
 
 
-COVLA = Method(Covla, ADAPTING, ALIGNING, graph=True, names=True, ngrams=True)
+COVLA = PostSpec(Part.of(Covla), ADAPTING, ALIGNING, graph=True, names=True, ngrams=True)
 
 METHODS = {
     "covla": COVLA,
-    "covla-no-cam": replace(COVLA, network=partial(Covla, cam=False), pretraining=None),
-    "covla-no-cmf": replace(COVLA, network=partial(Covla, cmf=False)),
-    "covla-no-kd": replace(COVLA, network=partial(Covla, distillation=False)),
+    "covla-no-cam": replace(COVLA, network=Part.of(Covla, cam=False), pretraining=None),
+    "covla-no-cmf": replace(COVLA, network=Part.of(Covla, cmf=False)),
+    "covla-no-kd": replace(COVLA, network=Part.of(Covla, distillation=False)),
     "covla-no-graph": replace(COVLA, graph=False),
     "covla-no-blend": replace(COVLA, names=False, ngrams=False),
-    "zero-shot": Method(None, names=True),
-    "sg-mft": Method(SgMft, replace(FROM_SCRATCH, learning_rate=7e-4)),
-    "textcnn+resnet18": Method(TextCnn, photo_model=(ResNetEncoder, RESNET18)),
-    "bilstm+vgg16": Method(BiLstm, photo_model=(VggEncoder, VGG16)),
+    "zero-shot": PostSpec(None, names=True),
+    "sg-mft": PostSpec(Part.of(SgMft), replace(FROM_SCRATCH, learning_rate=7e-4)),
+    "textcnn+resnet18": PostSpec(
+        Part.of(TextCnn), photo_encoder=Part.of(ResNetEncoder), photo_backbone=RESNET18
+    ),
+    "bilstm+vgg16": PostSpec(
+        Part.of(BiLstm), photo_encoder=Part.of(VggEncoder), photo_backbone=VGG16
+    ),
 }

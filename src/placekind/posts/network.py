@@ -9,10 +9,10 @@ from torch.nn.functional import cross_entropy
 
 from placekind.posts.data import Batch
 
-REGION = 2  # Its row in `Setup.centre`.
+REGION = 2  # Its row in `JointSpace.centre`.
 
 
-class Setup(NamedTuple):
+class JointSpace(NamedTuple):
     names: Tensor  # [categories, width]: the categories' names in the joint space.
     centre: Tensor  # [3, width]: the mean text, photo and region, where they are in that space.
     photo_width: int

@@ -10,7 +10,7 @@ import polars as pl
 
 from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError
-from placekind.learning.predictions import earlier_header
+from placekind.estimator.predictions import earlier_header
 from placekind.tables.columns import Columns, find_columns
 from placekind.tables.frames import column_at, column_names
 from placekind.tables.labels import read_labels
@@ -89,8 +89,9 @@ def holds_places(opened: OpenTable, columns: Columns) -> bool:
     """Posts may have a position and a name too, so their own columns decide first."""
     if {"text", "image", "tags"} & set(columns) or "text_share" in column_names(opened.table):
         return False
-    if find_columns(opened.table, ["name"], columns) or TagTable.of(opened.table):
-        return find_positions(opened.table, columns, opened.reference) is not None
+    is_named = find_columns(opened.table, ["name"], columns) or TagTable.of(opened.table)
+    if is_named and find_positions(opened.table, columns, opened.reference):
+        return True
     return not find_columns(opened.table, ["text", "image"], {})
 
 

@@ -13,7 +13,7 @@ from placekind.places.photos import StreetPhotos
 from placekind.review.annotated import Annotated
 
 MAPPED, RADIUS_METRES = 60, 2_000.0
-LONGEST_TEXT, LONGEST_SIDE = 5_000, 900
+MAX_TEXT_LENGTH, MAX_SIDE = 5_000, 900
 
 
 class Context:
@@ -26,7 +26,7 @@ class Context:
     def describe(self, row: int) -> dict[str, Any]:
         shown = {
             "row": row,
-            "text": self.table.texts[row][:LONGEST_TEXT],
+            "text": self.table.texts[row][:MAX_TEXT_LENGTH],
             "photos": len(self._photo_paths(row)),
         }
         if not self.table.holds_places or self.table.rows["lon"][row] is None:
@@ -47,10 +47,10 @@ class Context:
         if not 0 <= number < len(paths):
             raise PlacekindError("The table names no such photo.")
         try:
-            picture = decode_photo(read_photo(paths[number]), LONGEST_SIDE)
+            picture = decode_photo(read_photo(paths[number]), MAX_SIDE)
         except PhotoError as error:
             raise PlacekindError(f"Cannot show {paths[number]}: {error}.") from error
-        picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+        picture.thumbnail((MAX_SIDE, MAX_SIDE))
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=88)
         return jpeg.getvalue()
 

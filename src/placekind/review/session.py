@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from placekind.errors import PlacekindError
-from placekind.learning.precedents import Precedents
+from placekind.estimator.precedents import Precedents
 from placekind.review.context import Context
 from placekind.review.export import apply_decisions
 from placekind.review.store import Action, Decision, Store
@@ -52,7 +52,7 @@ class Review:
 
     def show(self, position: int) -> dict[str, Any]:
         row = self._row(position)
-        answer, asked = self._table.answers.row(row, named=True), np.array([row])
+        answer, queries = self._table.answers.row(row, named=True), np.array([row])
         suggested = pl.Series([answer["predicted_category"]])
         around = range(max(position - LISTED_BEFORE, 0), position + LISTED_AFTER)
         return {
@@ -60,9 +60,9 @@ class Review:
             **answer,
             "alternatives": list(self._table.alternatives(row).items()),
             "category": self._table.rows["category"][row],
-            "parts": self._precedents.telling_parts(asked, suggested).to_dicts(),
-            "similar": self._precedents.similar(asked).to_dicts(),
-            "neighbours": self._precedents.neighbours(asked).to_dicts(),
+            "parts": self._precedents.telling_parts(queries, suggested).to_dicts(),
+            "similar": self._precedents.similar(queries).to_dicts(),
+            "neighbours": self._precedents.neighbours(queries).to_dicts(),
             "position": position,
             "queue": [self._listed(at) for at in around if at < len(self._queue)],
             "progress": {

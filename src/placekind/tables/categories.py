@@ -14,10 +14,10 @@ from placekind.tables.formats.base import format_suffix
 from placekind.tables.formats.text import TextFile
 from placekind.tables.frames import column_at
 from placekind.tables.labels import read_labels
-from placekind.tables.limits import LONGEST_CELL
+from placekind.tables.limits import MAX_CELL_BYTES
 from placekind.tables.values import clean_numbers, clean_text
 
-MOST_CATEGORIES = 5_000
+MAX_CATEGORIES = 5_000
 
 
 def read_categories(source: str | Path | Sequence[str], level: int | None = None) -> list[str]:
@@ -31,9 +31,9 @@ def read_categories(source: str | Path | Sequence[str], level: int | None = None
     categories: list[str] = (
         read_labels(names, level).drop_nulls().unique(maintain_order=True).to_list()
     )
-    if not 2 <= len(categories) <= MOST_CATEGORIES:
+    if not 2 <= len(categories) <= MAX_CATEGORIES:
         raise PlacekindError(
-            f"There must be from 2 to {MOST_CATEGORIES:,} categories, not {len(categories):,}. "
+            f"There must be from 2 to {MAX_CATEGORIES:,} categories, not {len(categories):,}. "
             "Give them as home,office,cafe or as a file with one a line."
         )
     return categories
@@ -46,7 +46,7 @@ def _from_line(line: str) -> pl.Series:
 def _from_file(file: Path) -> pl.Series:
     if format_suffix(file) not in READ.keys() - {".txt"}:
         with reading(file):
-            lines = TextFile(file, None, LONGEST_CELL).whole().strip().splitlines() or [""]
+            lines = TextFile(file, None, MAX_CELL_BYTES).whole().strip().splitlines() or [""]
         if len(lines) == 1:
             return _from_line(lines[0])
         return pl.Series(lines[lines[0].strip().casefold() in ("category", "categories") :])

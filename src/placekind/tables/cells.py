@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 
 from placekind.progress import log
-from placekind.tables.limits import DEEPEST_NESTING, too_deep
+from placekind.tables.limits import MAX_DEPTH, too_deep
 from placekind.tables.unicode import text_array
 
 EXACT_IN_A_FLOAT = 2**53
@@ -82,7 +82,7 @@ def _plain(value: Any, depth: int) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if depth > DEEPEST_NESTING:
+    if depth > MAX_DEPTH:
         raise too_deep("The table")
     if isinstance(value, dict):
         return {str(key): _plain(inner, depth + 1) for key, inner in value.items()}

@@ -20,14 +20,14 @@ def rows_per_chunk(most: int, rows: int, size: int) -> int:
     return max(1, min(most, BYTES_PER_CHUNK * rows // max(size, 1)))
 
 
-def cut_up(tables: Iterable[pa.Table], most_rows: int) -> Iterator[pa.Table]:
+def cut_up(tables: Iterable[pa.Table], max_rows: int) -> Iterator[pa.Table]:
     """The rows of one or more tables of one schema, in chunks that are as full as they may be."""
     left, is_first = None, True
     for table in tables:
         left = table if left is None else pa.concat_tables([left, table])
-        while len(left) >= most_rows or (len(left) and left.nbytes > BYTES_PER_CHUNK):
-            yield left.slice(0, most_rows)
-            left, is_first = left.slice(min(most_rows, len(left))), False
+        while len(left) >= max_rows or (len(left) and left.nbytes > BYTES_PER_CHUNK):
+            yield left.slice(0, max_rows)
+            left, is_first = left.slice(min(max_rows, len(left))), False
     if is_first or (left is not None and len(left)):
         yield left
 

@@ -7,71 +7,21 @@ from typing import TypeAlias
 import polars as pl
 
 from placekind.errors import PlacekindError, choices
+from placekind.tables.fields import FIELDS
 from placekind.tables.frames import Table, column_at, column_names
-from placekind.tables.nested import Fields, listed
+from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.values import clean_text
 
 # The user's own choices, from role to column: {"name": "Shop title"}.
 Columns: TypeAlias = Mapping[str, str]
 
-# The role's own name always wins, and then each group wins over the next. Two columns from one
-# group are ambiguous. Case, spaces and punctuation do not count.
-SPELLINGS = {
-    "name": (
-        "names namesprimary placename poiname shopname storename businessname venuename title "
-        "名称 名字 店名 poi名称 地点名称 店铺名称",
-    ),
-    "lon": (
-        "wgs84lon wgs84lng lonwgs84 lngwgs84 wgs84经度 经度wgs84",
-        "lng long longitude locationlng locationlon 经度",
-        "x easting xcoord pointx",
-    ),
-    "lat": (
-        "wgs84lat latwgs84 wgs84纬度 纬度wgs84",
-        "latitude locationlat 纬度",
-        "y northing ycoord pointy",
-    ),
-    "position": (
-        "geometry geom thegeom wkt wkb wkbgeometry shape",
-        "lnglat lonlat latlng latlon latlong coordinates coords 经纬度 坐标",
-        "location 位置",
-    ),
-    "category": (
-        "taxonomy taxonomyprimary fsqcategorylabels fclass",
-        "basiccategory",
-        "categories categoriesprimary categoryname categorylabels maincategory primarycategory "
-        "newprimarycategory",
-        "label class type kind poitype placetype 类别 类型 分类 poi类型",
-        "kwds keywords tag detailinfo detailinfotag 标签",
-        "typecode categorycode 类型编码",
-        "primarytype",
-        "types",
-    ),
-    "text": ("caption content message body post tweet fulltext 正文 内容",),
-    "image": (
-        "images photo photos picture img imagepath photopath path 图片",
-        "file filename filepath",
-    ),
-    "tags": ("tag hashtag hashtags 标签",),
-    "heading": ("compassangle bearing direction azimuth",),
-    "split": (),
-    "id": (),
-}
 # One column for each level of a label, as in many exports from AMap.
 LEVEL_COLUMNS = (("大类", "中类", "小类"), ("一级分类", "二级分类", "三级分类"))
-# Where each role's value is in a nested column, as Overture, Google, Baidu, Yelp and X have it.
-INNER_KEYS = {
-    "name": ("primary", "text", "name", "value", "default"),
-    "category": ("primary", "main", "tag", "category", "name", "title", "label", "text", "value"),
-    "text": ("full_text", "text", "caption", "content", "body", "message", "record"),
-    "image": ("path", "file", "filename", "uri", "url", "src"),
-    "tags": ("text", "tag", "name"),
-}
 # The columns of a table that has no header.
 NUMBERED = r"column_\d+"
 # In place of a header: no column has the role, whatever it is called.
 NO_COLUMN = "none"
-_KNOWN = {*SPELLINGS, *(word for groups in SPELLINGS.values() for word in " ".join(groups).split())}
+_KNOWN = {word for f in FIELDS.values() for word in " ".join([f.name, *f.spellings]).split()}
 
 
 def _plain(header: str) -> str:
@@ -83,7 +33,7 @@ def is_known_header(cell: str) -> bool:
 
 
 def could_have_role(header: str, role: str) -> bool:
-    return bool(_matching([header], role, SPELLINGS[role]))
+    return bool(_matching([header], role, FIELDS[role].spellings))
 
 
 def says_lat_first(header: str) -> bool:
@@ -118,7 +68,7 @@ def _named(table: Table, role: str, header: str) -> pl.Series:
         outer, *keys = header.split(".")
         column = _only(table, role, _matching(column_names(table), outer, ()))
         for key in keys:
-            column = None if column is None else Fields(column).get(key)
+            column = None if column is None else InnerColumns(column).get(key)
     if column is None:
         raise PlacekindError(
             f"The table has no column {header!r}. {choices(header, column_names(table))}"
@@ -132,7 +82,7 @@ def _usual(table: Table, role: str, taken: Collection[str]) -> pl.Series | None:
         for names in LEVEL_COLUMNS:
             if len(used := [name for name in names if name in headers]) > 1:
                 return _joined_levels(table, used)
-    return _only(table, role, _matching(headers, role, SPELLINGS[role]))
+    return _only(table, role, _matching(headers, role, FIELDS[role].spellings))
 
 
 def _joined_levels(table: Table, names: list[str]) -> pl.Series:
@@ -160,8 +110,8 @@ def _only(table: Table, role: str, matches: list[int]) -> pl.Series | None:
 
 def innermost(column: pl.Series, role: str) -> pl.Series:
     """The strings, or lists of them, that a column of objects holds for a role."""
-    fields = Fields(column)
-    if (inner := fields.first(*INNER_KEYS[role])) is not None:
+    fields = InnerColumns(column)
+    if (inner := fields.first(*FIELDS[role].inner_keys)) is not None:
         return innermost(inner, role)
     if fields and fields.share > 0.5:
         paths = [f"{column.name}.{key}" for key in fields]
@@ -191,8 +141,8 @@ def missing_column(table: Table, role: str) -> PlacekindError:
     headers = column_names(table)
     candidates = [header for header in headers if role in re.split(r"[\W_]", header.casefold())]
     for at, header in enumerate(headers[:50]):
-        keys = list(Fields(column_at(table, at).head(100)))
-        candidates += [f"{header}.{keys[n]}" for n in _matching(keys, role, SPELLINGS[role])]
+        keys = list(InnerColumns(column_at(table, at).head(100)))
+        candidates += [f"{header}.{keys[n]}" for n in _matching(keys, role, FIELDS[role].spellings)]
     if len(candidates) > 1:
         cause = f"The columns {' and '.join(map(repr, candidates[:10]))} could each be the {role}"
     else:

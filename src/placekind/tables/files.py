@@ -91,7 +91,7 @@ def read_table(
         return checked(read(path, Reading(encoding, layer, frozenset(headers))), path)
 
 
-def read_chunks(path: Path, how: Reading, most_rows: int) -> Chunks:
+def read_chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
     """A format that cannot be read a part at a time is read whole, and then cut up."""
 
     def each_checked(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -100,10 +100,10 @@ def read_chunks(path: Path, how: Reading, most_rows: int) -> Chunks:
 
     if path.is_dir() or format_suffix(path) in IN_CHUNKS:
         with reading(path):
-            if found := _function("chunks", path, IN_CHUNKS)(path, how, most_rows):
+            if found := _function("chunks", path, IN_CHUNKS)(path, how, max_rows):
                 return Chunks(each_checked(found.tables), found.expected)
     table = read_table(path, encoding=how.encoding, layer=how.layer, headers=how.headers)
-    return Chunks(cut_up([table], most_rows), len(table) // most_rows + 1)
+    return Chunks(cut_up([table], max_rows), len(table) // max_rows + 1)
 
 
 def checked(table: pa.Table, path: Path) -> pa.Table:

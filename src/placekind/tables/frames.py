@@ -1,12 +1,17 @@
-"""One way to handle pandas, GeoPandas, Polars and Arrow tables, without importing pandas."""
+"""One way to handle pandas, GeoPandas, Polars and Arrow tables, without importing pandas.
+
+Not by narwhals, which refuses a repeated header, and those must come back as they were.
+"""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from placekind.arrays import Array
 from placekind.errors import PlacekindError
 from placekind.tables.cells import to_column, to_series
 from placekind.tables.unicode import whole_characters, with_valid_text
@@ -40,6 +45,25 @@ def as_table(rows: Any) -> Table:
         f"Cannot read rows from a {type(rows).__name__}. Give a file's path, a pandas, Polars or "
         "Arrow table, a dict for one row, or a list of such dicts."
     )
+
+
+def with_headers(rows: Any, fields: Sequence[str]) -> Any:
+    """Give a list of texts, or an array of rows, the first `fields` for its headers."""
+    is_list = isinstance(rows, list | tuple) and not any(isinstance(row, Mapping) for row in rows)
+    if not (is_list or isinstance(rows, np.ndarray | pl.Series) or getattr(rows, "ndim", 0) == 1):
+        return rows
+    cells = np.asarray(rows, dtype=object)
+    columns = (cells[:, None] if cells.ndim == 1 else cells).T
+    return pl.DataFrame(
+        {name: from_objects(own) for name, own in zip(fields, columns, strict=False)}
+    )
+
+
+def from_objects(values: Array) -> pl.Series:
+    """From Python's or NumPy's values, of any types. NaN and pandas's NA are null."""
+    plain = (value.item() if isinstance(value, np.generic) else value for value in values)
+    filled = [None if repr(value) in ("nan", "<NA>") else value for value in plain]
+    return to_series(pa.chunked_array([to_column(filled)]))
 
 
 def _valid(value: Any) -> Any:
@@ -76,9 +100,7 @@ def column_at(table: Table, position: int) -> pl.Series:
         pa.ArrowException,
         UnicodeError,
     ):  # Mixed types, such as a shop named 1896 among strings.
-        return to_series(
-            pa.chunked_array([to_column(values.to_numpy(object, na_value=None).tolist())])
-        )
+        return from_objects(values.to_numpy(object, na_value=None))
 
 
 def declared_geometry(table: Table) -> DeclaredGeometry | None:

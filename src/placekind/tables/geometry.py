@@ -14,7 +14,7 @@ from placekind.arrays import Array, Bools, Floats
 from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.frames import CRS_KEY
-from placekind.tables.limits import DEEPEST_NESTING, too_deep
+from placekind.tables.limits import MAX_DEPTH, too_deep
 
 WGS84 = "OGC:CRS84"
 WKB_COLLECTION = (
@@ -62,10 +62,10 @@ def decode(cells: pl.Series, crs: str | None, encoding: str = "") -> Geometry:
 def _refuse_deep_nesting(cells: pl.Series) -> None:
     """GEOS reads collections recursively, and would crash on thousands within one another."""
     if cells.dtype == pl.Binary:
-        cells = cells.filter(cells.bin.size() > DEEPEST_NESTING * 9).bin.encode("hex")
+        cells = cells.filter(cells.bin.size() > MAX_DEPTH * 9).bin.encode("hex")
     texts = cells.cast(pl.String)
-    in_wkb = texts.str.contains(f"(?:{WKB_COLLECTION}){{{DEEPEST_NESTING}}}")
-    if (in_wkb | (texts.str.count_matches("(?i)collection") > DEEPEST_NESTING)).any():
+    in_wkb = texts.str.contains(f"(?:{WKB_COLLECTION}){{{MAX_DEPTH}}}")
+    if (in_wkb | (texts.str.count_matches("(?i)collection") > MAX_DEPTH)).any():
         raise too_deep(f"The column {cells.name!r}")
 
 

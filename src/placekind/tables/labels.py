@@ -8,7 +8,7 @@ import polars as pl
 from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, innermost
-from placekind.tables.nested import Fields, listed
+from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.values import clean_labels, clean_text, label_key
 
 LEVEL_MARK = r"\s*[;；>]\s*"
@@ -22,7 +22,7 @@ KINDS_OF_RECORD = (
     "image video photo sidecar carousel carouselalbum album reel clips story gif text link "
     "graphimage graphvideo graphsidecar post status tweet retweet reply quote comment message"
 )
-FEWEST_IDS, MOST_EXAMPLES = 20, 200
+MIN_IDS, MAX_EXAMPLES = 20, 200
 
 
 def _mark(label: str) -> str:
@@ -40,7 +40,7 @@ def plain_name(label: str) -> str:
 
 def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
     """Each row's first label, cut off after `level` levels. A shorter one stays whole."""
-    path = Fields(column).get("hierarchy") if level else None  # Overture's taxonomy.
+    path = InnerColumns(column).get("hierarchy") if level else None  # Overture's taxonomy.
     if path is not None:
         steps = pl.Series(listed(path), dtype=pl.List(pl.String))
         return clean_labels(steps.list.head(level or 0).list.last()).alias(column.name)
@@ -88,7 +88,7 @@ def check_kinds(labels: pl.Series, is_chosen: bool, categories: Collection[str])
         return
     count, distinct = labels.count(), labels.drop_nulls().unique(maintain_order=True)
     # One example for each category is a fair start, as long as other rows wait to be filled.
-    could_be_ids = count > MOST_EXAMPLES or count >= max(FEWEST_IDS, 0.95 * len(labels))
+    could_be_ids = count > MAX_EXAMPLES or count >= max(MIN_IDS, 0.95 * len(labels))
     if could_be_ids and len(distinct) > 0.9 * count:
         cause = f"{len(distinct):,} different values in {count:,} rows, as ids or names would"
     elif not is_chosen and are_kinds_of_record(labels):

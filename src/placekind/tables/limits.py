@@ -8,30 +8,30 @@ import pyarrow.compute as pc
 
 from placekind.errors import PlacekindError
 
-LONGEST_CELL = 20_000_000  # Bytes: room for a coastline in WKT.
-DEEPEST_NESTING = 50
-MOST_UNPACKED = 8 * 10**9  # Bytes. The whole table is held in memory.
-MOST_UNZIPPED = 2 * 10**9
-MOST_COLUMNS = 16_384  # As in Excel.
+MAX_CELL_BYTES = 20_000_000  # Bytes: room for a coastline in WKT.
+MAX_DEPTH = 50
+MAX_UNPACKED = 8 * 10**9  # Bytes. The whole table is held in memory.
+MAX_UNZIPPED = 2 * 10**9
+MAX_COLUMNS = 16_384  # As in Excel.
 # A large table with fewer of its cells filled is no table: each record has keys of its own.
-MOST_SPARSE_CELLS, MOST_CELLS_PER_VALUE = 20_000_000, 1_000
+MAX_SPARSE_CELLS, MAX_CELLS_PER_VALUE = 20_000_000, 1_000
 CELL_BYTES = 8  # Even an empty cell takes this much.
 
 
 def too_long(where: str) -> PlacekindError:
     return PlacekindError(
-        f"{where} has a cell of over {LONGEST_CELL // 10**6} MB, which is the limit. "
+        f"{where} has a cell of over {MAX_CELL_BYTES // 10**6} MB, which is the limit. "
         "Shorten it, or leave its column out."
     )
 
 
 def too_deep(where: str) -> PlacekindError:
     return PlacekindError(
-        f"{where} has values nested over {DEEPEST_NESTING} deep, which is the limit. Flatten them."
+        f"{where} has values nested over {MAX_DEPTH} deep, which is the limit. Flatten them."
     )
 
 
-def check_unpacked(path: Path | str, size: int, limit: int = MOST_UNPACKED) -> None:
+def check_unpacked(path: Path | str, size: int, limit: int = MAX_UNPACKED) -> None:
     if size > limit:
         raise PlacekindError(
             f"{path} would unpack to {size / 1e9:,.1f} GB, and the limit is {limit / 1e9:g} GB. "
@@ -41,14 +41,14 @@ def check_unpacked(path: Path | str, size: int, limit: int = MOST_UNPACKED) -> N
 
 def check_shape(path: Path | str, columns: int, rows: int = 0, values: int = 0) -> None:
     """Called before the table is built, from how many `values` its cells will hold."""
-    if columns > MOST_COLUMNS:
+    if columns > MAX_COLUMNS:
         raise PlacekindError(
-            f"{path} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. "
+            f"{path} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Keep only those that you need."
         )
-    if columns * rows > max(MOST_SPARSE_CELLS, MOST_CELLS_PER_VALUE * values):
+    if columns * rows > max(MAX_SPARSE_CELLS, MAX_CELLS_PER_VALUE * values):
         raise PlacekindError(
-            f"{path} has {columns:,} columns, and under 1 in {MOST_CELLS_PER_VALUE:,} of its cells "
+            f"{path} has {columns:,} columns, and under 1 in {MAX_CELLS_PER_VALUE:,} of its cells "
             "has a value, which is the limit. Keep only the columns that you need."
         )
     check_unpacked(path, CELL_BYTES * columns * rows)
@@ -57,18 +57,18 @@ def check_shape(path: Path | str, columns: int, rows: int = 0, values: int = 0) 
 def check_zip(path: Path) -> None:
     """Python reads no more of a member than the size that it declares, so that can be trusted."""
     with ZipFile(path) as archive:
-        check_unpacked(path, sum(member.file_size for member in archive.infolist()), MOST_UNZIPPED)
+        check_unpacked(path, sum(member.file_size for member in archive.infolist()), MAX_UNZIPPED)
 
 
 def check_cells(table: pa.Table, path: Path) -> None:
     check_shape(path, table.num_columns)
     for field, column in zip(table.schema, table.columns, strict=True):
         where = f"The column {field.name[:80]!r} of {path}"
-        if _depth(field.type) > DEEPEST_NESTING:
+        if _depth(field.type) > MAX_DEPTH:
             raise too_deep(where)
-        if column.nbytes > LONGEST_CELL and "string" in str(field.type).partition("<")[0]:
+        if column.nbytes > MAX_CELL_BYTES and "string" in str(field.type).partition("<")[0]:
             lengths = pc.binary_length(column.cast(pa.large_string()))
-            if (pc.max(lengths).as_py() or 0) > LONGEST_CELL:
+            if (pc.max(lengths).as_py() or 0) > MAX_CELL_BYTES:
                 raise too_long(where)
 
 

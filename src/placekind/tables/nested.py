@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from placekind.tables.cells import to_json
-from placekind.tables.limits import DEEPEST_NESTING
+from placekind.tables.limits import MAX_DEPTH
 from placekind.tables.unicode import text_array
 from placekind.tables.values import clean_text
 
@@ -39,7 +39,7 @@ def parsed(text: str) -> Any:
 
 def _parse(text: str, at: int, bare: re.Pattern[str], depth: int) -> tuple[Any, int]:
     """The value that starts `at`, and where it ends."""
-    if depth > DEEPEST_NESTING:
+    if depth > MAX_DEPTH:
         raise ValueError("too deep")
     if text.startswith("array([", at):
         value, at = _parse(text, at + len("array("), bare, depth + 1)
@@ -85,7 +85,7 @@ def cells_of(column: pl.Series) -> list[Any]:
     return cells
 
 
-class Fields(Mapping[str, pl.Series]):
+class InnerColumns(Mapping[str, pl.Series]):
     """The inner columns of a column of objects, or of lists of objects. Empty for any other."""
 
     def __init__(self, column: pl.Series) -> None:

@@ -1,6 +1,6 @@
 """Read a table of places."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import polars as pl
@@ -17,13 +17,14 @@ from placekind.tables.columns import (
     missing_column,
     plain_text,
 )
+from placekind.tables.fields import PLACE_FIELDS, names_of
 from placekind.tables.frames import Table, column_at, column_names
 from placekind.tables.labels import are_kinds_of_record
 from placekind.tables.rows import label_columns, open_table
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_text
 
-ROLES = ("name", "category", "split")
+TEXTS = names_of(PLACE_FIELDS, "text")
 # In an export from OpenStreetMap, a column this much emptier than the tags is a stray tag itself.
 STRAY = 0.1
 
@@ -40,18 +41,28 @@ def read_places(
 
     There is one row for each input row, in order. A missing name is "". An unusable position and
     an empty category are null. `category` and `split` are there only if the input has them.
-    With `check_labels`, labels that cannot be kinds of place are refused, but for `categories`.
+
+    Args:
+        source: A file's path, a table, or what `open_table` gives.
+        columns: The headers of columns that have unusual ones: `{"name": "Shop title"}`.
+        level: Cut labels such as "A > B > C" off after this many levels.
+        categories: Labels that are known to be kinds of place, whatever they look like.
+        check_labels: Whether to refuse a column of labels that cannot be kinds of place.
     """
     opened, chosen = open_table(source, columns), columns or {}
-    check_roles(chosen, (*ROLES, *positions.ROLES))
+    check_roles(chosen, names_of(PLACE_FIELDS))
     table = opened.table
     found = place_columns(table, chosen)
     located = positions.find_positions(table, chosen, opened.reference)
-    if not (opened.is_partial and (located or "name" in found)):
-        if "name" not in found:
-            raise missing_column(table, "name")
-        if not located:
-            raise missing_column(table, "lat" if find_columns(table, ["lon"], chosen) else "lon")
+    if "name" not in found and not (opened.is_partial and located):
+        raise missing_column(table, "name")
+    if not (located or opened.is_partial):
+        if halves := find_columns(table, ["lon", "lat"], chosen):
+            raise missing_column(table, "lat" if "lon" in halves else "lon")
+        log.warning(
+            "The table has no positions, so neighbours are not used. If it has, name their columns "
+            "with --lon-column and --lat-column, or --position-column."
+        )
     log.info(describe({"name": found.get("name"), **(located.source if located else {}), **found}))
     nothing = pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
     return pl.DataFrame(
@@ -59,6 +70,7 @@ def read_places(
             "name": found.get("name", clean_text(nothing)),
             "lon": located.lon if located else nothing,
             "lat": located.lat if located else nothing,
+            **{role: found[role] for role in TEXTS[1:] if role in found},
             **label_columns(found, chosen, level, categories, check_labels),
         }
     )
@@ -66,7 +78,10 @@ def read_places(
 
 def place_columns(table: Table, chosen: Columns) -> dict[str, pl.Series]:
     """As `find_columns`, with clean names, and with what OpenStreetMap's tags say."""
-    tags, found = TagTable.of(table), find_columns(table, ("name", "split"), chosen)
+    tags, found = TagTable.of(table), find_columns(table, [*TEXTS, "split"], chosen)
+    for role in found.keys() & TEXTS[1:]:
+        inner = innermost(found[role], role)
+        found[role] = plain_text(inner, role).alias(inner.name)
     if "name" in found:
         found["name"] = _names(found["name"], table, "name" in chosen)
     if tags and "name" not in chosen:
@@ -113,7 +128,10 @@ def _stray_tags(table: Table, labelled: int) -> list[str]:
     return strays
 
 
-def plain_places(names: pl.Series, lon: pl.Series, lat: pl.Series) -> pl.DataFrame:
-    """As `read_places`, for columns that are known to be names and WGS 84 degrees."""
-    located = positions.from_numbers(lon, lat, {}, positions.Georeference(), is_chosen=True)
-    return pl.DataFrame({"name": clean_text(names), "lon": located.lon, "lat": located.lat})
+def plain_places(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
+    """As `read_places`, for columns that are known to be plain text and WGS 84 degrees."""
+    lon, lat, _, _ = positions.from_numbers(
+        columns["lon"], columns["lat"], {}, positions.Georeference(), is_chosen=True
+    )
+    texts = {role: clean_text(columns[role]) for role in TEXTS if role in columns}
+    return pl.DataFrame(texts | {"lon": lon, "lat": lat})

@@ -13,7 +13,7 @@ from placekind.geo.datums import SHIFTS, to_wgs84
 from placekind.progress import log
 from placekind.tables.columns import Columns, find_columns, says_lat_first
 from placekind.tables.frames import Table, declared_geometry
-from placekind.tables.nested import Fields
+from placekind.tables.nested import InnerColumns
 from placekind.tables.values import clean_numbers, clean_text
 
 if TYPE_CHECKING:
@@ -70,8 +70,8 @@ def find_positions(table: Table, chosen: Columns, reference: Georeference) -> Po
 
 def _from_one_column(cells: pl.Series, reference: Georeference) -> Positions | None:
     source = {"position": cells}
-    fields = Fields(cells)
-    fields = Fields(fields["location"]) if "location" in fields else fields
+    fields = InnerColumns(cells)
+    fields = InnerColumns(fields["location"]) if "location" in fields else fields
     # As Baidu's and Google's JSON has it.
     lon, lat = fields.first("lng", "lon", "longitude"), fields.first("lat", "latitude")
     if lon is not None and lat is not None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,12 @@ from placekind.tables.columns import (
     missing_column,
     plain_text,
 )
+from placekind.tables.fields import FIELDS, POST_FIELDS, names_of
 from placekind.tables.nested import listed
 from placekind.tables.photos import URL, locate
 from placekind.tables.rows import label_columns, open_table
 
-ROLES = ("text", "image", "tags", "category", "split")
-MOST_PHOTOS = 20
+MAX_PHOTOS = FIELDS["image"].limits[1]
 
 # Chinese sites close a hashtag with a second "#", since no space follows it.
 HASHTAG = r"#\w*\p{Han}[^#\s]{0,40}#|#\w+"
@@ -42,32 +42,37 @@ def read_posts(
 
     There is one row for each input row, in order. A missing text is "". `image` is a list of
     absolute paths, taken from the file's folder. `tags` is a list, with the text's hashtags in it.
-    `categories` and `check_labels` are as in `read_places`.
+    The arguments are as in `read_places`.
     """
     opened = open_table(source, columns)
-    check_roles(columns or {}, ROLES)
-    found = find_columns(opened.table, ROLES, columns or {})
+    check_roles(columns or {}, names_of(POST_FIELDS))
+    found = find_columns(opened.table, names_of(POST_FIELDS), columns or {})
     if not {"text", "image"} & set(found):
         raise missing_column(opened.table, "text")
     found |= {
-        role: innermost(found[role], role) for role in ("text", "image", "tags") if role in found
+        role: innermost(found[role], role)
+        for role in names_of(POST_FIELDS, "text", "photos", "tags")
+        if role in found
     }
     log.info(describe(found))
     nothing = pl.Series([None] * len(opened.table), dtype=pl.String)
-    text = plain_text(found.get("text", nothing), "text").str.normalize("NFC")
     photos = [_photos(cell, opened.folder) for cell in listed(found.get("image", nothing))]
     for number, paths in enumerate(photos, start=1):
-        if len(paths) > MOST_PHOTOS:
+        if len(paths) > MAX_PHOTOS:
             raise PlacekindError(
-                f"Row {number} names {len(paths)} photos, and the limit is {MOST_PHOTOS} a post."
+                f"Row {number} names {len(paths)} photos, and the limit is {MAX_PHOTOS} a post."
             )
+    found["image"] = pl.Series(photos, dtype=pl.List(pl.String))
+    labels = label_columns(found, columns or {}, level, categories, check_labels)
+    return plain_posts({"text": nothing, "tags": nothing} | found).with_columns(**labels)
+
+
+def plain_posts(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
+    """As `read_posts`, where `image` already lists paths, or files' contents."""
+    roles = (role for role in names_of(POST_FIELDS, "text") if role in columns)
+    texts = {role: plain_text(columns[role], role).str.normalize("NFC") for role in roles}
     return pl.DataFrame(
-        {
-            "text": text,
-            "image": pl.Series(photos, dtype=pl.List(pl.String)),
-            "tags": _tags(text, found.get("tags", nothing)),
-            **label_columns(found, columns or {}, level, categories, check_labels),
-        }
+        texts | {"image": columns["image"], "tags": _tags(texts["text"], columns["tags"])}
     )
 
 

@@ -34,7 +34,17 @@ def open_table(
     datum: str = "wgs84",
     swap_axes: bool = False,
 ) -> OpenTable:
-    """A file or a table, with how to read it. Whatever takes a table also takes this."""
+    """A file or a table, with how to read it. Whatever takes a table also takes this.
+
+    Args:
+        source: A file's path, or a table.
+        columns: The headers of columns that have unusual ones, which helps to find the header.
+        encoding: The file's, if it is detected wrongly.
+        layer: A GeoPackage's layer, a workbook's sheet, or a table in a zip file.
+        crs: The coordinates' system, such as "EPSG:25833", if the file does not say.
+        datum: "gcj02" for positions from AMap or Tencent, or "bd09" for Baidu's.
+        swap_axes: Whether longitude and latitude are swapped.
+    """
     if isinstance(source, OpenTable):
         return source
     reference = Georeference(crs, datum, swap_axes)

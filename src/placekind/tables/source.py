@@ -1,6 +1,6 @@
 """A file to read, with the options that say how."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -16,8 +16,6 @@ from placekind.tables.formats.base import Reading
 from placekind.tables.positions import Georeference
 from placekind.tables.rows import OpenTable
 
-OTHER_INPUTS = ("categories", "photos", "compare", "decisions", "model")
-
 
 @dataclass(frozen=True)
 class Source:
@@ -29,26 +27,27 @@ class Source:
     others: tuple[Path, ...] = ()  # The run's other inputs, which no output may replace either.
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Self:
-        """`options` holds a command's arguments by name."""
-        given = {name: value for name, value in options.items() if value is not None}
-        return cls(
-            Path(given["file"]),
-            {n.removesuffix("_column"): v for n, v in given.items() if n.endswith("_column")},
-            given.get("encoding"),
-            given.get("layer"),
-            Georeference(**{n: given[n] for n in ("crs", "datum", "swap_axes") if n in given}),
-            tuple(Path(given[name]) for name in OTHER_INPUTS if name in given),
-        )
+    def of(
+        cls,
+        file: str | Path,
+        columns: Columns | None = None,
+        encoding: str | None = None,
+        layer: str | None = None,
+        others: Iterable[str | Path | None] = (),
+        **reference: Any,
+    ) -> Self:
+        """From the arguments of `open_table`."""
+        paths = tuple(Path(other) for other in others if other)
+        return cls(Path(file), columns or {}, encoding, layer, Georeference(**reference), paths)
 
     def open(self) -> OpenTable:
         headers = self.columns.values()
         whole = read_table(self.file, encoding=self.encoding, layer=self.layer, headers=headers)
         return self.opened(whole)
 
-    def chunks(self, most_rows: int) -> Chunks:
+    def chunks(self, max_rows: int) -> Chunks:
         how = Reading(self.encoding, self.layer, frozenset(self.columns.values()))
-        return read_chunks(self.file, how, most_rows)
+        return read_chunks(self.file, how, max_rows)
 
     def opened(self, table: pa.Table, is_partial: bool = False) -> OpenTable:
         """For the file's table, or a chunk of it."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 from placekind.errors import PlacekindError
 from placekind.progress import log
 
-MOST_BAD_CELLS = 10
+MAX_BAD_CELLS = 10
 
 
 def whole_characters(text: str) -> str:
@@ -44,7 +44,7 @@ def _mended(column: pa.ChunkedArray, where: str, error: Exception) -> pa.Array:
         row for row, text in enumerate(texts) if text is not None and text.encode() != cells[row]
     ]
     garbled = sum("\ufffd" in str(texts[row]) for row in bad)
-    if garbled > max(MOST_BAD_CELLS, sum(not (cell or b"").isascii() for cell in cells) - garbled):
+    if garbled > max(MAX_BAD_CELLS, sum(not (cell or b"").isascii() for cell in cells) - garbled):
         raise PlacekindError(
             f"The text in {where} is not UTF-8, from row {bad[0] + 1} on. Name a Shapefile's "
             "encoding with --encoding, or save the table as UTF-8."

@@ -13,27 +13,20 @@ from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 
 from placekind.errors import PlacekindError
-from placekind.learning.classifier import Classifier
-from placekind.tables.posts import MOST_PHOTOS
+from placekind.estimator.model import Model
+from placekind.tables.fields import FIELDS
+from placekind.tables.posts import MAX_PHOTOS
 from placekind.web.batching import Batcher
 from placekind.web.gate import Gate
 from placekind.web.local import OwnSiteOnly, explain_mistakes
-from placekind.web.messages import (
-    LIMITS,
-    Place,
-    Post,
-    Prediction,
-    Tags,
-    Text,
-    answer_places,
-    answer_posts,
-)
+from placekind.web.messages import LIMITS, Place, Post, Prediction, annotation, answer
 
 OPEN_PATHS = ("/health", "/docs", "/openapi.json")
-MOST_ERRORS_LISTED = 20
+MAX_ERRORS_LISTED = 20
+Text, Tags = annotation(FIELDS["text"]), annotation(FIELDS["tags"])
 
 
-def make_app(model: Classifier, token: str | None = None) -> FastAPI:
+def make_app(model: Model, token: str | None = None) -> FastAPI:
     """Without a token it answers this machine alone. The model has run once when this returns."""
     limits = LIMITS[model.kind]
     app = FastAPIOffline(
@@ -53,7 +46,7 @@ def make_app(model: Classifier, token: str | None = None) -> FastAPI:
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        return {"status": "ok", "kind": model.kind, "method": model.method}
+        return {"status": "ok", "kind": model.kind, "method": model.options.method}
 
     # The gate checks the token. This only has the docs ask for it.
     app.include_router(routes, dependencies=[Depends(HTTPBearer())] if token else [])
@@ -70,15 +63,15 @@ async def _invalid(request: Request, error: RequestValidationError) -> JSONRespo
     errors = [
         {"loc": [ascii(p)[1:-1] if isinstance(p, str) else p for p in found["loc"]]}
         | {key: found[key] for key in ("msg", "type")}
-        for found in error.errors()[:MOST_ERRORS_LISTED]
+        for found in error.errors()[:MAX_ERRORS_LISTED]
     ]
     return JSONResponse({"detail": errors}, 422)
 
 
-def _place_routes(model: Classifier) -> APIRouter:
+def _place_routes(model: Model) -> APIRouter:
     routes, most = APIRouter(), LIMITS["places"].batch
-    batcher = Batcher(partial(answer_places, model), most)
-    answer_places(model, [Place(name="Cafe", lon=1, lat=1)])
+    batcher = Batcher(partial(answer, model), most)
+    answer(model, [Place(name="Cafe", lon=1, lat=1)])
 
     @routes.post("/predict", response_model=Prediction)
     async def predict(place: Place) -> Any:
@@ -91,15 +84,15 @@ def _place_routes(model: Classifier) -> APIRouter:
     return routes
 
 
-def _post_routes(model: Classifier) -> APIRouter:
+def _post_routes(model: Model) -> APIRouter:
     from PIL import Image  # Of an extra, which a model of posts has already asked for.
 
     routes, most = APIRouter(), LIMITS["posts"].batch
     # Few at a time, so that one post does not wait long for the others in its pass.
-    batcher = Batcher(partial(answer_posts, model), 8)
+    batcher = Batcher(partial(answer, model), 8)
     Image.effect_noise((32, 32), 50).save(noise := io.BytesIO(), "PNG")  # Not in the cache.
     text = str(hash(noise.getvalue()))
-    answer_posts(model, [Post.model_construct(text=text, tags=[], photos=[noise.getvalue()])])
+    answer(model, [Post.model_construct(text=text, tags=[], photos=[noise.getvalue()])])
 
     async def answers(posts: list[Post]) -> list[dict[str, Any]]:
         await asyncio.to_thread(_check_photos, posts)
@@ -117,7 +110,7 @@ def _post_routes(model: Classifier) -> APIRouter:
     async def predict_upload(
         text: Annotated[Text, Form()] = "",
         tags: Annotated[Tags, Form()] = [],  # noqa: B006
-        photos: Annotated[list[UploadFile], File(max_length=MOST_PHOTOS)] = [],  # noqa: B006
+        photos: Annotated[list[UploadFile], File(max_length=MAX_PHOTOS)] = [],  # noqa: B006
     ) -> Any:
         """One post as a form, with its photos as files."""
         contents = [await photo.read() for photo in photos]
@@ -132,6 +125,6 @@ def _check_photos(posts: list[Post]) -> None:
     for at, post in enumerate(posts, start=1):
         for number, photo in enumerate(post.photos, start=1):
             try:
-                decode_photo(photo, least_side=1)
+                decode_photo(photo, min_side=1)
             except PhotoError as error:
                 raise PlacekindError(f"Cannot use photo {number} of post {at}: {error}.") from error

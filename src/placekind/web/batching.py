@@ -12,8 +12,8 @@ Answer = TypeVar("Answer")
 class Batcher(Generic[Item, Answer]):
     """No request waits for company: a pass takes whatever came in during the one before it."""
 
-    def __init__(self, answer: Callable[[list[Item]], list[Answer]], most_items: int) -> None:
-        self._answer, self._most_items = answer, most_items
+    def __init__(self, answer: Callable[[list[Item]], list[Answer]], max_items: int) -> None:
+        self._answer, self._max_items = answer, max_items
         self._waiting: list[tuple[list[Item], asyncio.Future[list[Answer]]]] = []
         self._thread = ThreadPoolExecutor(1)
         self._working: asyncio.Task[None] | None = None
@@ -29,7 +29,7 @@ class Batcher(Generic[Item, Answer]):
         while self._waiting:
             items: list[Item] = []
             taken = []
-            while self._waiting and len(items) < self._most_items:
+            while self._waiting and len(items) < self._max_items:
                 own, future = self._waiting.pop(0)
                 taken.append((future, slice(len(items), len(items) + len(own))))
                 items += own

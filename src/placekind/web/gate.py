@@ -7,7 +7,7 @@ from fastapi import HTTPException
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from placekind.web.local import MOST_SECONDS_TO_SEND, refusal
+from placekind.web.local import MAX_SECONDS_TO_SEND, refusal
 
 
 class Gate:
@@ -17,13 +17,13 @@ class Gate:
         self,
         app: ASGIApp,
         token: str | None,
-        most_bytes: int,
-        most_requests: int,
+        max_bytes: int,
+        max_requests: int,
         open_paths: tuple[str, ...],
     ) -> None:
         self._app, self._token, self._open_paths = app, token, open_paths
-        self._most_bytes, self._most_requests, self._requests = most_bytes, most_requests, 0
-        self._too_large = f"The request is larger than {most_bytes / 1e6:g} MB, which is the limit."
+        self._max_bytes, self._max_requests, self._requests = max_bytes, max_requests, 0
+        self._too_large = f"The request is larger than {max_bytes / 1e6:g} MB, which is the limit."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"].startswith(self._open_paths):
@@ -43,16 +43,16 @@ class Gate:
         if self._token and not (scheme.lower() == b"bearer" and is_known):
             advice = "Send the server's token, as 'Authorization: Bearer TOKEN'."
             return refusal(401, advice, {"WWW-Authenticate": "Bearer"})
-        if int(headers.get("content-length", 0)) > self._most_bytes:
+        if int(headers.get("content-length", 0)) > self._max_bytes:
             return refusal(413, self._too_large)
-        if self._requests >= self._most_requests:
-            busy = f"{self._most_requests} requests are waiting, which is the limit. Try again."
+        if self._requests >= self._max_requests:
+            busy = f"{self._max_requests} requests are waiting, which is the limit. Try again."
             return refusal(503, busy, {"Retry-After": "1"})
         return None
 
     def _limited(self, receive: Receive) -> Receive:
         """For a body that does not say its size, or that trickles in and holds a place."""
-        left, deadline = self._most_bytes, asyncio.get_running_loop().time() + MOST_SECONDS_TO_SEND
+        left, deadline = self._max_bytes, asyncio.get_running_loop().time() + MAX_SECONDS_TO_SEND
 
         async def limited() -> Message:
             nonlocal left

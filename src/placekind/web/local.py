@@ -16,7 +16,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from placekind.errors import PlacekindError
 
 LOOPBACK = "127.0.0.1"
-MOST_SECONDS_TO_SEND = 30  # A request's headers, and then its body.
+MAX_SECONDS_TO_SEND = 30  # A request's headers, and then its body.
 
 
 def is_loopback(host: str | None) -> bool:
@@ -81,7 +81,7 @@ class _Connection(H11Protocol):
 
         if self._deadline:
             self._deadline.cancel()
-        self._deadline = self.loop.call_later(MOST_SECONDS_TO_SEND, close_if_waiting, self.cycle)
+        self._deadline = self.loop.call_later(MAX_SECONDS_TO_SEND, close_if_waiting, self.cycle)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._deadline:

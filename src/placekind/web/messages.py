@@ -1,16 +1,15 @@
 """What the server takes and gives, and its limits. No field is ever a path or an address."""
 
-import json
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any, NamedTuple
 
 import polars as pl
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+import pydantic
+from pydantic import Base64Bytes, BaseModel, ConfigDict, create_model
 
-from placekind.learning.classifier import Classifier
+from placekind.estimator.model import Model
+from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, Field
 from placekind.tables.places import plain_places
-from placekind.tables.posts import MOST_PHOTOS
+from placekind.tables.posts import plain_posts
 
 
 class Limits(NamedTuple):
@@ -20,29 +19,40 @@ class Limits(NamedTuple):
 
 
 LIMITS = {"places": Limits(1_000_000, 1_000, 256), "posts": Limits(25_000_000, 32, 64)}
-
-Text = Annotated[str, Field(max_length=20_000)]
-Tags = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=100)]
-
-
-class Place(BaseModel):
-    """It may lack its name or its position, which is in WGS 84 degrees."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    name: str | None = Field(None, max_length=1_000, examples=["Ravintola Aurora"])
-    lon: float | None = Field(None, ge=-180, le=360, examples=[24.94])
-    lat: float | None = Field(None, ge=-90, le=90, examples=[60.17])
+TYPES: dict[str, Any] = {
+    "text": pl.String,
+    "number": pl.Float64,
+    "tags": pl.List(pl.String),
+    "photos": pl.List(pl.Binary),
+}
 
 
-class Post(BaseModel):
-    """It may lack its text or its photos, which are files' contents in Base64."""
+def annotation(field: Field) -> Any:
+    """The type of a field in a request."""
+    low, high = field.limits
+    if field.type == "number":
+        return Annotated[float | None, pydantic.Field(ge=low, le=high, examples=[field.example])]
+    tag = Annotated[str, pydantic.Field(max_length=200)]
+    held = {"text": str | None, "tags": list[tag], "photos": list[Base64Bytes]}[field.type]
+    return Annotated[held, pydantic.Field(max_length=high, examples=[field.example or []])]
 
-    model_config = ConfigDict(extra="forbid")
 
-    text: Text | None = Field(None, examples=["Leg day at the gym"])
-    tags: Tags = Field([], examples=[[]])
-    photos: list[Base64Bytes] = Field([], max_length=MOST_PHOTOS, examples=[[]])
+def _key(field: Field) -> str:
+    return "photos" if field.type == "photos" else field.name
+
+
+def _request(name: str, fields: list[Field], about: str) -> Any:
+    members: dict[str, Any] = {
+        _key(field): (annotation(field), [] if field.type in ("tags", "photos") else None)
+        for field in fields
+        if field.type in TYPES
+    }
+    config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    return create_model(name, __config__=config, __doc__=about, **members)
+
+
+Place = _request("Place", PLACE_FIELDS, "It may lack any field. Positions are WGS 84 degrees.")
+Post = _request("Post", POST_FIELDS, "It may lack any field. Photos are files' contents in Base64.")
 
 
 class Prediction(BaseModel):
@@ -56,28 +66,17 @@ class Prediction(BaseModel):
     alternatives: dict[str, float]
 
 
-def answer_places(model: Classifier, places: list[Place]) -> list[dict[str, Any]]:
-    names = pl.Series([place.name for place in places], dtype=pl.String)
-    lon = pl.Series([place.lon for place in places], dtype=pl.Float64)
-    lat = pl.Series([place.lat for place in places], dtype=pl.Float64)
-    return _answers(model, plain_places(names, lon, lat))
-
-
-def answer_posts(model: Classifier, posts: list[Post]) -> list[dict[str, Any]]:
-    """Photos lie in a private folder, under names of ours, for as long as this takes."""
-    with TemporaryDirectory() as scratch:
-        paths: list[list[str]] = [[] for _ in posts]
-        for at, post in enumerate(posts):
-            for number, photo in enumerate(post.photos):
-                paths[at].append(str(Path(scratch, f"{at}-{number}")))
-                Path(paths[at][-1]).write_bytes(photo)
-        table = pl.DataFrame(
-            {"text": [p.text for p in posts], "image": paths, "tags": [p.tags for p in posts]},
-            {"text": pl.String, "image": pl.List(pl.String), "tags": pl.List(pl.String)},
+def answer(model: Model, requests: list[Any]) -> list[dict[str, Any]]:
+    fields, clean = (
+        (PLACE_FIELDS, plain_places) if model.kind == "places" else (POST_FIELDS, plain_posts)
+    )
+    columns = {
+        field.name: pl.Series(
+            [getattr(own, _key(field)) for own in requests], dtype=TYPES[field.type]
         )
-        return _answers(model, model.read(table))
-
-
-def _answers(model: Classifier, rows: pl.DataFrame) -> list[dict[str, Any]]:
-    answers = model.answer_rows(rows).columns.to_dicts()
-    return [answer | {"alternatives": json.loads(answer["alternatives"])} for answer in answers]
+        for field in fields
+        if field.name in model.spec.fields
+    }
+    ranking, assessed = model.rank(clean(columns))
+    details = assessed.details.to_dicts() or [{}] * len(requests)
+    return [own | more for own, more in zip(ranking.to_records(), details, strict=True)]

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from placekind.arrays import Arrays, Floats, Ints
-from placekind.places.data import Places, Rehearsal
-from placekind.places.setup import Setup
+from placekind.places.context import RunContext
+from placekind.places.data import ExampleSet, Places
 
 
 class Evidence(NamedTuple):
-    facts: Tensor  # [places, width]: what the view knows of the place as a whole.
-    votes: Tensor = torch.empty(0)  # [places, votes, categories]: what it says for each category.
+    features: Tensor  # [places, width]: what the view knows of the place as a whole.
+    scores: Tensor = torch.empty(0)  # [places, scores, categories]: what it says for each category.
     parts: Tensor = torch.empty(0)  # [places, parts, width]: tokens or regions. Padding is zero.
 
 
@@ -23,10 +23,10 @@ class ViewEncoder(nn.Module, ABC):
     """The part of a view that is trained together with the fusion."""
 
     width: int
-    # Each vote's weight before training. With very few labels, this is what decides.
-    trust: Sequence[float] = ()
-    # How many of the first votes are worth reading across categories: banks stand near shops.
-    broad_votes: int = 0
+    # Each score's weight before training. With very few labels, this is what decides.
+    initial_weights: Sequence[float] = ()
+    # How many of the first scores are worth reading across categories: banks stand near shops.
+    broad_scores: int = 0
 
     def adapt(self, features: Arrays) -> None:
         """Look at the training features once, before training."""
@@ -43,13 +43,14 @@ class View(ABC):
     """
 
     uses_photos: ClassVar[bool] = False
+    is_quick: ClassVar[bool] = False  # Whether it reads tens of thousands of places a second.
 
-    def __init__(self, setup: Setup) -> None:
-        self.setup, self.categories = setup, len(setup.categories)
+    def __init__(self, context: RunContext) -> None:
+        self.context, self.categories = context, len(context.categories)
 
     @abstractmethod
-    def fit(self, places: Places, labels: Ints, rehearsals: list[Rehearsal]) -> list[Arrays]:
-        """Learn from the training places, and give the features of each rehearsal."""
+    def fit(self, places: Places, labels: Ints, example_sets: list[ExampleSet]) -> list[Arrays]:
+        """Learn from the training places, and give the features of each examples."""
 
     @abstractmethod
     def features(self, places: Places) -> Arrays:
@@ -68,15 +69,15 @@ class View(ABC):
         """Undo `arrays`."""
 
 
-class VoteEncoder(ViewEncoder):
-    """Passes on a view's "votes", and says how sure each is. It has nothing to learn."""
+class ScoreEncoder(ViewEncoder):
+    """Passes on a view's "scores", and says how sure each is. It has nothing to learn."""
 
-    def __init__(self, votes: int, trust: float = 0.4) -> None:
+    def __init__(self, scores: int, initial_weights: float = 0.4) -> None:
         super().__init__()
-        self.width, self.trust = votes, [trust] * votes
+        self.width, self.initial_weights = scores, [initial_weights] * scores
 
     def forward(self, features: Mapping[str, Tensor]) -> Evidence:
-        return Evidence(features["votes"].amax(2) - 1, features["votes"])
+        return Evidence(features["scores"].amax(2) - 1, features["scores"])
 
 
 def vector_features(vectors: Floats) -> Arrays:

@@ -7,25 +7,24 @@ import torch
 from torch import Tensor
 
 from placekind.arrays import Arrays, Floats, Ints
-from placekind.encoders.ngrams import ngrams
+from placekind.encoders.ngrams import MAX_NAME_LENGTH, ngrams
 from placekind.encoders.tfidf import Vocabulary
-from placekind.learning.ngram_model import SCORE, VOTES, NgramModel
-from placekind.parallel import in_threads
-from placekind.places.data import LONGEST_NAME, Places, Rehearsal
-from placekind.places.rehearsals import Fold, plan_folds
+from placekind.learning.ngram_model import SCORE, SCORE_COUNT, NgramModel
+from placekind.places.data import ExampleSet, Places
+from placekind.places.examples import out_of_fold
 from placekind.places.views.base import Evidence, View, ViewEncoder
-from placekind.progress import track
 
-# With more folds, the rehearsals' models are more like the final one.
+# With more folds, the folds' models are more like the final one.
 FOLDS = 10
 USUAL_SHAPE = (2.8, 1.3, 0.0, 0.0, 0.5)
 
 
 class NameView(View):
+    is_quick = True
     _model: NgramModel
 
-    def fit(self, places: Places, labels: Ints, rehearsals: list[Rehearsal]) -> list[Arrays]:
-        grams, seed = ngrams(places.characters), self.setup.seed
+    def fit(self, places: Places, labels: Ints, example_sets: list[ExampleSet]) -> list[Arrays]:
+        grams, seed = ngrams(places.characters), self.context.seed
         vocabulary = Vocabulary.of(grams)
         vectors = vocabulary.vectors(grams)
         del grams  # Over half a gigabyte for a million names.
@@ -33,19 +32,18 @@ class NameView(View):
         def learn(rows: Ints) -> NgramModel:
             return NgramModel.fit(vocabulary, vectors, labels, rows, self.categories, seed)
 
-        def vote(fold: Fold) -> None:
-            asked = rehearsals[fold.rehearsal].places[fold.asked]
-            votes[fold.rehearsal][fold.asked] = _votes(learn(fold.taught), asked)
+        def predict(train: Ints, number: int, validation: Ints) -> Floats:
+            return _scores(learn(train), example_sets[number].places[validation])
 
-        votes = [np.empty((len(r.rows), VOTES, self.categories), np.float32) for r in rehearsals]
-        folds = plan_folds(rehearsals, labels, FOLDS, seed)
-        for _ in track(in_threads(vote, folds), "Learning names", len(folds)):
-            pass
+        shape = (SCORE_COUNT, self.categories)
+        scores = out_of_fold(
+            predict, example_sets, labels, FOLDS, seed, shape, "Learning names", True
+        )
         self._model = learn(np.arange(len(places)))
-        return [_features(r.places, own) for r, own in zip(rehearsals, votes, strict=True)]
+        return [_features(r.places, own) for r, own in zip(example_sets, scores, strict=True)]
 
     def features(self, places: Places) -> Arrays:
-        return _features(places, _votes(self._model, places))
+        return _features(places, _scores(self._model, places))
 
     def encoder(self) -> ViewEncoder:
         return NameEncoder()
@@ -57,31 +55,31 @@ class NameView(View):
         self._model = NgramModel.from_arrays(arrays)
 
 
-def _votes(model: NgramModel, places: Places) -> Floats:
-    return model.votes(model.vocabulary.vectors(ngrams(places.characters)))
+def _scores(model: NgramModel, places: Places) -> Floats:
+    return model.scores(model.vocabulary.vectors(ngrams(places.characters)))
 
 
-def _features(places: Places, votes: Floats) -> Arrays:
-    """The votes, and the name's shape: its length, and how many it has of some characters."""
+def _features(places: Places, scores: Floats) -> Arrays:
+    """The scores, and the name's shape: its length, and how many it has of some characters."""
     codes, starts = places.characters
     counts = [np.add.reduceat(codes == ord(c), starts[:-1], dtype=np.int32) for c in " 0("]
-    capitals = places.names.str.head(LONGEST_NAME).str.count_matches(r"\p{Lu}").to_numpy()
+    capitals = places.names.str.head(MAX_NAME_LENGTH).str.count_matches(r"\p{Lu}").to_numpy()
     shape = np.log1p(np.stack([np.diff(starts), *counts, capitals], axis=1), dtype=np.float32)
-    return {"votes": votes, "shape": shape, "present": places.has_name}
+    return {"scores": scores, "shape": shape, "present": places.has_name}
 
 
 class NameEncoder(ViewEncoder):
-    """Sums up how sure the votes are. It has nothing to learn."""
+    """Sums up how sure the scores are. It has nothing to learn."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.width, self.broad_votes = len(USUAL_SHAPE) + VOTES + 1, 2
-        self.trust = [2.0] + [0.0] * (VOTES - 1)
+        self.width, self.broad_scores = len(USUAL_SHAPE) + SCORE_COUNT + 1, 2
+        self.initial_weights = [2.0] + [0.0] * (SCORE_COUNT - 1)
 
     def forward(self, features: Mapping[str, Tensor]) -> Evidence:
-        votes, shape = features["votes"], features["shape"]
-        best = votes.amax(2)
-        doubt = (2.5 * (votes[:, SCORE] - best[:, SCORE, None])).logsumexp(1, keepdim=True)
+        scores, shape = features["scores"], features["shape"]
+        best = scores.amax(2)
+        doubt = (2.5 * (scores[:, SCORE] - best[:, SCORE, None])).logsumexp(1, keepdim=True)
         return Evidence(
-            torch.cat([shape - shape.new_tensor(USUAL_SHAPE), best - 1, doubt], 1), votes
+            torch.cat([shape - shape.new_tensor(USUAL_SHAPE), best - 1, doubt], 1), scores
         )

@@ -17,15 +17,13 @@ from placekind.places.data import Places
 from placekind.places.views.base import Evidence, ViewEncoder
 from placekind.places.views.nearby import Near, NearbyView
 
-NEIGHBOURS = 32
-
 # Where each attention head starts: its reach in metres, and the likeness of names that it wants.
 HEADS = ((80, -1.0), (400, -1.0), (3000, 0.5), (15, -1.0), (3000, -1.0), (100, 0.5))
-SUMMARISED_RANKS = (0, 1, 3, 7, NEIGHBOURS - 1)
+SUMMARISED_RANKS = (0, 1, 3, 7, 31)
 
 
 class NeighbourView(NearbyView):
-    default_count = NEIGHBOURS
+    is_quick = True
 
     def encoder(self) -> ViewEncoder:
         return GeoAttention(self.categories)
@@ -39,11 +37,13 @@ class NeighbourView(NearbyView):
         return {"signatures": signatures(places.characters)}
 
     def _describe(self, places: Places, near: Near) -> Arrays:
-        likeness = _likeness(signatures(places.characters), self._known["signatures"], near.rows)
+        similarity = _similarity(
+            signatures(places.characters), self._known["signatures"], near.rows
+        )
         return {
             "labels": near.labels,
             "metres": near.metres,
-            "likeness": likeness,
+            "similarity": similarity,
             "present": near.is_usual,
         }
 
@@ -58,9 +58,9 @@ def _count_bits(word: np.uint64) -> int:
 
 
 @compiled
-def _likeness(own: Array, known: Array, rows: Ints) -> Floats:
+def _similarity(own: Array, known: Array, rows: Ints) -> Floats:
     """The cosine between each place's signature and each of its neighbours'."""
-    likeness = np.zeros(rows.shape, np.float32)
+    similarity = np.zeros(rows.shape, np.float32)
     for place in range(len(rows)):
         for rank, row in enumerate(rows[place]):
             if row < 0:
@@ -71,8 +71,8 @@ def _likeness(own: Array, known: Array, rows: Ints) -> Floats:
                 mine += _count_bits(own[place, word])
                 theirs += _count_bits(known[row, word])
             if shared:
-                likeness[place, rank] = shared / np.sqrt(np.float32(mine * theirs))
-    return likeness
+                similarity[place, rank] = shared / np.sqrt(np.float32(mine * theirs))
+    return similarity
 
 
 class GeoAttention(ViewEncoder):
@@ -85,26 +85,28 @@ class GeoAttention(ViewEncoder):
     def __init__(self, categories: int) -> None:
         super().__init__()
         self.categories = categories
-        self.width, self.broad_votes = len(HEADS) + len(SUMMARISED_RANKS) + 1, 3
-        self.trust = [0.0] * len(HEADS)
+        self.width, self.broad_scores = len(HEADS) + len(SUMMARISED_RANKS) + 1, 3
+        self.initial_weights = [0.0] * len(HEADS)
         reach, wanted = torch.tensor(HEADS).T
         self.log_reach = nn.Parameter(reach.log())
         self.wanted_likeness = nn.Parameter(wanted.clone())
         self.log_sharpness = nn.Parameter(torch.where(wanted > 0, 8.0, 4.0).log())
 
     def forward(self, features: Mapping[str, Tensor]) -> Evidence:
-        labels, metres, likeness = (features[k][:, None] for k in ("labels", "metres", "likeness"))
+        labels, metres, similarity = (
+            features[k][:, None] for k in ("labels", "metres", "similarity")
+        )
         # Past e^-20 a weight is nothing, and processors are slow on still smaller numbers.
         nearness = (metres * -torch.exp(-self.log_reach)[:, None]).clamp(min=-20).exp()
-        liking = (likeness - self.wanted_likeness[:, None]) * self.log_sharpness.exp()[:, None]
+        liking = (similarity - self.wanted_likeness[:, None]) * self.log_sharpness.exp()[:, None]
         weights = nearness * liking.sigmoid() * (2.0 * (labels >= 0))  # [places, heads, neighbours]
-        votes = weights.new_full((len(weights), len(HEADS), self.categories), 2.0)
-        votes.scatter_add_(2, labels.clamp(min=0).expand_as(weights), weights)
-        votes = votes.reciprocal().mul(-6).add_(3)  # Levels off like a logarithm, and costs less.
+        scores = weights.new_full((len(weights), len(HEADS), self.categories), 2.0)
+        scores.scatter_add_(2, labels.clamp(min=0).expand_as(weights), weights)
+        scores = scores.reciprocal().mul(-6).add_(3)  # Levels off like a logarithm, and costs less.
         ranks = [min(rank, metres.shape[2] - 1) for rank in SUMMARISED_RANKS]
-        facts = [
+        summary = [
             weights.sum(2).log1p(),
             metres[:, 0, ranks].log1p() / 2 - 2,
-            2 * likeness.amax(2),
+            2 * similarity.amax(2),
         ]
-        return Evidence(torch.cat(facts, 1), votes)
+        return Evidence(torch.cat(summary, 1), scores)

@@ -14,13 +14,13 @@ from placekind.learning.device import learned_weights, mixed_precision, seeded, 
 from placekind.learning.snapshots import Snapshots
 from placekind.learning.training import Schedule, train
 from placekind.places.data import Places
-from placekind.places.views.voting import VotingView
+from placekind.places.views.supervised import SupervisedView
 
 # Part of every cache key. Change it whenever the networks or their training change.
 RECIPE = "readers 1"
-LABEL_SMOOTHING, LEAST_LOG_CHANCE = 0.05, -9.0
+LABEL_SMOOTHING, MIN_LOG_PROBABILITY = 0.05, -9.0
 ROWS_PER_BATCH = 256
-LONGEST = 40
+MAX_LENGTH = 40
 
 
 class Sequences(NamedTuple):
@@ -32,7 +32,7 @@ class Sequences(NamedTuple):
 
     def batch(self, rows: Ints, device: torch.device) -> tuple[Tensor, Tensor]:
         """Items [rows, longest, ...], and which of them are real."""
-        steps = np.arange(min(self.lengths[rows].max(), LONGEST))
+        steps = np.arange(min(self.lengths[rows].max(), MAX_LENGTH))
         is_real = steps < self.lengths[rows, None]
         items = self.items[(self.starts[rows, None] + steps) * is_real]
         return torch.from_numpy(items).to(device), torch.from_numpy(is_real).to(device)
@@ -70,15 +70,15 @@ class _CharacterReader(_Reader):
         return super().forward(characters.unfold(1, self.WINDOW, 1).flatten(2), is_real)
 
 
-class _ReaderView(VotingView[Sequences]):
-    vote_count, folds, keeps_folds = 1, 4, True
+class _ReaderView(SupervisedView[Sequences]):
+    score_count, folds, keeps_folds = 1, 4, True
     schedule: ClassVar[Schedule]
 
     @abstractmethod
     def _new_network(self) -> nn.Module: ...
 
     def _learn(self, inputs: Sequences, labels: Ints, rows: Ints) -> Arrays:
-        device, seed = self.setup.device, self.setup.seed
+        device, seed = self.context.device, self.context.seed
         targets = torch.tensor(labels, device=device)
         options = self.schedule, self.categories, seed
         key = content_key(RECIPE, repr(options), *inputs, rows, labels[rows])
@@ -88,32 +88,32 @@ class _ReaderView(VotingView[Sequences]):
                 logits = network(*inputs.batch(batch, device))
             return cross_entropy(logits.float(), targets[batch], label_smoothing=LABEL_SMOOTHING)
 
-        snapshots = Snapshots(self.setup.backbones.cache, key)
+        snapshots = Snapshots(self.context.backbones.cache, key)
         with seeded(int(key[:8], 16), device):  # Each fold starts elsewhere, which helps the mean.
             network = self._new_network().to(device)
             train(network, loss, rows, self.schedule, "This fold", inputs.lengths, snapshots)
         return learned_weights(network)
 
     @torch.inference_mode()
-    def _vote(self, model: Arrays, inputs: Sequences, rows: Ints) -> Floats:
-        device = self.setup.device
+    def _predict(self, model: Arrays, inputs: Sequences, rows: Ints) -> Floats:
+        device = self.context.device
         with torch.device("meta"):  # It draws no random numbers there.
             network = self._new_network()
         set_learned_weights(network.to_empty(device=device).eval(), model)
-        votes = np.zeros((len(rows), 1, self.categories), np.float32)
+        scores = np.zeros((len(rows), 1, self.categories), np.float32)
         order = np.argsort(inputs.lengths[rows], kind="stable")
         for first in range(0, len(rows), ROWS_PER_BATCH):
             batch = order[first : first + ROWS_PER_BATCH]
             logs = network(*inputs.batch(rows[batch], device)).log_softmax(1)
-            votes[batch, 0] = (logs.clamp(min=LEAST_LOG_CHANCE) - LEAST_LOG_CHANCE).cpu() / 3
-        return votes
+            scores[batch, 0] = (logs.clamp(min=MIN_LOG_PROBABILITY) - MIN_LOG_PROBABILITY).cpu() / 3
+        return scores
 
 
 class CharacterView(_ReaderView):
     """A convolution over the name's characters, learned from scratch."""
 
     doing = "Learning to read characters"
-    schedule = Schedule(5, 128, 8e-3, weight_decay=0.1, least_steps=100)
+    schedule = Schedule(5, 128, 8e-3, weight_decay=0.1, min_steps=100)
 
     def _inputs(self, places: Places) -> tuple[Sequences, Bools]:
         codes, starts = places.characters
@@ -127,12 +127,12 @@ class TokenView(_ReaderView):
     """Over what the pretrained text model makes of each token."""
 
     doing = "Learning to read tokens"
-    schedule = Schedule(4, 128, 4e-3, weight_decay=0.1, least_steps=100)
+    schedule = Schedule(4, 128, 4e-3, weight_decay=0.1, min_steps=100)
 
     def _inputs(self, places: Places) -> tuple[Sequences, Bools]:
         return Sequences(
-            *self.setup.backbones.bert.sequences(places.names.to_list())
+            *self.context.backbones.bert.sequences(places.names.to_list())
         ), places.has_name
 
     def _new_network(self) -> nn.Module:
-        return _Reader(self.setup.backbones.bert.width, 384, 0.3, self.categories)
+        return _Reader(self.context.backbones.bert.width, 384, 0.3, self.categories)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from placekind.arrays import Array, Arrays, Bools, Floats, Ints
-from placekind.learning.linear import fit_ridge, ridge_scores, unit
-from placekind.places.data import Places, Rehearsal
+from placekind.arrays import Array, Arrays, Bools, Floats, Ints, unit
+from placekind.learning.linear import fit_ridge, ridge_scores
+from placekind.places.context import RunContext
+from placekind.places.data import ExampleSet, Places
+from placekind.places.m3pa.image_encoder import StreetResNet
 from placekind.places.photos import Albums
-from placekind.places.resnet import StreetResNet
-from placekind.places.setup import Setup
-from placekind.places.views.voting import VotingView
+from placekind.places.views.supervised import SupervisedView
 from placekind.tables.labels import plain_name
 
 PENALTY = 2.0
@@ -21,7 +21,7 @@ SETBACK_METRES = np.array([5, 12, 25, 50])
 Looks = tuple[Floats, Floats]  # Each place's mean photo, and its nearness to each setback.
 
 
-class _StreetView(VotingView[Looks]):
+class _StreetView(SupervisedView[Looks]):
     doing = "Learning from photos"
     uses_photos = True
 
@@ -29,7 +29,7 @@ class _StreetView(VotingView[Looks]):
     def _average(self, albums: Albums) -> Floats: ...
 
     def _inputs(self, places: Places) -> tuple[Looks, Bools]:
-        albums = self.setup.photos.albums(places.photo_points)
+        albums = self.context.photos.albums(places.photo_points)
         vectors = self._average(albums).astype(np.float32)
         ratios = np.log((5 + albums.metres[:, :1]) / (5 + SETBACK_METRES), dtype=np.float32)
         return (unit(vectors), np.exp(-(ratios**2) / 0.3)), np.asarray(vectors.any(axis=1))
@@ -42,7 +42,7 @@ class _StreetView(VotingView[Looks]):
             "ridge": fit_ridge(vectors, labels[rows], self.categories, PENALTY),
         }
 
-    def _vote(self, model: Arrays, inputs: Looks, rows: Ints) -> Floats:
+    def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Floats:
         vectors = np.hstack([unit(inputs[0][rows] - model["centre"]), inputs[1][rows]])
         return 4 * ridge_scores(model["ridge"], vectors)[:, None]
 
@@ -50,22 +50,22 @@ class _StreetView(VotingView[Looks]):
 class QuickStreetView(_StreetView):
     """By a frozen ResNet-18, which is a small download and ten times as fast as SigLIP."""
 
-    vote_count = 1
+    score_count = 1
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self._resnet = StreetResNet(setup)
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._resnet = StreetResNet(context)
 
     def arrays(self) -> Arrays:
-        return super().arrays() | {"backbone": self.setup.backbones.resnet.checkpoint.fingerprint}
+        return super().arrays() | {"backbone": self.context.backbones.resnet.checkpoint.fingerprint}
 
     def restore(self, arrays: Arrays) -> None:
-        self.setup.backbones.resnet.checkpoint.check(arrays["backbone"])
+        self.context.backbones.resnet.checkpoint.check(arrays["backbone"])
         super().restore(arrays)
 
     def _average(self, albums: Albums) -> Floats:
         resnet = self._resnet
-        return self.setup.photos.average(
+        return self.context.photos.average(
             albums.numbers, albums.weights, resnet.vectors, (resnet.width,)
         )
 
@@ -73,33 +73,33 @@ class QuickStreetView(_StreetView):
 class JointStreetView(_StreetView):
     """By a vision-language model, which also knows what each category's name looks like."""
 
-    vote_count = 2
+    score_count = 2
 
-    def fit(self, places: Places, labels: Ints, rehearsals: list[Rehearsal]) -> list[Arrays]:
-        prompts = [f"a street photo of a {plain_name(c)}." for c in self.setup.categories]
-        texts = self.setup.backbones.joint_texts.vectors(prompts)
+    def fit(self, places: Places, labels: Ints, example_sets: list[ExampleSet]) -> list[Arrays]:
+        prompts = [f"a street photo of a {plain_name(c)}." for c in self.context.categories]
+        texts = self.context.backbones.joint_texts.vectors(prompts)
         named = np.array([vectors[0] for vectors in texts], np.float32)
         self._named = unit(named - named.mean(axis=0))
-        return super().fit(places, labels, rehearsals)
+        return super().fit(places, labels, example_sets)
 
     def arrays(self) -> Arrays:
-        fingerprint = self.setup.backbones.joint_photos.checkpoint.fingerprint
+        fingerprint = self.context.backbones.joint_photos.checkpoint.fingerprint
         return super().arrays() | {"backbone": fingerprint, "named": self._named}
 
     def restore(self, arrays: Arrays) -> None:
-        self.setup.backbones.joint_photos.checkpoint.check(arrays["backbone"])
+        self.context.backbones.joint_photos.checkpoint.check(arrays["backbone"])
         self._named = arrays["named"]
         super().restore(arrays)
 
     def _average(self, albums: Albums) -> Floats:
         def wholes(paths: Iterable[str]) -> Iterator[Array | Exception]:
-            found = self.setup.backbones.joint_photos.encode(paths)
+            found = self.context.backbones.joint_photos.encode(paths)
             return (f if isinstance(f, Exception) else f[0] for f in found)
 
-        return self.setup.photos.average(
+        return self.context.photos.average(
             albums.numbers, albums.weights, wholes, self._named.shape[1:]
         )
 
-    def _vote(self, model: Arrays, inputs: Looks, rows: Ints) -> Floats:
+    def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Floats:
         by_name = 10 * unit(inputs[0][rows] - model["centre"]) @ self._named.T
-        return np.hstack([super()._vote(model, inputs, rows), by_name[:, None]])
+        return np.hstack([super()._predict(model, inputs, rows), by_name[:, None]])

@@ -1,7 +1,7 @@
 """What the formats share.
 
 Each has `read(path, how)`, and most have `write(tables, draft, path)`, for one or more chunks.
-Those that can be read a part at a time also have `chunks(path, how, most_rows)`.
+Those that can be read a part at a time also have `chunks(path, how, max_rows)`.
 """
 
 import bz2
@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from placekind.progress import log
 
-MOST_LINES_LISTED = 100
+MAX_LINES_LISTED = 100
 COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -46,11 +46,11 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 def report_lines(path: Path, lines: Sequence[int], what: str) -> None:
     if lines:
-        listed = ", ".join(map(str, lines[:MOST_LINES_LISTED]))
-        more = f" and {len(lines) - MOST_LINES_LISTED:,} more" * (len(lines) > MOST_LINES_LISTED)
+        listed = ", ".join(map(str, lines[:MAX_LINES_LISTED]))
+        more = f" and {len(lines) - MAX_LINES_LISTED:,} more" * (len(lines) > MAX_LINES_LISTED)
         log.warning(f"{path}, line{'s' * (len(lines) > 1)} {listed}{more}: {what}")
 
 
-def most_malformed(lines: int) -> float:
+def max_malformed(lines: int) -> float:
     """Past this many bad lines, the file as a whole is not what it seems."""
     return min(max(10, lines / 20), lines / 2)

@@ -27,7 +27,7 @@ from placekind.tables.formats.formulas import escaped, unescaped
 from placekind.tables.formats.header import ROWS_LOOKED_AT, Header, find_header, numbered_names
 from placekind.tables.formats.malformed import Mender
 from placekind.tables.formats.text import TextFile, lines_of
-from placekind.tables.limits import LONGEST_CELL, MOST_UNPACKED, check_shape
+from placekind.tables.limits import MAX_CELL_BYTES, MAX_UNPACKED, check_shape
 
 SEPARATORS = ",;\t|"
 
@@ -42,17 +42,17 @@ class _Layout(NamedTuple):
 
 
 def read(path: Path, how: Reading) -> pa.Table:
-    return pa.concat_tables(_tables(TextFile(path, how.encoding, MOST_UNPACKED), how))
+    return pa.concat_tables(_tables(TextFile(path, how.encoding, MAX_UNPACKED), how))
 
 
-def chunks(path: Path, how: Reading, most_rows: int) -> Chunks:
+def chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
     file = TextFile(path, how.encoding)
-    expected = max(file.line_count // most_rows, file.size // BYTES_PER_CHUNK) + 1
-    return Chunks(cut_up(_tables(file, how), most_rows), expected)
+    expected = max(file.line_count // max_rows, file.size // BYTES_PER_CHUNK) + 1
+    return Chunks(cut_up(_tables(file, how), max_rows), expected)
 
 
 def _tables(file: TextFile, how: Reading) -> Iterator[pa.Table]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
     blocks = file.blocks()
     first = next(blocks, "")
     top = list(islice(lines_of(first), ROWS_LOOKED_AT))

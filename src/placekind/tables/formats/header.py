@@ -11,7 +11,7 @@ from placekind.tables.columns import NUMBERED, is_known_header
 from placekind.tables.formats.base import Reading
 
 ROWS_LOOKED_AT = 100
-MOST_TITLES = 30
+MAX_TITLES = 30
 DECIMAL = re.compile(r"[-+]?\d+[.,]\d+")
 
 Row = Sequence[str]
@@ -40,17 +40,15 @@ def find_header(top: Sequence[Row], how: Reading) -> Header:
         return [at for at, cell in enumerate(row) if cell in how.headers or is_known_header(cell)]
 
     numbered = {header for header in how.headers if re.fullmatch(NUMBERED, header)}
-    if numbered and not any(numbered & {*row} for row in rows[:MOST_TITLES]):
+    if numbered and not any(numbered & {*row} for row in rows[:MAX_TITLES]):
         return Header(None)
     width = median_high(map(_span, rows))
     if width == 1 and not known(rows[0]):  # Titles span one column too, so it takes a plain word.
         plain = {"category", "categories", "name", "text", *map(str.casefold, how.headers)}
-        words = (
-            at for at, row in enumerate(rows[:MOST_TITLES]) if "".join(row).casefold() in plain
-        )
+        words = (at for at, row in enumerate(rows[:MAX_TITLES]) if "".join(row).casefold() in plain)
         if (at := next(words, None)) is not None:
             return Header(at, 1)
-    spanning = (at for at, row in enumerate(rows[:MOST_TITLES]) if not _is_title(row, width))
+    spanning = (at for at, row in enumerate(rows[:MAX_TITLES]) if not _is_title(row, width))
     first = next(spanning, 0)
     row, below = rows[first], [other for other in rows[first + 1 :] if other != rows[first]]
     has_numbers = _has_numbers_like(row, below)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.tables.columns import find_columns
-from placekind.tables.formats.base import most_malformed, report_lines
+from placekind.tables.formats.base import max_malformed, report_lines
 from placekind.tables.formats.text import TextFile, lines_of
 from placekind.tables.limits import check_shape
 from placekind.tables.values import clean_numbers
@@ -83,7 +83,7 @@ class Mender:
 
     def _note_malformed(self, line: int) -> None:
         self._malformed.add(line)
-        if len(self._malformed) > most_malformed(self._file.line_count - 2):
+        if len(self._malformed) > max_malformed(self._file.line_count - 2):
             raise PlacekindError(
                 f"Too many lines of {self._file.path} do not fit its header of {len(self._names)} "
                 f"cells, from line {min(self._malformed)} on. Put double quotes around a cell that "

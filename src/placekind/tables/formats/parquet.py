@@ -54,18 +54,18 @@ def read(path: Path, how: Reading) -> pa.Table:
     return parts[0] if len(parts) == 1 else pa.concat_tables(parts, promote_options="permissive")
 
 
-def chunks(path: Path, how: Reading, most_rows: int) -> Chunks:
-    found = pieces(path, most_rows)
+def chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
+    found = pieces(path, max_rows)
     count = sum(-(-piece.rows // piece.rows_per_chunk) for piece in found)
     return Chunks(chain.from_iterable(piece.tables() for piece in found), count)
 
 
-def pieces(path: Path, most_rows: int) -> list[Piece]:
+def pieces(path: Path, max_rows: int) -> list[Piece]:
     """In the order of the rows. A piece is one chunk, unless a single row group is larger."""
     found = []
     for file in _files(path):
         metadata = pq.read_metadata(file)
-        size = rows_per_chunk(most_rows, metadata.num_rows, _unpacked_size(metadata))
+        size = rows_per_chunk(max_rows, metadata.num_rows, _unpacked_size(metadata))
         found.append(Piece(path, file, [], 0, size))
         for group in range(metadata.num_row_groups):
             rows, last = metadata.row_group(group).num_rows, found[-1]

@@ -22,10 +22,10 @@ from placekind.tables.cells import (
 )
 from placekind.tables.chunks import Chunks, rows_per_chunk
 from placekind.tables.columns import is_known_header
-from placekind.tables.formats.base import Reading, format_suffix, most_malformed, report_lines
+from placekind.tables.formats.base import Reading, format_suffix, max_malformed, report_lines
 from placekind.tables.formats.text import TextFile, lines_of
 from placekind.tables.frames import CRS_KEY
-from placekind.tables.limits import MOST_UNPACKED, check_shape, too_deep
+from placekind.tables.limits import MAX_UNPACKED, check_shape, too_deep
 from placekind.tables.unicode import whole_characters
 
 Record = dict[str, Any]
@@ -39,7 +39,7 @@ SPARSE, MEMBER, COLLECTION = b"placekind.sparse", b"placekind.member", b"placeki
 
 def read(path: Path, how: Reading) -> pa.Table:
     try:
-        document = _parse(TextFile(path, how.encoding, MOST_UNPACKED).whole(), path)
+        document = _parse(TextFile(path, how.encoding, MAX_UNPACKED).whole(), path)
     except RecursionError as error:
         raise too_deep(str(path)) from error
     if isinstance(document, dict) and document.get("type") == "FeatureCollection":
@@ -52,7 +52,7 @@ def read(path: Path, how: Reading) -> pa.Table:
     return _from_records(_records(document, path), path)
 
 
-def chunks(path: Path, how: Reading, most_rows: int) -> Chunks | None:
+def chunks(path: Path, how: Reading, max_rows: int) -> Chunks | None:
     """None for a single JSON document, which is read whole."""
     if format_suffix(path) not in BY_LINE:
         return None
@@ -61,7 +61,7 @@ def chunks(path: Path, how: Reading, most_rows: int) -> Chunks | None:
     if (first := next(blocks, "")).lstrip().startswith("["):
         return None
     # As Python's objects, records take several times the room that they do as text.
-    size = rows_per_chunk(most_rows, file.line_count, 4 * file.size)
+    size = rows_per_chunk(max_rows, file.line_count, 4 * file.size)
     lines = chain.from_iterable(map(lines_of, chain([first], blocks)))
     records = _by_line(lines, file.line_count, path)
     batches = iter(lambda: list(islice(records, size)), [])
@@ -103,7 +103,7 @@ def _by_line(lines: Iterable[str], count: int, path: Path) -> Iterator[Record]:
             if not isinstance(record, dict):
                 unread.append(number)
                 record = {UNREAD_COLUMN: line}
-            if len(unread) > most_malformed(count):
+            if len(unread) > max_malformed(count):
                 raise PlacekindError(
                     f"{path} is not JSON Lines: from line {unread[0]} on, too many lines are not "
                     "one JSON object each."

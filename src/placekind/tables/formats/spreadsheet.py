@@ -42,15 +42,15 @@ from placekind.tables.formats.base import Reading
 from placekind.tables.formats.header import ROWS_LOOKED_AT, Header, find_header, numbered_names
 from placekind.tables.limits import (
     CELL_BYTES,
-    MOST_COLUMNS,
-    MOST_UNZIPPED,
+    MAX_COLUMNS,
+    MAX_UNZIPPED,
     check_unpacked,
     check_zip,
 )
 from placekind.tables.unicode import whole_characters
 
 # Excel's own limits.
-MOST_ROWS, LONGEST_TEXT, LARGEST_EXACT = 1_048_575, 32_767, 10**15 - 1
+MAX_ROWS, MAX_TEXT_LENGTH, MAX_EXACT = 1_048_575, 32_767, 10**15 - 1
 FIRST_DATE = datetime.date(1900, 3, 1)
 TIMES = {
     datetime.date: "yyyy-mm-dd",
@@ -89,7 +89,7 @@ def read(path: Path, how: Reading) -> pa.Table:
         raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
     header = _find_header(rows, how)
     header.report(path, header.at or 0)
-    check_unpacked(path, CELL_BYTES * len(rows) * max(map(len, rows)), MOST_UNZIPPED)
+    check_unpacked(path, CELL_BYTES * len(rows) * max(map(len, rows)), MAX_UNZIPPED)
     columns = list(filter(_is_filled, zip_longest(*rows[header.at :], fillvalue=EMPTY)))
     if header.at is None:
         return _table(numbered_names(len(columns)), columns)
@@ -131,7 +131,7 @@ def _rows(sheet: Any, path: Path) -> Iterator[list[_Cell]]:
     cells = 0
     for row in sheet.iter_rows():
         cells += len(row)
-        check_unpacked(path, CELL_BYTES * cells, MOST_UNZIPPED)
+        check_unpacked(path, CELL_BYTES * cells, MAX_UNZIPPED)
         yield list(map(_cell, row))
 
 
@@ -208,8 +208,8 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
     for at, field in enumerate(table.schema):
         if CELL_STYLES in (field.metadata or {}):
             table, styles = table.remove_column(at), to_values(table[at])
-    if len(table) > MOST_ROWS or table.num_columns > MOST_COLUMNS:
-        raise _does_not_fit(f"{MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns")
+    if len(table) > MAX_ROWS or table.num_columns > MAX_COLUMNS:
+        raise _does_not_fit(f"{MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns")
     stored = io.BytesIO()  # On a full disk, XlsxWriter would leave its archive half open.
     with xlsxwriter.Workbook(stored, {"use_zip64": True, "in_memory": True}) as book:
         sheet, shown_as = book.add_worksheet(), cache(lambda f: book.add_format({"num_format": f}))
@@ -225,9 +225,9 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
                 if link and re.match(WEB_LINK, link):
                     sheet.write_url(row, at, link)
                 if isinstance(value, str):
-                    if len(value) > LONGEST_TEXT:
+                    if len(value) > MAX_TEXT_LENGTH:
                         raise _does_not_fit(
-                            f"{LONGEST_TEXT:,} characters a cell, and {field.name!r} has more"
+                            f"{MAX_TEXT_LENGTH:,} characters a cell, and {field.name!r} has more"
                         )
                     # As "@", it stays text when it is edited, too.
                     _write_text(
@@ -256,7 +256,7 @@ def _storable(value: Any) -> Any:
     if isinstance(value, float):
         return _AllDigits(value) if math.isfinite(value) else None
     if isinstance(value, int):
-        return value if abs(value) <= LARGEST_EXACT else str(value)
+        return value if abs(value) <= MAX_EXACT else str(value)
     if isinstance(value, datetime.date):
         fits = value.toordinal() >= FIRST_DATE.toordinal() and not getattr(value, "tzinfo", None)
         return value if fits else value.isoformat()

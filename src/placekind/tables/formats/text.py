@@ -12,7 +12,7 @@ import chardet
 from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.formats.base import open_bytes, report_lines
-from placekind.tables.limits import LONGEST_CELL, check_unpacked, too_long
+from placekind.tables.limits import MAX_CELL_BYTES, check_unpacked, too_long
 
 # What spreadsheets save. Given every encoding, the detector takes "café" for Maltese or Baltic.
 ENCODINGS = (
@@ -42,23 +42,23 @@ def detect_encoding(sample: bytes, path: Path, among: Sequence[str] = ENCODINGS)
 
 
 class TextFile:
-    """`most_bytes` is the limit for a file that will be held in memory whole."""
+    """`max_bytes` is the limit for a file that will be held in memory whole."""
 
-    def __init__(self, path: Path, encoding: str | None, most_bytes: int | None = None) -> None:
+    def __init__(self, path: Path, encoding: str | None, max_bytes: int | None = None) -> None:
         self.path, self.size, self.line_count, sample = path, 0, 1, b""
         with open_bytes(path) as file:
             while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
                 self.size += len(block)
-                check_unpacked(path, self.size, most_bytes or self.size)
+                check_unpacked(path, self.size, max_bytes or self.size)
                 self.line_count += block.count(b"\n") or block.count(b"\r")
                 # The first block that says anything about the encoding.
                 sample = block if not sample or (sample.isascii() > block.isascii()) else sample
         self._encoding = encoding or detect_encoding(sample, path)
 
     def whole(self) -> str:
-        return "".join(self.blocks(longest_line=self.size))
+        return "".join(self.blocks(max_line_length=self.size))
 
-    def blocks(self, longest_line: int = LONGEST_CELL) -> Iterator[str]:
+    def blocks(self, max_line_length: int = MAX_CELL_BYTES) -> Iterator[str]:
         try:
             file = io.TextIOWrapper(open_bytes(self.path), self._encoding, "placekind", newline="")
         except LookupError as error:
@@ -68,8 +68,8 @@ class TextFile:
         line = 1
         with file:
             while block := file.read(BLOCK_BYTES):
-                last = file.readline(longest_line + 1)
-                if len(block) - 1 - max(map(block.rfind, "\r\n")) + len(last) > longest_line:
+                last = file.readline(max_line_length + 1)
+                if len(block) - 1 - max(map(block.rfind, "\r\n")) + len(last) > max_line_length:
                     raise too_long(str(self.path))
                 block = (block.lstrip("\ufeff") if line == 1 else block) + last
                 yield self._mended(block, line) if UNDECODED in block else block

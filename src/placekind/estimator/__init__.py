@@ -1,0 +1,1 @@
+"""What both classifiers share: the estimator, its model, the added columns and the audit."""

@@ -1,0 +1,224 @@
+"""The calls that users make: tables in, tables out.
+
+It keeps scikit-learn's estimator contract without inheriting from it, since that import would add
+most of a second to every run.
+"""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from placekind.arrays import Array, Floats
+from placekind.errors import PlacekindError, choices
+from placekind.estimator import storage
+from placekind.estimator.audit import AuditSummary, audit
+from placekind.estimator.model import Model, Options
+from placekind.estimator.predictions import Summary, add_predictions, spread
+from placekind.progress import log
+from placekind.tables.columns import NO_COLUMN, Columns
+from placekind.tables.frames import Table, from_objects, take_rows, with_headers
+from placekind.tables.labels import read_labels
+from placekind.tables.rows import OpenTable, open_table
+
+
+class Classifier(Options):
+    """Each method's `X` is a table, and `columns` names its columns: `{"name": "Shop title"}`.
+
+    A table is a file's path, a pandas, GeoPandas, Polars or Arrow table, a dict for one row, a list
+    of such dicts, a list of names or texts, or an array with the usual columns in order.
+    """
+
+    model_class: ClassVar[type[Model]]
+    options_class: ClassVar[type[Options]]
+    summary: Summary | AuditSummary | None = None  # Of the latest annotation or audit.
+    _model: Model | None = None
+    _answering: Model | None = None  # The latest to predict.
+    _classes: Mapping[str, Any] = {}  # Each category's value in `y`.
+
+    def __post_init__(self) -> None:
+        self.model_class.method_named(self.method)
+        self.check()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An untrained model is made anew once an argument changes. A trained one stays."""
+        super().__setattr__(name, value)
+        if self._model and name in self.get_params():
+            if not self._model.is_fitted:
+                self._model = self._answering = None
+            elif name == "precision":
+                self._model.options.precision = value
+
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            self._model = self.model_class(self.options_class(**self.get_params()))
+        return self._model
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self._model and self._model.is_fitted)
+
+    @property
+    def classes_(self) -> Array:
+        """The categories, in the order of `predict_proba`'s columns."""
+        return self._values()[self._order()]
+
+    def fit(self, X: Any, y: Any = None, *, columns: Columns | None = None) -> Self:
+        """Learn from the rows that have a label.
+
+        Args:
+            X: The table.
+            y: A label for each row, or None or NaN where there is none. Predictions are then
+                values of `y`. By default the labels are the table's category column.
+            columns: The headers of columns that have unusual ones.
+        """
+        model = self._untrained()
+        if y is None:
+            return self._fitted(model.fit(model.read(self._open(X, columns), columns, True)))
+        rows = model.read(self._open(X, columns), {**(columns or {}), "category": NO_COLUMN})
+        values, labels = self._labels(y, len(rows))
+        self._fitted(model.fit(rows.with_columns(category=labels)))
+        if self.level is None:
+            known = np.flatnonzero(labels.is_not_null())[::-1]
+            numbers = model.label_numbers(labels[known])
+            self._classes = {
+                model.categories[n]: v
+                for n, v in zip(numbers, values[known], strict=True)
+                if n >= 0
+            }
+        return self
+
+    def predict(self, X: Any, columns: Columns | None = None) -> Array:
+        """Each row's most likely category, as an array."""
+        model, rows = self._read(X, columns)
+        predicted: Array = self._values()[model.rank(rows)[0].ranked[:, 0]]
+        return predicted
+
+    def predict_proba(self, X: Any, columns: Columns | None = None) -> Floats:
+        """Calibrated probabilities, [rows, categories], in the order of `classes_`."""
+        model, rows = self._read(X, columns)
+        return model.assess(rows).probabilities[:, self._order()]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on those rows of `X` that have a label in `y`, perhaps weighted."""
+        model, rows = self._read(X, None)
+        _, labels = self._labels(y, len(rows))
+        is_right = model.rank(rows)[0].ranked[:, 0] == model.label_numbers(labels)
+        weights = labels.is_not_null().to_numpy() * (
+            1 if sample_weight is None else np.asarray(sample_weight)
+        )
+        return float(np.average(is_right, weights=weights))
+
+    def annotate(self, X: Any, columns: Columns | None = None) -> Table:
+        """A copy of the table, of the same type, with a prediction added to every row."""
+        opened = self._open(X, columns)
+        model, rows = self._read(opened, columns)
+        return self._annotate(model, opened.table, rows, pl.repeat(True, len(rows), eager=True))
+
+    def fit_annotate(self, X: Any, columns: Columns | None = None) -> Table:
+        """Learn from the labelled rows, and give a copy of the table with the others annotated."""
+        model, opened = self._untrained(), self._open(X, columns)
+        rows = model.read(opened, columns, to_learn=True)
+        if len(rows) and not rows["category"].has_nulls():
+            log.warning("Every row has a category, so there is nothing to fill in.")
+        self._fitted(model.fit(rows))
+        return self._annotate(model, opened.table, rows, rows["category"].is_null())
+
+    def audit(self, X: Any, columns: Columns | None = None) -> Table:
+        """The labelled rows, most suspect first, each judged by a model that never saw its label.
+
+        Those models have this one's arguments. It stays as it is itself, and so does every label.
+        """
+        model, opened = self._untrained(), self._open(X, columns)
+        judged, self.summary = audit(model, model.read(opened, columns, to_learn=True))
+        return add_predictions(take_rows(opened.table, judged["row"]), judged.drop("row"))
+
+    def save(self, folder: str | Path) -> None:
+        """Write a model `folder`. An earlier model there is replaced, and other files refused."""
+        storage.save(self.model.ready_for(pl.DataFrame()), Path(folder))
+
+    @classmethod
+    def load(cls, folder: str | Path, **changes: Any) -> Self:
+        """Open a model `folder`. `changes`, such as `precision`, replace the saved arguments."""
+        model = storage.load(cls.model_class, cls.options_class, Path(folder), changes)
+        classifier = object.__new__(cls)  # Its method need not be among today's.
+        vars(classifier).update(vars(model.options))
+        return classifier._fitted(model)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self.options_class)}
+
+    def set_params(self, **params: Any) -> Self:
+        for name, value in params.items():
+            if name not in self.get_params():
+                raise PlacekindError(
+                    f"There is no argument {name!r}. {choices(name, self.get_params())}"
+                )
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.is_fitted
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        inputs = InputTags(one_d_array=True, string=True, dict=True, allow_nan=True)
+        return Tags(
+            "classifier", TargetTags(required=False), None, ClassifierTags(), input_tags=inputs
+        )
+
+    def _untrained(self) -> Model:
+        same = self._model and all(
+            v is getattr(self._model.options, k) for k, v in self.get_params().items()
+        )
+        return (
+            self.model.clone()
+            if same
+            else self.model_class(self.options_class(**self.get_params()))
+        )
+
+    def _fitted(self, model: Model) -> Self:
+        self._model, self._answering, self._classes = model, model, {}
+        return self
+
+    def _open(self, X: Any, columns: Columns | None) -> OpenTable:
+        return open_table(with_headers(X, self.model.spec.fields), columns)
+
+    def _read(self, X: Any, columns: Columns | None) -> tuple[Model, pl.DataFrame]:
+        rows = self.model.read(self._open(X, columns), columns)
+        self._answering = self.model.ready_for(rows)
+        return self._answering, rows
+
+    def _labels(self, y: Any, rows: int) -> tuple[Array, pl.Series]:
+        values = np.asarray(y, dtype=object).ravel()
+        if len(values) != rows or isinstance(y, Mapping):
+            raise PlacekindError(
+                f"y must have a label for each of the {rows:,} rows. To name columns, use columns=."
+            )
+        return values, read_labels(from_objects(values), self.level)
+
+    def _values(self) -> Array:
+        values = [
+            self._classes.get(name, name) for name in (self._answering or self.model).categories
+        ]
+        return np.array(values, object if any(isinstance(value, str) for value in values) else None)
+
+    def _order(self) -> Array | slice:
+        """scikit-learn's metrics take the values of `y` to be sorted."""
+        values = self._values()
+        return (
+            np.argsort(values.astype(str) if values.dtype == object else values)
+            if self._classes
+            else slice(None)
+        )
+
+    def _annotate(self, model: Model, table: Table, rows: pl.DataFrame, wanted: pl.Series) -> Table:
+        answers = model.answer(rows.filter(wanted))
+        self.summary = Summary.of(answers, len(rows))
+        self.summary.warn()
+        return add_predictions(table, spread(answers.columns, wanted))

@@ -1,0 +1,266 @@
+"""A model: it learns from clean rows and scores them. `Classifier` is its face to the user."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
+from placekind.encoders.ngrams import fingerprints
+from placekind.errors import PlacekindError, TooFewLabelsError, choices
+from placekind.estimator.predictions import Answers, Ranking, top_few
+from placekind.learning.calibration import Calibration
+from placekind.learning.device import pick_device, seeded
+from placekind.progress import log
+from placekind.tables.categories import MAX_CATEGORIES, read_categories
+from placekind.tables.columns import Columns, missing_column
+from placekind.tables.rows import open_table
+from placekind.tables.values import folded, label_key
+
+
+@dataclass(eq=False)
+class Options:
+    """A classifier's arguments, as they were given."""
+
+    method: str
+    _: KW_ONLY
+    categories: str | Path | Sequence[str] | None = None
+    backbone: str | Path | None = None
+    level: int | None = None
+    precision: float = 0.9
+    seed: int = 0
+    device: str = "auto"
+
+    def check(self) -> None:
+        if not 0 < self.precision <= 1:
+            raise PlacekindError(f"The precision is a share such as 0.9, not {self.precision}.")
+        if not 0 <= self.seed < 2**32:
+            raise PlacekindError(f"The seed must be between 0 and {2**32 - 1}.")
+        if self.level is not None and self.level < 1:
+            raise PlacekindError(f"Levels count from 1, so there is none at {self.level}.")
+        pick_device(self.device)
+
+
+class Scored(NamedTuple):
+    """A model's answer for a batch of rows."""
+
+    logits: Floats
+    groups: Ints  # Each row's calibration group.
+    details: pl.DataFrame = pl.DataFrame()  # More columns for `annotate` to add.
+
+
+class Assessment(NamedTuple):
+    probabilities: Floats
+    needs_review: Bools
+    calibrated: Bools
+    details: pl.DataFrame
+
+    @classmethod
+    def join(cls, batches: Iterable[Self]) -> Self:
+        *arrays, details = zip(*batches, strict=True)
+        return cls._make([*map(np.concatenate, arrays), pl.concat(details)])
+
+
+class Model(ABC):
+    kind: ClassVar[str]
+    methods: ClassVar[Mapping[str, Any]]  # Ready specifications, by name.
+    text_column: ClassVar[str]
+
+    def __init__(self, options: Options, spec: Any = None) -> None:
+        """`spec` is a saved model's. Any other takes its method's."""
+        options.check()
+        self.options, self.spec = options, spec or self.method_named(options.method)
+        self.device = pick_device(options.device)
+        given = options.categories
+        self.given_categories = None if given is None else read_categories(given, options.level)
+        self.categories = self.given_categories or []
+        self.calibration: Calibration | None = None
+        self._seen: Arrays = {}
+
+    @classmethod
+    def method_named(cls, name: str) -> Any:
+        if name not in cls.methods:
+            raise PlacekindError(f"There is no method {name!r}. {choices(name, cls.methods)}")
+        return cls.methods[name]
+
+    @staticmethod
+    @abstractmethod
+    def reader(
+        source: Any,
+        columns: Columns | None,
+        level: int | None,
+        *,
+        categories: Collection[str],
+        check_labels: bool,
+    ) -> pl.DataFrame:
+        """`read_places` or `read_posts`."""
+
+    @property
+    @abstractmethod
+    def needs_labels(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def rows_per_chunk(self) -> int:
+        """How many rows of a large table to take at once: some seconds' or minutes' work."""
+
+    @property
+    @abstractmethod
+    def _accepts_uncalibrated(self) -> bool:
+        """If not, a row whose confidence could not be calibrated always needs review."""
+
+    @abstractmethod
+    def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
+        """Train on rows whose `labels` index `self.categories`, or are -1."""
+
+    @abstractmethod
+    def _score(self, rows: pl.DataFrame) -> Iterator[Scored]:
+        """Score the rows, in order, a batch at a time."""
+
+    @abstractmethod
+    def _gaps(self, rows: pl.DataFrame, details: pl.DataFrame) -> dict[str, pl.Series]:
+        """Which rows lack each kind of input."""
+
+    @abstractmethod
+    def _arrays(self) -> Arrays: ...
+
+    @abstractmethod
+    def _restore(self, arrays: Arrays) -> None: ...
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.calibration is not None
+
+    def read(
+        self, table: Any, columns: Columns | None = None, to_learn: bool = False
+    ) -> pl.DataFrame:
+        """A table's clean rows. Those `to_learn` from always have a category column."""
+        opened, listed = open_table(table, columns), self.given_categories or ()
+        rows = self.reader(
+            opened, columns, self.options.level, categories=listed, check_labels=to_learn
+        )
+        if "category" in rows.columns or not to_learn:
+            return rows
+        if self.needs_labels:
+            raise missing_column(opened.table, "category")
+        return rows.with_columns(category=pl.lit(None, pl.String))
+
+    def prepare(self, rows: pl.DataFrame) -> None:  # noqa: B027
+        """Do ahead of time any work on `rows` that is kept for later."""
+
+    def clone(self, rows: pl.DataFrame | None = None, **changes: Any) -> Self:
+        """An untrained model, for `rows` or part of them. It shares the loaded backbones."""
+        model = copy.copy(self)
+        model.options, model.calibration = replace(self.options, **changes), None
+        model.spec = self.method_named(self.options.method)
+        return model
+
+    def ready_for(self, rows: pl.DataFrame) -> Self:
+        """Itself once trained. Before that, some can stand in with a model that has no labels."""
+        if not self.is_fitted:
+            raise PlacekindError("The model is not trained. Call `fit`, or `placekind.load`.")
+        return self
+
+    def fit(self, rows: pl.DataFrame) -> Self:
+        # A copy of a row would vouch for its own label, and make the model overconfident.
+        rows = rows.drop("split", strict=False).unique(maintain_order=True)
+        self.categories = self._choose_categories(rows)
+        labels = self.label_numbers(rows["category"])
+        labelled = rows.filter(labels >= 0)
+        log.info(
+            f"{len(self.categories):,} categories, and {len(labelled):,} labelled {self.kind}."
+        )
+        if unlisted := rows["category"].count() - len(labelled):
+            log.warning(f"Not using {unlisted:,} labels that are not among the categories.")
+        with seeded(self.options.seed, self.device):
+            self.calibration = self._learn(rows, labels)
+        self._seen = {key: np.unique(a) for key, a in self._fingerprints(labelled).items()}
+        return self
+
+    def assess(self, rows: pl.DataFrame) -> Assessment:
+        return Assessment.join(self._assess(rows))
+
+    def rank(self, rows: pl.DataFrame) -> tuple[Ranking, Assessment]:
+        """As `assess`, but it keeps only the best few of each row's probabilities."""
+        batches, ranked = [], []
+        for batch in self._assess(rows):
+            best, categories = top_few(batch.probabilities)
+            batches.append(batch._replace(probabilities=best))
+            ranked.append(categories)
+        joined = Assessment.join(batches)
+        return Ranking(
+            self.categories, joined.probabilities, np.concatenate(ranked), joined.needs_review
+        ), joined
+
+    def answer(self, rows: pl.DataFrame) -> Answers:
+        """What `annotate` adds."""
+        ranking, (_, _, calibrated, details) = self.rank(rows)
+        is_blank = np.ones(len(rows), bool)
+        filled = rows["category"].is_null() if "category" in rows.columns else is_blank
+        notes = {"filled": filled, "uncalibrated": ~calibrated, **self._gaps(rows, details)}
+        return Answers(ranking.to_columns().hstack(details.get_columns()), pl.DataFrame(notes))
+
+    def has_seen(self, rows: pl.DataFrame) -> dict[str, Bools]:
+        """Which rows the model learned from ("rows"), and which share their text with one."""
+        return {key: np.isin(a, self._seen[key]) for key, a in self._fingerprints(rows).items()}
+
+    def label_numbers(self, labels: pl.Series) -> Ints:
+        """Each label's place in `categories`, or -1."""
+        known = label_key(pl.Series(self.categories))
+        numbers = label_key(labels).replace_strict(known, range(len(known)), default=-1)
+        return numbers.fill_null(-1).cast(pl.Int64).to_numpy()
+
+    def saved_options(self) -> dict[str, Any]:
+        saved = {field.name: getattr(self.options, field.name) for field in fields(self.options)}
+        del saved["device"]
+        return saved | {"categories": self.given_categories}
+
+    def arrays(self) -> Arrays:
+        assert self.calibration
+        shared = prefixed("calibration", self.calibration.arrays()) | prefixed("seen", self._seen)
+        return shared | self._arrays()
+
+    def restore(self, categories: list[str], arrays: Arrays) -> Self:
+        self.categories, self._seen = categories, under("seen", arrays)
+        self.calibration = Calibration(**under("calibration", arrays))
+        with seeded(0, self.device):  # Building a network draws random numbers.
+            self._restore(arrays)
+        return self
+
+    def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
+        categories: list[str] = rows["category"].drop_nulls().unique().sort().to_list()
+        if len(categories) < 2:
+            found = f"only {categories[0]!r}" if categories else "no labelled row"
+            raise TooFewLabelsError(
+                f"Learning needs rows of at least two categories, and the table has {found}. "
+                "Label some rows, or use a trained model with --model."
+            )
+        if len(categories) > MAX_CATEGORIES:
+            raise PlacekindError(
+                f"The table has {len(categories):,} categories, and the limit is "
+                f"{MAX_CATEGORIES:,}. Check that --category-column is the right column."
+            )
+        return categories
+
+    def _fingerprints(self, rows: pl.DataFrame) -> Arrays:
+        inputs = rows.select(name for name in self.spec.fields if name in rows.columns)
+        inputs = inputs.with_columns(pl.col(pl.List(pl.String)).list.join("\n"))
+        whole = inputs.select(pl.concat_str(pl.all(), separator="\0", ignore_nulls=True))
+        texts = folded(rows[self.text_column])
+        return {"rows": fingerprints(whole.to_series()), "texts": fingerprints(texts)}
+
+    def _assess(self, rows: pl.DataFrame) -> Iterator[Assessment]:
+        assert self.calibration
+        checked, precision = self.calibration.is_checked(), self.options.precision
+        thresholds = self.calibration.thresholds(precision)
+        if self._accepts_uncalibrated:
+            thresholds = np.where(checked, thresholds, precision)
+        for logits, groups, details in self._score(rows):
+            probabilities = self.calibration.probabilities(logits, groups)
+            needs_review = probabilities.max(axis=1) < thresholds[groups]
+            yield Assessment(probabilities, needs_review, checked[groups], details)

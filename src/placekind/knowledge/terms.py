@@ -1,0 +1,95 @@
+"""The table of terms and brands, and which part of it a table of places needs.
+
+`scripts/derive_terms.py` describes its columns. `additions.csv` was written by a language model: it
+has words that stand in names, and rough guesses at how common each concept is beside a rare one.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import polars as pl
+
+from placekind.tables.values import UNSPACED
+
+FOLDER = Path(__file__).parent
+PLACE_TAGS = (
+    "^((amenity|shop|tourism|leisure|office|craft|healthcare|historic)=[^/]*"
+    "|highway=bus_stop|railway=(station|tram_stop))$"
+)
+# A language is used if its terms account for this share of the words that English does not.
+MIN_SHARE_OF_WORDS, MAX_LANGUAGES = 0.025, 4
+MIN_SHARE_OF_BRANDS = 0.4  # For a country, beside the country with the most.
+
+
+@cache
+def terms() -> pl.DataFrame:
+    words = _additions().select("concept", text=pl.col("words").str.split(";")).drop_nulls()
+    added = words.explode("text").with_columns(kind=pl.lit("word"), locale=pl.lit("en"))
+    table = pl.concat([pl.read_parquet(FOLDER / "terms.parquet"), added], how="diagonal")
+    return table.with_columns(key=squashed(table["text"]))
+
+
+@cache
+def concepts() -> pl.DataFrame:
+    """Each with its `commonness`, and with how many `languages` have bothered to name it."""
+    named = pl.col("locale").filter(pl.col("kind") == "name").n_unique()
+    counted = terms().group_by("concept").agg(languages=named).sort("concept")
+    known = counted.join(_additions().drop("words"), "concept", "left", maintain_order="left")
+    return known.with_columns(pl.col("commonness").fill_null(1))
+
+
+def place_tags() -> list[str]:
+    """OpenStreetMap's categories, spelled as the reader of its files spells them."""
+    return concepts().filter(pl.col("concept").str.contains(PLACE_TAGS))["concept"].to_list()
+
+
+def squashed(texts: pl.Series) -> pl.Series:
+    """What "Fast food", "fast_food" and "fastfoods" have in common."""
+    letters = _plain(texts).str.replace_all(r"[\W_]", "")
+    return letters.str.replace(r"(...)s$", "$1").str.replace(r"(..)ie$", "${1}y")
+
+
+def languages_of(texts: pl.Series) -> list[str]:
+    """English, and then each language that explains enough of the words that are left."""
+    words = _words(texts).explode().drop_nulls().alias("word").value_counts(name="weight")
+    words = words.with_columns(pl.col("weight").sqrt())
+    least, found = MIN_SHARE_OF_WORDS * float(words["weight"].sum()), ["en"]
+    left = _words_by_language().join(words, "word")
+    for _ in range(MAX_LANGUAGES):
+        left = left.join(left.filter(locale=found[-1]), "word", "anti")
+        shares = left.group_by("locale").agg(pl.col("weight").sum().round(3))
+        shares = shares.filter(pl.col("weight") >= least).sort("weight", "locale")
+        if shares.is_empty():
+            break
+        found.append(shares["locale"][-1])
+    return found
+
+
+def countries_of(names: pl.Series) -> list[str]:
+    """Told by whose brands the names are: Woolworths sells food in one, and clothes in another."""
+    brands = terms().filter(pl.col("kind") == "brand", pl.col("locale") != "")
+    brands = brands.select("locale", "key").unique().filter(pl.col("key").str.len_chars() > 2)
+    found = squashed(names).alias("key").value_counts().join(brands, "key")
+    weight = pl.col("count").sqrt() / pl.len().over("key")
+    totals = found.with_columns(weight).group_by("locale").agg(pl.col("count").sum().round(3))
+    chosen = totals.filter(pl.col("count") >= MIN_SHARE_OF_BRANDS * pl.col("count").max())
+    return sorted(chosen["locale"])
+
+
+@cache
+def _additions() -> pl.DataFrame:
+    return pl.read_csv(FOLDER / "additions.csv")
+
+
+@cache
+def _words_by_language() -> pl.DataFrame:
+    written = terms().filter(pl.col("kind").is_in(["name", "term", "trait"]))
+    return written.select("locale", word=_words(written["text"])).explode("word").unique()
+
+
+def _plain(texts: pl.Series) -> pl.Series:
+    return texts.str.normalize("NFKD").str.to_lowercase().str.replace_all("[\u0300-\u036f]", "")
+
+
+def _words(texts: pl.Series) -> pl.Series:
+    return _plain(texts).str.extract_all(rf"{UNSPACED}{{2}}|[\w--{UNSPACED}]{{3,}}")

@@ -1,0 +1,1 @@
+"""The methods that the M3PA paper compares with."""

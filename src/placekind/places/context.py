@@ -1,0 +1,77 @@
+"""What a view is told about the run that it is part of."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from placekind.encoders.cache import Cache
+from placekind.encoders.checkpoint import Checkpoint, lasting_name
+from placekind.extras import require
+from placekind.places.photos import StreetPhotos
+
+if TYPE_CHECKING:
+    from placekind.encoders.bert import BertEncoder
+    from placekind.encoders.imagenet import ResNetTrunkEncoder
+    from placekind.encoders.vision_language import JointPhotoEncoder, JointTextEncoder
+
+TEXT_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+class Backbones:
+    """The pretrained models. Each is imported on first use, since `fast` needs none of them."""
+
+    def __init__(self, text: str | Path | None, photo: str | Path | None, device: torch.device):
+        self.text_name = lasting_name(text or TEXT_BACKBONE)
+        self.photo_name = lasting_name(photo) if photo else None
+        self._device = device
+
+    @cached_property
+    def cache(self) -> Cache:
+        require("pretrained")
+        return Cache()
+
+    @cached_property
+    def bert(self) -> "BertEncoder":
+        cache = self.cache
+        from placekind.encoders.bert import FILES, BertEncoder
+
+        checkpoint = Checkpoint(self.text_name, cache, FILES)
+        return BertEncoder(checkpoint, cache, self._device)
+
+    @cached_property
+    def resnet(self) -> "ResNetTrunkEncoder":
+        cache = self.cache
+        from placekind.encoders.imagenet import RESNET18, ResNetTrunkEncoder
+
+        checkpoint = Checkpoint(self.photo_name or RESNET18, cache, option="--photo-backbone")
+        return ResNetTrunkEncoder(checkpoint, cache, self._device)
+
+    @cached_property
+    def joint_photos(self) -> "JointPhotoEncoder":
+        cache = self.cache
+        from placekind.encoders.vision_language import DEFAULT_BACKBONE, FILES, JointPhotoEncoder
+
+        checkpoint = Checkpoint(
+            self.photo_name or DEFAULT_BACKBONE, cache, FILES, "--photo-backbone"
+        )
+        return JointPhotoEncoder(checkpoint, cache, self._device)
+
+    @cached_property
+    def joint_texts(self) -> "JointTextEncoder":
+        checkpoint = self.joint_photos.checkpoint
+        from placekind.encoders.vision_language import JointTextEncoder
+
+        return JointTextEncoder(checkpoint, self.cache, self._device)
+
+
+@dataclass(frozen=True)
+class RunContext:
+    categories: list[str]
+    seed: int
+    device: torch.device
+    backbones: Backbones
+    photos: StreetPhotos  # Those of this run, which may be others than the model learned from.
+    pretrain_epochs: float

@@ -1,1 +1,0 @@
-"""A fusion turns the views' evidence into one logit for each category."""

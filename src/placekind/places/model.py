@@ -1,0 +1,247 @@
+"""The model of places."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy.special import softmax
+
+from placekind.arrays import Arrays, Floats, Ints, prefixed, under
+from placekind.errors import PlacekindError, TooFewLabelsError
+from placekind.estimator.model import Model, Options, Scored
+from placekind.extras import install_command, is_installed
+from placekind.knowledge.prior import Prior
+from placekind.knowledge.terms import place_tags
+from placekind.learning.blend import Blend
+from placekind.learning.calibration import Calibration
+from placekind.learning.device import single_threaded
+from placekind.parallel import in_threads
+from placekind.places.context import Backbones, RunContext
+from placekind.places.data import Places
+from placekind.places.learner import Learner
+from placekind.places.methods import METHODS
+from placekind.places.photos import RADIUS_METRES, StreetPhotos
+from placekind.places.specification import PlaceSpec
+from placekind.progress import log, track
+from placekind.tables.categories import read_categories
+from placekind.tables.chunks import ROWS_PER_CHUNK
+from placekind.tables.places import read_places
+
+CELLS_PER_BATCH = 1_000_000  # In places times categories.
+MAX_NEIGHBOURS = 200
+# From this many labels on, open knowledge adds too little to be worth its time.
+ENOUGH_LABELS = 4_000
+MIN_LEARNED = 0.002  # So that what was learned cannot rule a category out.
+L2_PENALTY = 3.0
+
+
+@dataclass(eq=False)
+class PlaceOptions(Options):
+    method: str = "fast"
+    _: KW_ONLY
+    photos: Any = None
+    photo_radius: float = RADIUS_METRES
+    photo_datum: str = "wgs84"
+    photo_backbone: str | Path | None = None
+    neighbours: int | None = None
+    pretrain_epochs: float = 2.0
+
+    def check(self) -> None:
+        super().check()
+        if self.neighbours is not None and not 1 <= self.neighbours <= MAX_NEIGHBOURS:
+            raise PlacekindError(
+                f"There can be 1 to {MAX_NEIGHBOURS} neighbours, not {self.neighbours}."
+            )
+        if not (0 < self.photo_radius < math.inf and 0 <= self.pretrain_epochs < math.inf):
+            raise PlacekindError("The photo radius must be above 0, and the epochs 0 or more.")
+
+
+class PlaceModel(Model):
+    kind, methods, text_column = "places", METHODS, "name"
+    reader = staticmethod(read_places)
+    options: PlaceOptions
+    spec: PlaceSpec
+
+    def __init__(self, options: PlaceOptions, spec: PlaceSpec | None = None) -> None:
+        super().__init__(options, spec)
+        self.photos = options.photos
+        if not isinstance(self.photos, StreetPhotos):
+            self.photos = StreetPhotos(options.photos, options.photo_radius, options.photo_datum)
+        self.backbones = Backbones(options.backbone, options.photo_backbone, self.device)
+        # A trained model has one or both. Only both need a blend.
+        self._learner: Learner | None = None
+        self._prior: Prior | None = None
+        self._blend: Blend | None = None
+        if len(self.photos) and not self.spec.uses_photos:
+            log.warning(f"The method {options.method} does not use photos.")
+
+    @property
+    def needs_labels(self) -> bool:
+        return not self.spec.knowledge
+
+    @property
+    def rows_per_chunk(self) -> int:
+        is_quick = all(view.built.is_quick for view in self.spec.views.values())
+        return ROWS_PER_CHUNK // (1 if is_quick and not (self._prior and self._prior.embed) else 10)
+
+    @property
+    def _accepts_uncalibrated(self) -> bool:
+        return self._learner is None
+
+    @property
+    def _with_photos(self) -> bool:
+        return "photos" in self.spec.fields
+
+    def context(self, photos: StreetPhotos) -> RunContext:
+        options = self.options
+        return RunContext(
+            self.categories,
+            options.seed,
+            self.device,
+            self.backbones,
+            photos,
+            options.pretrain_epochs,
+        )
+
+    def ready_for(self, rows: pl.DataFrame) -> Self:
+        if self.is_fitted or self.needs_labels or not (self.given_categories and rows.width):
+            return super().ready_for(rows)
+        return self.clone().fit(rows.with_columns(category=pl.lit(None, pl.String)))
+
+    def saved_options(self) -> dict[str, Any]:
+        names = {"backbone": self.backbones.text_name, "photo_backbone": self.backbones.photo_name}
+        return super().saved_options() | names | {"photos": None, "photo_datum": "wgs84"}
+
+    def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
+        labels = rows["category"].drop_nulls().unique()
+        if self.given_categories or self.needs_labels or len(labels) > 1 or rows.is_empty():
+            return self.given_categories or super()._choose_categories(rows)
+        log.warning(
+            "With no labels to learn from, the answers are OpenStreetMap's categories. Give your "
+            "own with --categories, or name a column of labels with --category-column."
+        )
+        return read_categories([*labels, *place_tags()])
+
+    def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
+        spec = self.spec.with_neighbours(self.options.neighbours)
+        places, labels = Places.of(rows.filter(labels >= 0), spec.fields), labels[labels >= 0]
+        counts = np.bincount(labels, minlength=len(self.categories))
+        can_learn = len(np.unique(labels)) > 1
+        if self.needs_labels and not can_learn:
+            raise TooFewLabelsError(
+                f"The method {self.options.method} needs labelled places of two categories. "
+                "Use fast."
+            )
+        self._learner = self._prior = self._blend = None
+        if spec.knowledge and (len(labels) < ENOUGH_LABELS or not counts.all()):
+            self._prior = self._new_prior(rows["name"], can_learn)
+        spec = spec.with_photos() if can_learn and self._has_photos_for(places) else spec
+        self.spec = replace(
+            spec, views=spec.views if can_learn else {}, knowledge=bool(self._prior)
+        )
+        if not can_learn:
+            return Calibration.fit(np.zeros((0, len(counts))), labels[:0], labels[:0], 1)
+        self._learner = self._new_learner()
+        masked, truth, logits, groups = self._learner.fit(places, labels)
+        if self._prior:
+            self._blend = Blend(np.array([[1, 0]], np.float32), counts > 0)
+            # A category's only label, once held out, is like a category with no label at all. It
+            # counts only if there are such categories.
+            fair = (counts[truth] > 1) | (not counts.all())
+            self._blend.fit(0, self._scores(masked, logits)[fair], truth[fair], L2_PENALTY)
+            logits = self._blended(masked, logits)
+        return Calibration.fit(logits, truth, groups, self._learner.group_count)
+
+    def _scores(self, places: Places, learned: Floats) -> Floats:
+        assert self._prior
+        known = self._prior.logits(places.names, places.characters)
+        return np.stack([known, np.log(softmax(learned, axis=1) + MIN_LEARNED)], axis=1)
+
+    def _blended(self, places: Places, learned: Floats) -> Floats:
+        if not self._blend:
+            return learned
+        scores = self._scores(places, learned)
+        return self._blend.logits(scores, np.zeros(len(places), int), scores[:, 0], exclusive=False)
+
+    def _new_learner(self) -> Learner:
+        return Learner(
+            self.spec, self.context(self.photos if self._with_photos else StreetPhotos())
+        )
+
+    def _new_prior(self, names: pl.Series, can_learn: bool) -> Prior:
+        """On a table's own labels, `fast` downloads nothing, and so does without a text model."""
+        by_meaning = bool(self.given_categories) or not can_learn or "meaning" in self.spec.views
+        if by_meaning and not is_installed("pretrained"):
+            log.warning(
+                "Going by spelling alone. A text model also reads what names and categories mean. "
+                + install_command("pretrained")
+            )
+            by_meaning = False
+        return Prior.fit(self.categories, names, self._embed if by_meaning else None)
+
+    def _embed(self, texts: list[str]) -> Floats:
+        return self.backbones.bert.means(texts).astype(np.float32)
+
+    def _has_photos_for(self, places: Places) -> bool:
+        count = 0
+        if len(self.photos) and self.spec.uses_photos:
+            count = int(np.count_nonzero(self.photos.counts(places.points)))
+            say = log.info if count else log.warning
+            within = f"within {self.photos.radius:g} m"
+            say(f"{count:,} of the {len(places):,} labelled places have a photo {within}.")
+        if self.spec.needs_photos and not count:
+            raise PlacekindError(
+                f"The method {self.options.method} needs photos near the labelled places. "
+                "Give --photos."
+            )
+        return count > 0
+
+    def _score(self, rows: pl.DataFrame) -> Iterator[Scored]:
+        size = min(CELLS_PER_BATCH // len(self.categories), 10_000)
+        batches = [rows.slice(first, size) for first in range(0, max(len(rows), 1), size)]
+        with single_threaded():
+            yield from track(in_threads(self._score_batch, batches), "Predicting", len(batches))
+
+    def _score_batch(self, rows: pl.DataFrame) -> Scored:
+        places = Places.of(rows, self.spec.fields)
+        if not self._learner:
+            assert self._prior
+            logits = self._prior.logits(places.names, places.characters)
+            return Scored(logits, np.zeros(len(places), np.int64))
+        logits, groups = self._learner.score(places)
+        details = {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
+        return Scored(self._blended(places, logits), groups, pl.DataFrame(details))
+
+    def _gaps(self, rows: pl.DataFrame, details: pl.DataFrame) -> dict[str, pl.Series]:
+        gaps = {"no name": rows["name"] == "", "no usable position": rows["lon"].is_null()}
+        if self._with_photos:
+            gaps |= {"a photo": details["photos_used"] > 0, "no photo": details["photos_used"] == 0}
+        return gaps
+
+    def _arrays(self) -> Arrays:
+        arrays = self._learner.arrays() if self._learner else {}
+        arrays |= prefixed("blend", self._blend._asdict()) if self._blend else {}
+        arrays |= prefixed("prior", self._prior.arrays()) if self._prior else {}
+        if self._prior and self._prior.embed:
+            arrays["backbone"] = self.backbones.bert.checkpoint.fingerprint
+        return arrays
+
+    def _restore(self, arrays: Arrays) -> None:
+        if self._with_photos and not len(self.photos):
+            log.warning("The model learned from street photos too. Give --photos to use some.")
+        elif len(self.photos) and self.spec.uses_photos and not self._with_photos:
+            log.warning("Not using the photos, since the model was trained without any.")
+        if "backbone" in arrays:
+            self.backbones.bert.checkpoint.check(arrays["backbone"])
+        if self.spec.knowledge:
+            embed = self._embed if "backbone" in arrays else None
+            self._prior = Prior.from_arrays(under("prior", arrays), embed)
+        if self.spec.views:
+            self._learner = self._new_learner()
+            self._learner.restore(arrays)
+        if self._prior and self._learner:
+            self._blend = Blend(**under("blend", arrays))

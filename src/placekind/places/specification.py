@@ -1,0 +1,55 @@
+"""What a model of places is made of."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from placekind.estimator.specification import Part
+from placekind.learning.training import Schedule
+from placekind.tables.fields import PLACE_FIELDS, names_of
+
+
+@dataclass(frozen=True)
+class PlaceSpec:
+    """A method's says what it can use. A trained model's says what it does use."""
+
+    views: dict[str, Part]
+    fusion: Part
+    schedule: Schedule
+    photo_views: dict[str, Part] = field(default_factory=dict)  # They join where there are photos.
+    members: int = 1  # How many networks are trained and averaged.
+    needs_photos: bool = False
+    knowledge: bool = False  # Whether OpenStreetMap's terms make up for missing labels.
+    fields: list[str] = field(default_factory=lambda: names_of(PLACE_FIELDS, "text", "number"))
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        views: dict[str, Any] = {
+            key: {n: Part(**v) for n, v in saved[key].items()} for key in ("views", "photo_views")
+        }
+        parts: dict[str, Any] = {
+            "fusion": Part(**saved["fusion"]),
+            "schedule": Schedule(**saved["schedule"]),
+        }
+        return cls(**saved | views | parts)
+
+    @property
+    def uses_photos(self) -> bool:
+        return any(view.built.uses_photos for view in self.with_photos().views.values())
+
+    @property
+    def uses_neighbours(self) -> bool:
+        return any("neighbours" in view.settings for view in self.views.values())
+
+    def with_photos(self) -> Self:
+        return replace(self, views=self.views | self.photo_views, fields=[*self.fields, "photos"])
+
+    def with_neighbours(self, count: int | None) -> Self:
+        changed = {
+            name: replace(view, settings=view.settings | {"neighbours": count})
+            for name, view in self.views.items()
+            if count and "neighbours" in view.settings
+        }
+        return replace(self, views=self.views | changed)
+
+    def without(self, view: str) -> Self:
+        return replace(self, views={name: own for name, own in self.views.items() if name != view})

@@ -1,0 +1,77 @@
+"""The context graph: tags are nodes, joined by how much more often than chance they co-occur."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from placekind.arrays import Arrays, Floats, unit
+
+TAG_WIDTH = 256
+MAX_TAGS, MAX_TAGS_A_POST = 20_000, 50
+SMOOTHING_STEPS = 2
+
+Tags = Sequence[Sequence[str]]  # Each post's.
+
+
+def ppmi(incidence: csr_array) -> csr_array:
+    """From [posts, tags], each pair's max(0, log P(a, b) / (P(a) P(b))), with no self-loops."""
+    together = (incidence.T @ incidence).tocoo()
+    counts = together.diagonal()
+    scores = np.log(
+        together.data * incidence.shape[0] / counts[together.row] / counts[together.col]
+    )
+    edge = (together.row != together.col) & (scores > 0)
+    return csr_array((scores[edge], (together.row[edge], together.col[edge])), together.shape)
+
+
+@dataclass(frozen=True)
+class ContextGraph:
+    """Each tag has a random code, mixed with its neighbours' codes until related tags are alike.
+
+    What is learned about a labelled tag then carries to the tags that it is used with.
+    """
+
+    tags: list[str]
+    embeddings: Floats  # [tags, TAG_WIDTH]
+
+    @classmethod
+    def build(cls, posts: Tags, rng: np.random.Generator) -> Self:
+        counts = Counter(tag for tags in posts for tag in tags[:MAX_TAGS_A_POST])
+        # A tag used once has nothing to pass on, and would only let the network memorise a post.
+        tags = [tag for tag, count in counts.most_common(MAX_TAGS) if count > 1]
+        graph = cls(tags, rng.standard_normal((len(tags), TAG_WIDTH), np.float32))
+        edges, embeddings = ppmi(graph._incidence(posts)), unit(graph.embeddings)
+        for _ in range(SMOOTHING_STEPS):
+            embeddings = unit(embeddings + unit(edges @ embeddings))
+        return cls(tags, embeddings)
+
+    def embed(self, posts: Tags) -> Floats:
+        """A unit vector for each post, or zeros if it has no known tag."""
+        return unit(self._incidence(posts) @ self.embeddings)
+
+    def arrays(self) -> Arrays:
+        names = np.frombuffer(json.dumps(self.tags).encode(), np.uint8)
+        return {"tags": names, "embeddings": self.embeddings}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return cls(json.loads(arrays["tags"].tobytes()), arrays["embeddings"])
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {tag: number for number, tag in enumerate(self.tags)}
+
+    def _incidence(self, posts: Tags) -> csr_array:
+        known = [
+            [self._numbers[t] for t in ts[:MAX_TAGS_A_POST] if t in self._numbers] for ts in posts
+        ]
+        columns = np.array([number for numbers in known for number in numbers], np.int64)
+        starts = np.cumsum([0, *map(len, known)])
+        ones = np.ones(len(columns), np.float32)
+        return csr_array((ones, columns, starts), (len(posts), len(self.tags)))

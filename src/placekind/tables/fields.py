@@ -1,0 +1,111 @@
+"""What a row can hold. The readers, the command's options and the server's schema follow from this.
+
+It imports nothing heavy, since `--help` reads it.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    # A "column" has a reader of its own, and is no part of a request.
+    type: Literal["text", "number", "photos", "tags", "column"] = "text"
+    # Other headers. The field's own name always wins, and then each group wins over the next. Two
+    # columns from one group are ambiguous. Case, spaces and punctuation do not count.
+    spellings: tuple[str, ...] = ()
+    inner_keys: tuple[str, ...] = ("primary", "text", "name", "value")  # In a nested column.
+    limits: tuple[int, int] = (0, 1_000)  # In a request: a number's range, or a text's length.
+    example: object = None
+
+
+CATEGORY = Field(
+    "category",
+    "column",
+    (
+        "taxonomy taxonomyprimary fsqcategorylabels fclass",
+        "basiccategory",
+        "categories categoriesprimary categoryname categorylabels maincategory primarycategory "
+        "newprimarycategory",
+        "label class type kind poitype placetype 类别 类型 分类 poi类型",
+        "kwds keywords tag detailinfo detailinfotag 标签",
+        "typecode categorycode 类型编码",
+        "primarytype",
+        "types",
+    ),
+    ("primary", "main", "tag", "category", "name", "title", "label", "text", "value"),
+)
+SPLIT = Field("split", "column")
+
+PLACE_FIELDS = [
+    Field(
+        "name",
+        spellings=(
+            "names namesprimary placename poiname shopname storename businessname venuename title "
+            "名称 名字 店名 poi名称 地点名称 店铺名称",
+        ),
+        example="Ravintola Aurora",
+    ),
+    Field(
+        "lon",
+        "number",
+        (
+            "wgs84lon wgs84lng lonwgs84 lngwgs84 wgs84经度 经度wgs84",
+            "lng long longitude locationlng locationlon 经度",
+            "x easting xcoord pointx",
+        ),
+        limits=(-180, 360),
+        example=24.94,
+    ),
+    Field(
+        "lat",
+        "number",
+        (
+            "wgs84lat latwgs84 wgs84纬度 纬度wgs84",
+            "latitude locationlat 纬度",
+            "y northing ycoord pointy",
+        ),
+        limits=(-90, 90),
+        example=60.17,
+    ),
+    Field(
+        "position",
+        "column",
+        (
+            "geometry geom thegeom wkt wkb wkbgeometry shape",
+            "lnglat lonlat latlng latlon latlong coordinates coords 经纬度 坐标",
+            "location 位置",
+        ),
+    ),
+    CATEGORY,
+    SPLIT,
+]
+POST_FIELDS = [
+    Field(
+        "text",
+        spellings=("caption content message body post tweet fulltext 正文 内容",),
+        inner_keys=("full_text", "text", "caption", "content", "body", "message", "record"),
+        limits=(0, 20_000),
+        example="Leg day at the gym",
+    ),
+    Field(
+        "image",
+        "photos",
+        ("images photo photos picture img imagepath photopath path 图片", "file filename filepath"),
+        ("path", "file", "filename", "uri", "url", "src"),
+        limits=(0, 20),
+    ),
+    Field("tags", "tags", ("tag hashtag hashtags 标签",), ("text", "tag", "name"), (0, 100)),
+    CATEGORY,
+    SPLIT,
+]
+STREET_PHOTO_FIELDS = [
+    Field("heading", "number", ("compassangle bearing direction azimuth",)),
+    Field("id", "column"),
+]
+FIELDS = {field.name: field for field in (*PLACE_FIELDS, *POST_FIELDS, *STREET_PHOTO_FIELDS)}
+
+
+def names_of(fields: list[Field], *types: str) -> list[str]:
+    return [field.name for field in fields if not types or field.type in types]

@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from towns import town
+
+from placekind import PlaceClassifier, PlacekindError, PostClassifier, read_places
+from placekind.estimator.copies import deal_rows
+from placekind.estimator.precedents import Precedents
+from placekind.learning.audit import suspicion
+
+pytestmark = pytest.mark.usefixtures("short_training")
+
+
+def test_wrong_labels_come_first_with_their_evidence_and_no_label_changes():
+    places = town(600).with_row_index("id")
+    inland = pl.col("lon").is_between(24.89, 24.91)  # Away from the boats and the stalls.
+    wrong = places.filter(inland, category="bakery")["id"][:6].to_list()
+    relabelled = pl.when(pl.col("id").is_in(wrong)).then(pl.lit("bank"))
+    places = places.with_columns(category=relabelled.when(pl.col("id") < 590).then("category"))
+    model = PlaceClassifier("fast-no-knowledge")
+    out = model.audit(places)
+
+    assert out.select(places.columns).sort("id").equals(places.drop_nulls("category"))
+    assert out["suspicion"].is_sorted(descending=True)
+    top = out.head(8).filter(pl.col("id").is_in(wrong))
+    assert len(top) == 6
+    assert set(top["predicted_category"]) == {"bakery"}
+    assert out["needs_review"].equals(out["suspicion"] >= 0.5)
+    assert top["evidence"].str.contains(r'"bakery" is bakery in \d+ of \d+ others').all()
+    assert model.summary.confusions[0][:3] == ("bank", "bakery", 6)
+    assert not model.is_fitted
+
+
+def test_posts_are_audited_too(backbone, posts):
+    table = posts[:45].to_pandas().set_axis(range(100, 145))
+    table.loc[100, "category"] = "gym"
+    out = PostClassifier(backbone=backbone).audit(table)
+    assert isinstance(out, pd.DataFrame)
+    assert (out.index[0], out["predicted_category"].iloc[0]) == (100, "cafe")
+    assert '"espresso" is cafe in 14 of 14 others' in out["evidence"].iloc[0]
+
+
+def test_the_command_sums_up_the_confusions(placekind, tmp_path):
+    places = town(120)
+    places[int(places["category"].index_of("school")), "category"] = "bank"
+    places.write_csv(tmp_path / "city.csv")
+    run = placekind("places", "audit", "city.csv", "-o", "out.csv")
+    assert "1 labelled 'bank' look like 'school'" in run.err
+    assert pl.read_csv(tmp_path / "out.csv")["name"][0].endswith("School")
+
+
+def test_copies_of_a_row_cannot_vouch_for_each_other():
+    folds = deal_rows(pl.concat([town(50)] * 3), 5, seed=0).reshape(3, 50)
+    assert (folds == folds[0]).all()
+    assert len(set(folds[0])) == 5
+
+
+def test_the_same_chance_is_less_suspect_for_a_rare_label():
+    common, rare = suspicion(np.array([[0.01, 0.99]] * 2), np.array([0, 0]), np.array([0.5, 0.005]))
+    assert common == pytest.approx(0.02475 / (0.02475 + 0.0095))
+    assert rare < 0.03
+
+
+def test_too_few_labels_are_refused():
+    with pytest.raises(PlacekindError, match="at least 10 labelled rows"):
+        PlaceClassifier().audit(town(6))
+
+
+def test_a_row_is_never_its_own_precedent():
+    names = ["中国银行", "建设银行", "工商银行", "招商银行", "中国银行"]
+    labels = ["bank", "bank", "bank", "cafe", None]
+    table = {"name": names, "lon": [9.0] * 5, "lat": [9, 9.001, 9.002, 9.003, 10]}
+    precedents = Precedents(read_places(table | {"category": labels}))
+    first = np.array([0])
+    parts = precedents.telling_parts(first, pl.Series(["bank"]))
+    assert parts.rows() == [(0, "银行", "bank", 2, 3)]
+    assert precedents.neighbours(first)["metres"].to_list() == [111, 222, 334]
+    assert "中国银行" not in precedents.similar(first)["text"]
+    assert precedents.similar(np.array([4])).row(0, named=True)["text"] == "中国银行"
