@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from placekind.bulk.annotate import annotate_file
     from placekind.evaluation.evaluate import evaluate
     from placekind.evaluation.report import write_report
+    from placekind.knowledge.pretrain import pretrain
     from placekind.loading import load
     from placekind.places.classifier import PlaceClassifier
     from placekind.places.photos import read_photos
@@ -27,6 +28,7 @@ __all__ = [
     "evaluate",
     "load",
     "open_table",
+    "pretrain",
     "read_photos",
     "read_places",
     "read_posts",
@@ -44,6 +46,7 @@ _MODULES = {
     "evaluate": "evaluation.evaluate",
     "load": "loading",
     "open_table": "tables.rows",
+    "pretrain": "knowledge.pretrain",
     "read_photos": "places.photos",
     "read_places": "tables.places",
     "read_posts": "tables.posts",

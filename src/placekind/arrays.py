@@ -1,5 +1,6 @@
 """Names for the NumPy arrays that pass between modules."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -42,3 +43,11 @@ def unit(vectors: Floats) -> Floats:
     """Rows of length 1. A row of zeros stays."""
     scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
     return scaled
+
+
+def pack_json(value: Any) -> Array:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def unpack_json(array: Array) -> Any:
+    return json.loads(array.tobytes())

@@ -78,3 +78,40 @@ def test_a_row_is_never_its_own_precedent():
     assert precedents.neighbours(first)["metres"].to_list() == [111, 222, 334]
     assert "中国银行" not in precedents.similar(first)["text"]
     assert precedents.similar(np.array([4])).row(0, named=True)["text"] == "中国银行"
+
+
+def chains(kinds):
+    names = [(f"{word} {stem}", label) for word, label in kinds.items() for stem in STEMS]
+    return pl.DataFrame(names, ["name", "category"], orient="row")
+
+
+STEMS = [first + last for first in ("Ash", "Elm", "Oak") for last in ("by", "ton", "ford", "ley")]
+
+
+def test_a_mistake_that_is_made_every_time_is_found_and_reported_once():
+    labels = {"Hotel": "museum", "Museum": "museum", "Bank": "bank", "Primary School": "school"}
+    model = PlaceClassifier()
+    out = model.audit(chains(labels | {"Burger": "restaurant", "Ristorante": "restaurant"}))
+    assert out["name"][:12].str.starts_with("Hotel").all()
+    assert out["needs_review"].sum() == 12
+    assert model.summary.patterns == [("museum", "tourism=hotel", 12, 0.5)]
+    assert str(model.summary).count("tourism=hotel") == 1
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"category": "shop=pawnbroker;jewelry"},
+        {"category": "shop=pawnbroker|shop=jewelry"},
+        {"shop": "pawnbroker;jewelry"},
+    ],
+)
+def test_a_place_is_no_suspect_for_another_of_its_own_labels(column):
+    [(header, both)] = column.items()
+    prefix = "shop=" * (header == "category")
+    table = chains({"Jewellers": f"{prefix}jewelry", "Pawn": f"{prefix}pawnbroker"})
+    more = {"name": ["Oak Jewellers", "Pine Jewellers"], "category": [both, f"{prefix}pawnbroker"]}
+    table = table.vstack(pl.DataFrame(more)).rename({"category": header}).with_columns(osm_id=1)
+    out = PlaceClassifier("fast-no-knowledge").audit(table)
+    assert out["name"][0] == "Pine Jewellers"
+    assert out.filter(name="Oak Jewellers")["suspicion"].item() < out["suspicion"][0] / 5

@@ -61,7 +61,7 @@ from placekind.places.data import Places
 from placekind.places.methods import METHODS
 from placekind.web.messages import Place
 
-rows = read_places({"name": "Alder", "Motto": " Fresh  bread"})
+rows = read_places({"name": "Alder", "Motto": " Fresh  bread"}, fields=METHODS["fast"].fields)
 assert Places.of(rows, METHODS["fast"].fields).texts["slogan"].to_list() == ["Fresh bread"]
 assert "--slogan-column" in CliRunner().invoke(app, ["places", "train", "--help"]).output
 assert Place(slogan="Fresh bread").slogan == "Fresh bread"

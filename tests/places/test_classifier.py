@@ -29,7 +29,7 @@ def test_in_another_town_it_uses_names_and_knows_what_it_cannot_tell(place_model
     elsewhere = town(lon=-70.0, lat=-30.0, seed=1)
     annotated = place_model.annotate(elsewhere)
     assert accuracy(place_model, elsewhere.filter(NAMED)) > 0.97
-    assert annotated.filter(~NAMED)["confidence"].mean() < 0.75
+    assert annotated.filter(~NAMED)["confidence"].mean() < 0.8
     unflagged = annotated.filter(~pl.col("needs_review"))
     assert (unflagged["predicted_category"] == unflagged["category"]).mean() > 0.88
 

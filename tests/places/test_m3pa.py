@@ -72,7 +72,11 @@ def test_masking_hides_single_tokens_or_whole_places_and_never_a_separator(netwo
 def test_pretraining_teaches_geobert_to_fill_in_masked_tokens(tiny):
     losses = []
     for epochs in (0, 20):
-        view = tiny("m3pa-no-photos", pretrain_epochs=epochs).fit(town(100)).model._learner.views["text"]
+        view = (
+            tiny("m3pa-no-photos", pretrain_epochs=epochs)
+            .fit(town(100))
+            .model._learner.views["text"]
+        )
         names = torch.from_numpy(view.arrays()["names"]).reshape(-1, 4, 24)
         torch.manual_seed(0)
         sentences = view._network.sentences(names.repeat(20, 1, 1), torch.zeros(500, 4, 2))

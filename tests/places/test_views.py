@@ -1,9 +1,12 @@
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from towns import town
 
 from placekind.geo.points import split_into_areas
+from placekind.knowledge.prior import Prior
+from placekind.knowledge.world import World
 from placekind.places import examples
 from placekind.places.baselines.spatial import delaunay_edges
 from placekind.places.data import ExampleSet, Places
@@ -26,7 +29,9 @@ def test_an_example_never_sees_the_labels_hidden_from_it(view, by_area, tiny, st
     # With photos, the paper's ResNet learns from every label. The docs measure what that does.
     model = tiny(VIEWS[view][1], photos=None if view == "VisualView" else photos).model
     model.categories = ["a", "b", "c"]
-    places, labels = Places.of(rows), np.arange(90) % 3
+    model._prior = Prior.fit(World.load(), model.categories, [], None)
+    rows = rows.with_columns(address=pl.col("name").str.head(4))
+    places, labels = Places.of(rows, ["address"]), np.arange(90) % 3
     areas = split_into_areas(places.points, 3) if by_area else None
     hidden = areas == areas[0] if by_area else np.arange(90) == 0
 

@@ -24,6 +24,7 @@ from placekind.geo.points import area_numbers
 from placekind.outputs import atomic, unchanged
 from placekind.parallel import limit_threads
 from placekind.progress import log, track
+from placekind.tables.fields import details_among
 from placekind.tables.files import checked, reading, write_chunks
 from placekind.tables.formats.parquet import Piece, pieces
 from placekind.tables.frames import with_columns
@@ -51,7 +52,9 @@ def annotate_on_ray(load: Load, source: Source, output: Path, key: str, address:
         first = model.read(source.opened(next(found[0].tables())), source.columns)
         headers = [*{name: None for piece in found for name in piece.headers}]
     with kept_parts(output, key, ".parquet") as parts:
-        steps = _Steps(model.kind, model.options.level, source, found, headers, parts)
+        steps = _Steps(
+            model.kind, model.options.level, model.spec.fields, source, found, headers, parts
+        )
         if not len(first):  # There are no rows, and so nothing for Ray to do.
             steps.write(_Worker(load)(next(steps.read({PIECE: [0]}))), 0)
         if left := [number for number in range(len(found)) if not parts.summary(number)]:
@@ -135,13 +138,14 @@ class _Steps:
         self,
         kind: str,
         level: int | None,
+        fields: list[str],
         source: Source,
         found: list[Piece],
         headers: list[str],
         parts: Parts,
     ) -> None:
         self.kind, self.pieces, self._headers = kind, found, headers
-        self._level, self._source, self._parts = level, source, parts
+        self._level, self._fields, self._source, self._parts = level, fields, source, parts
 
     def read(self, batch: Any) -> Iterator[pa.Table]:
         [number], source, first = batch[PIECE], self._source, 0
@@ -149,7 +153,11 @@ class _Steps:
         with reading(self.pieces[number].file):
             for table in self.pieces[number].tables():
                 opened = source.opened(checked(table, source.file), True)
-                rows = read(opened, source.columns, self._level, check_labels=False)
+                rows = read(
+                    opened, source.columns, self._level, check_labels=False, fields=self._fields
+                )
+                absent = (name for name in details_among(self._fields) if name not in rows.columns)
+                rows = rows.with_columns(**dict.fromkeys(absent, pl.lit("")))
                 rows = rows.drop("split", strict=False).with_columns(
                     pl.lit(number, pl.Int64).alias(PIECE),
                     (first + pl.int_range(pl.len())).alias(ROW),
@@ -159,7 +167,7 @@ class _Steps:
                     areas = area_numbers(rows["lon"].to_numpy(), rows["lat"].to_numpy())
                     rows = rows.with_columns(pl.Series(AREA, areas))
                 first += len(rows)
-                yield _to_arrow(rows)
+                yield _to_arrow(rows.select(sorted(rows.columns)))
 
     def write(self, batch: pa.Table, number: int | None = None) -> dict[str, Any]:
         answered = pl.DataFrame(batch).sort(ROW)

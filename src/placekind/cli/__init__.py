@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 app.add_typer(places.app, name="places")
 app.add_typer(posts.app, name="posts")
-command(app, without=["split_column", "tags_column"])(review.review)
+command(app, without=review.UNUSED_COLUMNS)(review.review)
 command(app, without=["level"])(serve.serve)
 app.add_typer(cache.app, name="cache")
 

@@ -12,6 +12,7 @@ from placekind.progress import show_progress
 Column = Annotated[
     str | None, Option(metavar="HEADER", help="This column, if it has another name, or none.")
 ]
+Extra = Annotated[str | None, Option(metavar="A,B,...", help="Other columns to learn from.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
 
 
@@ -34,7 +35,8 @@ def command(
             group = grouped[parameter.name] = next((g for g in groups if issubclass(g, base)), base)
             flat += (p for p in signature(group).parameters.values() if p.name != "columns")
             flat += (
-                _option(f"{role}_column", Column, None) for role in getattr(group, "roles", ())
+                _option(f"{role}_column", Extra if role == "extra" else Column, None)
+                for role in getattr(group, "roles", ())
             )
         flat = [p.replace(kind=p.KEYWORD_ONLY) for p in flat if p.name not in without]
         flat.append(_option("quiet", Quiet, False))
@@ -47,7 +49,11 @@ def command(
             }
             for name, group in grouped.items():
                 given[name] = group(
-                    **{n: given[n] for n in signature(group).parameters if n in given}
+                    **{
+                        n: given.get(n)
+                        for n, p in signature(group).parameters.items()
+                        if n in given or p.default is p.empty
+                    }
                 )
             function(
                 **{name: given[name] for name in signature(function).parameters if name in given}

@@ -111,6 +111,7 @@ class TrainingOptions:
 
 @dataclass
 class PlaceTrainingOptions(TrainingOptions):
+    world: Annotated[Path | None, option("DIR", "A world model that `pretrain` wrote.")] = None
     neighbours: Annotated[int | None, option("K", "How many to read.  [default: the method's]")] = (
         None
     )

@@ -7,6 +7,9 @@ from typing import Annotated, ClassVar
 from typer import Option
 
 from placekind.cli.options import PhotoOptions, PlaceTableOptions, TableOptions, option
+from placekind.tables.fields import FIELDS, details_among
+
+UNUSED_COLUMNS = [f"{role}_column" for role in ["split", "tags", *details_among(FIELDS)]]
 
 
 @dataclass

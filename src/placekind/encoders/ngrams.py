@@ -20,6 +20,7 @@ MIN_LENGTH, MAX_LENGTH, MAX_ENDING = 2, 5, 8
 MAX_NAME_LENGTH = 200
 SIGNATURE_WORDS = 4
 
+_WORD_PATTERN, _HAN_PAIR = r"\p{Han}|[\w&&\P{Han}]+", r"\p{Han}{2}"
 _SPACE, _BRACKET = ord(" "), ord("(")
 FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -57,6 +58,18 @@ def prepare(texts: pl.Series, longest: int) -> Characters:
 
 def ngrams(prepared: Characters) -> Ngrams:
     return Ngrams(*_ngrams(*prepared))
+
+
+def words(names: pl.Series) -> Ngrams:
+    """Each text's distinct words. Chinese has no spaces, so its are characters and pairs."""
+    name = pl.first().str.head(MAX_NAME_LENGTH).str.normalize("NFKC").str.to_lowercase()
+    odd_pairs = name.str.replace_all(r"\p{Han}(\p{Han}*)", "$1").str.extract_all(_HAN_PAIR)
+    found = pl.concat_list(
+        name.str.extract_all(_WORD_PATTERN), name.str.extract_all(_HAN_PAIR), odd_pairs
+    )
+    distinct = names.to_frame().select(found.list.unique(maintain_order=True)).to_series()
+    starts = np.append(0, np.cumsum(distinct.list.len().to_numpy(), dtype=np.int64))
+    return Ngrams(fingerprints(distinct.explode().drop_nulls()), starts)
 
 
 def signatures(prepared: Characters) -> Array:

@@ -18,6 +18,7 @@ from placekind.progress import Quiet, log, track
 
 MIN_SUSPICION, MIN_CONFIDENCE = 0.5, 0.7
 MIN_LABELS = 2 * FOLDS
+IN_A_PATTERN = "Elsewhere such names are of another kind, and here nearly all have this label."
 CONFUSIONS_SHOWN = 10
 ROWS_PER_BATCH = 10_000
 
@@ -34,20 +35,29 @@ class AuditSummary:
     labelled: int
     to_review: int
     confusions: list[Confusion]  # The commonest first.
+    patterns: list[Confusion]  # Mistakes that seem to be made every time.
 
     def __str__(self) -> str:
         lines = [f"Labels checked: {self.labelled:,}", f"Likely to be wrong: {self.to_review:,}"]
-        if self.confusions:
-            lines.append("The commonest confusions:")
-        lines += [
-            f"  {rows:,} labelled {label!r} look like {suggested!r} ({share:.1%} of that label)"
-            for label, suggested, rows, share in self.confusions[:CONFUSIONS_SHOWN]
-        ]
+        titles = {
+            "Seemingly made every time": self.patterns,
+            "The commonest confusions": self.confusions,
+        }
+        for title, found in titles.items():
+            lines += [f"{title}:"] * bool(found) + [
+                f"  {rows:,} labelled {label!r} look like {kind!r} ({share:.1%} of that label)"
+                for label, kind, rows, share in found[:CONFUSIONS_SHOWN]
+            ]
         return "\n".join(lines)
 
 
-def audit(untrained: Model, rows: pl.DataFrame) -> tuple[pl.DataFrame, AuditSummary]:
-    """The columns to add to the labelled rows, most suspect first. `row` says which each is."""
+def audit(
+    untrained: Model, rows: pl.DataFrame, others: pl.Series
+) -> tuple[pl.DataFrame, AuditSummary]:
+    """The columns to add to the labelled rows, most suspect first. `row` says which each is.
+
+    `others` lists each row's further labels, which are as right as its first.
+    """
     labelled = rows["category"].is_not_null().arg_true().to_numpy().astype(np.int64)
     labels = rows["category"].drop_nulls()
     if len(labels) < MIN_LABELS or labels.filter(labels.is_duplicated()).n_unique() < 2:
@@ -64,27 +74,53 @@ def audit(untrained: Model, rows: pl.DataFrame) -> tuple[pl.DataFrame, AuditSumm
             model = untrained.clone(rows)
             model.fit(rows.with_columns(rows["category"].scatter(validation, None)))
             for first in range(0, len(validation), ROWS_PER_BATCH):
-                parts.append(_judged(model, rows, validation[first : first + ROWS_PER_BATCH]))
-    judged = pl.concat(parts, how="diagonal").sort("suspicion", "row", descending=[True, False])
+                parts.append(
+                    _judged(model, rows, others, validation[first : first + ROWS_PER_BATCH])
+                )
+    judged = _with_patterns(pl.concat(parts, how="diagonal"), untrained.find_patterns(rows), others)
+    judged = judged.sort("suspicion", "row", descending=[True, False])
     judged = judged.with_columns(pl.col("suspicion").round(DECIMALS))
 
     labels = rows["category"][judged["row"]]
     differs = (judged["predicted_category"] != labels).arg_true()
-    validation, suggested = judged["row"][differs].to_numpy(), judged["predicted_category"][differs]
-    lines = Precedents(rows).in_words(validation, suggested).replace("", None)
-    judged.insert_column(
-        judged.columns.index("suspicion") + 1,
-        labels.clear(len(labels)).scatter(differs, lines).alias("evidence"),
+    queries, suggested = judged["row"][differs].to_numpy(), judged["predicted_category"][differs]
+    lines = Precedents(rows).in_words(queries, suggested).replace("", None)
+    evidence = labels.clear(len(labels)).scatter(differs, lines).alias("evidence")
+    evidence = evidence.set(judged["in_pattern"], IN_A_PATTERN)
+    judged.insert_column(judged.columns.index("suspicion") + 1, evidence)
+    is_other = pl.Series(
+        own in listed
+        for own, listed in zip(
+            judged["predicted_category"], others[judged["row"]].to_list(), strict=True
+        )
     )
-    return judged, _summary(judged, labels)
+    return judged.drop("in_pattern"), _summary(judged, labels, is_other)
 
 
-def _judged(model: Model, rows: pl.DataFrame, validation: Ints) -> pl.DataFrame:
+def _with_patterns(judged: pl.DataFrame, patterns: pl.DataFrame, others: pl.Series) -> pl.DataFrame:
+    """The folds' models have learned a pattern, so its rows get the opinion that found it."""
+    alone = patterns.filter(
+        others[patterns["row"]].list.len() == 0, pl.col("suspicion") >= MIN_SUSPICION
+    )
+    alone = alone.with_columns(
+        pl.col("confidence").round(DECIMALS),
+        needs_review=True,
+        alternatives=pl.lit("{}"),
+        in_pattern=True,
+    )
+    return judged.with_columns(in_pattern=False).update(alone, on="row")
+
+
+def _judged(model: Model, rows: pl.DataFrame, others: pl.Series, validation: Ints) -> pl.DataFrame:
     labels = rows["category"][validation]
     probabilities, _, _, details = model.assess(rows[validation].drop("category"))
     shares = rows["category"].drop_nulls().value_counts(normalize=True)
     share = labels.replace_strict(*shares.get_columns()).to_numpy()
-    suspicions = suspicion(probabilities, model.label_numbers(labels), share)
+    numbers, listed = model.label_numbers(labels).copy(), others[validation]
+    for at in (listed.list.len() > 0).arg_true():  # The likeliest of a row's labels stands for all.
+        own = [n for n in (numbers[at], *model.label_numbers(listed[at])) if n >= 0]
+        numbers[at] = max(own, key=probabilities[at].__getitem__, default=-1)
+    suspicions = suspicion(probabilities, numbers, share)
     columns = Ranking(
         model.categories, *top_few(probabilities), suspicions >= MIN_SUSPICION
     ).to_columns()
@@ -93,17 +129,20 @@ def _judged(model: Model, rows: pl.DataFrame, validation: Ints) -> pl.DataFrame:
     )
 
 
-def _summary(judged: pl.DataFrame, labels: pl.Series) -> AuditSummary:
+def _summary(judged: pl.DataFrame, labels: pl.Series, is_other: pl.Series) -> AuditSummary:
     """A mistake that is made often is partly learned, and so its rows are less suspect. They still
     count as confusions wherever the model is sure of another category."""
     is_sure = (pl.col("confidence") >= MIN_CONFIDENCE) | pl.col("needs_review")
     pairs = (
         judged.with_columns(label=labels)
         .with_columns(with_label=pl.len().over("label"))
-        .filter(is_sure, pl.col("predicted_category") != pl.col("label"))
-        .group_by("label", "predicted_category")
+        .filter(is_sure, ~is_other, pl.col("predicted_category") != pl.col("label"))
+        .group_by("in_pattern", "label", "predicted_category")
         .agg(rows=pl.len(), share=pl.len() / pl.col("with_label").first())
         .sort("rows", "label", "predicted_category", descending=[True, False, False])
     )
-    flagged = int(judged["needs_review"].sum())
-    return AuditSummary(len(judged), flagged, [Confusion(*pair) for pair in pairs.rows()])
+    confusions, patterns = (
+        [Confusion(*pair[1:]) for pair in pairs.rows() if pair[0] == wanted]
+        for wanted in (False, True)
+    )
+    return AuditSummary(len(judged), int(judged["needs_review"].sum()), confusions, patterns)

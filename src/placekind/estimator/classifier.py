@@ -22,7 +22,7 @@ from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, Columns
 from placekind.tables.frames import Table, from_objects, take_rows, with_headers
 from placekind.tables.labels import read_labels
-from placekind.tables.rows import OpenTable, open_table
+from placekind.tables.rows import OpenTable, open_table, other_labels
 
 
 class Classifier(Options):
@@ -134,7 +134,10 @@ class Classifier(Options):
         Those models have this one's arguments. It stays as it is itself, and so does every label.
         """
         model, opened = self._untrained(), self._open(X, columns)
-        judged, self.summary = audit(model, model.read(opened, columns, to_learn=True))
+        rows = model.read(opened, columns, to_learn=True)
+        judged, self.summary = audit(
+            model, rows, other_labels(opened.table, columns or {}, self.level)
+        )
         return add_predictions(take_rows(opened.table, judged["row"]), judged.drop("row"))
 
     def save(self, folder: str | Path) -> None:
@@ -187,7 +190,7 @@ class Classifier(Options):
         return self
 
     def _open(self, X: Any, columns: Columns | None) -> OpenTable:
-        return open_table(with_headers(X, self.model.spec.fields), columns)
+        return open_table(with_headers(X, self.model.spec.fields[:3]), columns)
 
     def _read(self, X: Any, columns: Columns | None) -> tuple[Model, pl.DataFrame]:
         rows = self.model.read(self._open(X, columns), columns)

@@ -5,12 +5,17 @@ import polars as pl
 
 from placekind.arrays import Ints
 from placekind.learning.folds import deal_folds
+from placekind.tables.fields import details_among
+
+
+def identity(rows: pl.DataFrame) -> pl.DataFrame:
+    """The columns that tell one clean row from another."""
+    return rows.drop("category", "split", *details_among(rows.columns), strict=False)
 
 
 def first_copies(rows: pl.DataFrame) -> Ints:
     """For each clean row, the first that says the same, whatever its label or its case."""
-    inputs = rows.drop("category", "split", strict=False)
-    inputs = inputs.with_columns(pl.col(pl.String).str.to_lowercase())
+    inputs = identity(rows).with_columns(pl.col(pl.String).str.to_lowercase())
     return (
         inputs.with_row_index().select(pl.col("index").min().over(inputs.columns))[:, 0].to_numpy()
     )

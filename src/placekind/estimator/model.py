@@ -13,6 +13,7 @@ import polars as pl
 from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError, TooFewLabelsError, choices
+from placekind.estimator.copies import identity
 from placekind.estimator.predictions import Answers, Ranking, top_few
 from placekind.learning.calibration import Calibration
 from placekind.learning.device import pick_device, seeded
@@ -97,6 +98,7 @@ class Model(ABC):
         *,
         categories: Collection[str],
         check_labels: bool,
+        fields: Collection[str],
     ) -> pl.DataFrame:
         """`read_places` or `read_posts`."""
 
@@ -142,7 +144,12 @@ class Model(ABC):
         """A table's clean rows. Those `to_learn` from always have a category column."""
         opened, listed = open_table(table, columns), self.given_categories or ()
         rows = self.reader(
-            opened, columns, self.options.level, categories=listed, check_labels=to_learn
+            opened,
+            columns,
+            self.options.level,
+            categories=listed,
+            check_labels=to_learn,
+            fields=self.spec.fields,
         )
         if "category" in rows.columns or not to_learn:
             return rows
@@ -152,6 +159,11 @@ class Model(ABC):
 
     def prepare(self, rows: pl.DataFrame) -> None:  # noqa: B027
         """Do ahead of time any work on `rows` that is kept for later."""
+
+    def find_patterns(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows whose label seems to be a mistake that is made every time, and what they are."""
+        columns = {"row": pl.Int64, "predicted_category": pl.String}
+        return pl.DataFrame(schema=columns | {"confidence": pl.Float64, "suspicion": pl.Float64})
 
     def clone(self, rows: pl.DataFrame | None = None, **changes: Any) -> Self:
         """An untrained model, for `rows` or part of them. It shares the loaded backbones."""
@@ -168,7 +180,7 @@ class Model(ABC):
 
     def fit(self, rows: pl.DataFrame) -> Self:
         # A copy of a row would vouch for its own label, and make the model overconfident.
-        rows = rows.drop("split", strict=False).unique(maintain_order=True)
+        rows = rows.unique([*identity(rows).columns, "category"], keep="first", maintain_order=True)
         self.categories = self._choose_categories(rows)
         labels = self.label_numbers(rows["category"])
         labelled = rows.filter(labels >= 0)
@@ -248,7 +260,7 @@ class Model(ABC):
         return categories
 
     def _fingerprints(self, rows: pl.DataFrame) -> Arrays:
-        inputs = rows.select(name for name in self.spec.fields if name in rows.columns)
+        inputs = identity(rows)
         inputs = inputs.with_columns(pl.col(pl.List(pl.String)).list.join("\n"))
         whole = inputs.select(pl.concat_str(pl.all(), separator="\0", ignore_nulls=True))
         texts = folded(rows[self.text_column])

@@ -75,7 +75,7 @@ def _from_format_1(settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, 
             if options["neighbours"] and "neighbours" in view["settings"]:
                 view["settings"]["neighbours"] = options["neighbours"]
         spec["views"] = spec["views"] if is_learned else {}
-        spec["knowledge"] = any(name.startswith("prior.") for name in arrays)
+        spec["prior"] = "terms" if any(name.startswith("prior.") for name in arrays) else None
         if "blend.untaught" in arrays:
             arrays["blend.has_labels"] = ~arrays.pop("blend.untaught")
             arrays["blend.weights"] = arrays["blend.weights"][None]

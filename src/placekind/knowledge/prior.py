@@ -1,137 +1,100 @@
-"""What a name suggests before any label is seen."""
+"""What places are likely to be before any label is seen, in the user's categories."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
+from scipy.special import softmax
 
-from placekind.arrays import Arrays, Floats, prefixed, under, unit
+from placekind.arrays import Arrays, Floats, Ints, prefixed, under, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, ngrams, prepare
-from placekind.encoders.phrases import find_phrases, phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
-from placekind.knowledge.lexicon import Embed, Lexicon
+from placekind.geo.points import is_located
+from placekind.knowledge.links import Embed, Links
+from placekind.knowledge.surroundings import KINDS_PER_PLACE, MIN_PLACES, Surroundings
+from placekind.knowledge.world import World
+from placekind.learning.linear import top_entries
 from placekind.learning.ngram_model import SCORE, NgramModel
 
-# Each kind of evidence in logits. Chosen on six cities, so that the probabilities are about honest.
-WEIGHTS = {
-    "commonness": 0.4,
-    "ngrams": 0.9,
-    "brand": 2.8,
-    "brand first": 1.5,
-    "title": 2.6,
-    "name": 2.6,
-    "word": 2.0,
-    "term": 1.3,
-    "typical meaning": 3.5,
-    "nearest meaning": 2.8,
-}
-PHRASE_KINDS = ("brand", "title", "name", "word", "term")
-# Without a text model, the other evidence has to say all that there is to say.
-WITHOUT_MEANING = 1.4
-NAMES_SAMPLED, MIN_NAMES = 5_000, 50
+KINDS_KEPT = 16
+MIN_PROBABILITY = 1e-3  # Over all categories, so that the world rules none out.
+SPELLING_WEIGHT = 2.5
 
 
-@dataclass(frozen=True)
+class Guess(NamedTuple):
+    kinds: csr_array  # The probabilities of each place's likeliest kinds.
+    hidden: Floats  # The world model's last layer for the name alone, at unit length.
+    logits: Floats  # [places, categories]
+
+
 class Prior:
-    """It reads names and never a label, so its answers for the training places are honest."""
+    """It reads no label, so its answers for the training places are honest."""
 
-    spelling: NgramModel  # Learned from the terms, and from every country's brands.
-    tables: Arrays
-    embed: Embed | None
+    def __init__(
+        self,
+        world: World,
+        shares: Floats,
+        spelling: NgramModel | None,
+        surroundings: Surroundings | None,
+    ) -> None:
+        """`shares`, [kinds, categories], deals each kind's probability out to the categories."""
+        self.world, self.shares = world, shares
+        self._spelling, self._surroundings = spelling, surroundings
 
     @classmethod
-    def fit(cls, categories: list[str], names: pl.Series, embed: Embed | None) -> Self:
-        names = names.filter(names != "").str.head(MAX_NAME_LENGTH).sort()
-        names = names.gather_every(len(names) // NAMES_SAMPLED + 1)
-        texts, commonness = Lexicon.of(categories, names, embed)
-        grams, labels = (
-            ngrams(prepare(texts["text"], MAX_NAME_LENGTH)),
-            texts["category"].to_numpy(),
-        )
-        vocabulary, every = Vocabulary.of(grams), np.arange(len(texts))
-        spelling = NgramModel.fit(
-            vocabulary,
-            vocabulary.vectors(grams),
-            labels.astype(np.int64),
-            every,
-            len(categories),
-            0,
-        )
-        tables = {"commonness": commonness, **_phrase_tables(texts, len(categories))}
-        return cls(
-            spelling, tables | (_meaning_tables(texts, names, embed) if embed else {}), embed
-        )
+    def fit(
+        cls, world: World, categories: list[str], unlabelled: Ints, embed: Embed | None
+    ) -> Self:
+        """If an `unlabelled` category is no kind of its own, the names' spelling counts too."""
+        if categories == world.kinds:
+            return cls(world, np.eye(len(categories), dtype=np.float32), None, None)
+        links, spelling = Links.of(categories, world, embed), None
+        if not links.is_own_kind[unlabelled].all():
+            texts = links.texts()
+            grams, labels = (
+                ngrams(prepare(texts["text"], MAX_NAME_LENGTH)),
+                texts["category"].to_numpy(),
+            )
+            vocabulary, rows = Vocabulary.of(grams), np.arange(len(texts))
+            vectors = vocabulary.vectors(grams)
+            spelling = NgramModel.fit(
+                vocabulary, vectors, labels.astype(np.int64), rows, len(categories), 0
+            )
+        return cls(world, links.shares, spelling, None)
 
-    def evidence(self, names: pl.Series, characters: Characters) -> Arrays:
-        """Each is [places, categories]."""
-        tables, vectors = self.tables, self.spelling.vocabulary.vectors(ngrams(characters))
-        found = {
-            "ngrams": self.spelling.scores(vectors)[:, SCORE],
-            **self._phrases(names, characters),
-        }
-        if self.embed:
-            meanings = unit(self.embed(names.to_list()) - tables["centre"])
-            found["typical meaning"] = meanings @ tables["typical"].T
-            similarity = meanings @ tables["meanings"].T.astype(np.float32)
-            found["nearest meaning"] = np.maximum.reduceat(similarity, tables["firsts"], axis=1)
-        has_name = (names != "").to_numpy()[:, None]
-        found = {kind: scores * has_name for kind, scores in found.items()}
-        return found | {"commonness": np.log(tables["commonness"])[None]}
+    def look_around(self, names: pl.Series, points: Floats) -> None:
+        """From now on, these places' guessed kinds bear on those of places near them."""
+        known = is_located(points) & (names != "").to_numpy()
+        if known.sum() >= MIN_PLACES:
+            guesses = self.world.likeliest(names.filter(known), points[known], KINDS_PER_PLACE)
+            self._surroundings = Surroundings.fit(points[known], guesses)
 
-    def logits(self, names: pl.Series, characters: Characters) -> Floats:
-        total = sum(
-            WEIGHTS[kind] * scores for kind, scores in self.evidence(names, characters).items()
-        )
-        return np.asarray(total * (1 if self.embed else WITHOUT_MEANING), np.float32)
-
-    def _phrases(self, names: pl.Series, characters: Characters) -> Arrays:
-        """A brand counts by how much of the name it is. Other phrases count wherever they stand."""
-        tables, count = self.tables, len(self.tables["commonness"])
-        texts, phrases, cover, is_first = find_phrases(characters, tables["phrases"])
-        parts = tables["shares"], tables["columns"], tables["starts"]
-        entries = csr_array(parts, (len(tables["phrases"]), len(PHRASE_KINDS) * count))[phrases]
-        match, column = entries.tocoo().coords
-        kind, category = np.divmod(column, count)
-        shares = entries.data * np.where(kind == 0, cover[match], 1)
-        scores = np.zeros((len(PHRASE_KINDS) + 1, len(names), count), np.float32)
-        np.maximum.at(scores, (kind, texts[match], category), shares)
-        np.maximum.at(scores[-1], (texts[match], category), shares * (kind == 0) * is_first[match])
-        return dict(zip([*PHRASE_KINDS, "brand first"], scores, strict=True))
+    def guess(self, names: Characters, points: Floats) -> Guess:
+        logits, hidden = self.world.run(names, points)
+        if self._surroundings:
+            self._surroundings.add_to(logits, points)
+        kinds = softmax(logits, axis=1)
+        logits = np.log(kinds @ self.shares + np.float32(MIN_PROBABILITY / self.shares.shape[1]))
+        if self._spelling:
+            vectors = self._spelling.vocabulary.vectors(ngrams(names))
+            logits += SPELLING_WEIGHT * self._spelling.scores(vectors)[:, SCORE].clip(min=0)
+        return Guess(top_entries(kinds, KINDS_KEPT), unit(hidden), logits)
 
     def arrays(self) -> Arrays:
-        return prefixed("spelling", self.spelling.arrays()) | prefixed("tables", self.tables)
+        return {
+            "shares": self.shares,
+            **prefixed("world", self.world.arrays),
+            **prefixed("spelling", self._spelling.arrays() if self._spelling else {}),
+            **prefixed("surroundings", self._surroundings.arrays if self._surroundings else {}),
+        }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, embed: Embed | None) -> Self:
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        spelling, surroundings = under("spelling", arrays), under("surroundings", arrays)
         return cls(
-            NgramModel.from_arrays(under("spelling", arrays)), under("tables", arrays), embed
+            World(under("world", arrays)),
+            arrays["shares"],
+            NgramModel.from_arrays(spelling) if spelling else None,
+            Surroundings(surroundings) if surroundings else None,
         )
-
-
-def _phrase_tables(texts: pl.DataFrame, categories: int) -> Arrays:
-    """A sparse table of phrases by kind and category. One that many categories have counts less."""
-    texts = texts.filter(pl.col("kind").is_in(PHRASE_KINDS), pl.col("text").str.len_chars() > 1)
-    texts = texts.with_columns(phrase=phrase_hashes(prepare(texts["text"], MAX_NAME_LENGTH)))
-    texts = texts.filter(pl.struct("phrase", "category").is_first_distinct())
-    kinds = texts["kind"].cast(pl.Enum(PHRASE_KINDS)).to_physical().to_numpy().astype(np.int64)
-    phrases, rows, holders = np.unique(texts["phrase"], return_inverse=True, return_counts=True)
-    cells = rows, kinds * categories + texts["category"].to_numpy()
-    table = csr_array((holders[rows] ** -0.5, cells), dtype=np.float32)
-    parts = {"shares": table.data, "columns": table.indices, "starts": table.indptr}
-    return {"phrases": phrases, **parts}
-
-
-def _meaning_tables(texts: pl.DataFrame, names: pl.Series, embed: Embed) -> Arrays:
-    """Names and terms each have their own centre, since the two differ in style."""
-    texts = texts.filter(~pl.col("kind").is_in(["brand", "foreign"]))
-    vectors = embed(texts["text"].to_list())
-    meanings, firsts = unit(vectors - vectors.mean(axis=0)), (texts["kind"] == "title").arg_true()
-    weights = np.where(texts["kind"].is_in(["title", "name"]), 3, 1).astype(np.float32)
-    return {
-        "centre": (embed(names.to_list()) if len(names) >= MIN_NAMES else vectors).mean(axis=0),
-        "typical": unit(np.add.reduceat(meanings * weights[:, None], firsts.to_numpy())),
-        "meanings": meanings.astype(np.float16),
-        "firsts": firsts.to_numpy().astype(np.int64),
-    }

@@ -18,7 +18,6 @@ PLACE_TAGS = (
 )
 # A language is used if its terms account for this share of the words that English does not.
 MIN_SHARE_OF_WORDS, MAX_LANGUAGES = 0.025, 4
-MIN_SHARE_OF_BRANDS = 0.4  # For a country, beside the country with the most.
 
 
 @cache
@@ -63,17 +62,6 @@ def languages_of(texts: pl.Series) -> list[str]:
             break
         found.append(shares["locale"][-1])
     return found
-
-
-def countries_of(names: pl.Series) -> list[str]:
-    """Told by whose brands the names are: Woolworths sells food in one, and clothes in another."""
-    brands = terms().filter(pl.col("kind") == "brand", pl.col("locale") != "")
-    brands = brands.select("locale", "key").unique().filter(pl.col("key").str.len_chars() > 2)
-    found = squashed(names).alias("key").value_counts().join(brands, "key")
-    weight = pl.col("count").sqrt() / pl.len().over("key")
-    totals = found.with_columns(weight).group_by("locale").agg(pl.col("count").sum().round(3))
-    chosen = totals.filter(pl.col("count") >= MIN_SHARE_OF_BRANDS * pl.col("count").max())
-    return sorted(chosen["locale"])
 
 
 @cache

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from scipy.linalg import solve
+from scipy.sparse import csr_array
 
 from placekind.arrays import Floats, Ints
 
@@ -37,3 +38,10 @@ def most_similar(vectors: Floats, known: Floats, count: int) -> tuple[Ints, Floa
     batches = torch.split(torch.from_numpy(vectors), ROWS_PER_BATCH)
     products, rows = zip(*((batch @ table.T).topk(count) for batch in batches), strict=True)
     return torch.cat(rows).numpy(), torch.cat(products).numpy()
+
+
+def top_entries(dense: Floats, count: int) -> csr_array:
+    """Only the largest `count` of each row."""
+    values, columns = torch.from_numpy(dense).topk(min(count, dense.shape[1]), sorted=False)
+    starts = np.arange(len(dense) + 1, dtype=np.int32) * values.shape[1]
+    return csr_array((values.numpy().ravel(), columns.int().numpy().ravel(), starts), dense.shape)

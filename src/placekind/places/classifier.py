@@ -13,7 +13,7 @@ class PlaceClassifier(PlaceOptions, Classifier):
     Args:
         method: "fast", "best", "m3pa", or another of docs/methods.md.
         categories: The answers: a list, "a,b,c" or a file. By default the labels that it is fitted
-            on, or else OpenStreetMap's tags. With these it predicts without `fit`.
+            on, or else the world model's kinds. With these it predicts without `fit`.
         backbone: The name or folder of a pretrained BERT for names, if not the method's.
         level: Cut labels such as "A > B > C" off after this many levels.
         precision: The share of the rows not flagged `needs_review` that must be right.
@@ -25,6 +25,7 @@ class PlaceClassifier(PlaceOptions, Classifier):
         photo_backbone: The name or folder of a pretrained model for photos, if not the method's.
         neighbours: How many neighbours to read, if not the method's number.
         pretrain_epochs: Passes to pretrain M3PA's GeoBERT and ResNet.
+        world: The folder of a world model that `pretrain` wrote, if not the one that ships.
     """
 
     model_class = PlaceModel

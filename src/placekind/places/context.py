@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -75,3 +75,4 @@ class RunContext:
     backbones: Backbones
     photos: StreetPhotos  # Those of this run, which may be others than the model learned from.
     pretrain_epochs: float
+    prior: Any = None  # The `Prior`, for a model that has one.

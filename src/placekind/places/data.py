@@ -10,10 +10,11 @@ import polars as pl
 from placekind.arrays import Bools, Floats, Ints
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, prepare
 from placekind.geo.points import to_points
-from placekind.tables.fields import PLACE_FIELDS, names_of
+from placekind.knowledge.prior import Guess, Prior
+from placekind.tables.fields import details_among
 
 # The inputs that can be hidden from an example, as bits.
-NAME, POSITION, PHOTOS = 1, 2, 4
+NAME, POSITION, PHOTOS, DETAILS = 1, 2, 4, 8
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,18 @@ class Places:
     points: Floats  # [places, 3]; NaN where there is no position.
     photo_points: Floats  # Where to look for its photos: the same, unless they are hidden.
     _characters: list[Characters] = field(default_factory=list, init=False, repr=False)
+    _guess: list[Guess] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, fields: Sequence[str] = ("name",)) -> Self:
+    def of(cls, rows: pl.DataFrame, fields: Sequence[str] = ()) -> Self:
         points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
-        wanted = (name for name in fields if name in names_of(PLACE_FIELDS, "text"))
+        blank = pl.repeat("", len(rows), eager=True)
         texts = {
-            n: rows[n] if n in rows.columns else pl.repeat("", len(rows), eager=True)
-            for n in wanted
+            name: rows.get_column(name, default=blank) for name in ["name", *details_among(fields)]
         }
+        if "area" in texts:  # As a word for each doubling.
+            doublings = (texts["area"].cast(pl.Float64, strict=False).abs() + 1).log(2)
+            texts["area"] = doublings.cast(pl.Int64, strict=False).cast(pl.String).fill_null("")
         return cls(pl.DataFrame(texts), points, points)
 
     @classmethod
@@ -56,6 +60,16 @@ class Places:
             self._characters.append(prepare(self.names, MAX_NAME_LENGTH))
         return self._characters[0]
 
+    def guess(self, prior: Prior) -> Guess:
+        """Kept, since a view and the blend both want it."""
+        if not self._guess:
+            self._guess.append(prior.guess(self.characters, self.points))
+        return self._guess[0]
+
+    @property
+    def details(self) -> list[pl.Series]:
+        return self.texts.get_columns()[1:]
+
     @property
     def has_name(self) -> Bools:
         return (self.names != "").to_numpy(writable=True)
@@ -64,8 +78,14 @@ class Places:
         """A copy in which each place has only the inputs whose bits are `shown`."""
         points = np.where((shown & POSITION > 0)[:, None], self.points, np.nan)
         has_photos = (shown & POSITION > 0) & (shown & PHOTOS > 0)
+        bits = [NAME] + [DETAILS] * len(self.details)
         return type(self)(
-            self.texts.with_columns(self.names.set(pl.Series(shown & NAME == 0), "")),
+            pl.DataFrame(
+                [
+                    own.set(pl.Series(shown & bit == 0), "")
+                    for own, bit in zip(self.texts, bits, strict=True)
+                ]
+            ),
             points,
             np.where(has_photos[:, None], self.photo_points, np.nan),
         )

@@ -10,7 +10,7 @@ from placekind.geo.points import split_into_areas
 from placekind.learning.folds import deal_folds
 from placekind.learning.masking import mask_at_random
 from placekind.parallel import in_threads
-from placekind.places.data import NAME, PHOTOS, POSITION, ExampleSet, Places
+from placekind.places.data import DETAILS, NAME, PHOTOS, POSITION, ExampleSet, Places
 from placekind.progress import track
 
 # The fusion is small and gains little from more. Features take memory for each place and category.
@@ -19,6 +19,7 @@ AREAS = 3
 SHARE_BY_AREA = 0.35
 SHARE_WITHOUT_NAME = 0.05
 SHARE_WITHOUT_PHOTOS = 0.15
+SHARE_WITHOUT_DETAILS = 0.15
 SHARE_FAR_AWAY = 0.3
 
 
@@ -30,9 +31,11 @@ def plan_examples(places: Places, categories: int, rng: np.random.Generator) -> 
     hidden_names = max(0.0, SHARE_WITHOUT_NAME - int((places.names == "").sum()) / len(places))
 
     def examples(rows: Ints, hidden_positions: float, areas: Ints | None) -> ExampleSet:
-        shown = np.full(len(rows), NAME | POSITION | PHOTOS)
+        shown = np.full(len(rows), NAME | POSITION | PHOTOS | DETAILS)
         shown = mask_at_random(shown, {NAME: hidden_names, POSITION: hidden_positions}, rng)
-        shown = mask_at_random(shown, {PHOTOS: SHARE_WITHOUT_PHOTOS}, rng.spawn(1)[0])
+        shown = mask_at_random(
+            shown, {PHOTOS: SHARE_WITHOUT_PHOTOS, DETAILS: SHARE_WITHOUT_DETAILS}, rng.spawn(1)[0]
+        )
         return ExampleSet(rows, places[rows].masked(shown), areas)
 
     by_area = rng.choice(rows, int(np.ceil(count * SHARE_BY_AREA)), replace=False)

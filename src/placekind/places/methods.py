@@ -22,12 +22,14 @@ from placekind.places.m3pa.textual_view import GeoBertView
 from placekind.places.m3pa.visual_view import VisualView
 from placekind.places.shortlist import FamilyFusion, ShortlistFusion
 from placekind.places.specification import PlaceSpec
+from placekind.places.views.details import DetailsView
 from placekind.places.views.district import DistrictView
 from placekind.places.views.meaning import MeaningView
 from placekind.places.views.name import NameView
 from placekind.places.views.neighbours import NeighbourView
 from placekind.places.views.readers import CharacterView, TokenView
 from placekind.places.views.street import JointStreetView, QuickStreetView
+from placekind.places.views.world import WorldView
 
 QUICK = Schedule(epochs=5, batch_size=192, learning_rate=0.01, weight_decay=0.3)
 THOROUGH = replace(QUICK, weight_decay=0.1, min_steps=50)
@@ -35,11 +37,16 @@ THOROUGH = replace(QUICK, weight_decay=0.1, min_steps=50)
 PAPER = Schedule(epochs=12, batch_size=64, learning_rate=1e-4, min_steps=100, rate_steps=13_000)
 
 FAST = PlaceSpec(
-    {"name": Part.of(NameView), "neighbours": Part.of(NeighbourView, neighbours=32)},
+    {
+        "name": Part.of(NameView),
+        "neighbours": Part.of(NeighbourView, neighbours=32),
+        "world": Part.of(WorldView),
+        "details": Part.of(DetailsView),
+    },
     Part.of(ShortlistFusion),
     QUICK,
     photo_views={"photos": Part.of(QuickStreetView)},
-    knowledge=True,
+    prior="world",
 )
 BEST = replace(
     FAST,
@@ -60,14 +67,14 @@ CELL, POSITION = Part.of(GridCellView, neighbours=128), Part.of(Gps2VecView)
 
 
 def _paper(fusion: type = Concatenation, needs_photos: bool = False, **views: Part) -> PlaceSpec:
-    return PlaceSpec(views, Part.of(fusion), PAPER, needs_photos=needs_photos)
+    return PlaceSpec(views, Part.of(fusion), PAPER, needs_photos=needs_photos).with_details([])
 
 
 METHODS = {
     "fast": FAST,
     "fast-no-neighbours": FAST.without("neighbours"),
-    "fast-no-name": replace(FAST.without("name"), knowledge=False),
-    "fast-no-knowledge": replace(FAST, knowledge=False),
+    "fast-no-name": replace(FAST.without("name").without("world"), prior=None),
+    "fast-no-knowledge": replace(FAST.without("world"), prior=None),
     "best": BEST,
     "best-no-photos": replace(BEST, photo_views={}),
     "m3pa": _paper(Attention, text=TEXTUAL, visual=VISUAL),

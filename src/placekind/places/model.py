@@ -11,11 +11,15 @@ import polars as pl
 from scipy.special import softmax
 
 from placekind.arrays import Arrays, Floats, Ints, prefixed, under
+from placekind.encoders.checkpoint import lasting_name
 from placekind.errors import PlacekindError, TooFewLabelsError
 from placekind.estimator.model import Model, Options, Scored
-from placekind.extras import install_command, is_installed
-from placekind.knowledge.prior import Prior
-from placekind.knowledge.terms import place_tags
+from placekind.extras import is_installed
+from placekind.knowledge.links import Links
+from placekind.knowledge.patterns import find_patterns
+from placekind.knowledge.prior import KINDS_KEPT, Prior
+from placekind.knowledge.terms_prior import TermsPrior
+from placekind.knowledge.world import World
 from placekind.learning.blend import Blend
 from placekind.learning.calibration import Calibration
 from placekind.learning.device import single_threaded
@@ -29,13 +33,11 @@ from placekind.places.specification import PlaceSpec
 from placekind.progress import log, track
 from placekind.tables.categories import read_categories
 from placekind.tables.chunks import ROWS_PER_CHUNK
+from placekind.tables.fields import details_among
 from placekind.tables.places import read_places
 
 CELLS_PER_BATCH = 1_000_000  # In places times categories.
 MAX_NEIGHBOURS = 200
-# From this many labels on, open knowledge adds too little to be worth its time.
-ENOUGH_LABELS = 4_000
-MIN_LEARNED = 0.002  # So that what was learned cannot rule a category out.
 L2_PENALTY = 3.0
 
 
@@ -49,6 +51,7 @@ class PlaceOptions(Options):
     photo_backbone: str | Path | None = None
     neighbours: int | None = None
     pretrain_epochs: float = 2.0
+    world: str | Path | None = None
 
     def check(self) -> None:
         super().check()
@@ -74,19 +77,19 @@ class PlaceModel(Model):
         self.backbones = Backbones(options.backbone, options.photo_backbone, self.device)
         # A trained model has one or both. Only both need a blend.
         self._learner: Learner | None = None
-        self._prior: Prior | None = None
+        self._prior: Prior | TermsPrior | None = None
         self._blend: Blend | None = None
         if len(self.photos) and not self.spec.uses_photos:
             log.warning(f"The method {options.method} does not use photos.")
 
     @property
     def needs_labels(self) -> bool:
-        return not self.spec.knowledge
+        return not self.spec.prior
 
     @property
     def rows_per_chunk(self) -> int:
         is_quick = all(view.built.is_quick for view in self.spec.views.values())
-        return ROWS_PER_CHUNK // (1 if is_quick and not (self._prior and self._prior.embed) else 10)
+        return ROWS_PER_CHUNK // (1 if is_quick and self.spec.prior != "terms" else 10)
 
     @property
     def _accepts_uncalibrated(self) -> bool:
@@ -105,6 +108,7 @@ class PlaceModel(Model):
             self.backbones,
             photos,
             options.pretrain_epochs,
+            self._prior,
         )
 
     def ready_for(self, rows: pl.DataFrame) -> Self:
@@ -112,8 +116,32 @@ class PlaceModel(Model):
             return super().ready_for(rows)
         return self.clone().fit(rows.with_columns(category=pl.lit(None, pl.String)))
 
+    def find_patterns(self, rows: pl.DataFrame) -> pl.DataFrame:
+        named = rows.with_row_index("row").filter(pl.col("name") != "").drop_nulls("category")
+        if self.spec.prior != "world" or named.is_empty():
+            return super().find_patterns(rows)
+        world, categories = World.load(self.options.world), named["category"].unique().sort()
+        links, labels = (
+            Links.of(categories.to_list(), world, None),
+            named["category"].rank("dense").to_numpy() - 1,
+        )
+        found = find_patterns(
+            world.likeliest(named["name"], Places.of(named).points, KINDS_KEPT), labels, links
+        )
+        # A kind goes by the table's own word for it, if there is one.
+        words = categories[links.shares.argmax(axis=1)].zip_with(
+            pl.Series(links.shares.max(axis=1) > 0.75), pl.Series(world.kinds)
+        )
+        return found.select(
+            row=named["row"][found["row"]].cast(pl.Int64),
+            predicted_category=words[found["kind"]],
+            confidence=pl.col("probability").cast(pl.Float64),
+            suspicion="suspicion",
+        )
+
     def saved_options(self) -> dict[str, Any]:
         names = {"backbone": self.backbones.text_name, "photo_backbone": self.backbones.photo_name}
+        names["world"] = lasting_name(self.options.world) if self.options.world else None
         return super().saved_options() | names | {"photos": None, "photo_datum": "wgs84"}
 
     def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
@@ -121,13 +149,15 @@ class PlaceModel(Model):
         if self.given_categories or self.needs_labels or len(labels) > 1 or rows.is_empty():
             return self.given_categories or super()._choose_categories(rows)
         log.warning(
-            "With no labels to learn from, the answers are OpenStreetMap's categories. Give your "
+            "With no labels to learn from, the answers are the world model's kinds. Give your "
             "own with --categories, or name a column of labels with --category-column."
         )
-        return read_categories([*labels, *place_tags()])
+        return read_categories([*labels, *World.load(self.options.world).kinds])
 
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
         spec = self.spec.with_neighbours(self.options.neighbours)
+        told = rows.filter(labels >= 0).select(details_among(rows.columns))
+        spec = spec.with_details([own.name for own in told if (own != "").any()])
         places, labels = Places.of(rows.filter(labels >= 0), spec.fields), labels[labels >= 0]
         counts = np.bincount(labels, minlength=len(self.categories))
         can_learn = len(np.unique(labels)) > 1
@@ -137,12 +167,11 @@ class PlaceModel(Model):
                 "Use fast."
             )
         self._learner = self._prior = self._blend = None
-        if spec.knowledge and (len(labels) < ENOUGH_LABELS or not counts.all()):
-            self._prior = self._new_prior(rows["name"], can_learn)
+        if spec.prior:
+            self._prior = self._new_prior(rows, counts)
         spec = spec.with_photos() if can_learn and self._has_photos_for(places) else spec
-        self.spec = replace(
-            spec, views=spec.views if can_learn else {}, knowledge=bool(self._prior)
-        )
+        spec = replace(spec, min_learned=min(spec.min_learned, 0.1 / max(len(labels), 1)))
+        self.spec = spec if can_learn else replace(spec, views={})
         if not can_learn:
             return Calibration.fit(np.zeros((0, len(counts))), labels[:0], labels[:0], 1)
         self._learner = self._new_learner()
@@ -156,10 +185,16 @@ class PlaceModel(Model):
             logits = self._blended(masked, logits)
         return Calibration.fit(logits, truth, groups, self._learner.group_count)
 
-    def _scores(self, places: Places, learned: Floats) -> Floats:
+    def _known(self, places: Places) -> Floats:
         assert self._prior
-        known = self._prior.logits(places.names, places.characters)
-        return np.stack([known, np.log(softmax(learned, axis=1) + MIN_LEARNED)], axis=1)
+        if isinstance(self._prior, TermsPrior):
+            return self._prior.logits(places.names, places.characters)
+        return places.guess(self._prior).logits
+
+    def _scores(self, places: Places, learned: Floats) -> Floats:
+        return np.stack(
+            [self._known(places), np.log(softmax(learned, axis=1) + self.spec.min_learned)], 1
+        )
 
     def _blended(self, places: Places, learned: Floats) -> Floats:
         if not self._blend:
@@ -172,16 +207,14 @@ class PlaceModel(Model):
             self.spec, self.context(self.photos if self._with_photos else StreetPhotos())
         )
 
-    def _new_prior(self, names: pl.Series, can_learn: bool) -> Prior:
-        """On a table's own labels, `fast` downloads nothing, and so does without a text model."""
-        by_meaning = bool(self.given_categories) or not can_learn or "meaning" in self.spec.views
-        if by_meaning and not is_installed("pretrained"):
-            log.warning(
-                "Going by spelling alone. A text model also reads what names and categories mean. "
-                + install_command("pretrained")
-            )
-            by_meaning = False
-        return Prior.fit(self.categories, names, self._embed if by_meaning else None)
+    def _new_prior(self, rows: pl.DataFrame, counts: Ints) -> Prior:
+        """A text model is downloaded only for listed categories that nothing else explains."""
+        embed = self._embed if self.given_categories and is_installed("pretrained") else None
+        world, unlabelled = World.load(self.options.world), np.flatnonzero(counts == 0)
+        prior = Prior.fit(world, self.categories, unlabelled, embed)
+        if 2 * counts.sum() < len(rows):  # Otherwise the neighbours' labels say more.
+            prior.look_around(rows["name"], Places.of(rows).points)
+        return prior
 
     def _embed(self, texts: list[str]) -> Floats:
         return self.backbones.bert.means(texts).astype(np.float32)
@@ -209,9 +242,7 @@ class PlaceModel(Model):
     def _score_batch(self, rows: pl.DataFrame) -> Scored:
         places = Places.of(rows, self.spec.fields)
         if not self._learner:
-            assert self._prior
-            logits = self._prior.logits(places.names, places.characters)
-            return Scored(logits, np.zeros(len(places), np.int64))
+            return Scored(self._known(places), np.zeros(len(places), np.int64))
         logits, groups = self._learner.score(places)
         details = {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
         return Scored(self._blended(places, logits), groups, pl.DataFrame(details))
@@ -226,7 +257,7 @@ class PlaceModel(Model):
         arrays = self._learner.arrays() if self._learner else {}
         arrays |= prefixed("blend", self._blend._asdict()) if self._blend else {}
         arrays |= prefixed("prior", self._prior.arrays()) if self._prior else {}
-        if self._prior and self._prior.embed:
+        if isinstance(self._prior, TermsPrior) and self._prior.embed:
             arrays["backbone"] = self.backbones.bert.checkpoint.fingerprint
         return arrays
 
@@ -237,9 +268,11 @@ class PlaceModel(Model):
             log.warning("Not using the photos, since the model was trained without any.")
         if "backbone" in arrays:
             self.backbones.bert.checkpoint.check(arrays["backbone"])
-        if self.spec.knowledge:
+        if self.spec.prior == "world":
+            self._prior = Prior.from_arrays(under("prior", arrays))
+        elif self.spec.prior:
             embed = self._embed if "backbone" in arrays else None
-            self._prior = Prior.from_arrays(under("prior", arrays), embed)
+            self._prior = TermsPrior.from_arrays(under("prior", arrays), embed)
         if self.spec.views:
             self._learner = self._new_learner()
             self._learner.restore(arrays)

@@ -100,9 +100,7 @@ class FamilyFusion(ShortlistFusion):
         scorers = [
             at for at, encoder in enumerate(encoders) if has_families and encoder.initial_weights[0]
         ]
-        super().__init__(
-            [*encoders, ScoreEncoder(len(scorers), initial_weights=0.2)], names, **settings
-        )
+        super().__init__([*encoders, ScoreEncoder([0.2] * len(scorers))], names, **settings)
         self.scorers, self.families = scorers, nn.Buffer(is_family.float(), persistent=False)
 
     def forward(self, evidence: Sequence[Evidence]) -> Tensor:

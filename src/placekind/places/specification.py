@@ -1,11 +1,11 @@
 """What a model of places is made of."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from placekind.estimator.specification import Part
 from placekind.learning.training import Schedule
-from placekind.tables.fields import PLACE_FIELDS, names_of
+from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,10 @@ class PlaceSpec:
     photo_views: dict[str, Part] = field(default_factory=dict)  # They join where there are photos.
     members: int = 1  # How many networks are trained and averaged.
     needs_photos: bool = False
-    knowledge: bool = False  # Whether OpenStreetMap's terms make up for missing labels.
+    # What is known without labels: the world model or, in format 1, OpenStreetMap's terms.
+    prior: Literal["world", "terms"] | None = None
+    # What was learned rules no category out below this probability. More labels lower it.
+    min_learned: float = 0.002
     fields: list[str] = field(default_factory=lambda: names_of(PLACE_FIELDS, "text", "number"))
 
     @classmethod
@@ -50,6 +53,12 @@ class PlaceSpec:
             if count and "neighbours" in view.settings
         }
         return replace(self, views=self.views | changed)
+
+    def with_details(self, present: list[str]) -> Self:
+        """It reads those that the training table has, if it has a view of them."""
+        kept = details_among(present) if "details" in self.views else []
+        fields = [name for name in self.fields if name in kept or not details_among([name])]
+        return replace(self if kept else self.without("details"), fields=fields)
 
     def without(self, view: str) -> Self:
         return replace(self, views={name: own for name, own in self.views.items() if name != view})

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import polars as pl
 
 from placekind.errors import PlacekindError, choices
-from placekind.tables.fields import FIELDS
+from placekind.tables.fields import FIELDS, details_among
 from placekind.tables.frames import Table, column_at, column_names
 from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.values import clean_text
@@ -21,7 +21,8 @@ LEVEL_COLUMNS = (("大类", "中类", "小类"), ("一级分类", "二级分类"
 NUMBERED = r"column_\d+"
 # In place of a header: no column has the role, whatever it is called.
 NO_COLUMN = "none"
-_KNOWN = {word for f in FIELDS.values() for word in " ".join([f.name, *f.spellings]).split()}
+_TELLING = [field for field in FIELDS.values() if not details_among([field.name])]
+_KNOWN = {word for f in _TELLING for word in " ".join([f.name, *f.spellings]).split()}
 
 
 def _plain(header: str) -> str:
@@ -131,7 +132,7 @@ def plain_text(column: pl.Series, role: str) -> pl.Series:
     else:
         return clean_text(column)
     if len(rows):
-        texts = [" ".join(own[:1] if role == "name" else own) for own in listed(column[rows])]
+        texts = [" ".join(own if role == "text" else own[:1]) for own in listed(column[rows])]
         others = column.clone() if column.dtype == pl.String else pl.Series(texts, dtype=pl.String)
         column = others.scatter(rows, texts)
     return clean_text(column)

@@ -3,6 +3,7 @@
 It imports nothing heavy, since `--help` reads it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,6 +19,7 @@ class Field:
     inner_keys: tuple[str, ...] = ("primary", "text", "name", "value")  # In a nested column.
     limits: tuple[int, int] = (0, 1_000)  # In a request: a number's range, or a text's length.
     example: object = None
+    tags: tuple[str, ...] = ()  # Its keys in OpenStreetMap.
 
 
 CATEGORY = Field(
@@ -80,6 +82,37 @@ PLACE_FIELDS = [
     ),
     CATEGORY,
     SPLIT,
+    # The details. Each is used where a table has it.
+    Field(
+        "address",
+        spellings=(
+            "addresses fulladdress formattedaddress streetaddress 地址 详细地址",
+            "addr vicinity",
+            "street addrstreet",
+        ),
+        inner_keys=("freeform", "street", "text"),
+        tags=("addr:street",),
+    ),
+    Field(
+        "website",
+        spellings=("websites websiteuri homepage 网址", "contactwebsite", "url"),
+        tags=("website", "contact:website", "url"),
+    ),
+    Field(
+        "brand",
+        spellings=("brandname 品牌",),
+        inner_keys=("names", "primary", "name"),
+        tags=("brand",),
+    ),
+    Field("operator", tags=("operator",)),
+    Field("description", spellings=("desc 描述 简介",), limits=(0, 10_000), tags=("description",)),
+    Field(
+        "hours",
+        spellings=("openinghours openhours businesshours 营业时间",),
+        tags=("opening_hours",),
+    ),
+    Field("area", "number", ("aream2 areasqm wayarea 面积", "shapearea"), limits=(0, 10**15)),
+    Field("extra"),  # Whichever other columns the user lists.
 ]
 POST_FIELDS = [
     Field(
@@ -109,3 +142,8 @@ FIELDS = {field.name: field for field in (*PLACE_FIELDS, *POST_FIELDS, *STREET_P
 
 def names_of(fields: list[Field], *types: str) -> list[str]:
     return [field.name for field in fields if not types or field.type in types]
+
+
+def details_among(names: Iterable[str]) -> list[str]:
+    details = names_of(PLACE_FIELDS, "text", "number")[3:]
+    return [name for name in names if name in details]

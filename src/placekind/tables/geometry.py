@@ -17,6 +17,7 @@ from placekind.tables.frames import CRS_KEY
 from placekind.tables.limits import MAX_DEPTH, too_deep
 
 WGS84 = "OGC:CRS84"
+METRES_PER_DEGREE = 111_195
 WKB_COLLECTION = (
     "010[4-7]0000[0-9a-fA-F]{10}|000000000[4-7][0-9a-fA-F]{8}"  # Its head, in hexadecimal.
 )
@@ -116,6 +117,16 @@ def inner_points(shapes: Array) -> tuple[Floats, Floats]:
     inner = shapely.point_on_surface(shapes)
     inner = without(inner, shapely.is_empty(inner))
     return shapely.get_x(inner), shapely.get_y(inner)
+
+
+def square_metres(geometry: Geometry, lat: Floats) -> Floats:
+    """Roughly. `lat` is each shape's latitude."""
+    areas, crs = shapely.area(geometry.shapes), parse_crs(geometry.crs or WGS84)
+    if crs.is_geographic:
+        return np.asarray(areas * METRES_PER_DEGREE**2 * np.cos(np.radians(lat)))
+    is_mercator = crs.to_epsg() == 3857
+    scale = np.cos(np.radians(lat)) if is_mercator else crs.axis_info[0].unit_conversion_factor
+    return np.asarray(areas * scale**2)
 
 
 def to_lon_lat(x: Floats, y: Floats, crs: str) -> tuple[Floats, Floats]:

@@ -54,6 +54,19 @@ def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
     return clean_labels(texts.replace(distinct, cut)).alias(column.name)
 
 
+def every_label(column: pl.Series, level: int | None) -> pl.Series:
+    """Each row's list of them. "shop=books;music" is two."""
+
+    def split(label: str) -> list[str]:
+        key, _, values = label.partition("=")
+        is_tag = re.fullmatch(r"[a-z_]+=[a-z_;]+", label)
+        return [f"{key}={value}" for value in values.split(";")] if is_tag else [label]
+
+    cells = ([p.strip() for cell in own for p in cell.split("|")] for own in listed(column))
+    labels = [[_cut(one, level) for part in parts for one in split(part)] for parts in cells]
+    return pl.Series(labels, dtype=pl.List(pl.String))
+
+
 def _first(labels: list[str]) -> str:
     return labels[0].partition("|")[0].strip(" ;；") if labels else ""
 

@@ -17,14 +17,14 @@ from placekind.tables.columns import (
     missing_column,
     plain_text,
 )
-from placekind.tables.fields import PLACE_FIELDS, names_of
+from placekind.tables.details import read_details
+from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 from placekind.tables.frames import Table, column_at, column_names
 from placekind.tables.labels import are_kinds_of_record
 from placekind.tables.rows import label_columns, open_table
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_text
 
-TEXTS = names_of(PLACE_FIELDS, "text")
 # In an export from OpenStreetMap, a column this much emptier than the tags is a stray tag itself.
 STRAY = 0.1
 
@@ -36,6 +36,7 @@ def read_places(
     *,
     categories: Collection[str] = (),
     check_labels: bool = True,
+    fields: Collection[str] = (),
 ) -> pl.DataFrame:
     """Read a file or table into clean `name`, `lon`, `lat`, `category` and `split` columns.
 
@@ -48,6 +49,7 @@ def read_places(
         level: Cut labels such as "A > B > C" off after this many levels.
         categories: Labels that are known to be kinds of place, whatever they look like.
         check_labels: Whether to refuse a column of labels that cannot be kinds of place.
+        fields: Details to read too, such as "address", where the table has them.
     """
     opened, chosen = open_table(source, columns), columns or {}
     check_roles(chosen, names_of(PLACE_FIELDS))
@@ -63,25 +65,24 @@ def read_places(
             "The table has no positions, so neighbours are not used. If it has, name their columns "
             "with --lon-column and --lat-column, or --position-column."
         )
-    log.info(describe({"name": found.get("name"), **(located.source if located else {}), **found}))
+    used = {"name": found.get("name"), **(located.source if located else {}), **found}
+    labels = label_columns(found, chosen, level, categories, check_labels)
+    taken = [column.name for column in used.values() if column is not None]
+    learned = labels.get("category") if check_labels else None
+    details = read_details(table, details_among(fields), chosen, taken, located, learned)
+    log.info(describe(used | details))
     nothing = pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
+    position = (
+        {"lon": located.lon, "lat": located.lat} if located else {"lon": nothing, "lat": nothing}
+    )
     return pl.DataFrame(
-        {
-            "name": found.get("name", clean_text(nothing)),
-            "lon": located.lon if located else nothing,
-            "lat": located.lat if located else nothing,
-            **{role: found[role] for role in TEXTS[1:] if role in found},
-            **label_columns(found, chosen, level, categories, check_labels),
-        }
+        {"name": found.get("name", clean_text(nothing))} | position | details | labels
     )
 
 
 def place_columns(table: Table, chosen: Columns) -> dict[str, pl.Series]:
     """As `find_columns`, with clean names, and with what OpenStreetMap's tags say."""
-    tags, found = TagTable.of(table), find_columns(table, [*TEXTS, "split"], chosen)
-    for role in found.keys() & TEXTS[1:]:
-        inner = innermost(found[role], role)
-        found[role] = plain_text(inner, role).alias(inner.name)
+    tags, found = TagTable.of(table), find_columns(table, ["name", "split"], chosen)
     if "name" in found:
         found["name"] = _names(found["name"], table, "name" in chosen)
     if tags and "name" not in chosen:
@@ -133,5 +134,5 @@ def plain_places(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
     lon, lat, _, _ = positions.from_numbers(
         columns["lon"], columns["lat"], {}, positions.Georeference(), is_chosen=True
     )
-    texts = {role: clean_text(columns[role]) for role in TEXTS if role in columns}
+    texts = {role: clean_text(columns[role]) for role in ["name", *details_among(columns)]}
     return pl.DataFrame(texts | {"lon": lon, "lat": lat})

@@ -37,12 +37,13 @@ def read_posts(
     *,
     categories: Collection[str] = (),
     check_labels: bool = True,
+    fields: Collection[str] = (),
 ) -> pl.DataFrame:
     """Read a file or table into clean `text`, `image`, `tags`, `category` and `split` columns.
 
     There is one row for each input row, in order. A missing text is "". `image` is a list of
     absolute paths, taken from the file's folder. `tags` is a list, with the text's hashtags in it.
-    The arguments are as in `read_places`.
+    The arguments are as in `read_places`, though a post has no optional `fields`.
     """
     opened = open_table(source, columns)
     check_roles(columns or {}, names_of(POST_FIELDS))

@@ -1,6 +1,7 @@
 """What the readers of places and of posts share."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any
 
 import polars as pl
 
-from placekind.tables.columns import Columns
+from placekind.errors import PlacekindError
+from placekind.tables.columns import Columns, find_columns, innermost
 from placekind.tables.files import read_table
 from placekind.tables.frames import Table, as_table, is_record
-from placekind.tables.labels import check_kinds, read_labels, without_missing
+from placekind.tables.labels import check_kinds, every_label, read_labels, without_missing
 from placekind.tables.positions import Georeference
+from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_text
 
 
@@ -71,3 +74,19 @@ def label_columns(
     if "split" in found:
         cleaned["split"] = clean_text(found["split"]).str.to_lowercase()
     return cleaned
+
+
+def other_labels(table: Table, chosen: Columns, level: int | None) -> pl.Series:
+    """For each row that has several labels, in its cell or in its tags, a list of them all."""
+    found = pl.Series([[]] * len(table), dtype=pl.List(pl.String))
+    sources: list[pl.Series] = []
+    with suppress(PlacekindError):
+        sources += (
+            innermost(c, "category") for c in find_columns(table, ["category"], chosen).values()
+        )
+    if "category" not in chosen and (tags := TagTable.of(table)):
+        sources.append(tags.all_categories(pl.int_range(len(table), eager=True)))
+    for column in sources:
+        listed = every_label(column, level)
+        found = listed.zip_with(listed.list.len() > 1, found)
+    return found

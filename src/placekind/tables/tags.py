@@ -1,7 +1,8 @@
 """What OpenStreetMap's tags say of a place: its name and category, in whatever file they come."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import polars as pl
@@ -43,12 +44,15 @@ def name_of(tags: Tags) -> str | None:
     return tags.get("name") or next(filter(None, names), None)
 
 
-def category_of(tags: Tags) -> str | None:
+def categories_of(tags: Tags) -> Iterator[str]:
     for key in filter(tags.get, (*CATEGORY_KEYS, *PLACE_VALUES)):
-        value = str(tags[key]).partition(";")[0].strip()
-        if value not in ("", "yes", "no", "NA") and value in PLACE_VALUES.get(key, [value]):
-            return f"{key}={value}"
-    return None
+        for value in map(str.strip, str(tags[key]).split(";")):
+            if value not in ("", "yes", "no", "NA") and value in PLACE_VALUES.get(key, [value]):
+                yield f"{key}={value}"
+
+
+def category_of(tags: Tags) -> str | None:
+    return next(categories_of(tags), None)
 
 
 def is_place(tags: Tags, is_relation: bool) -> bool:
@@ -88,6 +92,24 @@ class TagTable:
 
     def categories(self, rows: pl.Series) -> pl.Series:
         return self._each(category_of, rows)
+
+    def all_categories(self, rows: pl.Series) -> pl.Series:
+        """With | between them."""
+        return self._each(lambda tags: "|".join(categories_of(tags)), rows)
+
+    def values(self, keys: Sequence[str]) -> pl.Series | None:
+        """Of the first of these keys that a row has among its nested tags."""
+        if not (keys and self._nested is not None):
+            return None
+        found = (next(filter(None, map(tags.get, keys)), None) for tags in self._parsed)
+        return clean_text(
+            pl.Series(f"{self._nested.name}.{keys[0]}", found, pl.String, strict=False)
+        )
+
+    @cached_property
+    def _parsed(self) -> list[dict[str, Any]]:
+        cells = [] if self._nested is None else cells_of(self._nested)
+        return [own if isinstance(own, dict) else {} for own in cells]
 
     def _each(self, read: Callable[[Tags], str | None], rows: pl.Series) -> pl.Series:
         tags: list[dict[str, Any]] = [{} for _ in range(len(rows))]

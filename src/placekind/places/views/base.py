@@ -72,9 +72,9 @@ class View(ABC):
 class ScoreEncoder(ViewEncoder):
     """Passes on a view's "scores", and says how sure each is. It has nothing to learn."""
 
-    def __init__(self, scores: int, initial_weights: float = 0.4) -> None:
+    def __init__(self, initial_weights: Sequence[float]) -> None:
         super().__init__()
-        self.width, self.initial_weights = scores, [initial_weights] * scores
+        self.width, self.initial_weights = len(initial_weights), initial_weights
 
     def forward(self, features: Mapping[str, Tensor]) -> Evidence:
         return Evidence(features["scores"].amax(2) - 1, features["scores"])

@@ -15,7 +15,7 @@ class DistrictView(NearbyView):
         super().__init__(context, neighbours=size, radius=radius)
 
     def encoder(self) -> ViewEncoder:
-        return ScoreEncoder(1)
+        return ScoreEncoder([0.4])
 
     def _describe(self, places: Places, near: Near) -> Arrays:
         weights = np.exp(-2 * near.metres / near.metres[:, -1:].clip(min=1)) * (near.rows >= 0)

@@ -68,7 +68,7 @@ class SupervisedView(View, Generic[Inputs]):
         return {"scores": scores, "present": present}
 
     def encoder(self) -> ViewEncoder:
-        return ScoreEncoder(self.score_count)
+        return ScoreEncoder([0.4] * self.score_count)
 
     def arrays(self) -> Arrays:
         arrays = {"models": np.array([len(self._models)])}

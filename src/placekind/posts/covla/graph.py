@@ -1,6 +1,5 @@
 """The context graph: tags are nodes, joined by how much more often than chance they co-occur."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from placekind.arrays import Arrays, Floats, unit
+from placekind.arrays import Arrays, Floats, pack_json, unit, unpack_json
 
 TAG_WIDTH = 256
 MAX_TAGS, MAX_TAGS_A_POST = 20_000, 50
@@ -56,12 +55,11 @@ class ContextGraph:
         return unit(self._incidence(posts) @ self.embeddings)
 
     def arrays(self) -> Arrays:
-        names = np.frombuffer(json.dumps(self.tags).encode(), np.uint8)
-        return {"tags": names, "embeddings": self.embeddings}
+        return {"tags": pack_json(self.tags), "embeddings": self.embeddings}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(json.loads(arrays["tags"].tobytes()), arrays["embeddings"])
+        return cls(unpack_json(arrays["tags"]), arrays["embeddings"])
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

@@ -6,8 +6,9 @@ import pytest
 from towns import accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, extras, load, read_places
-from placekind.knowledge.lexicon import Lexicon
-from placekind.knowledge.terms import concepts, countries_of, languages_of, terms
+from placekind.knowledge.links import Links
+from placekind.knowledge.terms import concepts, languages_of, terms
+from placekind.knowledge.world import SHIPPED, World
 
 
 def named(*names):
@@ -19,8 +20,10 @@ def no_text_model(monkeypatch):
     monkeypatch.setitem(extras.MODULES, "pretrained", ("absent",))
 
 
-@pytest.mark.usefixtures("no_text_model")
-def test_with_no_labels_the_answers_are_openstreetmaps(placekind, tmp_path):
+def test_with_no_labels_the_answers_are_openstreetmaps_and_nothing_is_downloaded(
+    placekind, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("placekind.encoders.checkpoint.Checkpoint._fetch", None)
     named("Lidl", "Smith Street Dental", "St Anne's Church", "").write_csv(tmp_path / "shops.csv")
     run = placekind("places", "annotate", "shops.csv", "-o", "out.csv")
     out = pl.read_csv(tmp_path / "out.csv")
@@ -28,7 +31,43 @@ def test_with_no_labels_the_answers_are_openstreetmaps(placekind, tmp_path):
     assert out["predicted_category"][:3].to_list() == expected
     assert out["needs_review"][3]
     assert "could not be calibrated" in run.err
-    assert 'pip install ".[pretrained]"' in run.err
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("WALGREENS #1234", "amenity=pharmacy"),
+        ("STARBUCKS STORE 05512", "amenity=cafe"),
+        ("Smith & Co Solicitors", "office=lawyer"),
+        ("High Street / Mill Lane", "highway=bus_stop"),
+        ("Joe's Plumbing", "craft=plumber"),
+        ("Φαρμακείο Παπαδόπουλος", "amenity=pharmacy"),
+        ("해운대초등학교", "amenity=school"),
+    ],
+)
+def test_the_shipped_world_knows_noisy_names_and_kinds_that_its_tiles_lack(name, kind):
+    assert PlaceClassifier().fit_annotate([name])["predicted_category"].item() == kind
+
+
+def test_the_shipped_world_is_small_and_holds_no_text_but_its_kinds():
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 40_000_000
+    arrays = World.load().arrays
+    assert {name for name, array in arrays.items() if array.dtype == np.uint8} == {"codes", "kinds"}
+    assert "amenity=atm" in World.load().kinds
+
+
+def test_unlabelled_neighbours_tell_what_a_name_cannot():
+    rng = np.random.default_rng(0)
+    rows = [
+        {"name": f"{word} {n}", "lon": 10 + street / 50 + rng.normal(scale=2e-4), "lat": 50.0}
+        for street, word in enumerate(["Hotel", "Bar"] * 10)
+        for n in range(12)
+    ]
+    vague = [{"name": "Bellevue", "lon": lon, "lat": 50.0001} for lon in (10.0, 10.02)]
+    model = PlaceClassifier(categories=["hotel", "bar"]).fit(rows)
+    among_hotels, among_bars = model.predict_proba(vague)[:, 0]
+    assert among_hotels > among_bars + 0.2
+    assert model.predict_proba(vague[0])[0, 0] == pytest.approx(among_hotels, abs=1e-5)
 
 
 @pytest.mark.usefixtures("no_text_model")
@@ -55,14 +94,14 @@ def test_a_real_text_model_reads_categories_that_no_term_names():
     assert model.predict(places).tolist() == categories
 
 
-def test_names_tell_their_language_and_country(helsinki):
+def test_names_tell_their_language(helsinki):
     names = read_places(helsinki)["name"]
-    assert (languages_of(names), countries_of(names)) == (["en", "fi"], ["fi"])
+    assert languages_of(names) == ["en", "fi"]
 
 
 def test_a_kind_of_a_concept_goes_with_it_unless_it_has_its_own_category():
     def owners(*categories):
-        texts = Lexicon.of(list(categories), pl.Series(["x"]), None).texts
+        texts = Links.of(list(categories), World.load(), None).texts()
         return {categories[n] for n in texts.filter(text="shinto shrine")["category"]}
 
     assert owners("place_of_worship", "bank") == {"place_of_worship"}
@@ -81,8 +120,8 @@ def test_a_few_labels_beat_both_none_and_labels_alone(helsinki):
     none = accuracy(PlaceClassifier(categories=categories), tested)
     alone = accuracy(PlaceClassifier("fast-no-knowledge").fit(taught), tested)
     both = accuracy(PlaceClassifier(categories=categories).fit(taught), tested)
-    assert none > 0.4
-    assert both > max(none, alone) + 0.02
+    assert none > 0.55
+    assert both > max(none, alone + 0.05)
 
 
 @pytest.mark.usefixtures("no_text_model")

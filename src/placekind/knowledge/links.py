@@ -1,4 +1,4 @@
-"""Link a user's categories, in any language, to OpenStreetMap's concepts and so to their terms."""
+"""Link a user's categories, in any language, to the world model's kinds."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from placekind.arrays import Floats, unit
+from placekind.arrays import Bools, Floats, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, prepare
 from placekind.encoders.phrases import find_phrases, phrase_hashes
-from placekind.knowledge.terms import concepts, countries_of, languages_of, squashed, terms
+from placekind.knowledge.terms import concepts, languages_of, squashed, terms
+from placekind.knowledge.world import World
 from placekind.learning.linear import most_similar
 from placekind.tables.labels import levels
 
@@ -22,29 +23,49 @@ MAX_CONCEPTS, MIN_PART, MIN_SIMILARITY = 3, 0.5, 0.45
 # A last level that more categories share, such as "other", says less than the one before it.
 MAX_NAMESAKES = 2
 
+# Claims on a kind, where naming it is 1: to name a part of it, such as pizzerias; to be certainly
+# suggested by a category's name; and what is left to none of the categories.
+PART_OF_A_KIND, SUGGESTED, SUGGESTED_IF_SURE, UNCLAIMED = (
+    0.1,
+    0.5,
+    0.05,
+    0.05,
+)
 
-class Lexicon(NamedTuple):
-    texts: pl.DataFrame  # `category`, `kind` and `text`, by category. Each has a "title" first.
-    commonness: Floats  # By category.
+
+class Links(NamedTuple):
+    titles: pl.Series  # What each category is called, in plain words.
+    concepts: pl.DataFrame  # Pairs of `category` and `concept`.
+    shares: Floats  # [kinds, categories]: how each kind's places are dealt out.
+    is_sure: Bools  # By category: whether its name says which kinds it is.
+    is_own_kind: Bools  # And whether it has one of those to itself.
 
     @classmethod
-    def of(cls, categories: list[str], names: pl.Series, embed: Embed | None) -> Self:
-        """`names` are the places', which tell the languages and the countries."""
-        titles, languages = _titles(categories), languages_of(names)
-        links = _links(pl.Series(categories), titles, embed).join(concepts(), "concept")
-        is_brand, locale = pl.col("kind") == "brand", pl.col("locale")
-        is_foreign = is_brand & ~locale.is_in(["", *countries_of(names)])
-        linked = terms().filter(is_brand | locale.is_in(languages)).join(links, "concept")
-        kind = pl.when(is_foreign).then(pl.lit("foreign")).otherwise("kind").alias("kind")
-        own = titles.to_frame("text").with_row_index("category").with_columns(kind=pl.lit("title"))
-        words = own.with_columns(pl.col("text").str.split(" "), kind=pl.lit("term")).explode("text")
-        words = words.filter(pl.col("text").is_unique(), pl.col("text").str.len_chars() > 2)
-        texts = pl.concat([own, words, linked.select("category", "text", kind)])
-        order = pl.Enum(["title", "word", "name", "brand", "term", "trait", "foreign"])
-        texts = texts.with_columns(pl.col("kind").cast(order)).sort("category", "kind", "text")
-        commonness = np.ones(len(categories), np.float32)
-        np.maximum.at(commonness, links["category"].to_numpy(), links["commonness"].to_numpy())
-        return cls(texts.filter(pl.struct("category", "text").is_first_distinct()), commonness)
+    def of(cls, categories: list[str], world: World, embed: Embed | None) -> Self:
+        """A category takes the kinds that it names, and some of those that its name suggests."""
+        titles, kinds = _titles(categories), pl.DataFrame({"kind": world.kinds}).with_row_index()
+        links = _links(pl.Series(categories), titles, kinds["kind"], embed)
+        named = links.join(kinds, left_on=pl.col("concept").str.replace("/.*", ""), right_on="kind")
+        is_whole = named["concept"].is_in(kinds["kind"].implode()).to_numpy()
+        claims = np.zeros((len(kinds), len(categories)), np.float32)
+        cells = named["index"].to_numpy(), named["category"].to_numpy()
+        np.maximum.at(claims, cells, np.where(is_whole, 1, PART_OF_A_KIND))
+        is_sure = np.isin(
+            np.arange(len(categories)), named.filter(is_whole, pl.col("way") >= BY_NAME)["category"]
+        )
+        is_own = (claims >= 0.75 * claims.sum(axis=1, keepdims=True).clip(min=1)).any(axis=0)
+        nowhere = np.full((len(titles), 3), np.nan)
+        suggested = world.probabilities(titles, nowhere).T
+        claims += suggested * np.where(is_sure, SUGGESTED_IF_SURE, SUGGESTED).astype(np.float32)
+        shares = claims / (claims.sum(axis=1, keepdims=True) + UNCLAIMED)
+        return cls(titles, links.drop("way"), shares, is_sure, is_sure & is_own)
+
+    def texts(self) -> pl.DataFrame:
+        """Each `category`'s `text`s: its title, and its concepts' terms and brands."""
+        own = self.titles.to_frame("text").with_row_index("category")
+        is_used = (pl.col("kind") == "brand") | pl.col("locale").is_in(languages_of(self.titles))
+        linked = terms().filter(is_used).join(self.concepts, "concept").select("category", "text")
+        return pl.concat([own] * 3 + [linked.unique().sort("category", "text")])
 
 
 def _titles(categories: list[str]) -> pl.Series:
@@ -54,9 +75,12 @@ def _titles(categories: list[str]) -> pl.Series:
     return pl.Series(titles).str.replace_all("_", " ").str.to_lowercase()
 
 
-def _links(categories: pl.Series, titles: pl.Series, embed: Embed | None) -> pl.DataFrame:
-    """Pairs of `category` and `concept`."""
-    tags, languages = concepts()["concept"], languages_of(titles)
+def _links(
+    categories: pl.Series, titles: pl.Series, kinds: pl.Series, embed: Embed | None
+) -> pl.DataFrame:
+    """Pairs of `category` and `concept`, and the `way` that each was found."""
+    tags = pl.concat([concepts()["concept"], kinds]).unique(maintain_order=True)
+    languages = languages_of(titles)
     is_name, is_local = pl.col("kind") == "name", pl.col("locale").is_in(languages)
     by_tag, plain = tags.to_frame().with_columns(key=squashed(tags)), ~tags.str.contains("/")
     by_value = by_tag.with_columns(key=squashed(tags.str.replace(".*=", ""))).filter(plain)
@@ -83,17 +107,20 @@ def _links(categories: pl.Series, titles: pl.Series, embed: Embed | None) -> pl.
         similar = similar.select(category=unlinked, concept="concept", way=pl.lit(BY_MEANING))
         found = pl.concat([found, similar.drop_nulls()])
     way = pl.col("way")
-    surest = found.unique().filter(way == way.max().over("category")).join(concepts(), "concept")
-    surest = surest.sort("commonness", "languages", "concept", descending=True)
+    surest = (
+        found.unique().filter(way == way.max().over("category")).join(concepts(), "concept", "left")
+    )
+    ranks = (pl.col("concept").is_in(kinds.implode()), "commonness", "languages", "concept")
+    surest = surest.sort(ranks, descending=True, nulls_last=True)
     own = surest.group_by("category").head(MAX_CONCEPTS)
     own = own.filter((way >= BY_NAME) | (way == way.max().over("concept")))
-    own = own.select("category", "concept")
+    own = own.select("category", "concept", "way")
     # A kind of a concept, such as a pizzeria, goes with it unless it has a category of its own.
-    kinds = tags.to_frame().join(own, "concept", "anti")
-    inherited = kinds.join(
+    parts = tags.to_frame().join(own, "concept", "anti")
+    inherited = parts.join(
         own, left_on=pl.col("concept").str.replace("/.*", ""), right_on="concept"
     )
-    return pl.concat([own, inherited.select("category", "concept")])
+    return pl.concat([own, inherited.select(own.columns)])
 
 
 def _by_part(titles: pl.Series, names: pl.DataFrame) -> pl.DataFrame:

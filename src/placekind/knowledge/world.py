@@ -1,0 +1,148 @@
+"""The world model: what kind of place a name suggests, in its part of the world.
+
+A name is the TF-IDF-weighted sum of its n-grams' embeddings, and a position the sum of a few wide
+grid cells'. One hidden layer turns those into a logit for each kind.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array, vstack
+from scipy.special import softmax
+
+from placekind.arrays import Array, Arrays, Floats, Ints, unpack_json
+from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
+from placekind.encoders.tfidf import Vocabulary
+from placekind.errors import PlacekindError
+from placekind.geo.points import to_degrees
+from placekind.learning import model_folder
+from placekind.learning.linear import top_entries
+from placekind.parallel import compiled, in_threads
+
+SHIPPED = Path(__file__).with_name("weights")
+CELL_DEGREES = (3, 10, 30)
+CELL_COUNTS = [(360 // side) * (180 // side + 1) for side in CELL_DEGREES]
+# An n-gram is known by this many bits of its hash, which is too few to tell a name from.
+KEY_BITS = 27
+ROWS_PER_BATCH = 2_000
+LEVELS = 16  # An embedding's values are stored in four bits each.
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """Its `arrays` are all that it is, and a saved model holds a copy of them."""
+
+    arrays: Arrays
+
+    @classmethod
+    def load(cls, folder: str | Path | None = None) -> Self:
+        """The one that `pretrain` wrote to a folder, or else the one that ships."""
+        path = Path(folder or SHIPPED)
+        settings = model_folder.read_settings(path)
+        if settings.get("kind") != "world":
+            raise PlacekindError(f"{path} is not a world model. Give what `pretrain` wrote.")
+        return cls._read(path, settings["sha256"])
+
+    @classmethod
+    @lru_cache(maxsize=1)
+    def _read(cls, folder: Path, checksum: str) -> Self:
+        return cls(model_folder.read_arrays(folder, model_folder.read_settings(folder)))
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        return list(unpack_json(self.arrays["kinds"]))
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return vocabulary_of(self.arrays["keys"], self.arrays["idf"])
+
+    def run(self, names: Characters, points: Floats) -> tuple[Floats, Floats]:
+        """Logits, [places, kinds], and the last layer as it would be with no position."""
+        arrays, vectors = self.arrays, name_vectors(self.vocabulary, names)
+        summed = _embed(vectors.data, vectors.indices, vectors.indptr, arrays["codes"], self._steps)
+        for_name, for_cells = np.hsplit(arrays["hidden.weight"], [summed.shape[1]])
+        alone = summed @ for_name.T + arrays["hidden.bias"]
+        placed = alone + arrays["cells"][cells_of(points)].sum(axis=1) @ for_cells.T
+        last = [np.hstack([np.maximum(own, 0, out=own), summed]) for own in (placed, alone)]
+        return last[0] @ arrays["output.weight"].T + arrays["output.bias"], last[1]
+
+    def probabilities(self, names: pl.Series, points: Floats) -> Floats:
+        return np.asarray(softmax(self.run(prepare(names, MAX_NAME_LENGTH), points)[0], axis=1))
+
+    def likeliest(self, names: pl.Series, points: Floats, count: int) -> csr_array:
+        """The probabilities of each place's `count` likeliest kinds, for any number of places."""
+
+        def guess(first: int) -> csr_array:
+            rows = slice(first, first + ROWS_PER_BATCH)
+            return top_entries(self.probabilities(names[rows], points[rows]), count)
+
+        return vstack(list(in_threads(guess, range(0, len(points), ROWS_PER_BATCH))), "csr")
+
+    @cached_property
+    def _steps(self) -> Floats:
+        if (
+            self.arrays["codes"].shape[:1]
+            != self.arrays["steps"].shape
+            != self.arrays["keys"].shape
+        ):
+            raise ValueError("the world model is inconsistent")
+        return self.arrays["steps"].astype(np.float32)
+
+
+def keys_of(grams: Ngrams) -> Ints:
+    return np.asarray(grams.hashes >> (63 - KEY_BITS))
+
+
+def vocabulary_of(keys: Ints, idf: Floats) -> Vocabulary:
+    weights = idf.astype(np.float32)
+    return Vocabulary(
+        _as_hashes(keys.astype(np.int64)), weights, weights.max(initial=1, keepdims=True)
+    )
+
+
+def name_vectors(vocabulary: Vocabulary, names: Characters) -> csr_array:
+    grams = ngrams(names)
+    return vocabulary.vectors(grams._replace(hashes=_as_hashes(keys_of(grams))))
+
+
+def _as_hashes(keys: Ints) -> Ints:
+    hashes: Ints = keys << 24  # Where a `Vocabulary` looks for a hash's slot.
+    return hashes
+
+
+def cells_of(points: Floats) -> Ints:
+    """[places, sizes of cell]. Cell 0 stands for no position."""
+    lon, lat = to_degrees(points)
+    cells = [
+        first + (lat + 90) // side * (360 // side) + lon % 360 // side % (360 // side)
+        for first, side in zip(np.cumsum([1, *CELL_COUNTS]), CELL_DEGREES, strict=False)
+    ]
+    return np.asarray(np.nan_to_num(np.stack(cells, axis=1)), np.int64)
+
+
+def quantised(embeddings: Floats) -> Arrays:
+    """Each row in even steps about zero. For four bits, a third of its deviation is best."""
+    steps = (0.335 * np.sqrt((embeddings**2).mean(axis=1))).clip(min=1e-4).astype(np.float16)
+    levels = (embeddings / steps[:, None] + LEVELS / 2).clip(0, LEVELS - 1).astype(np.uint8)
+    low, high = np.hsplit(levels, 2)
+    return {"codes": low | high << 4, "steps": steps}
+
+
+@compiled
+def _embed(values: Floats, grams: Ints, starts: Ints, codes: Array, steps: Floats) -> Floats:
+    half = codes.shape[1]
+    sums = np.zeros((len(starts) - 1, 2 * half), np.float32)
+    for row in range(len(sums)):
+        low, high, total = sums[row, :half], sums[row, half:], np.float32(0)
+        for at in range(starts[row], starts[row + 1]):
+            weight, code = values[at] * steps[grams[at]], codes[grams[at]]
+            total += weight
+            for n in range(half):
+                low[n] += weight * np.float32(code[n] & 15)
+                high[n] += weight * np.float32(code[n] >> 4)
+        sums[row] -= total * np.float32((LEVELS - 1) / 2)
+    return sums

@@ -1,0 +1,89 @@
+"""A world model of the user's own."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from towns import WORDS, town
+
+from placekind import PlaceClassifier, PlacekindError, load, pretrain
+from placekind.encoders.ngrams import KIND_MASK, WHOLE, ngrams, prepare
+from placekind.knowledge.world import World, _embed, keys_of, quantised
+
+NAMED = pl.col("category").is_in(list(WORDS))
+
+
+def test_from_several_tables_to_a_model_that_outlives_its_world(placekind, tmp_path):
+    town(400, seed=1).write_csv(tmp_path / "a.csv")
+    town(400, lon=-70, seed=2).write_parquet(tmp_path / "b.parquet")
+    assert placekind("places", "pretrain", "a.csv", "b.parquet", "-o", "world").code == 0
+    new = town(100, lon=100, seed=3).filter(NAMED)
+    new.drop("category").write_csv(tmp_path / "new.csv")
+    placekind("places", "annotate", "new.csv", "--world", "world", "-o", "out.csv")
+    assert pl.read_csv(tmp_path / "out.csv")["predicted_category"].equals(
+        new["category"], check_names=False
+    )
+
+    model = PlaceClassifier(world=tmp_path / "world").fit(town(60))
+    model.save(tmp_path / "model")
+    shutil.rmtree(tmp_path / "world")
+    assert np.array_equal(load(tmp_path / "model").predict_proba(new), model.predict_proba(new))
+    assert (
+        "not a world model"
+        in placekind("places", "train", "a.csv", "--world", "model", "-o", "x").err
+    )
+
+
+def test_a_kind_that_the_largest_source_leaves_out_does_not_vanish(tmp_path):
+    """There a school is never listed, and a bank is now and then called School."""
+    large = (
+        town(6000, seed=1)
+        .filter(pl.col("category") != "school")
+        .with_columns(source=pl.lit("tiles"))
+    )
+    odd = (
+        town(1200, seed=3)
+        .filter(category="school")
+        .with_columns(category=pl.lit("bank"), source=pl.lit("tiles"))
+    )
+    small = town(600, seed=2).with_columns(source=pl.lit("survey"))
+    pl.concat([large, odd, small]).write_csv(tmp_path / "a.csv")
+    schools, found = town(200, seed=4).filter(category="school").drop("category"), []
+    for column in (None, "source"):
+        pretrain(tmp_path / "a.csv", tmp_path / "world", source_column=column)
+        model = PlaceClassifier(world=tmp_path / "world").fit(schools)
+        found.append(np.mean(model.predict(schools) == "school"))
+    assert found[0] < 0.3 < 0.7 < found[1]
+
+
+def test_it_is_repeatable_and_keeps_no_whole_name(tmp_path):
+    pl.concat([town(300)] * 5).write_csv(tmp_path / "a.csv")
+    for name in ("one", "two"):
+        pretrain([tmp_path / "a.csv"], tmp_path / name)
+    assert (
+        len({(tmp_path / name / "arrays.safetensors").read_bytes() for name in ("one", "two")}) == 1
+    )
+    grams = ngrams(prepare(town(300)["name"], 200))
+    wholes = keys_of(grams)[grams.hashes & KIND_MASK == WHOLE]
+    assert not np.isin(wholes, World.load(tmp_path / "one").arrays["keys"]).any()
+
+
+def test_four_bits_keep_an_embedding_nearly_as_it_was():
+    rows = np.random.default_rng(0).normal(size=(50, 64)).astype(np.float32)
+    stored, each = quantised(rows), np.arange(51, dtype=np.int32)
+    back = _embed(
+        np.ones(50, np.float32),
+        each[:-1],
+        each,
+        stored["codes"],
+        stored["steps"].astype(np.float32),
+    )
+    assert np.linalg.norm(back - rows) < 0.12 * np.linalg.norm(rows)
+
+
+@pytest.mark.parametrize("table", [town(20), town(200).drop("category")])
+def test_too_few_labels_are_refused(table, tmp_path):
+    table.write_csv(tmp_path / "a.csv")
+    with pytest.raises(PlacekindError, match="label"):
+        pretrain(tmp_path / "a.csv", tmp_path / "world")
