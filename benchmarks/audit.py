@@ -47,9 +47,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("places")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--every-time", nargs="+", metavar="RIGHT=WRONG", help="plant these instead"
+    )
     arguments = parser.parse_args()
     rows = placekind.read_places(arguments.places).drop("split", strict=False)
-    rows = planted(rows, arguments.seed)
+    if arguments.every_time:
+        swaps = dict(pair.split("=") for pair in arguments.every_time)
+        rows = rows.with_columns(
+            pl.col("category").replace(swaps), wrong=pl.col("category").is_in(list(swaps))
+        )
+    else:
+        rows = planted(rows, arguments.seed)
     start = time.perf_counter()
     audited = placekind.PlaceClassifier().audit(rows.with_row_index())
     seconds, wrong = time.perf_counter() - start, rows["wrong"].to_numpy()

@@ -1,50 +1,61 @@
-"""Accuracy on `test` with none, some and all of a city's training labels.
+"""Accuracy on `test` with none, some and all of each city's training labels.
 
-The folder holds Parquet files with the columns name, lon, lat, category and split.
+The files have the columns name, lon, lat, category and split. The other rows stay in the table
+without their labels, as they would for a user.
 """
 
 import argparse
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from measure import print_table
-from peers import Svm, texts_and_labels, tune
 
 import placekind
 
-COUNTS = (0, 200, 1_000)
+# Each line's number of labels, and whether the city's list of categories is given.
+LINES = {
+    "No labels, no list": (0, False),
+    "No labels": (0, True),
+    "200": (200, True),
+    "1,000": (1_000, True),
+    "All": (10**9, False),
+}
 
 
-def curve(rows: pl.DataFrame) -> dict[str, dict[str, str]]:
-    tested, categories = rows.filter(split="test"), rows["category"].unique().sort().to_list()
-    training = rows.filter(pl.col("split") != "test").sample(fraction=1, shuffle=True, seed=0)
-    figures = {}
-    for count in (*COUNTS, len(training)):
-        table = training.with_columns(
-            category=pl.when(pl.int_range(pl.len()) < count).then("category")
-        )
-        models = {"`fast --categories`": placekind.PlaceClassifier(categories=categories)}
-        predictions = {}
-        if 0 < count < len(training):  # With all of them, benchmarks/places.py has these.
-            labelled = training[:count]
-            svm = Svm(*texts_and_labels(labelled), **tune(Svm, labelled))
-            predictions[Svm.name] = svm.predict(tested["name"].to_list())
-            models |= {
-                f"`{m}`": placekind.PlaceClassifier(m) for m in ("fast", "fast-no-knowledge")
-            }
-        predictions |= {name: model.fit(table).predict(tested) for name, model in models.items()}
-        figures["All" if count == len(training) else f"{count:,}"] = {
-            name: f"{100 * (predicted == tested['category'].to_numpy()).mean():.1f}"
-            for name, predicted in predictions.items()
-        }
-    return figures
+def accuracy(
+    rows: pl.DataFrame, count: int, is_listed: bool, arguments: argparse.Namespace
+) -> float:
+    rows = rows.sample(fraction=1, shuffle=True, seed=0)
+    truth, is_test = rows["category"], rows["split"] == "test"
+    is_shown = ~is_test & ((~is_test).cum_sum() <= count)
+    table = rows.drop("split").with_columns(category=pl.when(is_shown).then("category"))
+    listed = truth.unique().sort().to_list() if is_listed else None
+    model = placekind.PlaceClassifier(arguments.method, categories=listed, world=arguments.world)
+    predicted = model.fit_annotate(table, {"extra": arguments.extra})["predicted_category"]
+    if not (count or is_listed):  # The cities' labels are the values of tags.
+        predicted = predicted.str.replace(".*=", "")
+    return 100 * (predicted == truth).filter(is_test).mean()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    for path in sorted(parser.parse_args().folder.glob("*.parquet")):
-        print_table(f"{path.stem}, by labels", curve(placekind.read_places(path)))
+    parser.add_argument("cities", type=Path, nargs="+")
+    parser.add_argument("--method", default="fast")
+    parser.add_argument("--world", type=Path)
+    parser.add_argument("--extra", default="", help="other columns to learn from")
+    parser.add_argument("--lines", nargs="+", default=list(LINES), choices=LINES)
+    arguments = parser.parse_args()
+    figures = {
+        path.stem: [accuracy(pl.read_parquet(path), *LINES[n], arguments) for n in arguments.lines]
+        for path in arguments.cities
+    }
+    figures["Mean"] = np.mean(list(figures.values()), axis=0)
+    columns = {
+        city: {line: f"{value:.1f}" for line, value in zip(arguments.lines, own, strict=True)}
+        for city, own in figures.items()
+    }
+    print_table("Accuracy by labels, %", columns)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,8 @@ def concatenate(parts: list[Arrays]) -> Arrays:
 
 def unit(vectors: Floats) -> Floats:
     """Rows of length 1. A row of zeros stays."""
-    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))
+    scaled: Floats = vectors / lengths[..., None].clip(min=1e-12)
     return scaled
 
 

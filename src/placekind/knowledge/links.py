@@ -55,7 +55,7 @@ class Links(NamedTuple):
         )
         is_own = (claims >= 0.75 * claims.sum(axis=1, keepdims=True).clip(min=1)).any(axis=0)
         nowhere = np.full((len(titles), 3), np.nan)
-        suggested = world.probabilities(titles, nowhere).T
+        suggested = world.probabilities(titles, nowhere, reach=9).toarray().T
         claims += suggested * np.where(is_sure, SUGGESTED_IF_SURE, SUGGESTED).astype(np.float32)
         shares = claims / (claims.sum(axis=1, keepdims=True) + UNCLAIMED)
         return cls(titles, links.drop("way"), shares, is_sure, is_sure & is_own)

@@ -5,19 +5,19 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
-from scipy.special import softmax
 
 from placekind.arrays import Arrays, Floats, Ints, prefixed, under, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, ngrams, prepare
 from placekind.encoders.tfidf import Vocabulary
 from placekind.geo.points import is_located
 from placekind.knowledge.links import Embed, Links
-from placekind.knowledge.surroundings import KINDS_PER_PLACE, MIN_PLACES, Surroundings
+from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
 from placekind.knowledge.world import World
-from placekind.learning.linear import top_entries
+from placekind.learning.linear import sparse_softmax
 from placekind.learning.ngram_model import SCORE, NgramModel
 
-KINDS_KEPT = 16
+# Kinds further than this below the likeliest, in logits, are left out.
+REACH, REACH_AROUND = 7.0, 3.0
 MIN_PROBABILITY = 1e-3  # Over all categories, so that the world rules none out.
 SPELLING_WEIGHT = 2.5
 
@@ -67,19 +67,19 @@ class Prior:
         """From now on, these places' guessed kinds bear on those of places near them."""
         known = is_located(points) & (names != "").to_numpy()
         if known.sum() >= MIN_PLACES:
-            guesses = self.world.likeliest(names.filter(known), points[known], KINDS_PER_PLACE)
+            guesses = self.world.probabilities(names.filter(known), points[known], REACH_AROUND)
             self._surroundings = Surroundings.fit(points[known], guesses)
 
     def guess(self, names: Characters, points: Floats) -> Guess:
         logits, hidden = self.world.run(names, points)
         if self._surroundings:
             self._surroundings.add_to(logits, points)
-        kinds = softmax(logits, axis=1)
+        kinds = sparse_softmax(logits, REACH)
         logits = np.log(kinds @ self.shares + np.float32(MIN_PROBABILITY / self.shares.shape[1]))
         if self._spelling:
             vectors = self._spelling.vocabulary.vectors(ngrams(names))
             logits += SPELLING_WEIGHT * self._spelling.scores(vectors)[:, SCORE].clip(min=0)
-        return Guess(top_entries(kinds, KINDS_KEPT), unit(hidden), logits)
+        return Guess(kinds, unit(hidden), logits)
 
     def arrays(self) -> Arrays:
         return {

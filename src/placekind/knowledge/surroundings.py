@@ -4,30 +4,34 @@ The table teaches which kinds stand together, by a ridge regression from the nei
 kinds to each place's own.
 """
 
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from placekind.arrays import Arrays, Floats
+from placekind.arrays import Arrays, Floats, Ints
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import is_located
+from placekind.learning.linear import affine
+from placekind.parallel import compiled
 
-NEIGHBOURS, RADIUS_METRES, REACH_METRES = 24, 2_000.0, (40.0, 200.0)
+NEIGHBOURS, RADIUS_METRES, REACH_METRES = 24, 2_000.0, np.array([[40], [200]], np.float32)
 SAME_SPOT_METRES = 0.02
-COMMON_KINDS, KINDS_PER_PLACE, MAX_EXAMPLES = 128, 6, 50_000
+COMMON_KINDS, MAX_EXAMPLES = 128, 50_000
 L2_PENALTY, SMOOTHING, STRENGTH = 200.0, 0.4, 1.5
 MIN_PLACES = 100
 
 
 class Surroundings:
     def __init__(self, arrays: Arrays) -> None:
+        shape = len(arrays["points"]), len(arrays["kinds"])
+        parts = tuple(arrays[name] for name in ("values", "columns", "starts"))
+        csr_array(parts, shape).check_format(full_check=True)  # The compiled loop does not check.
         self.arrays, self._index = arrays, NeighbourIndex(arrays["points"])
 
     @classmethod
     def fit(cls, points: Floats, guesses: csr_array) -> Self:
-        """`guesses` are the probabilities of each place's KINDS_PER_PLACE likeliest kinds."""
+        """`guesses` are the probabilities of each place's likeliest kinds."""
         kinds = np.argsort(-guesses.sum(axis=0), kind="stable")[:COMMON_KINDS]
         guesses = guesses[:, kinds]
         parts = {"values": guesses.data, "columns": guesses.indices, "starts": guesses.indptr}
@@ -43,28 +47,28 @@ class Surroundings:
 
     def add_to(self, logits: Floats, points: Floats) -> None:
         """The log of how much likelier each kind is at these points than in the table at large."""
-        ratios = self._around(points) @ self.arrays["weights"] + self.arrays["bias"]
+        ratios = affine(self._around(points), self.arrays["weights"], self.arrays["bias"])
         lift = STRENGTH * np.log((ratios.clip(min=0) + SMOOTHING) / (1 + SMOOTHING))
         logits[:, self.arrays["kinds"]] += lift * is_located(points)[:, None]
 
-    @cached_property
-    def _guesses(self) -> csr_array:
-        parts = tuple(self.arrays[name] for name in ("values", "columns", "starts"))
-        return csr_array(parts, (len(self.arrays["points"]), len(self.arrays["kinds"])))
-
     def _around(self, points: Floats) -> Floats:
-        """A place at the very same spot is taken to be the place itself."""
+        """For each reach, the roots of the kinds' weighted counts, and the log of their total."""
         rows, metres = self._index.nearest(points, NEIGHBOURS, RADIUS_METRES)
-        is_other, features = (rows >= 0) & (metres > SAME_SPOT_METRES), []
-        starts, shape = (
-            np.arange(0, rows.size + 1, NEIGHBOURS),
-            (len(points), self._guesses.shape[0]),
-        )
-        for reach in REACH_METRES:
-            weights = np.exp(-metres / np.float32(reach)) * is_other
-            near = csr_array((weights.ravel(), rows.clip(min=0).ravel(), starts), shape)
-            features += [
-                np.sqrt((near @ self._guesses).toarray()),
-                np.log1p(weights.sum(1, keepdims=True)),
-            ]
-        return np.hstack(features)
+        is_other = (rows >= 0) & (metres > SAME_SPOT_METRES)  # Or it is the place itself.
+        weights = np.exp(-metres[:, None] / REACH_METRES) * is_other[:, None]
+        sums = np.zeros((*weights.shape[:2], len(self.arrays["kinds"]) + 1), np.float32)
+        values, columns, starts = (self.arrays[n] for n in ("values", "columns", "starts"))
+        _add_guesses(rows, weights, values, columns, starts, sums)
+        np.sqrt(sums, out=sums)[..., -1] = np.log1p(weights.sum(axis=2))
+        return sums.reshape(len(points), sums.shape[1] * sums.shape[2])
+
+
+@compiled
+def _add_guesses(
+    rows: Ints, weights: Floats, values: Floats, columns: Ints, starts: Ints, sums: Floats
+) -> None:
+    for place in range(len(rows)):
+        for rank, row in enumerate(rows[place]):
+            for at in range(starts[row], starts[row + 1] if row >= 0 else 0):
+                for reach in range(sums.shape[1]):
+                    sums[place, reach, columns[at]] += weights[place, reach, rank] * values[at]

@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
-from scipy.special import softmax
 
 from placekind.arrays import Array, Arrays, Floats, Ints, unpack_json
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
@@ -20,7 +19,8 @@ from placekind.encoders.tfidf import Vocabulary
 from placekind.errors import PlacekindError
 from placekind.geo.points import to_degrees
 from placekind.learning import model_folder
-from placekind.learning.linear import top_entries
+from placekind.learning.device import single_threaded
+from placekind.learning.linear import affine, sparse_softmax
 from placekind.parallel import compiled, in_threads
 
 SHIPPED = Path(__file__).with_name("weights")
@@ -65,22 +65,22 @@ class World:
         arrays, vectors = self.arrays, name_vectors(self.vocabulary, names)
         summed = _embed(vectors.data, vectors.indices, vectors.indptr, arrays["codes"], self._steps)
         for_name, for_cells = np.hsplit(arrays["hidden.weight"], [summed.shape[1]])
-        alone = summed @ for_name.T + arrays["hidden.bias"]
-        placed = alone + arrays["cells"][cells_of(points)].sum(axis=1) @ for_cells.T
-        last = [np.hstack([np.maximum(own, 0, out=own), summed]) for own in (placed, alone)]
-        return last[0] @ arrays["output.weight"].T + arrays["output.bias"], last[1]
+        alone = affine(summed, for_name.T, arrays["hidden.bias"])
+        placed = affine(arrays["cells"][cells_of(points)].sum(axis=1), for_cells.T, alone)
+        last = _last_layer(placed, summed)
+        logits = affine(last, arrays["output.weight"].T, arrays["output.bias"])
+        return logits, _last_layer(alone, summed)
 
-    def probabilities(self, names: pl.Series, points: Floats) -> Floats:
-        return np.asarray(softmax(self.run(prepare(names, MAX_NAME_LENGTH), points)[0], axis=1))
-
-    def likeliest(self, names: pl.Series, points: Floats, count: int) -> csr_array:
-        """The probabilities of each place's `count` likeliest kinds, for any number of places."""
+    def probabilities(self, names: pl.Series, points: Floats, reach: float) -> csr_array:
+        """For any number of places, of the kinds whose logits are within `reach` of the highest."""
 
         def guess(first: int) -> csr_array:
             rows = slice(first, first + ROWS_PER_BATCH)
-            return top_entries(self.probabilities(names[rows], points[rows]), count)
+            logits, _ = self.run(prepare(names[rows], MAX_NAME_LENGTH), points[rows])
+            return sparse_softmax(logits, reach)
 
-        return vstack(list(in_threads(guess, range(0, len(points), ROWS_PER_BATCH))), "csr")
+        with single_threaded():
+            return vstack(list(in_threads(guess, range(0, len(points), ROWS_PER_BATCH))), "csr")
 
     @cached_property
     def _steps(self) -> Floats:
@@ -130,6 +130,19 @@ def quantised(embeddings: Floats) -> Arrays:
     levels = (embeddings / steps[:, None] + LEVELS / 2).clip(0, LEVELS - 1).astype(np.uint8)
     low, high = np.hsplit(levels, 2)
     return {"codes": low | high << 4, "steps": steps}
+
+
+@compiled
+def _last_layer(hidden: Floats, summed: Floats) -> Floats:
+    """The ReLU, with the name's embedding beside it."""
+    width = hidden.shape[1]
+    last = np.empty((len(hidden), width + summed.shape[1]), np.float32)
+    for row in range(len(last)):
+        for n in range(width):
+            last[row, n] = max(hidden[row, n], np.float32(0))
+        for n in range(summed.shape[1]):
+            last[row, width + n] = summed[row, n]
+    return last
 
 
 @compiled

@@ -6,6 +6,7 @@ from scipy.linalg import solve
 from scipy.sparse import csr_array
 
 from placekind.arrays import Floats, Ints
+from placekind.parallel import compiled
 
 ROWS_PER_BATCH = 512
 
@@ -28,8 +29,7 @@ def fit_ridge(vectors: Floats, labels: Ints, categories: int, penalty: float) ->
 
 
 def ridge_scores(weights: Floats, vectors: Floats) -> Floats:
-    scores: Floats = weights[0] + vectors @ weights[1:]
-    return scores
+    return affine(vectors, weights[1:], weights[0])
 
 
 def most_similar(vectors: Floats, known: Floats, count: int) -> tuple[Ints, Floats]:
@@ -40,8 +40,32 @@ def most_similar(vectors: Floats, known: Floats, count: int) -> tuple[Ints, Floa
     return torch.cat(rows).numpy(), torch.cat(products).numpy()
 
 
-def top_entries(dense: Floats, count: int) -> csr_array:
-    """Only the largest `count` of each row."""
-    values, columns = torch.from_numpy(dense).topk(min(count, dense.shape[1]), sorted=False)
-    starts = np.arange(len(dense) + 1, dtype=np.int32) * values.shape[1]
-    return csr_array((values.numpy().ravel(), columns.int().numpy().ravel(), starts), dense.shape)
+def affine(vectors: Floats, weights: Floats, bias: Floats) -> Floats:
+    """`vectors @ weights + bias`, by PyTorch, which keeps to its limit of threads."""
+    return torch.addmm(*map(torch.from_numpy, (bias, vectors, weights))).numpy()
+
+
+def sparse_softmax(logits: Floats, reach: float) -> csr_array:
+    """Over those of each row's logits that are within `reach` of its highest."""
+    return csr_array(_sparse_softmax(logits, np.float32(reach)), logits.shape)
+
+
+@compiled
+def _sparse_softmax(logits: Floats, reach: np.float32) -> tuple[Floats, Ints, Ints]:
+    values, columns = np.empty(logits.size + 1, np.float32), np.empty(logits.size + 1, np.int32)
+    starts, end = np.zeros(len(logits) + 1, np.int32), 0
+    for row in range(len(logits)):
+        own, total = logits[row], np.float32(0)
+        highest = own[0]
+        for logit in own:
+            highest = max(highest, logit)
+        for column in range(len(own)):  # With no branch, which the processor would guess wrongly.
+            columns[end] = column
+            end += own[column] >= highest - reach
+        for at in range(starts[row], end):
+            values[at] = np.exp(own[columns[at]] - highest)
+            total += values[at]
+        for at in range(starts[row], end):
+            values[at] /= total
+        starts[row + 1] = end
+    return values[:end].copy(), columns[:end].copy(), starts

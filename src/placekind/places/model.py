@@ -17,7 +17,7 @@ from placekind.estimator.model import Model, Options, Scored
 from placekind.extras import is_installed
 from placekind.knowledge.links import Links
 from placekind.knowledge.patterns import find_patterns
-from placekind.knowledge.prior import KINDS_KEPT, Prior
+from placekind.knowledge.prior import REACH, Prior
 from placekind.knowledge.terms_prior import TermsPrior
 from placekind.knowledge.world import World
 from placekind.learning.blend import Blend
@@ -126,7 +126,7 @@ class PlaceModel(Model):
             named["category"].rank("dense").to_numpy() - 1,
         )
         found = find_patterns(
-            world.likeliest(named["name"], Places.of(named).points, KINDS_KEPT), labels, links
+            world.probabilities(named["name"], Places.of(named).points, REACH), labels, links
         )
         # A kind goes by the table's own word for it, if there is one.
         words = categories[links.shares.argmax(axis=1)].zip_with(
