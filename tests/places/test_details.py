@@ -39,9 +39,11 @@ def test_a_detail_tells_what_the_name_cannot(cells, tmp_path):
 def test_a_column_that_only_the_labelled_rows_have_gives_no_false_confidence():
     cells = {"operator": ("Harbour Board", "Market Office")}
     model = PlaceClassifier().fit(told(0, **cells))
-    bare = model.annotate(told(1, **cells).filter(UNNAMED).drop("operator"))
-    assert bare["confidence"].mean() < 0.75
-    assert bare["needs_review"].mean() > 0.9
+    bare = model.annotate(told(1, **cells).drop("operator"))
+    assert bare.filter(UNNAMED)["confidence"].mean() < 0.75
+    accepted = bare.filter(~pl.col("needs_review"))
+    assert len(accepted) > len(bare) / 2
+    assert (accepted["predicted_category"] == accepted["category"]).mean() >= 0.9
 
 
 def test_any_other_column_can_be_named_and_the_server_takes_details():

@@ -5,7 +5,7 @@ Each is calibrated on its own held-out rows, so the promises hold for a table th
 one group, such as a new town.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Self
 
@@ -28,6 +28,8 @@ class Calibration:
     groups: Ints
     confidences: Floats
     correct: Bools
+    # Another mix of those rows that a table may have, if any. The precision holds for both.
+    weights: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
     def fit(cls, logits: Floats, labels: Ints, groups: Ints, group_count: int) -> Self:
@@ -47,8 +49,15 @@ class Calibration:
         """By group, the lowest confidence to accept. Infinite where no line is good enough."""
         if precision not in self._thresholds:
             groups = self.groups == np.arange(len(self.temperatures))[:, None]
-            lines = [_threshold(self.confidences[s], self.correct[s], precision) for s in groups]
-            self._thresholds[precision] = np.array(lines)
+            lines = [
+                [
+                    _threshold(self.confidences[s], self.correct[s], mix[s], precision)
+                    for s in groups
+                ]
+                for mix in (np.ones(len(self.groups)), self.weights)
+                if len(mix) == len(self.groups)
+            ]
+            self._thresholds[precision] = np.max(lines, axis=0)
         return self._thresholds[precision]
 
     @cached_property
@@ -61,7 +70,7 @@ class Calibration:
         return np.bincount(self.groups, minlength=len(self.temperatures)) >= MIN_ROWS
 
     def arrays(self) -> Arrays:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
 
 def _temperature(logits: Floats, labels: Ints, otherwise: float) -> float:
@@ -80,16 +89,18 @@ def _temperature(logits: Floats, labels: Ints, otherwise: float) -> float:
     return float(np.exp(best.x))
 
 
-def _threshold(confidences: Floats, correct: Bools, precision: float) -> float:
+def _threshold(confidences: Floats, correct: Bools, weights: Floats, precision: float) -> float:
     order = np.argsort(-confidences, kind="stable")
-    accepted = np.arange(1, len(order) + 1)
-    sure_enough = _wilson_lower_bound(np.cumsum(correct[order]), accepted) >= precision
+    weights = weights[order].astype(np.float64)
+    accuracy = np.cumsum(weights * correct[order]) / np.cumsum(weights)
+    accepted = np.cumsum(weights) ** 2 / np.cumsum(weights**2)  # Kish's effective sample size.
+    sure_enough = _wilson_lower_bound(accuracy * accepted, accepted) >= precision
     # A line cannot pass between rows of equal confidence.
     between_values = np.diff(confidences[order], append=-1) < 0
     return float(confidences[order][sure_enough & between_values].min(initial=np.inf))
 
 
-def _wilson_lower_bound(right: Ints, total: Ints) -> Array:
+def _wilson_lower_bound(right: Array, total: Array) -> Array:
     z = CERTAINTY_Z
     spread = z * np.sqrt(right * (total - right) / total + z**2 / 4)
     bound: Array = (right + z**2 / 2 - spread) / (total + z**2)

@@ -74,6 +74,13 @@ class Places:
     def has_name(self) -> Bools:
         return (self.names != "").to_numpy(writable=True)
 
+    @property
+    def has_details(self) -> Bools:
+        is_told = np.zeros(len(self), bool)
+        for own in self.details:
+            is_told |= (own != "").to_numpy()
+        return is_told
+
     def masked(self, shown: Ints) -> Self:
         """A copy in which each place has only the inputs whose bits are `shown`."""
         points = np.where((shown & POSITION > 0)[:, None], self.points, np.nan)

@@ -14,7 +14,7 @@ from placekind.learning.folds import fit_with_held_out
 from placekind.learning.training import train
 from placekind.places.context import RunContext
 from placekind.places.data import Places
-from placekind.places.examples import plan_examples
+from placekind.places.examples import SHARE_WITHOUT_DETAILS, plan_examples
 from placekind.places.network import Ensemble, Features, PlaceNetwork
 from placekind.places.specification import PlaceSpec
 from placekind.places.views.base import View
@@ -30,6 +30,7 @@ class HeldOut(NamedTuple):
     truth: Ints
     logits: Floats
     groups: Ints
+    weights: Floats  # How many places each stands for, in a table without details.
 
 
 class Learner:
@@ -67,7 +68,11 @@ class Learner:
         self._network, held_out, logits = fit_with_held_out(fit, score, labels[shown], owners, rng)
         groups, self.group_count = _groups(features)
         masked = Places.join([examples.places for examples in example_sets])[held_out]
-        return HeldOut(masked, labels[example_rows[held_out]], logits, groups[held_out])
+        rows = example_rows[held_out]
+        # Where a table lacks the other columns, so do the places that would have had them.
+        is_hidden = places.has_details[rows] & ~masked.has_details
+        weights = np.where(is_hidden, 1 / SHARE_WITHOUT_DETAILS, 1).astype(np.float32)
+        return HeldOut(masked, labels[rows], logits, groups[held_out], weights)
 
     def score(self, places: Places) -> tuple[Floats, Ints]:
         """Logits and groups. Several threads may call this at once."""

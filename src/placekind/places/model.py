@@ -175,7 +175,7 @@ class PlaceModel(Model):
         if not can_learn:
             return Calibration.fit(np.zeros((0, len(counts))), labels[:0], labels[:0], 1)
         self._learner = self._new_learner()
-        masked, truth, logits, groups = self._learner.fit(places, labels)
+        masked, truth, logits, groups, weights = self._learner.fit(places, labels)
         if self._prior:
             self._blend = Blend(np.array([[1, 0]], np.float32), counts > 0)
             # A category's only label, once held out, is like a category with no label at all. It
@@ -183,7 +183,8 @@ class PlaceModel(Model):
             fair = (counts[truth] > 1) | (not counts.all())
             self._blend.fit(0, self._scores(masked, logits)[fair], truth[fair], L2_PENALTY)
             logits = self._blended(masked, logits)
-        return Calibration.fit(logits, truth, groups, self._learner.group_count)
+        calibration = Calibration.fit(logits, truth, groups, self._learner.group_count)
+        return replace(calibration, weights=weights)
 
     def _known(self, places: Places) -> Floats:
         assert self._prior
