@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from placekind.evaluation.report import write_report
     from placekind.knowledge.pretrain import pretrain
     from placekind.loading import load
+    from placekind.places.categories import explain_categories
     from placekind.places.classifier import PlaceClassifier
+    from placekind.places.convert import convert
     from placekind.places.photos import read_photos
     from placekind.posts.classifier import PostClassifier
     from placekind.progress import show_progress
@@ -25,7 +27,9 @@ __all__ = [
     "PlacekindError",
     "PostClassifier",
     "annotate_file",
+    "convert",
     "evaluate",
+    "explain_categories",
     "load",
     "open_table",
     "pretrain",
@@ -43,7 +47,9 @@ _MODULES = {
     "PlaceClassifier": "places.classifier",
     "PostClassifier": "posts.classifier",
     "annotate_file": "bulk.annotate",
+    "convert": "places.convert",
     "evaluate": "evaluation.evaluate",
+    "explain_categories": "places.categories",
     "load": "loading",
     "open_table": "tables.rows",
     "pretrain": "knowledge.pretrain",

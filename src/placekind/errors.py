@@ -18,3 +18,10 @@ def choices(wanted: str, known: Iterable[str], most: int = 20) -> str:
     listed = ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
     near = get_close_matches(wanted, names, n=1)
     return (f"Did you mean {near[0]!r}? " if near else "") + f"There are: {listed}."
+
+
+def some(names: Iterable[str], most: int = 4) -> str:
+    """The first few, for a message."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(map(repr, listed[:most])) + more

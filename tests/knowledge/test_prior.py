@@ -9,6 +9,7 @@ from placekind import PlaceClassifier, PlacekindError, extras, load, read_places
 from placekind.knowledge.links import Links
 from placekind.knowledge.terms import concepts, languages_of, terms
 from placekind.knowledge.world import SHIPPED, World
+from placekind.tables.categories import Taxonomy
 
 
 def named(*names):
@@ -101,7 +102,7 @@ def test_names_tell_their_language(helsinki):
 
 def test_a_kind_of_a_concept_goes_with_it_unless_it_has_its_own_category():
     def owners(*categories):
-        texts = Links.of(list(categories), World.load(), None).texts()
+        texts = Links.of(Taxonomy.of(list(categories)), World.load(), None).texts()
         return {categories[n] for n in texts.filter(text="shinto shrine")["category"]}
 
     assert owners("place_of_worship", "bank") == {"place_of_worship"}

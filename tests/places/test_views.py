@@ -6,12 +6,12 @@ from towns import town
 
 from placekind.geo.points import split_into_areas
 from placekind.knowledge.prior import Prior
-from placekind.knowledge.world import World
 from placekind.places import examples
 from placekind.places.baselines.spatial import delaunay_edges
 from placekind.places.data import ExampleSet, Places
 from placekind.places.methods import METHODS
 from placekind.places.views.neighbours import HEADS, GeoAttention
+from placekind.tables.categories import Taxonomy
 
 VIEWS = {v.name: (v, name) for name, s in METHODS.items() for v in s.with_photos().views.values()}
 READ_NO_LABELS = {"Bert", "BertTokens", "GeoBert", "GeoClr", "NearestPhoto", "ResNet", "Word"}
@@ -29,7 +29,7 @@ def test_an_example_never_sees_the_labels_hidden_from_it(view, by_area, tiny, st
     # With photos, the paper's ResNet learns from every label. The docs measure what that does.
     model = tiny(VIEWS[view][1], photos=None if view == "VisualView" else photos).model
     model.categories = ["a", "b", "c"]
-    model._prior = Prior.fit(World.load(), model.categories, [], None)
+    model._prior = Prior.fit(model.link(Taxonomy.of(model.categories), False), np.zeros(3, bool))
     rows = rows.with_columns(address=pl.col("name").str.head(4))
     places, labels = Places.of(rows, ["address"]), np.arange(90) % 3
     areas = split_into_areas(places.points, 3) if by_area else None

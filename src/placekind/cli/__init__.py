@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from placekind.cli import cache, places, posts, review, serve
+from placekind.cli import cache, categories, places, posts, review, serve
 from placekind.cli.command import command
 from placekind.errors import PlacekindError
 from placekind.progress import console, printable
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 app.add_typer(places.app, name="places")
 app.add_typer(posts.app, name="posts")
+command(app)(categories.categories)
 command(app, without=review.UNUSED_COLUMNS)(review.review)
 command(app, without=["level"])(serve.serve)
 app.add_typer(cache.app, name="cache")

@@ -121,6 +121,17 @@ class PlaceTrainingOptions(TrainingOptions):
 
 
 @dataclass
+class ListOptions:
+    """How to understand a list of categories."""
+
+    level: Annotated[
+        int | None, option("N", "Cut categories such as A > B > C to this many levels.")
+    ] = None
+    world: Annotated[Path | None, option("DIR", "A world model that `pretrain` wrote.")] = None
+    backbone: Annotated[str | None, option("NAME|DIR", "The text model, if not the usual.")] = None
+
+
+@dataclass
 class EvaluationOptions:
     split: Annotated[
         str,

@@ -9,12 +9,16 @@ from typer import Argument, Option, Typer
 from placekind.cli.command import command
 from placekind.cli.jobs import add_jobs
 from placekind.cli.options import (
+    ListOptions,
+    OutFile,
     PlaceModelOptions,
     PlaceTableOptions,
     PlaceTrainingOptions,
     Seed,
+    given,
     option,
 )
+from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 
@@ -29,10 +33,44 @@ add_jobs(
 )
 
 
-@command(
-    app,
-    without=["file", *(f"{n}_column" for n in ["split", *details_among(names_of(PLACE_FIELDS))])],
-)
+UNUSED_COLUMNS = [f"{role}_column" for role in ["split", *details_among(names_of(PLACE_FIELDS))]]
+
+
+@command(app, without=UNUSED_COLUMNS)
+def convert(
+    table: PlaceTableOptions,
+    output: OutFile,
+    options: ListOptions,
+    categories: Annotated[
+        str | None, option("A,B,...|FILE", "The new list.  [default: OpenStreetMap's tags]")
+    ] = None,
+    crosswalk: Annotated[
+        Path | None, option("FILE", "A table of old `label` and new `category`, to go by.")
+    ] = None,
+    write_crosswalk: Annotated[Path | None, option("FILE", "Write the one that was used.")] = None,
+    precision: Annotated[float, option("SHARE", "Rows with less confidence are flagged.")] = 0.9,
+) -> None:
+    """Put a table's own labels into another taxonomy."""
+    from placekind.places.convert import convert
+    from placekind.tables.files import check_format, write_table
+
+    source = table.source(categories, crosswalk, options.world)
+    for written in filter(None, [output, write_crosswalk]):
+        source.check_output(written)
+        check_format(written)
+    if write_crosswalk and write_crosswalk.resolve() == output.resolve():
+        raise PlacekindError("--write-crosswalk names the output. Choose another file.")
+    opened, columns = source.open(), source.columns
+    done = convert(
+        opened, categories, columns, crosswalk=crosswalk, precision=precision, **given(options)
+    )
+    write_table(done.table, output, columns, source.reference)
+    if write_crosswalk:
+        write_table(done.crosswalk, write_crosswalk)
+    log.info(f"Wrote {output}\n{done}")
+
+
+@command(app, without=["file", *UNUSED_COLUMNS])
 def pretrain(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Labelled tables of any size.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],

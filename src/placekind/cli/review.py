@@ -34,6 +34,9 @@ class ReviewOptions(PhotoOptions):
     compare: Annotated[
         Path | None, option("FILE", "Another method's output: have raters judge both, blind.")
     ] = None
+    level: Annotated[
+        int | None, option("N", "Cut labels to this many levels.  [default: as the predictions]")
+    ] = None
     sample: Annotated[int, Option(metavar="N", min=1, help="How many rows raters judge.")] = 200
     seed: Annotated[int, Option(metavar="N", min=0, help="Picks the raters' sample.")] = 0
     port: Annotated[int, Option(metavar="N", help="[default: a free one]", show_default=False)] = 0

@@ -60,7 +60,9 @@ def _context(source: Source, options: ReviewOptions) -> Context:
     if not holds_places(opened, source.columns):
         opened, photos = replace(opened, folder=photos or opened.folder), None
     radius, datum = options.photo_radius or RADIUS_METRES, options.photo_datum or "wgs84"
-    return Context(Annotated.read(opened, source.columns), StreetPhotos(photos, radius, datum))
+    return Context(
+        Annotated.read(opened, source.columns, options.level), StreetPhotos(photos, radius, datum)
+    )
 
 
 def _open_page(work: Review | Comparison, file: Path, kept: Path, options: ReviewOptions) -> None:

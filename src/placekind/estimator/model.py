@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -10,17 +10,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
+from placekind.arrays import Arrays, Bools, Floats, Ints, pack_json, prefixed, under, unpack_json
 from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError, TooFewLabelsError, choices
 from placekind.estimator.copies import identity
+from placekind.estimator.levels import Levels
 from placekind.estimator.predictions import Answers, Ranking, top_few
 from placekind.learning.calibration import Calibration
 from placekind.learning.device import pick_device, seeded
 from placekind.progress import log
-from placekind.tables.categories import MAX_CATEGORIES, read_categories
+from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
 from placekind.tables.columns import Columns, missing_column
-from placekind.tables.rows import open_table
+from placekind.tables.rows import open_table, paths_in, with_paths
 from placekind.tables.values import folded, label_key
 
 
@@ -30,7 +31,7 @@ class Options:
 
     method: str
     _: KW_ONLY
-    categories: str | Path | Sequence[str] | None = None
+    categories: Any = None
     backbone: str | Path | None = None
     level: int | None = None
     precision: float = 0.9
@@ -78,8 +79,9 @@ class Model(ABC):
         self.options, self.spec = options, spec or self.method_named(options.method)
         self.device = pick_device(options.device)
         given = options.categories
-        self.given_categories = None if given is None else read_categories(given, options.level)
+        self.taxonomy = None if given is None else Taxonomy.read(given, options.level)
         self.categories = self.given_categories or []
+        self.paths: list[list[str]] = []  # Each category's levels.
         self.calibration: Calibration | None = None
         self._seen: Arrays = {}
 
@@ -135,6 +137,10 @@ class Model(ABC):
     def _restore(self, arrays: Arrays) -> None: ...
 
     @property
+    def given_categories(self) -> list[str] | None:
+        return self.taxonomy.categories if self.taxonomy else None
+
+    @property
     def is_fitted(self) -> bool:
         return self.calibration is not None
 
@@ -143,16 +149,22 @@ class Model(ABC):
     ) -> pl.DataFrame:
         """A table's clean rows. Those `to_learn` from always have a category column."""
         opened, listed = open_table(table, columns), self.given_categories or ()
+        merged = self.taxonomy.merged if self.taxonomy else {}
         rows = self.reader(
             opened,
             columns,
-            self.options.level,
+            None if merged else self.options.level,
             categories=listed,
             check_labels=to_learn,
             fields=self.spec.fields,
         )
-        if "category" in rows.columns or not to_learn:
+        if "category" in rows.columns and merged:
+            labels = label_key(rows["category"]).replace_strict(merged, default=rows["category"])
+            rows = rows.with_columns(category=labels)
+        if not to_learn:
             return rows
+        if "category" in rows.columns:
+            return with_paths(rows, opened.table, columns or {}, self.options.level)
         if self.needs_labels:
             raise missing_column(opened.table, "category")
         return rows.with_columns(category=pl.lit(None, pl.String))
@@ -182,6 +194,7 @@ class Model(ABC):
         # A copy of a row would vouch for its own label, and make the model overconfident.
         rows = rows.unique([*identity(rows).columns, "category"], keep="first", maintain_order=True)
         self.categories = self._choose_categories(rows)
+        self._set_paths(self.taxonomy_for(rows).paths)
         labels = self.label_numbers(rows["category"])
         labelled = rows.filter(labels >= 0)
         log.info(
@@ -194,6 +207,12 @@ class Model(ABC):
         self._seen = {key: np.unique(a) for key, a in self._fingerprints(labelled).items()}
         return self
 
+    def taxonomy_for(self, rows: pl.DataFrame) -> Taxonomy:
+        """Of the categories that were chosen for these rows."""
+        if self.taxonomy and self.taxonomy.categories == self.categories:
+            return self.taxonomy
+        return Taxonomy.of(self.categories, paths_in(rows))
+
     def assess(self, rows: pl.DataFrame) -> Assessment:
         return Assessment.join(self._assess(rows))
 
@@ -202,6 +221,9 @@ class Model(ABC):
         batches, ranked = [], []
         for batch in self._assess(rows):
             best, categories = top_few(batch.probabilities)
+            if self._levels:
+                sure = self._levels.deepest(*batch[:2], self.options.precision)
+                batch = batch._replace(details=sure.hstack(batch.details.get_columns()))
             batches.append(batch._replace(probabilities=best))
             ranked.append(categories)
         joined = Assessment.join(batches)
@@ -230,19 +252,23 @@ class Model(ABC):
     def saved_options(self) -> dict[str, Any]:
         saved = {field.name: getattr(self.options, field.name) for field in fields(self.options)}
         del saved["device"]
-        return saved | {"categories": self.given_categories}
+        return saved | {"categories": self.taxonomy and self.taxonomy.saved()}
 
     def arrays(self) -> Arrays:
         assert self.calibration
         shared = prefixed("calibration", self.calibration.arrays()) | prefixed("seen", self._seen)
-        return shared | self._arrays()
+        return shared | {"paths": pack_json(self.paths)} | self._arrays()
 
     def restore(self, categories: list[str], arrays: Arrays) -> Self:
         self.categories, self._seen = categories, under("seen", arrays)
+        self._set_paths(unpack_json(arrays["paths"]))
         self.calibration = Calibration(**under("calibration", arrays))
         with seeded(0, self.device):  # Building a network draws random numbers.
             self._restore(arrays)
         return self
+
+    def _set_paths(self, paths: list[list[str]]) -> None:
+        self.paths, self._levels = paths, Levels(self.categories, paths)
 
     def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
         categories: list[str] = rows["category"].drop_nulls().unique().sort().to_list()

@@ -24,6 +24,7 @@ OWN_PREFIX = "placekind_"
 # The added columns that always come together.
 GROUPS = (
     ("predicted_category", "confidence", "needs_review", "alternatives"),
+    ("sure_category", "sure_confidence"),
     ("suspicion", "evidence"),
     ("text_share", "photo_share", "text_photo_disagree", "photo_problem"),
 )

@@ -5,10 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from placekind.arrays import Arrays
+from placekind.arrays import Arrays, pack_json
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model, Options
 from placekind.learning import model_folder
+from placekind.tables.labels import levels
 
 # Parts of the arrays' names in format 1, and what they are now.
 RENAMED = {
@@ -47,6 +48,8 @@ def load(
     try:
         if settings["format_version"] == 1:
             settings, arrays = _from_format_1(settings, arrays)
+        # Without paths of their own, categories have the levels that their names show.
+        arrays.setdefault("paths", pack_json([levels(name) for name in settings["categories"]]))
         spec = type(next(iter(model_class.methods.values()))).from_dict(settings["specification"])
         model = model_class(options_class(**settings["options"] | given), spec)
         return model.restore(settings["categories"], arrays)

@@ -1,148 +1,171 @@
-"""Link a user's categories, in any language, to the world model's kinds."""
+"""Link a list's categories to the world model's kinds. What the user says comes before a name."""
 
-from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from placekind.arrays import Bools, Floats, unit
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, prepare
-from placekind.encoders.phrases import find_phrases, phrase_hashes
-from placekind.knowledge.terms import concepts, languages_of, squashed, terms
+from placekind.arrays import Bools, Floats
+from placekind.errors import some
+from placekind.knowledge import groups
+from placekind.knowledge.meanings import LIKELY, SHARE_STEP, SURE, interpret
+from placekind.knowledge.senses import Embed
+from placekind.knowledge.tags import REST, SCHEMA, from_cells
+from placekind.knowledge.terms import languages_of, terms
+from placekind.knowledge.titles import parts_of, plain
 from placekind.knowledge.world import World
-from placekind.learning.linear import most_similar
-from placekind.tables.labels import levels
+from placekind.tables.categories import Taxonomy
 
-Embed = Callable[[list[str]], Floats]
-
-# How a category came to its concept, the least sure way first.
-BY_MEANING, BY_PART, BY_FOREIGN_NAME, BY_TERM, BY_NAME, BY_VALUE, BY_TAG = range(7)
-MAX_CONCEPTS, MIN_PART, MIN_SIMILARITY = 3, 0.5, 0.45
-# A last level that more categories share, such as "other", says less than the one before it.
-MAX_NAMESAKES = 2
-
-# Claims on a kind, where naming it is 1: to name a part of it, such as pizzerias; to be certainly
-# suggested by a category's name; and what is left to none of the categories.
-PART_OF_A_KIND, SUGGESTED, SUGGESTED_IF_SURE, UNCLAIMED = (
-    0.1,
-    0.5,
-    0.05,
-    0.05,
-)
+# Claims on a kind, where 1 is all of it: by a category that has no kind of its own, if its name
+# plainly suggests the kind; and by the categories nearest to a kind that none has.
+SUGGESTED, NEAREST = 0.5, 0.03
+OWNED = 0.75
 
 
-class Links(NamedTuple):
-    titles: pl.Series  # What each category is called, in plain words.
-    concepts: pl.DataFrame  # Pairs of `category` and `concept`.
-    shares: Floats  # [kinds, categories]: how each kind's places are dealt out.
-    is_sure: Bools  # By category: whether its name says which kinds it is.
-    is_own_kind: Bools  # And whether it has one of those to itself.
+@dataclass(frozen=True)
+class Links:
+    taxonomy: Taxonomy
+    world: World
+    tags: pl.DataFrame  # Each `category`'s number, with a `tag` and its `share` of those places.
+    confidence: Floats  # By category: how sure its tags are.
 
     @classmethod
-    def of(cls, categories: list[str], world: World, embed: Embed | None) -> Self:
-        """A category takes the kinds that it names, and some of those that its name suggests."""
-        titles, kinds = _titles(categories), pl.DataFrame({"kind": world.kinds}).with_row_index()
-        links = _links(pl.Series(categories), titles, kinds["kind"], embed)
-        named = links.join(kinds, left_on=pl.col("concept").str.replace("/.*", ""), right_on="kind")
-        is_whole = named["concept"].is_in(kinds["kind"].implode()).to_numpy()
-        claims = np.zeros((len(kinds), len(categories)), np.float32)
-        cells = named["index"].to_numpy(), named["category"].to_numpy()
-        np.maximum.at(claims, cells, np.where(is_whole, 1, PART_OF_A_KIND))
-        is_sure = np.isin(
-            np.arange(len(categories)), named.filter(is_whole, pl.col("way") >= BY_NAME)["category"]
-        )
-        is_own = (claims >= 0.75 * claims.sum(axis=1, keepdims=True).clip(min=1)).any(axis=0)
-        nowhere = np.full((len(titles), 3), np.nan)
-        suggested = world.probabilities(titles, nowhere, reach=9).toarray().T
-        claims += suggested * np.where(is_sure, SUGGESTED_IF_SURE, SUGGESTED).astype(np.float32)
-        shares = claims / (claims.sum(axis=1, keepdims=True) + UNCLAIMED)
-        return cls(titles, links.drop("way"), shares, is_sure, is_sure & is_own)
+    def of(
+        cls, taxonomy: Taxonomy, world: World, embed: Embed | None, are_labels: bool = False
+    ) -> Self:
+        cells, descriptions = taxonomy.table["tags", "description"]
+        told, guessed = from_cells(cells, world.kinds), pl.DataFrame(schema=SCHEMA)
+        confidence = (cells != "").to_numpy().astype(float)
+        if len(rows := (descriptions != "").arg_true()):
+            tags, sure = interpret([[own] for own in descriptions[rows]], world, embed)
+            tags = tags.filter(sure[tags["category"]] >= LIKELY, pl.col("share") >= 0.5)
+            tags = tags.with_columns(category=rows[tags["category"]].cast(int), share=1.0)
+            told = pl.concat([told, tags])
+            confidence[rows] = np.maximum(confidence[rows], sure * (sure >= LIKELY))
+        if (cells == "").any():
+            guessed, sure = interpret(taxonomy.paths, world, embed, are_labels)
+            is_used = (cells == "").to_numpy() & ((sure >= SURE) | (confidence == 0))
+            guessed = guessed.filter(is_used[guessed["category"]])
+            confidence = np.maximum(confidence, sure * is_used)
+        tags = _settled(told, guessed)
+        commonness = pl.col("tag").replace_strict(world.kinds, world.commonness, default=0)
+        tags = tags.sort("category", -commonness * pl.col("share"), "tag")
+        return cls(taxonomy, world, tags, confidence)
+
+    @cached_property
+    def claims(self) -> Floats:
+        """[kinds, categories]: the share of each kind's places that the tags give a category."""
+        kinds, tag = self.world.kinds, pl.col("tag")
+        is_part = ~tag.is_in(kinds)
+        whole = pl.when(is_part).then(tag.str.replace("/.*", "")).otherwise(tag)
+        cells = self.tags.select(
+            whole.replace_strict(kinds, range(len(kinds)), default=None).alias("kind"),
+            "category",
+            pl.when(is_part).then(SHARE_STEP).otherwise("share").alias("share"),
+        ).drop_nulls()
+        claims = np.zeros((len(kinds), len(self.confidence)), np.float32)
+        *at, shares = (column.to_numpy() for column in cells)
+        np.maximum.at(claims, tuple(at), shares)
+        total = claims.sum(axis=1, keepdims=True)
+        rest = (1 - total).clip(min=0) * self.is_rest / max(self.is_rest.sum(), 1)
+        return np.asarray(claims / total.clip(min=1) + rest, np.float32)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """As `claims`, with guesses where they leave gaps. What a kind lacks of 1 fits none."""
+        claims, nowhere = self.claims, np.full((len(self.titles), 3), np.nan)
+        suggested = self.world.probabilities(self.titles, nowhere, reach=9).toarray().T
+        shares = claims + SUGGESTED * suggested * ~self.owns_a_kind
+        members = np.array([*groups.members(self.world.kinds).values()], np.float32)
+        common = members * self.world.commonness
+        within = common @ claims / common.sum(axis=1, keepdims=True).clip(min=1e-9)
+        near = members.T @ (within / members.sum(axis=1, keepdims=True).clip(min=1))
+        left = (1 - shares.sum(axis=1, keepdims=True)).clip(min=0)
+        shares += NEAREST * left * near / near.sum(axis=1, keepdims=True).clip(min=0.05)
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True).clip(min=1), np.float32)
+
+    @cached_property
+    def is_rest(self) -> Bools:
+        """By category, whether it takes what no other claims."""
+        return np.isin(np.arange(len(self.confidence)), self.tags.filter(tag=REST)["category"])
+
+    @cached_property
+    def owns_a_kind(self) -> Bools:
+        return np.asarray((self.claims >= OWNED).any(axis=0) | self.is_rest)
+
+    @cached_property
+    def is_finer(self) -> Bools:
+        """By category, whether it takes more than a place's kind to tell."""
+        finer = self.tags.filter(~pl.col("tag").is_in([REST, *self.world.kinds]))["category"]
+        return np.isin(np.arange(len(self.confidence)), finer) | ~self.owns_a_kind
+
+    @cached_property
+    def titles(self) -> pl.Series:
+        """What each category is called. "Food > Other" is called "food"."""
+
+        def title(path: list[str]) -> str:
+            steps = [plain(step) for step in path]
+            named = [s for s in steps if any(p.core for p in parts_of(s, False))]
+            return (named or steps)[-1]
+
+        return pl.Series(map(title, self.taxonomy.paths))
+
+    def own_words(self) -> pl.DataFrame:
+        """Each `category`'s title as a `text`, also without words such as "store"."""
+        pairs = [
+            (number, text)
+            for number, title in enumerate(self.titles)
+            for text in (title, parts_of(title, True)[0].core)
+            if len(text) > 1
+        ]
+        return pl.DataFrame(pairs, {"category": pl.Int64, "text": pl.String}, orient="row")
 
     def texts(self) -> pl.DataFrame:
-        """Each `category`'s `text`s: its title, and its concepts' terms and brands."""
-        own = self.titles.to_frame("text").with_row_index("category")
+        """Each `category`'s `text`s: its title and examples, and its tags' terms and brands."""
+        own = self.tags.filter(pl.col("share") >= 0.5).select("category", concept="tag")
+        # A kind of a concept, such as a pizzeria, goes with it unless it has a category of its own.
         is_used = (pl.col("kind") == "brand") | pl.col("locale").is_in(languages_of(self.titles))
-        linked = terms().filter(is_used).join(self.concepts, "concept").select("category", "text")
-        return pl.concat([own] * 3 + [linked.unique().sort("category", "text")])
+        concept = pl.col("concept")
+        owned = pl.when(concept.is_in(own["concept"].implode())).then(concept)
+        known = (
+            terms().filter(is_used).with_columns(owned.otherwise(concept.str.replace("/.*", "")))
+        )
+        linked = known.join(own, "concept").select("category", "text").unique()
+        titles = self.titles.to_frame("text").with_row_index("category").cast({"category": int})
+        return pl.concat([titles, self.taxonomy.examples] * 3 + [linked.sort("category", "text")])
+
+    def doubts(self, among: Bools) -> list[str]:
+        """A line on what looks doubtful in these categories, and one on what the list lacks."""
+        names, is_linked = (
+            pl.Series(self.taxonomy.categories),
+            self.claims.any(axis=0) | self.is_rest,
+        )
+        unmatched = names.filter(among & ~is_linked)
+        unsure = names.filter(among & is_linked & (self.confidence < SURE))
+        found = [f"no known kind matches {some(unmatched)}, so only the name counts"] * bool(
+            len(unmatched)
+        )
+        found += [f"the meaning of {some(unsure)} is a guess"] * bool(len(unsure))
+        lines = [f"In the list, {'; '.join(found)}. See `placekind categories`."] * bool(found)
+        left = self.world.commonness * (1 - self.claims.sum(axis=1))
+        if left.sum() > 0.01 and among.all():
+            commonest = ", ".join(self.world.kinds[kind] for kind in np.argsort(-left)[:3])
+            lines.append(
+                f"No category takes {commonest} and the like, so such places are flagged. "
+                "A category 'Other' would take them."
+            )
+        return lines
 
 
-def _titles(categories: list[str]) -> pl.Series:
-    paths = [levels(category) for category in categories]
-    namesakes = Counter(path[-1] for path in paths)
-    titles = (p[-2:][0] if namesakes[p[-1]] > MAX_NAMESAKES else p[-1] for p in paths)
-    return pl.Series(titles).str.replace_all("_", " ").str.to_lowercase()
-
-
-def _links(
-    categories: pl.Series, titles: pl.Series, kinds: pl.Series, embed: Embed | None
-) -> pl.DataFrame:
-    """Pairs of `category` and `concept`, and the `way` that each was found."""
-    tags = pl.concat([concepts()["concept"], kinds]).unique(maintain_order=True)
-    languages = languages_of(titles)
-    is_name, is_local = pl.col("kind") == "name", pl.col("locale").is_in(languages)
-    by_tag, plain = tags.to_frame().with_columns(key=squashed(tags)), ~tags.str.contains("/")
-    by_value = by_tag.with_columns(key=squashed(tags.str.replace(".*=", ""))).filter(plain)
-    ways = {
-        BY_TAG: (categories, by_tag),
-        BY_VALUE: (titles, by_value),
-        BY_NAME: (titles, terms().filter(is_name, is_local)),
-        BY_TERM: (titles, terms().filter(pl.col("kind").is_in(["term", "word"]), is_local)),
-        BY_FOREIGN_NAME: (titles, terms().filter(is_name)),
-    }
-    found = pl.concat(
-        squashed(queries)
-        .to_frame("key")
-        .with_row_index("category")
-        .join(known, "key")
-        .select("category", "concept", way=pl.lit(way))
-        for way, (queries, known) in ways.items()
+def _settled(told: pl.DataFrame, guessed: pl.DataFrame) -> pl.DataFrame:
+    """A tag that the user gives whole goes to the categories with the fewest tags that list it."""
+    told = told.group_by("category", "tag").agg(pl.max("share"))
+    size = pl.len().over("category")
+    rank = pl.when(pl.col("share") == 1).then(size).otherwise(len(told) + 1).alias("rank")
+    told = told.with_columns(rank).filter(
+        (pl.col("rank") == pl.min("rank").over("tag")) | (pl.col("tag") == REST)
     )
-    names = terms().filter(is_name, is_local)
-    found = pl.concat([found, _by_part(titles, names).with_columns(way=pl.lit(BY_PART))])
-    unlinked = np.setdiff1d(np.arange(len(titles), dtype=np.uint32), found["category"])
-    if embed and len(unlinked):
-        similar = _by_meaning(titles[unlinked], names, embed)
-        similar = similar.select(category=unlinked, concept="concept", way=pl.lit(BY_MEANING))
-        found = pl.concat([found, similar.drop_nulls()])
-    way = pl.col("way")
-    surest = (
-        found.unique().filter(way == way.max().over("category")).join(concepts(), "concept", "left")
-    )
-    ranks = (pl.col("concept").is_in(kinds.implode()), "commonness", "languages", "concept")
-    surest = surest.sort(ranks, descending=True, nulls_last=True)
-    own = surest.group_by("category").head(MAX_CONCEPTS)
-    own = own.filter((way >= BY_NAME) | (way == way.max().over("concept")))
-    own = own.select("category", "concept", "way")
-    # A kind of a concept, such as a pizzeria, goes with it unless it has a category of its own.
-    parts = tags.to_frame().join(own, "concept", "anti")
-    inherited = parts.join(
-        own, left_on=pl.col("concept").str.replace("/.*", ""), right_on="concept"
-    )
-    return pl.concat([own, inherited.select(own.columns)])
-
-
-def _by_part(titles: pl.Series, names: pl.DataFrame) -> pl.DataFrame:
-    """The concept whose name is the largest part of a title, as in "family restaurant"."""
-    names = names.with_columns(phrase=phrase_hashes(prepare(names["text"], MAX_NAME_LENGTH)))
-    known = np.unique(names["phrase"])
-    found = find_phrases(prepare(titles, MAX_NAME_LENGTH), known)
-    parts = pl.DataFrame(
-        {"category": found.texts, "phrase": known[found.phrases], "cover": found.cover}
-    )
-    largest = parts.filter(pl.col("cover") == pl.col("cover").max().over("category"))
-    largest = largest.filter(pl.col("cover") >= MIN_PART).join(names, "phrase")
-    return largest.select(pl.col("category").cast(pl.UInt32), "concept")
-
-
-def _by_meaning(titles: pl.Series, names: pl.DataFrame, embed: Embed) -> pl.DataFrame:
-    """Each title's `concept`, or null if no name is like it."""
-    known = embed(names["text"].to_list())
-    centre = known.mean(axis=0)
-    rows, similarity = most_similar(unit(embed(titles.to_list()) - centre), unit(known - centre), 1)
-    return (
-        names["concept"][rows[:, 0]]
-        .set(pl.Series(similarity[:, 0] < MIN_SIMILARITY), None)
-        .to_frame()
-    )
+    others = guessed.join(told.filter(share=1), "tag", "anti")
+    return pl.concat([told.drop("rank"), others])

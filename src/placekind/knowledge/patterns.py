@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from placekind.arrays import Ints
 from placekind.knowledge.links import Links
+from placekind.knowledge.meanings import SURE
 
 # A kind is mistaken for a label if this many places are plainly of the kind, most of those have
 # the label, and the world model gives the label's own kinds next to nothing for them. The last
@@ -33,8 +34,9 @@ def find_patterns(kinds: csr_array, labels: Ints, links: Links) -> pl.DataFrame:
             "own": np.bincount(rows, found.data * links.shares[found.col, label])[rows],
         }
     )
+    is_sure = (links.confidence >= SURE) & links.owns_a_kind & ~links.is_rest
     plain = guesses.filter(pl.col("probability") >= PLAINLY)
-    plain = plain.with_columns(of_kind=pl.len().over("kind")).filter(links.is_sure[plain["label"]])
+    plain = plain.with_columns(of_kind=pl.len().over("kind")).filter(is_sure[plain["label"]])
     patterns = plain.group_by("kind", "label").agg(
         is_pattern=(pl.len() >= pl.max_horizontal(MIN_PLACES, MIN_SHARE * pl.first("of_kind")))
         & (pl.median("own") < MAX_PLAUSIBLE)

@@ -5,12 +5,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
+from scipy.special import softmax
 
-from placekind.arrays import Arrays, Floats, Ints, prefixed, under, unit
+from placekind.arrays import Arrays, Bools, Floats, prefixed, under, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, ngrams, prepare
+from placekind.encoders.phrases import find_phrases, phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
 from placekind.geo.points import is_located
-from placekind.knowledge.links import Embed, Links
+from placekind.knowledge.links import Links
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
 from placekind.knowledge.world import World
 from placekind.learning.linear import sparse_softmax
@@ -20,12 +22,26 @@ from placekind.learning.ngram_model import SCORE, NgramModel
 REACH, REACH_AROUND = 7.0, 3.0
 MIN_PROBABILITY = 1e-3  # Over all categories, so that the world rules none out.
 SPELLING_WEIGHT = 2.5
+# What a name adds to a category's probability by having its title in it, or one of its examples.
+TITLE, EXAMPLE = 1.0, 1e6
+MIN_SHARE_FINER = 0.1
+MAX_SURVEYED = 5_000
 
 
 class Guess(NamedTuple):
     kinds: csr_array  # The probabilities of each place's likeliest kinds.
     hidden: Floats  # The world model's last layer for the name alone, at unit length.
     logits: Floats  # [places, categories]
+    outside: Floats  # On the logits' scale, but no logarithm: that it is none of the categories.
+
+    def chance_outside(self) -> Floats:
+        return np.asarray(self.outside / (self.outside + np.exp(self.logits).sum(axis=1)))
+
+    def alone(self) -> Floats:
+        """Logits in which a place that fits no category is unsure of them all."""
+        return np.asarray(
+            np.log(np.exp(self.logits) + self.outside[:, None] / self.logits.shape[1])
+        )
 
 
 class Prior:
@@ -34,34 +50,44 @@ class Prior:
     def __init__(
         self,
         world: World,
-        shares: Floats,
-        spelling: NgramModel | None,
-        surroundings: Surroundings | None,
+        links: Arrays,
+        spelling: NgramModel | None = None,
+        surroundings: Surroundings | None = None,
     ) -> None:
-        """`shares`, [kinds, categories], deals each kind's probability out to the categories."""
-        self.world, self.shares = world, shares
+        """In `links`, "shares", [kinds, categories], deals each kind out. "outside" is the rest.
+
+        "phrases" are sorted hashes, each of which adds one of the "masses" to one of the "owners".
+        "offsets" are added to the logits.
+        """
+        self.world, self._links, self.shares = world, links, links["shares"]
         self._spelling, self._surroundings = spelling, surroundings
 
     @classmethod
-    def fit(
-        cls, world: World, categories: list[str], unlabelled: Ints, embed: Embed | None
-    ) -> Self:
-        """If an `unlabelled` category is no kind of its own, the names' spelling counts too."""
-        if categories == world.kinds:
-            return cls(world, np.eye(len(categories), dtype=np.float32), None, None)
-        links, spelling = Links.of(categories, world, embed), None
-        if not links.is_own_kind[unlabelled].all():
-            texts = links.texts()
-            grams, labels = (
-                ngrams(prepare(texts["text"], MAX_NAME_LENGTH)),
-                texts["category"].to_numpy(),
-            )
-            vocabulary, rows = Vocabulary.of(grams), np.arange(len(texts))
-            vectors = vocabulary.vectors(grams)
-            spelling = NgramModel.fit(
-                vocabulary, vectors, labels.astype(np.int64), rows, len(categories), 0
-            )
-        return cls(world, links.shares, spelling, None)
+    def of_kinds(cls, world: World) -> Self:
+        return cls(world, {"shares": np.eye(len(world.kinds), dtype=np.float32)})
+
+    @classmethod
+    def fit(cls, links: Links, is_unlabelled: Bools) -> Self:
+        """If an unlabelled category is finer than the kinds, the names' spelling counts too."""
+        arrays = {"shares": links.shares, "outside": (1 - links.shares.sum(axis=1)).clip(min=0)}
+        is_finer = is_unlabelled & links.is_finer
+        # In a list of fine categories, words count for all. Elsewhere the tags have the last word.
+        is_spelled = is_finer | (is_finer.mean() >= MIN_SHARE_FINER)
+        titles = links.own_words().with_columns(mass=TITLE)
+        titles = titles.filter(is_spelled[titles["category"]])
+        arrays |= _phrases(pl.concat([titles, links.taxonomy.examples.with_columns(mass=EXAMPLE)]))
+        if not is_finer.any():
+            return cls(links.world, arrays)
+        arrays["is_spelled"], texts = is_spelled, links.texts()
+        grams, labels = (
+            ngrams(prepare(texts["text"], MAX_NAME_LENGTH)),
+            texts["category"].to_numpy(),
+        )
+        vocabulary, rows = Vocabulary.of(grams), np.arange(len(texts))
+        spelling = NgramModel.fit(
+            vocabulary, vocabulary.vectors(grams), labels, rows, len(is_unlabelled), 0
+        )
+        return cls(links.world, arrays, spelling)
 
     def look_around(self, names: pl.Series, points: Floats) -> None:
         """From now on, these places' guessed kinds bear on those of places near them."""
@@ -69,21 +95,39 @@ class Prior:
         if known.sum() >= MIN_PLACES:
             guesses = self.world.probabilities(names.filter(known), points[known], REACH_AROUND)
             self._surroundings = Surroundings.fit(points[known], guesses)
+            if np.all(self._links.get("is_spelled", False)):
+                self._follow_mix(names, points)
+
+    def _follow_mix(self, names: pl.Series, points: Floats) -> None:
+        """One step of EM towards this table's mix of categories. It helps only fine lists."""
+        rows = slice(None, None, len(names) // MAX_SURVEYED + 1)
+        guess = self.guess(prepare(names[rows], MAX_NAME_LENGTH), points[rows])
+        usual = self.world.commonness @ self.shares
+        here = softmax(guess.logits, axis=1).mean(axis=0)
+        self._links["offsets"] = np.log((here + 1e-4) / (usual / usual.sum() + 1e-4))
 
     def guess(self, names: Characters, points: Floats) -> Guess:
         logits, hidden = self.world.run(names, points)
         if self._surroundings:
             self._surroundings.add_to(logits, points)
         kinds = sparse_softmax(logits, REACH)
-        logits = np.log(kinds @ self.shares + np.float32(MIN_PROBABILITY / self.shares.shape[1]))
+        chances = kinds @ self.shares + np.float32(MIN_PROBABILITY / self.shares.shape[1])
+        if len(self._links.get("phrases", ())):
+            at = find_phrases(names, self._links["phrases"])
+            cells = at.texts, self._links["owners"][at.phrases]
+            np.add.at(chances, cells, self._links["masses"][at.phrases] * (1 + at.cover))
+        logits = np.log(chances) + self._links.get("offsets", 0)
         if self._spelling:
-            vectors = self._spelling.vocabulary.vectors(ngrams(names))
-            logits += SPELLING_WEIGHT * self._spelling.scores(vectors)[:, SCORE].clip(min=0)
-        return Guess(kinds, unit(hidden), logits)
+            scores = self._spelling.scores(self._spelling.vocabulary.vectors(ngrams(names)))
+            logits += (
+                SPELLING_WEIGHT * scores[:, SCORE].clip(min=0) * self._links.get("is_spelled", 1)
+            )
+        outside = kinds @ self._links.get("outside", np.zeros(len(self.shares), np.float32))
+        return Guess(kinds, unit(hidden), logits, outside)
 
     def arrays(self) -> Arrays:
         return {
-            "shares": self.shares,
+            **self._links,
             **prefixed("world", self.world.arrays),
             **prefixed("spelling", self._spelling.arrays() if self._spelling else {}),
             **prefixed("surroundings", self._surroundings.arrays if self._surroundings else {}),
@@ -94,7 +138,16 @@ class Prior:
         spelling, surroundings = under("spelling", arrays), under("surroundings", arrays)
         return cls(
             World(under("world", arrays)),
-            arrays["shares"],
+            {name: array for name, array in arrays.items() if "." not in name},
             NgramModel.from_arrays(spelling) if spelling else None,
             Surroundings(surroundings) if surroundings else None,
         )
+
+
+def _phrases(texts: pl.DataFrame) -> Arrays:
+    """One that several categories have equally tells nothing."""
+    hashes = phrase_hashes(prepare(texts["text"], MAX_NAME_LENGTH))
+    rows = texts.with_columns(phrase=hashes).filter(pl.col("mass") == pl.max("mass").over("phrase"))
+    rows = rows.unique(["phrase", "category"]).unique("phrase", keep="none").sort("phrase")
+    phrases, owners, masses = (c.to_numpy() for c in rows["phrase", "category", "mass"])
+    return {"phrases": phrases, "owners": owners, "masses": masses.astype(np.float32)}

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from placekind.arrays import Arrays, Floats, prefixed, under, unit
 from placekind.encoders.ngrams import Characters, ngrams
 from placekind.encoders.phrases import find_phrases
-from placekind.knowledge.links import Embed
+from placekind.knowledge.senses import Embed
 from placekind.learning.ngram_model import SCORE, NgramModel
 
 # Each kind of evidence in logits.

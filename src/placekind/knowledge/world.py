@@ -60,6 +60,12 @@ class World:
     def vocabulary(self) -> Vocabulary:
         return vocabulary_of(self.arrays["keys"], self.arrays["idf"])
 
+    @cached_property
+    def commonness(self) -> Floats:
+        """Each kind's share of places, as it expects of one with no name and no position."""
+        nothing = self.probabilities(pl.Series([""]), np.full((1, 3), np.nan), reach=30)
+        return np.asarray(nothing.toarray()[0])
+
     def run(self, names: Characters, points: Floats) -> tuple[Floats, Floats]:
         """Logits, [places, kinds], and the last layer as it would be with no position."""
         arrays, vectors = self.arrays, name_vectors(self.vocabulary, names)

@@ -53,8 +53,6 @@ BEST = replace(
     views={
         **FAST.views,
         "meaning": Part.of(MeaningView),
-        "tokens": Part.of(TokenView),
-        "characters": Part.of(CharacterView),
         "district": Part.of(DistrictView),
     },
     fusion=Part.of(FamilyFusion, **FAST.fusion.settings),
@@ -62,6 +60,7 @@ BEST = replace(
     photo_views={"photos": Part.of(JointStreetView)},
     members=3,
 )
+IN_SAVED_MODELS = Part.of(TokenView), Part.of(CharacterView)
 TEXTUAL, VISUAL, WORDS = Part.of(GeoBertView), Part.of(VisualView), Part.of(WordView)
 CELL, POSITION = Part.of(GridCellView, neighbours=128), Part.of(Gps2VecView)
 

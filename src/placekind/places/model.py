@@ -18,6 +18,7 @@ from placekind.extras import is_installed
 from placekind.knowledge.links import Links
 from placekind.knowledge.patterns import find_patterns
 from placekind.knowledge.prior import REACH, Prior
+from placekind.knowledge.senses import Embed
 from placekind.knowledge.terms_prior import TermsPrior
 from placekind.knowledge.world import World
 from placekind.learning.blend import Blend
@@ -31,10 +32,11 @@ from placekind.places.methods import METHODS
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
 from placekind.places.specification import PlaceSpec
 from placekind.progress import log, track
-from placekind.tables.categories import read_categories
+from placekind.tables.categories import Taxonomy, read_categories
 from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.fields import details_among
 from placekind.tables.places import read_places
+from placekind.tables.rows import paths_in
 
 CELLS_PER_BATCH = 1_000_000  # In places times categories.
 MAX_NEIGHBOURS = 200
@@ -120,11 +122,9 @@ class PlaceModel(Model):
         named = rows.with_row_index("row").filter(pl.col("name") != "").drop_nulls("category")
         if self.spec.prior != "world" or named.is_empty():
             return super().find_patterns(rows)
-        world, categories = World.load(self.options.world), named["category"].unique().sort()
-        links, labels = (
-            Links.of(categories.to_list(), world, None),
-            named["category"].rank("dense").to_numpy() - 1,
-        )
+        categories = named["category"].unique().sort()
+        links = self.link(Taxonomy.of(categories.to_list(), paths_in(named)), False)
+        world, labels = links.world, named["category"].rank("dense").to_numpy() - 1
         found = find_patterns(
             world.probabilities(named["name"], Places.of(named).points, REACH), labels, links
         )
@@ -138,6 +138,15 @@ class PlaceModel(Model):
             confidence=pl.col("probability").cast(pl.Float64),
             suspicion="suspicion",
         )
+
+    @property
+    def embed(self) -> Embed | None:
+        return self._embed if is_installed("pretrained") else None
+
+    def link(self, taxonomy: Taxonomy, with_text_model: bool, are_labels: bool = False) -> Links:
+        """The text model is downloaded only for a name that nothing else explains."""
+        embed = self.embed if with_text_model else None
+        return Links.of(taxonomy, World.load(self.options.world), embed, are_labels)
 
     def saved_options(self) -> dict[str, Any]:
         names = {"backbone": self.backbones.text_name, "photo_backbone": self.backbones.photo_name}
@@ -209,10 +218,13 @@ class PlaceModel(Model):
         )
 
     def _new_prior(self, rows: pl.DataFrame, counts: Ints) -> Prior:
-        """A text model is downloaded only for listed categories that nothing else explains."""
-        embed = self._embed if self.given_categories and is_installed("pretrained") else None
-        world, unlabelled = World.load(self.options.world), np.flatnonzero(counts == 0)
-        prior = Prior.fit(world, self.categories, unlabelled, embed)
+        prior = Prior.of_kinds(World.load(self.options.world))
+        if self.taxonomy or self.categories != prior.world.kinds:
+            is_new = counts == 0
+            links = self.link(self.taxonomy_for(rows), bool(self.taxonomy and is_new.any()))
+            for line in links.doubts(is_new) if self.taxonomy else ():
+                log.warning(line)
+            prior = Prior.fit(links, is_new)
         if 2 * counts.sum() < len(rows):  # Otherwise the neighbours' labels say more.
             prior.look_around(rows["name"], Places.of(rows).points)
         return prior
@@ -243,7 +255,11 @@ class PlaceModel(Model):
     def _score_batch(self, rows: pl.DataFrame) -> Scored:
         places = Places.of(rows, self.spec.fields)
         if not self._learner:
-            return Scored(self._known(places), np.zeros(len(places), np.int64))
+            prior = self._prior
+            logits = (
+                places.guess(prior).alone() if isinstance(prior, Prior) else self._known(places)
+            )
+            return Scored(logits, np.zeros(len(places), np.int64))
         logits, groups = self._learner.score(places)
         details = {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
         return Scored(self._blended(places, logits), groups, pl.DataFrame(details))

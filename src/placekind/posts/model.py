@@ -38,6 +38,7 @@ from placekind.posts.scorers import (
     text_ngrams,
 )
 from placekind.progress import log
+from placekind.tables.categories import Taxonomy
 from placekind.tables.posts import read_posts
 
 # Training keeps its posts' features in memory, so only this many unlabelled ones join stage one.
@@ -76,7 +77,7 @@ class PostModel(Model):
         """It knows the categories' names, even where the labels of `rows` are then hidden."""
         model = super().clone(rows, **changes)
         if rows is not None and self.spec.names and not self.given_categories:
-            model.given_categories = super()._choose_categories(rows)
+            model.taxonomy = Taxonomy.of(super()._choose_categories(rows))
         return model
 
     def ready_for(self, rows: pl.DataFrame) -> Self:

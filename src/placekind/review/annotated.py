@@ -13,8 +13,8 @@ from placekind.errors import PlacekindError
 from placekind.estimator.predictions import earlier_header
 from placekind.tables.columns import Columns, find_columns
 from placekind.tables.frames import column_at, column_names
-from placekind.tables.labels import read_labels
-from placekind.tables.places import read_places
+from placekind.tables.labels import label_paths, levels, read_labels
+from placekind.tables.places import place_columns, read_places
 from placekind.tables.positions import find_positions
 from placekind.tables.posts import read_posts
 from placekind.tables.rows import OpenTable
@@ -29,9 +29,10 @@ class Annotated:
     rows: pl.DataFrame  # Clean places or posts, always with a `category`.
     answers: pl.DataFrame  # The added columns. Those that the table lacks are null.
     keys: pl.Series
+    level: int | None = None  # That the labels were cut to, to be like the predictions.
 
     @classmethod
-    def read(cls, opened: OpenTable, columns: Columns) -> Self:
+    def read(cls, opened: OpenTable, columns: Columns, level: int | None = None) -> Self:
         read = read_places if holds_places(opened, columns) else read_posts
         rows = read(opened, columns, check_labels=False)
         if "category" not in rows.columns:
@@ -51,9 +52,11 @@ class Annotated:
             "alternatives": added("alternatives"),
             "suspicion": clean_numbers(added("suspicion")),
         }
-        return cls(
-            opened, columns, rows, pl.DataFrame(answers), _keys(rows, _label_cells(opened, columns))
-        )
+        keys = _keys(rows, _label_cells(opened, columns))
+        if level := level or _level_of(answers["predicted_category"], opened, columns):
+            cut = read(opened, columns, level, check_labels=False)
+            rows = rows.with_columns(cut.get_column("category", default=rows["category"]))
+        return cls(opened, columns, rows, pl.DataFrame(answers), keys, level)
 
     @property
     def holds_places(self) -> bool:
@@ -93,6 +96,23 @@ def holds_places(opened: OpenTable, columns: Columns) -> bool:
     if is_named and find_positions(opened.table, columns, opened.reference):
         return True
     return not find_columns(opened.table, ["text", "image"], {})
+
+
+def _level_of(predicted: pl.Series, opened: OpenTable, columns: Columns) -> int | None:
+    """The level at which the most predictions are labels, unless whole ones do as well."""
+    with suppress(PlacekindError, KeyError):
+        cells, known = label_column(opened, columns)["category"], predicted.drop_nulls().unique()
+        whole, paths = read_labels(cells), label_paths(cells, None)
+        steps = (whole if paths is None else paths).drop_nulls().unique()
+        tried = [None, *range(1, max((len(levels(label)) for label in steps), default=0))]
+        return max(tried, key=lambda n: known.is_in(read_labels(cells, n).implode()).sum())
+    return None
+
+
+def label_column(opened: OpenTable, columns: Columns) -> dict[str, pl.Series]:
+    if holds_places(opened, columns):
+        return place_columns(opened.table, columns)
+    return find_columns(opened.table, ["category"], columns)
 
 
 def _label_cells(opened: OpenTable, columns: Columns) -> pl.Series:

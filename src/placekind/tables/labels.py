@@ -11,6 +11,7 @@ from placekind.tables.columns import NO_COLUMN, innermost
 from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.values import clean_labels, clean_text, label_key
 
+PATH_MARK = " > "
 LEVEL_MARK = r"\s*[;；>]\s*"
 # These are marks only in a code such as "amenity=cafe" or "food/bar", and not in "Bar / Pub".
 CODE, CODE_MARK = r"[a-z_]+([=/,][a-z0-9_:]+)+", "[=/,]"
@@ -33,6 +34,23 @@ def levels(label: str) -> list[str]:
     return re.split(_mark(label), label)
 
 
+def ancestors(label: str, path: list[str]) -> list[str]:
+    """The broader categories, as `level` would spell them. A tag's key is not one."""
+    if path != levels(label):
+        return path[:-1]
+    is_tag = re.fullmatch(CODE, label) and "=" in label
+    return [] if is_tag else [_cut(label, level) for level in range(1, len(path))]
+
+
+def label_paths(column: pl.Series, level: int | None) -> pl.Series | None:
+    """The levels that Overture's taxonomy gives beside each label."""
+    path = InnerColumns(column).get("hierarchy")
+    if path is None:
+        return None
+    steps = pl.Series(listed(path), dtype=pl.List(pl.String))
+    return (steps.list.head(level) if level else steps).list.join(PATH_MARK)
+
+
 def plain_name(label: str) -> str:
     """As a text model would want it: "fast food", from "amenity=fast_food"."""
     return levels(label)[-1].replace("_", " ")
@@ -40,10 +58,8 @@ def plain_name(label: str) -> str:
 
 def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
     """Each row's first label, cut off after `level` levels. A shorter one stays whole."""
-    path = InnerColumns(column).get("hierarchy") if level else None  # Overture's taxonomy.
-    if path is not None:
-        steps = pl.Series(listed(path), dtype=pl.List(pl.String))
-        return clean_labels(steps.list.head(level or 0).list.last()).alias(column.name)
+    if level and (paths := label_paths(column, level)) is not None:
+        return clean_labels(paths.str.split(PATH_MARK).list.last()).alias(column.name)
     inner = innermost(column, "category")
     texts = clean_text(inner.list.first() if isinstance(inner.dtype, pl.List) else inner)
     distinct = texts.unique()

@@ -37,6 +37,7 @@ def read_places(
     categories: Collection[str] = (),
     check_labels: bool = True,
     fields: Collection[str] = (),
+    needs_names: bool = True,
 ) -> pl.DataFrame:
     """Read a file or table into clean `name`, `lon`, `lat`, `category` and `split` columns.
 
@@ -50,15 +51,16 @@ def read_places(
         categories: Labels that are known to be kinds of place, whatever they look like.
         check_labels: Whether to refuse a column of labels that cannot be kinds of place.
         fields: Details to read too, such as "address", where the table has them.
+        needs_names: If not, a table with neither names nor positions will do.
     """
     opened, chosen = open_table(source, columns), columns or {}
     check_roles(chosen, names_of(PLACE_FIELDS))
     table = opened.table
     found = place_columns(table, chosen)
     located = positions.find_positions(table, chosen, opened.reference)
-    if "name" not in found and not (opened.is_partial and located):
+    if needs_names and "name" not in found and not (opened.is_partial and located):
         raise missing_column(table, "name")
-    if not (located or opened.is_partial):
+    if needs_names and not (located or opened.is_partial):
         if halves := find_columns(table, ["lon", "lat"], chosen):
             raise missing_column(table, "lat" if "lon" in halves else "lon")
         log.warning(

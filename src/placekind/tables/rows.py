@@ -13,7 +13,13 @@ from placekind.errors import PlacekindError
 from placekind.tables.columns import Columns, find_columns, innermost
 from placekind.tables.files import read_table
 from placekind.tables.frames import Table, as_table, is_record
-from placekind.tables.labels import check_kinds, every_label, read_labels, without_missing
+from placekind.tables.labels import (
+    check_kinds,
+    every_label,
+    label_paths,
+    read_labels,
+    without_missing,
+)
 from placekind.tables.positions import Georeference
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_text
@@ -74,6 +80,23 @@ def label_columns(
     if "split" in found:
         cleaned["split"] = clean_text(found["split"]).str.to_lowercase()
     return cleaned
+
+
+def with_paths(
+    rows: pl.DataFrame, table: Table, chosen: Columns, level: int | None
+) -> pl.DataFrame:
+    """Adds each label's `path`, where the table gives that beside it."""
+    with suppress(PlacekindError, KeyError):
+        paths = label_paths(find_columns(table, ["category"], chosen)["category"], level)
+        return rows if paths is None else rows.with_columns(path=paths)
+    return rows
+
+
+def paths_in(rows: pl.DataFrame) -> dict[str, str]:
+    """By label, from what `with_paths` gave."""
+    if "path" not in rows.columns:
+        return {}
+    return dict(rows["category", "path"].drop_nulls().unique(maintain_order=True).rows())
 
 
 def other_labels(table: Table, chosen: Columns, level: int | None) -> pl.Series:

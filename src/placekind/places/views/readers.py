@@ -1,24 +1,19 @@
-"""Small networks that read a name and keep its most telling parts. They err unlike n-grams."""
+"""Small networks that read a name. Only a saved `best` has them: they add too little to train."""
 
 from abc import abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, pad
+from torch.nn.functional import pad
 
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints
-from placekind.encoders.cache import content_key
-from placekind.learning.device import learned_weights, mixed_precision, seeded, set_learned_weights
-from placekind.learning.snapshots import Snapshots
-from placekind.learning.training import Schedule, train
+from placekind.learning.device import set_learned_weights
 from placekind.places.data import Places
 from placekind.places.views.supervised import SupervisedView
 
-# Part of every cache key. Change it whenever the networks or their training change.
-RECIPE = "readers 1"
-LABEL_SMOOTHING, MIN_LOG_PROBABILITY = 0.05, -9.0
+MIN_LOG_PROBABILITY = -9.0
 ROWS_PER_BATCH = 256
 MAX_LENGTH = 40
 
@@ -41,10 +36,10 @@ class Sequences(NamedTuple):
 class _Reader(nn.Module):
     """Each hidden unit reports its strongest response anywhere in the name."""
 
-    def __init__(self, width: int, hidden: int, dropout: float, categories: int) -> None:
+    def __init__(self, width: int, hidden: int, categories: int) -> None:
         super().__init__()
         self.detect = nn.Linear(width, hidden)
-        self.head = nn.Sequential(nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, categories))
+        self.head = nn.Sequential(nn.ReLU(), nn.Identity(), nn.Linear(hidden, categories))
 
     def forward(self, items: Tensor, is_real: Tensor) -> Tensor:
         responses = self.detect(items.float()).masked_fill(~is_real[..., None], -1e4)
@@ -53,46 +48,26 @@ class _Reader(nn.Module):
 
 
 class _CharacterReader(_Reader):
-    WIDTH, WINDOW, SLOTS, HIDDEN_SHARE = 48, 3, 8191, 0.07
+    WIDTH, WINDOW, SLOTS = 48, 3, 8191
 
     def __init__(self, categories: int) -> None:
-        super().__init__(self.WINDOW * self.WIDTH, 256, 0.4, categories)
+        super().__init__(self.WINDOW * self.WIDTH, 256, categories)
         self.embed = nn.Embedding(2 + self.SLOTS, self.WIDTH, padding_idx=0)
-        self.embed.weight.data *= 0.2
 
     def forward(self, items: Tensor, is_real: Tensor) -> Tensor:
         slots = items % self.SLOTS + 2  # 0 is padding, and 1 a hidden character.
-        if self.training:
-            slots = slots.masked_fill(
-                torch.rand(slots.shape, device=slots.device) < self.HIDDEN_SHARE, 1
-            )
         characters = self.embed(pad(slots * is_real, (self.WINDOW // 2, self.WINDOW // 2)))
         return super().forward(characters.unfold(1, self.WINDOW, 1).flatten(2), is_real)
 
 
 class _ReaderView(SupervisedView[Sequences]):
-    score_count, folds, keeps_folds = 1, 4, True
-    schedule: ClassVar[Schedule]
+    score_count = 1
 
     @abstractmethod
     def _new_network(self) -> nn.Module: ...
 
     def _learn(self, inputs: Sequences, labels: Ints, rows: Ints) -> Arrays:
-        device, seed = self.context.device, self.context.seed
-        targets = torch.tensor(labels, device=device)
-        options = self.schedule, self.categories, seed
-        key = content_key(RECIPE, repr(options), *inputs, rows, labels[rows])
-
-        def loss(batch: Ints) -> Tensor:
-            with mixed_precision(device):
-                logits = network(*inputs.batch(batch, device))
-            return cross_entropy(logits.float(), targets[batch], label_smoothing=LABEL_SMOOTHING)
-
-        snapshots = Snapshots(self.context.backbones.cache, key)
-        with seeded(int(key[:8], 16), device):  # Each fold starts elsewhere, which helps the mean.
-            network = self._new_network().to(device)
-            train(network, loss, rows, self.schedule, "This fold", inputs.lengths, snapshots)
-        return learned_weights(network)
+        raise TypeError("No method trains this view.")
 
     @torch.inference_mode()
     def _predict(self, model: Arrays, inputs: Sequences, rows: Ints) -> Floats:
@@ -112,9 +87,6 @@ class _ReaderView(SupervisedView[Sequences]):
 class CharacterView(_ReaderView):
     """A convolution over the name's characters, learned from scratch."""
 
-    doing = "Learning to read characters"
-    schedule = Schedule(5, 128, 8e-3, weight_decay=0.1, min_steps=100)
-
     def _inputs(self, places: Places) -> tuple[Sequences, Bools]:
         codes, starts = places.characters
         return Sequences(codes.astype(np.int64), starts[:-1], np.diff(starts)), places.has_name
@@ -126,13 +98,10 @@ class CharacterView(_ReaderView):
 class TokenView(_ReaderView):
     """Over what the pretrained text model makes of each token."""
 
-    doing = "Learning to read tokens"
-    schedule = Schedule(4, 128, 4e-3, weight_decay=0.1, min_steps=100)
-
     def _inputs(self, places: Places) -> tuple[Sequences, Bools]:
         return Sequences(
             *self.context.backbones.bert.sequences(places.names.to_list())
         ), places.has_name
 
     def _new_network(self) -> nn.Module:
-        return _Reader(self.context.backbones.bert.width, 384, 0.3, self.categories)
+        return _Reader(self.context.backbones.bert.width, 384, self.categories)

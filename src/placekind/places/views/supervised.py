@@ -19,9 +19,7 @@ class SupervisedView(View, Generic[Inputs]):
     doing: ClassVar[str]
     score_count: ClassVar[int]
     folds: ClassVar[int] = 10
-    # If so, the folds' models are averaged on new places, and none is trained on all.
-    keeps_folds: ClassVar[bool] = False
-    _models: list[Arrays]
+    _models: list[Arrays]  # Their scores are averaged.
 
     @abstractmethod
     def _inputs(self, places: Places) -> tuple[Inputs, Bools]:
@@ -48,13 +46,12 @@ class SupervisedView(View, Generic[Inputs]):
             if usable[train].any():
                 model, kept = self._learn(inputs, labels, train[usable[train]]), present[validation]
                 scores[kept] = self._predict(model, shown, validation[kept])
-                self._models += [model] * self.keeps_folds
             return scores
 
         scores = out_of_fold(
             predict, example_sets, labels, self.folds, self.context.seed, shape, self.doing
         )
-        if usable.any() and not self.keeps_folds:
+        if usable.any():
             self._models = [self._learn(inputs, labels, np.flatnonzero(usable))]
         return [{"scores": s, "present": own[1]} for s, own in zip(scores, masked, strict=True)]
 

@@ -1,0 +1,78 @@
+"""Show what a list's categories were taken to mean, as a table to edit and give back."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from placekind.knowledge.links import Links
+from placekind.knowledge.tags import to_cells
+from placekind.knowledge.terms import languages_of, terms
+from placekind.places.model import PlaceModel, PlaceOptions
+from placekind.progress import log
+
+TYPICAL_WORDS = 4
+
+
+def explain_categories(
+    categories: Any,
+    *,
+    level: int | None = None,
+    world: str | Path | None = None,
+    backbone: str | Path | None = None,
+) -> pl.DataFrame:
+    """A row for each category, with its `tags`, the `confidence` in them and `typical` names.
+
+    Edit `tags`, `description` and `examples`, and give the table as a classifier's `categories`.
+
+    Args:
+        categories: A list, "a,b,c", a file, or such a table.
+        level: Cut categories such as "A > B > C" off after this many levels.
+        world: The folder of a world model that `pretrain` wrote, if not the one that ships.
+        backbone: The name or folder of a text model, for names that match no known term.
+    """
+    model = PlaceModel(
+        PlaceOptions(categories=categories, level=level, world=world, backbone=backbone)
+    )
+    assert model.taxonomy
+    links = model.link(model.taxonomy, with_text_model=True)
+    for line in links.doubts(np.ones(len(links.confidence), bool)):
+        log.info(line.removesuffix(" See `placekind categories`."))
+    table = model.taxonomy.table.with_columns(
+        tags=to_cells(links.tags, len(links.confidence)),
+        confidence=links.confidence.round(2),
+        typical=_typical(links),
+    )
+    path = ["path"] * (table["path"] != "").any()
+    return table.select(
+        "category", *path, "confidence", "typical", "tags", "description", "examples"
+    )
+
+
+def _typical(links: Links) -> pl.Series:
+    """The names of a category's commonest tags, and the brands that are known most widely."""
+    ranked = links.tags.with_row_index("rank").filter(
+        pl.col("share") >= pl.max("share").over("category") / 2
+    )
+    known = terms().join(ranked, left_on="concept", right_on="tag", maintain_order="left")
+    language = languages_of(links.titles)[:2][-1]
+    words = known.filter(pl.col("text").str.contains(r"^\w"), kind="name", locale=language)
+    words = words.unique(["category", "concept"], keep="first").sort("rank")
+    words = words.group_by("category").head(TYPICAL_WORDS)
+    # A chain such as IKEA is a restaurant too, and typical of nothing.
+    reach = pl.len() + 3 * (pl.col("locale") == "").any()
+    chains = (
+        terms()
+        .filter(kind="brand")
+        .group_by("text")
+        .agg(pl.first("concept"), kinds=pl.n_unique("concept"), reach=reach)
+    )
+    brands = chains.filter(kinds=1).join(words.select("category", "concept", "rank"), "concept")
+    brands = brands.sort("rank", -pl.col("reach").cast(int), pl.col("text").str.len_bytes(), "text")
+    brands = brands.unique("rank", keep="first", maintain_order=True)
+    both = pl.concat([words["category", "text"], brands["category", "text"]])
+    cells = both.group_by("category").agg(pl.col("text").unique(maintain_order=True).str.join(", "))
+    return pl.repeat("", len(links.confidence), eager=True).scatter(
+        cells["category"], cells["text"]
+    )
