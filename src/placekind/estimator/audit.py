@@ -113,7 +113,7 @@ def _with_patterns(judged: pl.DataFrame, patterns: pl.DataFrame, others: pl.Seri
 
 def _judged(model: Model, rows: pl.DataFrame, others: pl.Series, validation: Ints) -> pl.DataFrame:
     labels = rows["category"][validation]
-    probabilities, _, _, details = model.assess(rows[validation].drop("category"))
+    probabilities, *_, details = model.assess(rows[validation].drop("category"))
     shares = rows["category"].drop_nulls().value_counts(normalize=True)
     share = labels.replace_strict(*shares.get_columns()).to_numpy()
     numbers, listed = model.label_numbers(labels).copy(), others[validation]

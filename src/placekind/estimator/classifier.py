@@ -117,7 +117,8 @@ class Classifier(Options):
         """A copy of the table, of the same type, with a prediction added to every row."""
         opened = self._open(X, columns)
         model, rows = self._read(opened, columns)
-        return self._annotate(model, opened.table, rows, pl.repeat(True, len(rows), eager=True))
+        every = pl.repeat(True, len(rows), eager=True)
+        return self._annotate(model, opened.table, rows, every, together=not self.is_fitted)
 
     def fit_annotate(self, X: Any, columns: Columns | None = None) -> Table:
         """Learn from the labelled rows, and give a copy of the table with the others annotated."""
@@ -126,7 +127,7 @@ class Classifier(Options):
         if len(rows) and not rows["category"].has_nulls():
             log.warning("Every row has a category, so there is nothing to fill in.")
         self._fitted(model.fit(rows))
-        return self._annotate(model, opened.table, rows, rows["category"].is_null())
+        return self._annotate(model, opened.table, rows, rows["category"].is_null(), True)
 
     def audit(self, X: Any, columns: Columns | None = None) -> Table:
         """The labelled rows, most suspect first, each judged by a model that never saw its label.
@@ -220,8 +221,10 @@ class Classifier(Options):
             else slice(None)
         )
 
-    def _annotate(self, model: Model, table: Table, rows: pl.DataFrame, wanted: pl.Series) -> Table:
-        answers = model.answer(rows.filter(wanted))
+    def _annotate(
+        self, model: Model, table: Table, rows: pl.DataFrame, wanted: pl.Series, together: bool
+    ) -> Table:
+        answers = model.answer(rows.filter(wanted), together)
         self.summary = Summary.of(answers, len(rows))
         self.summary.warn()
         return add_predictions(table, spread(answers.columns, wanted))

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from placekind.arrays import Bools, Floats
-from placekind.estimator.predictions import DECIMALS
+from placekind.arrays import Floats
+from placekind.estimator.predictions import DECIMALS, Ranking
 from placekind.tables.labels import ancestors
 
 
@@ -21,22 +21,28 @@ class Levels:
         ]
         at, shape = np.array(cells, int).reshape(-1, 2).T, (len(categories), len(depths))
         self._members = csr_array((np.ones(len(cells), np.float32), tuple(at)), shape)
-        self._depths, self._names = np.array([*depths.values()]), pl.Series([*depths, *categories])
+        self._depths, self._names = np.array([*depths.values()]), pl.Series([*depths])
 
     def __bool__(self) -> bool:
         return len(self._depths) > 0
 
-    def deepest(self, probabilities: Floats, needs_review: Bools, line: float) -> pl.DataFrame:
-        """An unflagged row's own prediction, or else the deepest level that reaches the `line`."""
+    def deepest(self, probabilities: Floats, line: float) -> pl.DataFrame:
+        """The deepest level above the categories that reaches the `line`, if any does."""
         sums = probabilities @ self._members
-        broad = ((sums >= line) * (self._depths + 1 + sums / 2)).argmax(axis=1)
-        own = np.take_along_axis(sums, broad[:, None], axis=1)[:, 0]
-        chosen = np.where(needs_review, broad, len(self._depths) + probabilities.argmax(axis=1))
-        confidence = np.where(needs_review, own.clip(max=1), probabilities.max(axis=1))
-        columns = pl.DataFrame(
-            {
-                "sure_category": self._names.gather(chosen),
-                "sure_confidence": confidence.astype(np.float64).round(DECIMALS),
-            }
+        chosen = ((sums >= line) * (self._depths + 1 + sums / 2)).argmax(axis=1)
+        own = np.take_along_axis(sums, chosen[:, None], axis=1)[:, 0].astype(np.float64)
+        found = pl.DataFrame(
+            {"sure_category": self._names[chosen], "sure_confidence": own.clip(max=1)}
         )
-        return columns.select(pl.when(pl.Series(~needs_review | (own >= line))).then(pl.all()))
+        return found.select(pl.when(pl.Series(own >= line)).then(pl.all()))
+
+
+def sure_columns(ranking: Ranking, deepest: pl.DataFrame) -> pl.DataFrame:
+    """An unflagged row has its own prediction there."""
+    flagged = pl.when(pl.Series(ranking.needs_review))
+    predicted = pl.Series(ranking.categories).gather(ranking.ranked[:, 0])
+    confidence = pl.Series(ranking.probabilities[:, 0]).cast(pl.Float64)
+    return deepest.select(
+        flagged.then("sure_category").otherwise(predicted),
+        flagged.then("sure_confidence").otherwise(confidence).round(DECIMALS),
+    )

@@ -14,9 +14,10 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, pack_json, prefixed, u
 from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError, TooFewLabelsError, choices
 from placekind.estimator.copies import identity
-from placekind.estimator.levels import Levels
+from placekind.estimator.levels import Levels, sure_columns
 from placekind.estimator.predictions import Answers, Ranking, top_few
-from placekind.learning.calibration import Calibration
+from placekind.learning.calibration import MIN_CONFIDENCE, Calibration
+from placekind.learning.confidence import accepted_together, with_confidence
 from placekind.learning.device import pick_device, seeded
 from placekind.progress import log
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
@@ -54,12 +55,16 @@ class Scored(NamedTuple):
     logits: Floats
     groups: Ints  # Each row's calibration group.
     details: pl.DataFrame = pl.DataFrame()  # More columns for `annotate` to add.
+    # From a world model: its probability for the best category, and that the place is on the list.
+    known: Floats | None = None
+    inside: Floats | None = None
 
 
 class Assessment(NamedTuple):
     probabilities: Floats
     needs_review: Bools
     calibrated: Bools
+    margins: Floats  # How far the confidence of such rows may be off, on average.
     details: pl.DataFrame
 
     @classmethod
@@ -214,30 +219,49 @@ class Model(ABC):
         return Taxonomy.of(self.categories, paths_in(rows))
 
     def assess(self, rows: pl.DataFrame) -> Assessment:
-        return Assessment.join(self._assess(rows))
+        return Assessment.join(map(self._assessed, self._score(rows)))
 
-    def rank(self, rows: pl.DataFrame) -> tuple[Ranking, Assessment]:
-        """As `assess`, but it keeps only the best few of each row's probabilities."""
-        batches, ranked = [], []
-        for batch in self._assess(rows):
+    def expected(self, rows: pl.DataFrame) -> Iterator[Floats]:
+        """Batches of probabilities that lack the chance of being none of the categories."""
+        return (self._expected(scored) for scored in self._score(rows))
+
+    def rank(self, rows: pl.DataFrame, together: bool = False) -> tuple[Ranking, Assessment]:
+        """As `assess`, but it keeps only the best few of each row's probabilities.
+
+        For rows that are judged `together`, the review line is drawn through their own confidences.
+        """
+        batches, ranked, broader = [], [], []
+        for scored in self._score(rows):
+            batch = self._assessed(scored)
             best, categories = top_few(batch.probabilities)
-            if self._levels:
-                sure = self._levels.deepest(*batch[:2], self.options.precision)
-                batch = batch._replace(details=sure.hstack(batch.details.get_columns()))
             batches.append(batch._replace(probabilities=best))
             ranked.append(categories)
+            if self._levels:
+                expected = self._expected(scored)
+                doubt = np.sqrt(best[:, :1] / expected.max(axis=1, keepdims=True)).clip(max=1)
+                broader.append(self._levels.deepest(doubt * expected, self.options.precision))
         joined = Assessment.join(batches)
-        return Ranking(
-            self.categories, joined.probabilities, np.concatenate(ranked), joined.needs_review
-        ), joined
+        flags = self._flags_together(joined) if together else joined.needs_review
+        ranking = Ranking(self.categories, joined.probabilities, np.concatenate(ranked), flags)
+        if broader:
+            sure = sure_columns(ranking, pl.concat(broader))
+            joined = joined._replace(details=sure.hstack(joined.details.get_columns()))
+        return ranking, joined
 
-    def answer(self, rows: pl.DataFrame) -> Answers:
+    def answer(self, rows: pl.DataFrame, together: bool = False) -> Answers:
         """What `annotate` adds."""
-        ranking, (_, _, calibrated, details) = self.rank(rows)
-        is_blank = np.ones(len(rows), bool)
-        filled = rows["category"].is_null() if "category" in rows.columns else is_blank
-        notes = {"filled": filled, "uncalibrated": ~calibrated, **self._gaps(rows, details)}
-        return Answers(ranking.to_columns().hstack(details.get_columns()), pl.DataFrame(notes))
+        ranking, assessed = self.rank(rows, together)
+        labels = rows.get_column("category", default=pl.repeat(None, len(rows), eager=True))
+        numbers = self.label_numbers(labels := labels.cast(pl.String))
+        notes = {
+            "filled": labels.is_null(),
+            "uncalibrated": ~assessed.calibrated,
+            "agreeing": numbers == ranking.ranked[:, 0],
+            "unknown_labels": labels.set(pl.Series(numbers >= 0), None),
+            **self._gaps(rows, assessed.details),
+        }
+        columns = ranking.to_columns().hstack(assessed.details.get_columns())
+        return Answers(columns, pl.DataFrame(notes))
 
     def has_seen(self, rows: pl.DataFrame) -> dict[str, Bools]:
         """Which rows the model learned from ("rows"), and which share their text with one."""
@@ -292,13 +316,33 @@ class Model(ABC):
         texts = folded(rows[self.text_column])
         return {"rows": fingerprints(whole.to_series()), "texts": fingerprints(texts)}
 
-    def _assess(self, rows: pl.DataFrame) -> Iterator[Assessment]:
+    def _expected(self, scored: Scored) -> Floats:
         assert self.calibration
-        checked, precision = self.calibration.is_checked(), self.options.precision
-        thresholds = self.calibration.thresholds(precision)
+        probabilities = self.calibration.probabilities(scored.logits, scored.groups)
+        return probabilities if scored.inside is None else probabilities * scored.inside[:, None]
+
+    def _assessed(self, scored: Scored) -> Assessment:
+        calibration, groups, precision = self.calibration, scored.groups, self.options.precision
+        assert calibration
+        checked, thresholds = calibration.is_checked(), calibration.thresholds(precision)
         if self._accepts_uncalibrated:
             thresholds = np.where(checked, thresholds, precision)
-        for logits, groups, details in self._score(rows):
-            probabilities = self.calibration.probabilities(logits, groups)
-            needs_review = probabilities.max(axis=1) < thresholds[groups]
-            yield Assessment(probabilities, needs_review, checked[groups], details)
+        probabilities = calibration.probabilities(scored.logits, groups)
+        margins: Floats = np.zeros(len(groups))
+        if scored.known is not None and scored.inside is not None:
+            confidence = calibration.confidence(probabilities.max(axis=1), scored.known, groups)
+            probabilities = with_confidence(probabilities, confidence * scored.inside)
+            margins = calibration.margins[groups]
+        needs_review = probabilities.max(axis=1) < thresholds[groups]
+        return Assessment(probabilities, needs_review, checked[groups], margins, scored.details)
+
+    def _flags_together(self, assessed: Assessment) -> Bools:
+        assert self.calibration
+        confidence, precision = assessed.probabilities[:, 0], self.options.precision
+        may_pass = ~assessed.needs_review
+        if self.calibration.is_backed:
+            may_pass = confidence >= min(MIN_CONFIDENCE, precision)
+        flags = np.ones(len(confidence), bool)
+        margins = assessed.margins[may_pass] * min((1 - precision) / 0.1, 1)
+        flags[may_pass] = ~accepted_together(confidence[may_pass], margins, precision)
+        return flags

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -14,12 +14,14 @@ import polars as pl
 import pyarrow as pa
 
 from placekind.arrays import Bools, Floats, Ints
+from placekind.errors import some
 from placekind.progress import log
 from placekind.tables.frames import Table, column_names, with_columns
 
 ALTERNATIVES = 3
 MIN_ALTERNATIVE = 0.01
 DECIMALS = 4
+FAR = "no labelled place in the region"
 OWN_PREFIX = "placekind_"
 # The added columns that always come together.
 GROUPS = (
@@ -116,7 +118,7 @@ def earlier_header(headers: Sequence[str], name: str) -> str | None:
 
 class Answers(NamedTuple):
     columns: pl.DataFrame  # To add to the table.
-    # Yes or no for each row: "filled", "uncalibrated", and then each kind of input that it lacks.
+    # For each row, as `Summary` counts them, and then whether it lacks each kind of input.
     notes: pl.DataFrame
 
 
@@ -132,11 +134,14 @@ class Summary:
     expected_accuracy_unflagged: float | None
     uncalibrated: int
     gaps: dict[str, int]  # Predicted rows by what they lacked.
+    agreeing: int = 0  # Predicted rows whose own label is the same.
+    unknown_labels: dict[str, int] = field(default_factory=dict)  # Rows by a label that it lacks.
 
     @classmethod
     def of(cls, answers: Answers, rows: int) -> Self:
         confidence, flagged = answers.columns["confidence"], answers.columns["needs_review"]
-        counts = {note.name: int(note.sum()) for note in answers.notes}
+        counts = {note.name: int(note.sum()) for note in answers.notes.drop("unknown_labels")}
+        unknown = answers.notes["unknown_labels"].drop_nulls().value_counts()
         return cls(
             rows=rows,
             predicted=len(confidence),
@@ -145,6 +150,8 @@ class Summary:
             expected_accuracy=_mean(confidence),
             expected_accuracy_unflagged=_mean(confidence.filter(~flagged)),
             uncalibrated=counts.pop("uncalibrated"),
+            agreeing=counts.pop("agreeing"),
+            unknown_labels=dict(unknown.rows()),
             gaps={gap: rows for gap, rows in counts.items() if rows},
         )
 
@@ -154,7 +161,7 @@ class Summary:
             total = sum(rows for _, rows in pairs)
             return sum((value or 0) * rows for value, rows in pairs) / total if total else None
 
-        counts = ("rows", "predicted", "filled", "to_review", "uncalibrated")
+        counts = ("rows", "predicted", "filled", "to_review", "uncalibrated", "agreeing")
         return cls(
             **{name: sum(getattr(part, name) for part in parts) for name in counts},
             expected_accuracy=mean([(p.expected_accuracy, p.predicted) for p in parts]),
@@ -162,9 +169,15 @@ class Summary:
                 [(p.expected_accuracy_unflagged, p.predicted - p.to_review) for p in parts]
             ),
             gaps=dict(sum((Counter(part.gaps) for part in parts), Counter())),
+            unknown_labels=dict(sum((Counter(part.unknown_labels) for part in parts), Counter())),
         )
 
     def warn(self) -> None:
+        if 2 * self.gaps.get(FAR, 0) > self.predicted:
+            log.warning(
+                f"{self.gaps[FAR]:,} of the rows are far from every place that the model learned "
+                "from, so it is less sure of them. Labels from their own area would help."
+            )
         if self.uncalibrated:
             log.warning(
                 f"Confidence could not be calibrated for {self.uncalibrated:,} of the rows: too "
@@ -174,7 +187,12 @@ class Summary:
     def __str__(self) -> str:
         lines = [f"Rows filled: {self.filled:,} of {self.rows:,}"]
         if self.predicted > self.filled:
-            lines.append(f"Labelled rows also predicted: {self.predicted - self.filled:,}")
+            labelled = self.predicted - self.filled
+            lines.append(f"Labelled rows also predicted: {labelled:,}")
+            lines.append(f"The model agrees with {self.agreeing / labelled:.1%} of their labels")
+        if unknown := sorted(self.unknown_labels, key=lambda n: (-self.unknown_labels[n], n)):
+            rows = sum(self.unknown_labels.values())
+            lines.append(f"Labels that it does not know, on {rows:,} rows: {some(unknown)}")
         lines.append(f"Rows to review: {self.to_review:,}")
         if self.expected_accuracy is not None:
             lines.append(f"Expected accuracy: {self.expected_accuracy:.1%}")

@@ -191,7 +191,7 @@ def run(
 
 def _outcomes(model: Model, rows: pl.DataFrame, test: Bools) -> pl.DataFrame:
     tested = rows.filter(test)
-    probabilities, needs_review, _, details = model.assess(tested.drop("category"))
+    probabilities, needs_review, *_, details = model.assess(tested.drop("category"))
     labels, categories = model.label_numbers(tested["category"]), pl.Series(model.categories)
     # In the model's spelling, where it knows the category.
     truth = categories.gather(labels).zip_with(pl.Series(labels >= 0), tested["category"])

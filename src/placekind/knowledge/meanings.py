@@ -5,7 +5,7 @@ better the match and the narrower the sense, and each kind is dealt out to its s
 The weights were fitted to `benchmarks/category_lists/tuning`.
 """
 
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,25 +18,25 @@ from placekind.knowledge.senses import FOREIGN_NAME, SHORTENED, Embed, Senses
 from placekind.knowledge.titles import Part, parts_of, plain, with_headings
 from placekind.knowledge.world import World
 
-NAMED, SURE, LIKELY, MIN_MATCH = 0.9, 0.84, 0.7, 0.6
-# A loose match: a constant, the sense's commonness, a name within the text, and its spelling. With
-# a text model, also the likest name and the likeness of the whole title.
-BY_LETTERS = (0.31, 0.05, 0.53, 0.4)
-BY_MEANING = (0.29, 0.09, 0.38, 0.13, 0.35, 0.49)
-MAX_LOOSE, LOOSELY_BEHIND = 0.83, 0.27
-# What a sense loses for each point that it is behind the best, and for its size's logarithm.
-BEHIND, WIDE = 0.42, 0.07
-# And for being outside the parent category, no shop though the name says so, or unlike the other
-# parts in being a shop.
-ASTRAY, NO_SHOP, UNLIKE = 0.15, 0.15, 0.33
-# What a parent's kinds lose as a child's claim, and what "other shops" loses to "shops".
-INHERITED, REST = 0.25, 0.15
-UNCLAIMED, DOUBT = 0.6, 0.06  # The match that is as likely as none, and how sharply.
-TEMPERATURE, TEMPERATURE_IF_UNSURE = 0.01, 0.11
-CLOSE = 0.15
-PIECE = 0.06
+NAMED, SURE, LIKELY, MIN_MATCH = 0.9, 0.84, 0.7, 0.55
+# A loose match: a constant, the sense's commonness, a name within the text, its stem, and the
+# spelling. With a text model, also the likest name and the likeness of the whole title.
+BY_LETTERS = (0.31, 0.05, 0.45, 0.25, 0.3)
+BY_MEANING = (0.24, 0.06, 0.16, 0.23, 0.09, 0.39, 0.42)
+MAX_LOOSE = 0.83
+# What a sense loses for each point that it is behind the best, and more if the match is loose.
+BEHIND, LOOSELY_BEHIND = 0.5, 0.22
+# And for its size's logarithm, for lying outside the parent category, for being no shop though
+# the name says so, and for being unlike the other parts in that. Only senses this close compete.
+WIDE, ASTRAY, NO_SHOP, UNLIKE, CLOSE = 0.1, 0.2, 0.15, 0.44, 0.15
+# What a claim loses by being the parent's, by being for the rest, and by being one of several.
+INHERITED, REST, PIECE = 0.3, 0.12, 0.06
+COMPLETED, MIN_COVER = 0.7, 0.65
+UNCLAIMED, DOUBT = 0.65, 0.06  # The match that is as likely as none, and how gradually.
+TEMPERATURE, TEMPERATURE_IF_UNSURE = 0.01, 0.13
 SHARE_STEP = 0.1
-LEVELS_READ = 3
+LEVELS_READ, MAX_RIVALS = 3, 8
+OUTSIDE = 0.5  # What a wide sense's match loses for kinds that its parent lacks.
 MIN_VALUES, MIN_SHARE_OF_VALUES = 20, 0.8
 
 
@@ -94,6 +94,7 @@ def _matches(parts: pl.DataFrame, senses: Senses, embed: Embed | None, narrowly:
             np.ones(1, np.float32),
             (np.log(senses.commonness) + 4).clip(max=0),
             np.maximum(senses.within(text), senses.within(core)),
+            senses.by_stem(core),
             senses.by_spelling(core),
             *(senses.by_meaning(text, title, embed) if embed else ()),
         ]
@@ -118,7 +119,7 @@ class _Claims:
         self._is_rest = parts["is_rest"].to_numpy() | (matches[:, other] >= SURE)
         matches[:, other] = 0
         # "Other places" is as much as "Other", and "other shops" is not.
-        is_bare = self._is_rest & (matches.max(axis=1) < SURE)
+        is_bare = self._is_rest & ((matches.max(axis=1) < SURE) | (parts["core"] == "").to_numpy())
         matches[is_bare | (matches.max(axis=1) < MIN_MATCH)] = 0
         self._says_other = self._highest(is_bare, ~is_parent & ~self._is_excluded) > 0
         self._is_own = ~is_parent & ~self._is_excluded & ~is_bare
@@ -141,6 +142,15 @@ class _Claims:
         inherited -= np.where(self._says_other & ~has_name, REST, INHERITED)[:, None]
         claims = np.maximum(self._highest(strengths, self._is_own), inherited)
         reach = self._by_kind(matches)
+        # Under "Food", "shops" are food shops.
+        above = (self._highest(reach, self._is_parent) >= SURE)[self._owners]
+        named = reach >= LIKELY
+        is_wider = (
+            self._is_own & (named.sum(axis=1) > 2 * above.sum(axis=1)) & (named & above).any(axis=1)
+        )
+        reach -= OUTSIDE * (is_wider[:, None] & ~above)
+        completed = self._completed(reach)
+        claims = np.maximum(claims, completed)
         claims[self._highest(reach, self._is_excluded) >= SURE] = 0
         # "Not classified elsewhere" excludes nothing that is known, and names nothing either.
         is_denial = self._highest(best < LIKELY, self._is_excluded) > 0
@@ -153,6 +163,7 @@ class _Claims:
         sure = np.maximum(
             self._highest(reach, speaking), self._highest(reach, self._is_parent) - INHERITED
         )
+        sure = np.maximum(sure, (completed > 0) * LIKELY)
         shares = _dealt(claims, sure * (claims > 0))
         rows, kinds = np.nonzero(shares)
         listed = [
@@ -162,7 +173,19 @@ class _Claims:
         ]
         schema = {"category": pl.Int64, "tag": pl.String, "share": pl.Float64}
         tags = pl.DataFrame(listed, schema, orient="row").unique(maintain_order=True)
-        return Meanings(tags, np.where(is_other, np.where(is_denial, LIKELY, 1), confidence))
+        return Meanings(tags, np.where(is_other, np.where(self._says_other, 1, LIKELY), confidence))
+
+    def _completed(self, reach: Floats) -> Floats:
+        """Claims on the groups that parts cover together: "Bars & restaurants" takes cafés too."""
+        members = self._senses.members[self._senses.groups]
+        common = members * self._senses.commonness[self._senses.kinds]
+        common /= common.sum(axis=1, keepdims=True).clip(min=1e-9)
+        named = reach >= LIKELY
+        alone = self._highest(named @ common.T, self._is_own)
+        together = self._highest(named, self._is_own) @ common.T
+        strengths = COMPLETED - WIDE * np.log(self._senses.sizes[self._senses.groups])
+        strengths = strengths * ((together >= MIN_COVER) & (together > alone + 0.05))
+        return reduce(np.maximum, map(np.outer, strengths.T, members))
 
     def _in_context(self, matches: Floats) -> Floats:
         """ "Sport" is a kind of shop under "Retail", and in "Toys & sport"."""
@@ -185,8 +208,10 @@ class _Claims:
     def _finer_tags(self) -> list[tuple[int, str, float]]:
         """The senses that the world model cannot tell, such as pizzerias, where they fit best."""
         matches, is_whole = self._matches, self._senses.is_whole
-        least = np.maximum(matches.max(axis=1) - 0.02, LIKELY)
-        is_finer = self._is_own & (matches[:, is_whole].max(axis=1) < least)
+        least = np.maximum(matches.max(axis=1) - 0.04, LIKELY)
+        is_finer = self._is_own & (
+            matches[:, is_whole].max(axis=1) < np.maximum(least + 0.02, SURE)
+        )
         parts, senses = np.nonzero((matches >= least[:, None]) & is_finer[:, None])
         return [
             (self._owners[p], self._senses.names[s], 1.0)
@@ -225,11 +250,21 @@ def _chosen(matches: Floats, penalties: Floats) -> Floats:
 
 
 def _dealt(claims: Floats, matches: Floats) -> Floats:
-    """[categories, kinds]: each one's share, in steps. A sure claim leaves less to the others."""
-    doubt = (1 - np.take_along_axis(matches, claims.argmax(axis=0)[None], 0)).clip(0, 1)
-    chances = expit((matches - UNCLAIMED) / DOUBT)
-    contest = claims / (TEMPERATURE + TEMPERATURE_IF_UNSURE * doubt) + np.log(chances + 1e-12)
-    shares = softmax(contest, axis=0) * chances.max(axis=0)
+    """[categories, kinds]: each one's share, in steps.
+
+    A claim holds with a chance that follows its match, and the strongest that holds wins.
+    """
+    rivals = np.argsort(-claims - (matches > UNCLAIMED), axis=0, kind="stable")[:MAX_RIVALS]
+    strengths, found = (np.take_along_axis(own, rivals, axis=0) for own in (claims, matches))
+    chances = expit((found - UNCLAIMED) / DOUBT)
+    spread = TEMPERATURE + TEMPERATURE_IF_UNSURE * (1 - np.minimum(found, found[:, None])).clip(0)
+    is_beaten = (
+        expit((strengths - strengths[:, None]) / spread) * (1 - np.eye(len(rivals)))[..., None]
+    )
+    wins = chances * (1 - chances * is_beaten).prod(axis=1)
+    wins *= (1 - (1 - chances).prod(axis=0)) / wins.sum(axis=0).clip(min=1e-12)
+    shares = np.zeros(claims.shape)
+    np.put_along_axis(shares, rivals, wins, axis=0)
     shares = np.where(shares > 1 - 1.5 * SHARE_STEP, 1, (shares / SHARE_STEP).round() * SHARE_STEP)
     shares[(shares == 1).any(axis=0) & (shares < 1)] = 0
     # One that won nothing, as "Thai restaurant" beside "Restaurant", is part of what it lost.

@@ -7,7 +7,7 @@ import polars as pl
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from placekind.arrays import Arrays, Bools, Floats, prefixed, under, unit
+from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, ngrams, prepare
 from placekind.encoders.phrases import find_phrases, phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
@@ -25,6 +25,7 @@ SPELLING_WEIGHT = 2.5
 # What a name adds to a category's probability by having its title in it, or one of its examples.
 TITLE, EXAMPLE = 1.0, 1e6
 MIN_SHARE_FINER = 0.1
+MIN_ODDS, FAR_ODDS, MAX_ODDS, SEEN = 0.03, 0.5, 3.0, 1.0
 MAX_SURVEYED = 5_000
 
 
@@ -32,16 +33,7 @@ class Guess(NamedTuple):
     kinds: csr_array  # The probabilities of each place's likeliest kinds.
     hidden: Floats  # The world model's last layer for the name alone, at unit length.
     logits: Floats  # [places, categories]
-    outside: Floats  # On the logits' scale, but no logarithm: that it is none of the categories.
-
-    def chance_outside(self) -> Floats:
-        return np.asarray(self.outside / (self.outside + np.exp(self.logits).sum(axis=1)))
-
-    def alone(self) -> Floats:
-        """Logits in which a place that fits no category is unsure of them all."""
-        return np.asarray(
-            np.log(np.exp(self.logits) + self.outside[:, None] / self.logits.shape[1])
-        )
+    chances: Floats  # The same as probabilities, by the kinds and the user's examples alone.
 
 
 class Prior:
@@ -64,12 +56,14 @@ class Prior:
 
     @classmethod
     def of_kinds(cls, world: World) -> Self:
-        return cls(world, {"shares": np.eye(len(world.kinds), dtype=np.float32)})
+        shares = np.eye(len(world.kinds), dtype=np.float32)
+        return cls(world, {"shares": shares, "outside": 0 * shares[0], "sureness": shares.sum(0)})
 
     @classmethod
     def fit(cls, links: Links, is_unlabelled: Bools) -> Self:
         """If an unlabelled category is finer than the kinds, the names' spelling counts too."""
         arrays = {"shares": links.shares, "outside": (1 - links.shares.sum(axis=1)).clip(min=0)}
+        arrays["sureness"] = links.confidence
         is_finer = is_unlabelled & links.is_finer
         # In a list of fine categories, words count for all. Elsewhere the tags have the last word.
         is_spelled = is_finer | (is_finer.mean() >= MIN_SHARE_FINER)
@@ -112,18 +106,57 @@ class Prior:
             self._surroundings.add_to(logits, points)
         kinds = sparse_softmax(logits, REACH)
         chances = kinds @ self.shares + np.float32(MIN_PROBABILITY / self.shares.shape[1])
+        titled = chances
         if len(self._links.get("phrases", ())):
             at = find_phrases(names, self._links["phrases"])
-            cells = at.texts, self._links["owners"][at.phrases]
-            np.add.at(chances, cells, self._links["masses"][at.phrases] * (1 + at.cover))
-        logits = np.log(chances) + self._links.get("offsets", 0)
+            masses, added = self._links["masses"][at.phrases], np.zeros_like(chances)
+            np.add.at(added, (at.texts, self._links["owners"][at.phrases]), masses * (1 + at.cover))
+            titled, chances = chances + added, chances + added * (added >= EXAMPLE)
+        logits = np.log(titled) + self._links.get("offsets", 0)
         if self._spelling:
             scores = self._spelling.scores(self._spelling.vocabulary.vectors(ngrams(names)))
-            logits += (
-                SPELLING_WEIGHT * scores[:, SCORE].clip(min=0) * self._links.get("is_spelled", 1)
+            is_spelled = self._links.get("is_spelled", 1)
+            logits += SPELLING_WEIGHT * scores[:, SCORE].clip(min=0) * is_spelled
+        return Guess(kinds, unit(hidden), logits, chances / chances.sum(axis=1, keepdims=True))
+
+    def gauge_outside(
+        self, labelled: pl.Series, at: Floats, counts: Ints, asked: pl.Series, points: Floats
+    ) -> None:
+        """Learn how likely a place of this table is to be none of the categories."""
+        links = self._links
+        if len(labelled):
+            rows = slice(None, None, len(labelled) // MAX_SURVEYED + 1)
+            seen = (
+                self.world.probabilities(labelled[rows], at[rows], REACH_AROUND)
+                .power(2)
+                .sum(axis=0)
             )
-        outside = kinds @ self._links.get("outside", np.zeros(len(self.shares), np.float32))
-        return Guess(kinds, unit(hidden), logits, outside)
+            links["outside"] = links["outside"] * np.exp(-seen * rows.step / SEEN)
+            links["sureness"] = np.where(counts > 0, 1, links["sureness"])
+        odds = MIN_ODDS if len(labelled) else 1.0
+        if len(asked) >= MIN_PLACES:
+            rows = slice(None, None, len(asked) // MAX_SURVEYED + 1)
+            chances = self.world.probabilities(asked[rows], points[rows], REACH) @ links["outside"]
+            usual, odds = np.clip(self.world.commonness @ links["outside"], 1e-3, 0.999), 1.0
+            for _ in range(20):
+                share = _weighted(chances, odds).mean()
+                odds = float(
+                    np.clip(share / max(1 - share, 1e-6) * (1 - usual) / usual, MIN_ODDS, MAX_ODDS)
+                )
+            # Held-out labels that occur once already stand for categories that have none.
+            lone = (counts == 1).sum() / max(counts.sum(), 1)
+            odds = max(odds * (1 - lone / max(share, 1e-6)), MIN_ODDS)
+        links["odds"] = np.array([odds])
+
+    def chance_inside(self, guess: Guess, predicted: Ints, is_far: Bools | bool = False) -> Floats:
+        """That each place is one of the categories, and that the one `predicted` is understood."""
+        links = self._links
+        odds = np.where(is_far, FAR_ODDS, links.get("odds", 1.0))
+        is_example = guess.chances.max(axis=1) > 1 - 10 / EXAMPLE
+        outside = _weighted(guess.kinds @ links["outside"], odds)
+        return np.where(is_example, 1, (1 - outside) * links["sureness"][predicted]).astype(
+            np.float32
+        )
 
     def arrays(self) -> Arrays:
         return {
@@ -151,3 +184,8 @@ def _phrases(texts: pl.DataFrame) -> Arrays:
     rows = rows.unique(["phrase", "category"]).unique("phrase", keep="none").sort("phrase")
     phrases, owners, masses = (c.to_numpy() for c in rows["phrase", "category", "mass"])
     return {"phrases": phrases, "owners": owners, "masses": masses.astype(np.float32)}
+
+
+def _weighted(chances: Floats, odds: Floats | float) -> Floats:
+    chances = chances.clip(0, 1)
+    return np.asarray(odds * chances / (odds * chances + 1 - chances))

@@ -19,10 +19,11 @@ from placekind.tables.labels import levels, plain_name
 Embed = Callable[[list[str]], Floats]
 
 # How far a known text counts as a name, where a tag's value and a group's name are 1.
-NAME, FOREIGN_NAME, TERM = 0.97, 0.85, 0.7
+NAME, FOREIGN_NAME, TRAIT, TERM = 0.97, 0.85, 0.82, 0.7
 # With a word such as "shop" left out; and a kind's name where it stands for its whole group.
 SHORTENED, WIDENED = 0.95, 0.92
 RARE = 1e-4  # The share of all places that a sense has if the world model lacks it.
+MIN_STEM, MAX_ENDING = 5, 3
 ROWS_PER_BATCH = 500
 
 
@@ -64,6 +65,19 @@ class Senses:
         )
         return self._matrix(len(texts), weighted)
 
+    def by_stem(self, texts: pl.Series) -> Floats:
+        """By how much of each text a known name covers, in another form or in a compound word."""
+        key, length = pl.col("key"), pl.col("key").str.len_chars()
+        cuts = (key.str.head(length - cut) for cut in range(MAX_ENDING + 1))
+        stems = self._local.with_columns(stem=pl.concat_list(cuts)).explode("stem")
+        stem = pl.col("stem").str.len_chars()
+        stems = stems.filter(stem >= MIN_STEM, stem >= 0.7 * length)
+        own = squashed(texts).to_frame("own").with_row_index("row")
+        found = pl.col("own").str.extract_many(stems["stem"].unique().implode(), overlapping=True)
+        pairs = own.with_columns(stem=found).explode("stem").join(stems, "stem")
+        cover = stem / length * (stem / pl.col("own").str.len_chars()).sqrt()
+        return self._matrix(len(texts), pairs.with_columns(pl.col("weight") * cover))
+
     def by_spelling(self, texts: pl.Series) -> Floats:
         grams = ngrams(_prepared(self._local["text"]))
         vocabulary = Vocabulary.of(grams)
@@ -88,7 +102,7 @@ class Senses:
     @cached_property
     def _local(self) -> pl.DataFrame:
         """The texts in the list's languages, in the order of their senses."""
-        local = self._known.filter("is_local").group_by("sense", "text")
+        local = self._known.filter("is_local").group_by("sense", "text", "key")
         return local.agg(pl.max("weight", "is_name")).sort("sense", "text")
 
     def _likest(
@@ -123,7 +137,13 @@ class Senses:
         schema = terms().filter(is_name | (pl.col("kind").is_in(["term", "word"]) & is_local))
         weight = pl.when(~is_name).then(TERM).when(is_local).then(NAME).otherwise(FOREIGN_NAME)
         schema = schema.with_columns(weight=weight, is_name=is_name, is_local=is_local)
-        known = pl.concat([own, schema.select(own.columns)])
+        traits = own.filter(pl.col("concept").str.contains("=.*/")).with_columns(
+            text=pl.col("concept").str.replace(".*/", "").str.replace_all("_", " "),
+            weight=TRAIT,
+            is_name=False,
+        )
+        traits = traits.with_columns(key=squashed(traits["text"]))
+        known = pl.concat([own, traits, schema.select(own.columns)])
         cores = known.filter("is_name", "is_local").with_columns(
             pl.col("text").str.replace_all(core_pattern(), " ").str.strip_chars(),
             pl.col("weight") * SHORTENED,

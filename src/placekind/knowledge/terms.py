@@ -48,6 +48,13 @@ def squashed(texts: pl.Series) -> pl.Series:
     return letters.str.replace(r"(...)s$", "$1").str.replace(r"(..)ie$", "${1}y")
 
 
+def main_language(texts: pl.Series) -> str:
+    """The one that has most of the words, with a lead for English."""
+    found = _words_by_language().join(_words(texts).explode().to_frame("word").unique(), "word")
+    counts = found.group_by("locale").agg(count=pl.len() * (1 + (pl.first("locale") == "en")))
+    return str([*counts.sort("count", "locale", descending=True)["locale"], "en"][0])
+
+
 def languages_of(texts: pl.Series) -> list[str]:
     """English, and then each language that explains enough of the words that are left."""
     words = _words(texts).explode().drop_nulls().alias("word").value_counts(name="weight")
@@ -76,7 +83,12 @@ def _words_by_language() -> pl.DataFrame:
 
 
 def _plain(texts: pl.Series) -> pl.Series:
-    return texts.str.normalize("NFKD").str.to_lowercase().str.replace_all("[\u0300-\u036f]", "")
+    return (
+        texts.str.normalize("NFKD")
+        .str.to_lowercase()
+        .str.replace_all("[\u0300-\u036f]", "")
+        .str.replace_all("ı", "i")
+    )
 
 
 def _words(texts: pl.Series) -> pl.Series:

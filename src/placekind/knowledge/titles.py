@@ -12,7 +12,7 @@ NUMBERING = (
     r"^(?:[a-z]{0,2}\d[\d.-]*[a-z]?|[a-z][.)]|[a-z](?= [\u3040-\ud7ff]))(?:\W+|(?=[^\x00-\u024f]))"
 )
 BRACKETS = r"[()\[\]【】:–—]| - "
-HEADING = r"\s*(?:[/:|：（(]|\s[-–—]\s|__)\s*"
+HEADING = r"\s*(?:[/:|：（(]|\s[-–—]\s|__|(?<=[a-z])\.(?=[a-z]))\s*"
 MARKS = r"[,;/+|、・·。]|(?<=\w\w)&| &|\.(?=\s|$)|など|(?<![高中初])等|及其|以及|及|与|和(?![食菓])"
 
 
@@ -26,12 +26,17 @@ class Part(NamedTuple):
 
 def plain(name: str) -> str:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", unicodedata.normalize("NFKC", name))
-    return re.sub(NUMBERING, "", spaced.lower()).strip()
+    return re.sub(NUMBERING, "", undotted(spaced.lower())).strip()
+
+
+def undotted(text: str) -> str:
+    """Turkish has two letters i, and capitals lose the difference."""
+    return text.replace("ı", "i").replace("i\u0307", "i")
 
 
 def with_headings(paths: list[list[str]]) -> list[list[str]]:
     """Where several names start alike, as in "Retail / Food", that start is their parent."""
-    split = [re.split(HEADING, path[0], maxsplit=1) for path in paths]
+    split = [re.split(HEADING, re.sub(NUMBERING, "", p[0], flags=re.I), maxsplit=1) for p in paths]
     counts = Counter(own[0] for own in split if len(own) > 1)
     return [
         [*own, *path[1:]] if counts[own[0]] > 1 and all(own) else path
@@ -90,4 +95,6 @@ def _any_of(role: str) -> re.Pattern[str]:
             return rf"(?<=\s){word}(?=[\s.])"
         return rf"-?{word}\b" if word in endings else rf"\b{word}\b"
 
-    return re.compile("|".join(map(pattern, sorted(words(role), key=len, reverse=True))))
+    return re.compile(
+        "|".join(map(pattern, sorted(map(undotted, words(role)), key=len, reverse=True)))
+    )

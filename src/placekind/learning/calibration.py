@@ -11,14 +11,17 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints
+from placekind.learning.confidence import signs
 
 # With fewer held-out rows than this, a temperature would be mostly noise.
 MIN_ROWS = 30
 # The precision must be met with 95% certainty, not merely on the held-out rows at hand.
 CERTAINTY_Z = 1.645
+# An answer that is more likely wrong than right is not accepted, however good the others are.
+MIN_CONFIDENCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Calibration:
     correct: Bools
     # Another mix of those rows that a table may have, if any. The precision holds for both.
     weights: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    # By group, if a world model backs the confidence: its weights, and how far it may be off.
+    weights_of_signs: Floats = field(default_factory=lambda: np.zeros(0))
+    margins: Floats = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def fit(cls, logits: Floats, labels: Ints, groups: Ints, group_count: int) -> Self:
@@ -45,6 +51,15 @@ class Calibration:
         scaled: Floats = softmax(logits / self.temperatures[groups, None], axis=1)
         return scaled
 
+    @property
+    def is_backed(self) -> bool:
+        return len(self.margins) > 0
+
+    def confidence(self, highest: Floats, known: Floats, groups: Ints) -> Floats:
+        """From each row's `highest` probability, and the world model's for that category."""
+        logits = np.einsum("rs,rs->r", signs(highest, known), self.weights_of_signs[groups])
+        return np.asarray(expit(logits), np.float32)
+
     def thresholds(self, precision: float) -> Floats:
         """By group, the lowest confidence to accept. Infinite where no line is good enough."""
         if precision not in self._thresholds:
@@ -57,7 +72,8 @@ class Calibration:
                 for mix in (np.ones(len(self.groups)), self.weights)
                 if len(mix) == len(self.groups)
             ]
-            self._thresholds[precision] = np.max(lines, axis=0)
+            line = np.max(lines, axis=0).clip(min=min(MIN_CONFIDENCE, precision))
+            self._thresholds[precision] = line.clip(max=precision) if self.is_backed else line
         return self._thresholds[precision]
 
     @cached_property
@@ -67,7 +83,8 @@ class Calibration:
 
     def is_checked(self) -> Bools:
         """By group, whether there were enough held-out rows to calibrate it."""
-        return np.bincount(self.groups, minlength=len(self.temperatures)) >= MIN_ROWS
+        counts = np.bincount(self.groups, minlength=len(self.temperatures))
+        return np.asarray((counts >= MIN_ROWS) | self.is_backed)
 
     def arrays(self) -> Arrays:
         return {own.name: getattr(self, own.name) for own in fields(self)}
@@ -95,6 +112,7 @@ def _threshold(confidences: Floats, correct: Bools, weights: Floats, precision: 
     accuracy = np.cumsum(weights * correct[order]) / np.cumsum(weights)
     accepted = np.cumsum(weights) ** 2 / np.cumsum(weights**2)  # Kish's effective sample size.
     sure_enough = _wilson_lower_bound(accuracy * accepted, accepted) >= precision
+    sure_enough &= np.cumsum(weights * (confidences[order] - precision)) >= 0
     # A line cannot pass between rows of equal confidence.
     between_values = np.diff(confidences[order], append=-1) < 0
     return float(confidences[order][sure_enough & between_values].min(initial=np.inf))

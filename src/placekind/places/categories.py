@@ -8,7 +8,7 @@ import polars as pl
 
 from placekind.knowledge.links import Links
 from placekind.knowledge.tags import to_cells
-from placekind.knowledge.terms import languages_of, terms
+from placekind.knowledge.terms import main_language, terms
 from placekind.places.model import PlaceModel, PlaceOptions
 from placekind.progress import log
 
@@ -56,7 +56,7 @@ def _typical(links: Links) -> pl.Series:
         pl.col("share") >= pl.max("share").over("category") / 2
     )
     known = terms().join(ranked, left_on="concept", right_on="tag", maintain_order="left")
-    language = languages_of(links.titles)[:2][-1]
+    language = main_language(links.titles)
     words = known.filter(pl.col("text").str.contains(r"^\w"), kind="name", locale=language)
     words = words.unique(["category", "concept"], keep="first").sort("rank")
     words = words.group_by("category").head(TYPICAL_WORDS)

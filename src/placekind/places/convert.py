@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from placekind.arrays import Floats, Ints
 from placekind.errors import PlacekindError, choices, some
-from placekind.estimator.levels import Levels
+from placekind.estimator.levels import Levels, sure_columns
 from placekind.estimator.predictions import Ranking, add_predictions, top_few
 from placekind.knowledge.crosswalk import crosswalk as work_out
 from placekind.knowledge.links import Links
@@ -105,12 +105,11 @@ def convert(
     def answer(batch: slice) -> pl.DataFrame:
         probabilities = _probabilities(rows[batch], shares[numbers[batch]], prior)
         needs_review = probabilities.max(axis=1) < precision
-        added = Ranking(model.categories, *top_few(probabilities), needs_review).to_columns()
-        return (
-            added.hstack(levels.deepest(probabilities, needs_review, precision))
-            if levels
-            else added
-        )
+        ranking = Ranking(model.categories, *top_few(probabilities), needs_review)
+        if not levels:
+            return ranking.to_columns()
+        sure = sure_columns(ranking, levels.deepest(probabilities, precision))
+        return ranking.to_columns().hstack(sure)
 
     size = CELLS_PER_BATCH // len(model.categories)
     with single_threaded():
@@ -168,7 +167,9 @@ def _probabilities(rows: pl.DataFrame, shares: Floats, prior: Prior) -> Floats:
     """The label's `shares`, weighted by how much likelier the name makes each category."""
     open_rows = np.flatnonzero(shares.max(axis=1) < 1)
     places, own = Places.of(rows[open_rows]), shares[open_rows]
-    by_name = softmax(places.guess(prior).alone(), axis=1)
+    guess = places.guess(prior)
+    outside = 1 - prior.chance_inside(guess, guess.logits.argmax(axis=1))[:, None]
+    by_name = (1 - outside) * softmax(guess.logits, axis=1) + outside / shares.shape[1]
     usual = prior.world.commonness @ prior.shares + 1e-3 / shares.shape[1]
     weighted = own * np.where(places.has_name[:, None], by_name / usual, 1)
     total = own.sum(axis=1, keepdims=True).clip(max=1)

@@ -27,7 +27,7 @@ class HeldOut(NamedTuple):
     """Masked training places, and what networks that never saw their labels said."""
 
     places: Places
-    truth: Ints
+    rows: Ints  # Which training places they are.
     logits: Floats
     groups: Ints
     weights: Floats  # How many places each stands for, in a table without details.
@@ -66,18 +66,18 @@ class Learner:
 
         shown, owners = np.unique(example_rows, return_inverse=True)
         self._network, held_out, logits = fit_with_held_out(fit, score, labels[shown], owners, rng)
-        groups, self.group_count = _groups(features)
+        groups = self._groups(features)
         masked = Places.join([examples.places for examples in example_sets])[held_out]
         rows = example_rows[held_out]
         # Where a table lacks the other columns, so do the places that would have had them.
         is_hidden = places.has_details[rows] & ~masked.has_details
         weights = np.where(is_hidden, 1 / SHARE_WITHOUT_DETAILS, 1).astype(np.float32)
-        return HeldOut(masked, labels[rows], logits, groups[held_out], weights)
+        return HeldOut(masked, rows, logits, groups[held_out], weights)
 
     def score(self, places: Places) -> tuple[Floats, Ints]:
         """Logits and groups. Several threads may call this at once."""
         features = {name: view.features(places) for name, view in self.views.items()}
-        return self._logits(self._network, features), _groups(features)[0]
+        return self._logits(self._network, features), self._groups(features)
 
     def arrays(self) -> Arrays:
         arrays = prefixed("network", to_arrays(self._network.state_dict()))
@@ -103,8 +103,8 @@ class Learner:
             network = PlaceNetwork(self._spec, self.views, self._context.categories)
             yield network.to(self._context.device)
 
-
-def _groups(features: Features) -> tuple[Ints, int]:
-    """One bit for each kind of evidence: whether the place has it. And how many there can be."""
-    present = np.column_stack([view["present"] for view in features.values()])
-    return present @ 2 ** np.arange(present.shape[1]), 2 ** present.shape[1]
+    def _groups(self, features: Features) -> Ints:
+        """One bit for each kind of evidence: whether the place has it."""
+        present = np.column_stack([view["present"] for view in features.values()])
+        self.group_count = 2 ** present.shape[1]
+        return np.asarray(present @ 2 ** np.arange(present.shape[1]))

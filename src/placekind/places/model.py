@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from placekind.arrays import Arrays, Floats, Ints, prefixed, under
+from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.checkpoint import lasting_name
 from placekind.errors import PlacekindError, TooFewLabelsError
 from placekind.estimator.model import Model, Options, Scored
+from placekind.estimator.predictions import FAR
 from placekind.extras import is_installed
 from placekind.knowledge.links import Links
 from placekind.knowledge.patterns import find_patterns
@@ -25,8 +26,10 @@ from placekind.learning.blend import Blend
 from placekind.learning.calibration import Calibration
 from placekind.learning.device import single_threaded
 from placekind.parallel import in_threads
+from placekind.places.calibration import group_numbers, with_labels, without_labels
 from placekind.places.context import Backbones, RunContext
 from placekind.places.data import Places
+from placekind.places.familiarity import FAMILIES, Familiarity, held_out_families
 from placekind.places.learner import Learner
 from placekind.places.methods import METHODS
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
@@ -81,6 +84,7 @@ class PlaceModel(Model):
         self._learner: Learner | None = None
         self._prior: Prior | TermsPrior | None = None
         self._blend: Blend | None = None
+        self._familiarity: Familiarity | None = None
         if len(self.photos) and not self.spec.uses_photos:
             log.warning(f"The method {options.method} does not use photos.")
 
@@ -175,25 +179,35 @@ class PlaceModel(Model):
                 f"The method {self.options.method} needs labelled places of two categories. "
                 "Use fast."
             )
-        self._learner = self._prior = self._blend = None
+        self._learner = self._prior = self._blend = self._familiarity = None
         if spec.prior:
-            self._prior = self._new_prior(rows, counts)
+            self._prior = self._new_prior(rows, places, counts)
         spec = spec.with_photos() if can_learn and self._has_photos_for(places) else spec
         spec = replace(spec, min_learned=min(spec.min_learned, 0.1 / max(len(labels), 1)))
         self.spec = spec if can_learn else replace(spec, views={})
         if not can_learn:
-            return Calibration.fit(np.zeros((0, len(counts))), labels[:0], labels[:0], 1)
+            return without_labels(len(counts))
         self._learner = self._new_learner()
-        masked, truth, logits, groups, weights = self._learner.fit(places, labels)
-        if self._prior:
-            self._blend = Blend(np.array([[1, 0]], np.float32), counts > 0)
-            # A category's only label, once held out, is like a category with no label at all. It
-            # counts only if there are such categories.
-            fair = (counts[truth] > 1) | (not counts.all())
-            self._blend.fit(0, self._scores(masked, logits)[fair], truth[fair], L2_PENALTY)
-            logits = self._blended(masked, logits)
-        calibration = Calibration.fit(logits, truth, groups, self._learner.group_count)
-        return replace(calibration, weights=weights)
+        self._familiarity = Familiarity.of(places, rows["lon"].has_nulls())
+        masked, held_out, logits, groups, weights = self._learner.fit(places, labels)
+        truth, families = labels[held_out], held_out_families(places, held_out, masked)
+        count = self._learner.group_count
+        groups = group_numbers(groups, families, False, count)
+        if not isinstance(self._prior, Prior):
+            calibration = Calibration.fit(logits, truth, groups, 2 * len(FAMILIES) * count)
+            return replace(calibration, weights=weights)
+        self._blend = Blend(np.array([[1, 0]] * len(FAMILIES), np.float32), counts > 0)
+        # A category's only label, once held out, is like a category with no label at all. It
+        # counts only if there are such categories.
+        fair, scores = (counts[truth] > 1) | (not counts.all()), self._scores(masked, logits)
+        for family in FAMILIES:
+            own = fair & (families == family)
+            self._blend.fit(family, scores[own], truth[own], L2_PENALTY)
+        logits, chances = self._blended(masked, logits, families), masked.guess(self._prior).chances
+        near_bit = sum(2**at for at, view in enumerate(spec.views) if view == "neighbours")
+        return replace(
+            with_labels(logits, chances, truth, groups, count, near_bit), weights=weights
+        )
 
     def _known(self, places: Places) -> Floats:
         assert self._prior
@@ -206,18 +220,18 @@ class PlaceModel(Model):
             [self._known(places), np.log(softmax(learned, axis=1) + self.spec.min_learned)], 1
         )
 
-    def _blended(self, places: Places, learned: Floats) -> Floats:
+    def _blended(self, places: Places, learned: Floats, families: Ints) -> Floats:
         if not self._blend:
             return learned
         scores = self._scores(places, learned)
-        return self._blend.logits(scores, np.zeros(len(places), int), scores[:, 0], exclusive=False)
+        return self._blend.logits(scores, families, scores[:, 0], exclusive=False)
 
     def _new_learner(self) -> Learner:
         return Learner(
             self.spec, self.context(self.photos if self._with_photos else StreetPhotos())
         )
 
-    def _new_prior(self, rows: pl.DataFrame, counts: Ints) -> Prior:
+    def _new_prior(self, rows: pl.DataFrame, labelled: Places, counts: Ints) -> Prior:
         prior = Prior.of_kinds(World.load(self.options.world))
         if self.taxonomy or self.categories != prior.world.kinds:
             is_new = counts == 0
@@ -227,6 +241,10 @@ class PlaceModel(Model):
             prior = Prior.fit(links, is_new)
         if 2 * counts.sum() < len(rows):  # Otherwise the neighbours' labels say more.
             prior.look_around(rows["name"], Places.of(rows).points)
+        asked = rows.filter(pl.col("category").is_null())
+        prior.gauge_outside(
+            labelled.names, labelled.points, counts, asked["name"], Places.of(asked).points
+        )
         return prior
 
     def _embed(self, texts: list[str]) -> Floats:
@@ -254,18 +272,29 @@ class PlaceModel(Model):
 
     def _score_batch(self, rows: pl.DataFrame) -> Scored:
         places = Places.of(rows, self.spec.fields)
-        if not self._learner:
-            prior = self._prior
-            logits = (
-                places.guess(prior).alone() if isinstance(prior, Prior) else self._known(places)
-            )
-            return Scored(logits, np.zeros(len(places), np.int64))
-        logits, groups = self._learner.score(places)
-        details = {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
-        return Scored(self._blended(places, logits), groups, pl.DataFrame(details))
+        is_far = self._familiarity.is_far(places.points) if self._familiarity else False
+        if self._learner:
+            scored = self._learned(places, self._learner, is_far)
+        else:
+            scored = Scored(self._known(places), np.zeros(len(places), np.int64))
+        if not (self.calibration and self.calibration.is_backed and isinstance(self._prior, Prior)):
+            return scored
+        guess, best = places.guess(self._prior), scored.logits.argmax(axis=1)
+        inside = self._prior.chance_inside(guess, best, is_far)
+        return scored._replace(known=guess.chances[np.arange(len(best)), best], inside=inside)
+
+    def _learned(self, places: Places, learner: Learner, is_far: Bools | bool) -> Scored:
+        logits, groups = learner.score(places)
+        families = self._familiarity.families(places) if self._familiarity else 0 * groups
+        groups = group_numbers(groups, families, is_far, learner.group_count)
+        photos = {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
+        return Scored(self._blended(places, logits, families), groups, pl.DataFrame(photos))
 
     def _gaps(self, rows: pl.DataFrame, details: pl.DataFrame) -> dict[str, pl.Series]:
         gaps = {"no name": rows["name"] == "", "no usable position": rows["lon"].is_null()}
+        if self._familiarity:
+            is_far = self._familiarity.is_far(Places.of(rows).points)
+            gaps[FAR] = pl.Series(is_far) & rows["lon"].is_not_null()
         if self._with_photos:
             gaps |= {"a photo": details["photos_used"] > 0, "no photo": details["photos_used"] == 0}
         return gaps
@@ -274,6 +303,8 @@ class PlaceModel(Model):
         arrays = self._learner.arrays() if self._learner else {}
         arrays |= prefixed("blend", self._blend._asdict()) if self._blend else {}
         arrays |= prefixed("prior", self._prior.arrays()) if self._prior else {}
+        if self._familiarity:
+            arrays |= prefixed("familiarity", self._familiarity._asdict())
         if isinstance(self._prior, TermsPrior) and self._prior.embed:
             arrays["backbone"] = self.backbones.bert.checkpoint.fingerprint
         return arrays
@@ -293,5 +324,7 @@ class PlaceModel(Model):
         if self.spec.views:
             self._learner = self._new_learner()
             self._learner.restore(arrays)
+        if familiar := under("familiarity", arrays):
+            self._familiarity = Familiarity(**familiar)
         if self._prior and self._learner:
             self._blend = Blend(**under("blend", arrays))

@@ -1,0 +1,49 @@
+"""The chance that a prediction is right, from its probability and from other signs.
+
+It is a logistic regression that starts from weights which hold with no labels, and moves as far
+as the held-out rows warrant.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, logit
+
+from placekind.arrays import Bools, Floats
+
+LIMIT = 1e-3
+
+
+def signs(*probabilities: Floats) -> Floats:
+    """[rows, 1 + probabilities]: a constant, and each one's logit."""
+    logits = [logit(own.clip(LIMIT, 1 - LIMIT)) for own in probabilities]
+    return np.stack([np.ones_like(logits[0]), *logits], axis=1)
+
+
+def fit_weights(features: Floats, correct: Bools, start: Floats, l2_penalty: Floats) -> Floats:
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        logits, moved = features @ weights, weights - start
+        loss = (l2_penalty * moved) @ moved - log_expit(np.where(correct, logits, -logits)).sum()
+        return loss, features.T @ (expit(logits) - correct) + 2 * l2_penalty * moved
+
+    return np.asarray(minimize(loss_and_gradient, start, jac=True).x)
+
+
+def with_confidence(probabilities: Floats, confidence: Floats) -> Floats:
+    """Rows whose highest probability is `confidence`, as far as the order of the others allows."""
+    rows, best = np.arange(len(probabilities)), probabilities.argmax(axis=1)
+    top, even = probabilities[rows, best], 1 / probabilities.shape[1]
+    is_lower = confidence < top
+    gap = np.where(is_lower, top - even, 1 - top).clip(min=1e-9)
+    moved = (np.abs(confidence - top) / gap).clip(max=1 - LIMIT).astype(np.float32)
+    mixed = probabilities * (1 - moved[:, None]) + (moved * is_lower * even)[:, None]
+    mixed[rows, best] += moved * ~is_lower
+    return np.asarray(mixed, np.float32)
+
+
+def accepted_together(confidence: Floats, margins: Floats, precision: float) -> Bools:
+    """The most rows whose mean confidence, less each one's margin, reaches the precision."""
+    order = np.argsort(-confidence, kind="stable")
+    ranked = confidence[order].astype(np.float64)
+    is_enough = np.cumsum(ranked - margins[order] - precision) >= 0
+    between_values = np.diff(ranked, append=-1) < 0
+    return np.asarray(confidence >= ranked[is_enough & between_values].min(initial=np.inf))
