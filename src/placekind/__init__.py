@@ -7,6 +7,7 @@ from placekind.errors import PlacekindError
 
 if TYPE_CHECKING:
     from placekind.bulk.annotate import annotate_file
+    from placekind.evaluation.count_report import write_count_report
     from placekind.evaluation.evaluate import evaluate
     from placekind.evaluation.report import write_report
     from placekind.knowledge.pretrain import pretrain
@@ -38,6 +39,7 @@ __all__ = [
     "read_posts",
     "read_table",
     "show_progress",
+    "write_count_report",
     "write_report",
     "write_table",
 ]
@@ -58,6 +60,7 @@ _MODULES = {
     "read_posts": "tables.posts",
     "read_table": "tables.files",
     "show_progress": "progress",
+    "write_count_report": "evaluation.count_report",
     "write_report": "evaluation.report",
     "write_table": "tables.files",
 }

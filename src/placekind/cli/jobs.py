@@ -55,11 +55,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         if not model:
             _write(new(method, seed, training, options), "fit_annotate", source, output)
             return
-        for name in ["method"] * bool(method) + list(given(training)):
-            raise PlacekindError(
-                f"A trained model has its own {name.replace('_', ' ')}. With --model, leave out "
-                f"--{name.replace('_', '-')}."
-            )
+        _refuse_with_model(method, training)
         from placekind.bulk.annotate import annotate_source
 
         summary = annotate_source(kind, model, given(options), source, output, ray)
@@ -101,6 +97,38 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         """Rank the labelled rows by how likely their label is wrong. No label is changed."""
         _write(new(method, seed, training, options), "audit", _source(table, options), output)
 
+    @command(app, *groups, without=["split_column", "precision"])
+    def count(
+        table: TableOptions,
+        output: OutFile,
+        training: TrainingOptions,
+        options: ModelOptions,
+        by: Annotated[str | None, option("HEADER", "Count each of this column's groups.")] = None,
+        report: Annotated[Path | None, option("FILE.html", "Draw the counts, and a map.")] = None,
+        model: ModelFolder = None,
+        method: Method = None,
+        seed: Seed = 0,
+    ) -> None:
+        """Count each category. A random sample of labels corrects it, and gives error bars."""
+        from placekind.estimator.counts import Counts
+        from placekind.evaluation.count_report import write_count_report
+        from placekind.loading import classifier_class
+        from placekind.tables.files import check_format, write_table
+
+        source = _source(table, training, options, model)
+        source.check_outputs(output, report)
+        check_format(output)
+        if model:
+            _refuse_with_model(method, training)
+            classifier = classifier_class(kind).load(model, **given(options))
+        else:
+            classifier = new(method, seed, training, options)
+        write_table(classifier.count(source.open(), source.columns, by=by), output)
+        assert isinstance(classifier.summary, Counts)
+        if report:
+            write_count_report(classifier.summary, report, source.file.name)
+        log.info(f"Wrote {output}\n{classifier.summary}")
+
     @command(app, *groups, without=without)
     def evaluate(
         table: TableOptions,
@@ -136,8 +164,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         from placekind.outputs import atomic
 
         source = _source(table, training, options, model)
-        for output in filter(None, [json_file, report]):
-            source.check_output(output)
+        source.check_outputs(json_file, report)
         classifiers = [classifier_class(kind).load(model, **given(options))] if model else []
         names = (name.strip() for listed in methods or [] for name in listed.split(","))
         for name in dict.fromkeys(filter(None, names)) or [""] * (not model):
@@ -152,6 +179,14 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
                 text = json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False)
                 draft.write_text(text + "\n", encoding="utf-8")
         show_evaluation(evaluation, per_category)
+
+
+def _refuse_with_model(method: str | None, training: TrainingOptions) -> None:
+    for name in ["method"] * bool(method) + list(given(training)):
+        raise PlacekindError(
+            f"A trained model has its own {name.replace('_', ' ')}. With --model, leave out "
+            f"--{name.replace('_', '-')}."
+        )
 
 
 def _source(table: TableOptions, *others: object) -> "Source":

@@ -18,7 +18,6 @@ from placekind.cli.options import (
     given,
     option,
 )
-from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 
@@ -55,11 +54,9 @@ def convert(
     from placekind.tables.files import check_format, write_table
 
     source = table.source(categories, crosswalk, options.world)
+    source.check_outputs(output, write_crosswalk)
     for written in filter(None, [output, write_crosswalk]):
-        source.check_output(written)
         check_format(written)
-    if write_crosswalk and write_crosswalk.resolve() == output.resolve():
-        raise PlacekindError("--write-crosswalk names the output. Choose another file.")
     opened, columns = source.open(), source.columns
     done = convert(
         opened, categories, columns, crosswalk=crosswalk, precision=precision, **given(options)

@@ -16,10 +16,11 @@ from placekind.arrays import Array, Floats
 from placekind.errors import PlacekindError, choices
 from placekind.estimator import storage
 from placekind.estimator.audit import AuditSummary, audit
+from placekind.estimator.counts import Counts, count
 from placekind.estimator.model import Model, Options
 from placekind.estimator.predictions import Summary, add_predictions, spread
 from placekind.progress import log
-from placekind.tables.columns import NO_COLUMN, Columns
+from placekind.tables.columns import NO_COLUMN, Columns, read_groups
 from placekind.tables.frames import Table, from_objects, take_rows, with_headers
 from placekind.tables.labels import read_labels
 from placekind.tables.rows import OpenTable, open_table, other_labels
@@ -34,7 +35,7 @@ class Classifier(Options):
 
     model_class: ClassVar[type[Model]]
     options_class: ClassVar[type[Options]]
-    summary: Summary | AuditSummary | None = None  # Of the latest annotation or audit.
+    summary: Summary | AuditSummary | Counts | None = None  # Of the latest run.
     _model: Model | None = None
     _answering: Model | None = None  # The latest to predict.
     _classes: Mapping[str, Any] = {}  # Each category's value in `y`.
@@ -140,6 +141,24 @@ class Classifier(Options):
             model, rows, other_labels(opened.table, columns or {}, self.level)
         )
         return add_predictions(take_rows(opened.table, judged["row"]), judged.drop("row"))
+
+    def count(
+        self, X: Any, columns: Columns | None = None, *, by: str | None = None
+    ) -> pl.DataFrame:
+        """Each `category`'s `estimate` of rows, with a 95% interval from `low` to `high`.
+
+        The table's own labels correct the model's count, and must be a random sample for there to
+        be an interval. A classifier that is not trained learns from them too, and stays untrained.
+
+        Args:
+            X: The table.
+            columns: The headers of columns that have unusual ones.
+            by: A column with groups to count apart, such as districts.
+        """
+        opened, model = self._open(X, columns), self.model
+        groups = None if by is None else read_groups(opened.table, by)
+        self.summary = count(model, model.read(opened, columns, not model.is_fitted), groups)
+        return self.summary.table
 
     def save(self, folder: str | Path) -> None:
         """Write a model `folder`. An earlier model there is replaced, and other files refused."""

@@ -330,8 +330,10 @@ class Model(ABC):
         probabilities = calibration.probabilities(scored.logits, groups)
         margins: Floats = np.zeros(len(groups))
         if scored.known is not None and scored.inside is not None:
-            confidence = calibration.confidence(probabilities.max(axis=1), scored.known, groups)
-            probabilities = with_confidence(probabilities, confidence * scored.inside)
+            both = scored.inside * [probabilities.max(axis=1), scored.known]
+            probabilities = with_confidence(
+                probabilities, calibration.confidence(both[0], both[1], groups)
+            )
             margins = calibration.margins[groups]
         needs_review = probabilities.max(axis=1) < thresholds[groups]
         return Assessment(probabilities, needs_review, checked[groups], margins, scored.details)

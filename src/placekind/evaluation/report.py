@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from placekind.evaluation.charts import charts
 from placekind.evaluation.errors import IS_WRONG
@@ -20,7 +19,7 @@ from placekind.evaluation.figures import (
     summary_table,
     tested_on,
 )
-from placekind.outputs import atomic
+from placekind.evaluation.pages import write_page
 from placekind.progress import log
 
 MATRIX_CATEGORIES, WORST_ERRORS, THUMBNAIL_SIDE = 25, 20, 160
@@ -34,13 +33,6 @@ def write_report(
     A report gets shared, and a table from someone else can name any picture on this machine.
     """
     folder = Path(photos or evaluation.folder).resolve()
-    templates = Environment(
-        loader=PackageLoader("placekind.evaluation", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     methods = [
         {
             "result": result,
@@ -51,7 +43,9 @@ def write_report(
         }
         for result in evaluation.results
     ]
-    page = templates.get_template("report.html").render(
+    write_page(
+        "report.html",
+        Path(path),
         evaluation=evaluation,
         summary=summary_table(evaluation),
         tested_on=tested_on(evaluation),
@@ -60,8 +54,6 @@ def write_report(
         charts=charts(evaluation),
         methods=methods,
     )
-    with atomic(Path(path)) as draft:
-        draft.write_text(page, encoding="utf-8")
 
 
 def _matrix(outcomes: pl.DataFrame) -> dict[str, Any]:

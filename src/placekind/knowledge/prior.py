@@ -13,6 +13,7 @@ from placekind.encoders.phrases import find_phrases, phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
 from placekind.geo.points import is_located
 from placekind.knowledge.links import Links
+from placekind.knowledge.meanings import SURE
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
 from placekind.knowledge.world import World
 from placekind.learning.linear import sparse_softmax
@@ -25,7 +26,7 @@ SPELLING_WEIGHT = 2.5
 # What a name adds to a category's probability by having its title in it, or one of its examples.
 TITLE, EXAMPLE = 1.0, 1e6
 MIN_SHARE_FINER = 0.1
-MIN_ODDS, FAR_ODDS, MAX_ODDS, SEEN = 0.03, 0.5, 3.0, 1.0
+MIN_ODDS, FAR_ODDS, MAX_ODDS = 0.03, 0.4, 3.0
 MAX_SURVEYED = 5_000
 
 
@@ -63,7 +64,7 @@ class Prior:
     def fit(cls, links: Links, is_unlabelled: Bools) -> Self:
         """If an unlabelled category is finer than the kinds, the names' spelling counts too."""
         arrays = {"shares": links.shares, "outside": (1 - links.shares.sum(axis=1)).clip(min=0)}
-        arrays["sureness"] = links.confidence
+        arrays["sureness"] = links.confidence.copy()
         is_finer = is_unlabelled & links.is_finer
         # In a list of fine categories, words count for all. Elsewhere the tags have the last word.
         is_spelled = is_finer | (is_finer.mean() >= MIN_SHARE_FINER)
@@ -119,24 +120,23 @@ class Prior:
             logits += SPELLING_WEIGHT * scores[:, SCORE].clip(min=0) * is_spelled
         return Guess(kinds, unit(hidden), logits, chances / chances.sum(axis=1, keepdims=True))
 
-    def gauge_outside(
-        self, labelled: pl.Series, at: Floats, counts: Ints, asked: pl.Series, points: Floats
-    ) -> None:
+    def widen(self, labels: Ints, names: pl.Series, points: Floats) -> None:
+        """Labels whose names say little show by their places which kinds are on the list."""
+        links, is_vague = self._links, (self._links["sureness"] < SURE)[labels]
+        if is_vague.any():
+            seen = self._survey(names.filter(is_vague), points[is_vague]).power(2).mean(axis=0)
+            links["outside"] = links["outside"] * np.exp(-seen * is_vague.sum(), dtype=np.float32)
+        links["sureness"][labels] = 1
+
+    def _survey(self, names: pl.Series, points: Floats) -> csr_array:
+        rows = slice(None, None, len(names) // MAX_SURVEYED + 1)
+        return self.world.probabilities(names[rows], points[rows], REACH)
+
+    def gauge_outside(self, counts: Ints, asked: pl.Series, points: Floats) -> None:
         """Learn how likely a place of this table is to be none of the categories."""
-        links = self._links
-        if len(labelled):
-            rows = slice(None, None, len(labelled) // MAX_SURVEYED + 1)
-            seen = (
-                self.world.probabilities(labelled[rows], at[rows], REACH_AROUND)
-                .power(2)
-                .sum(axis=0)
-            )
-            links["outside"] = links["outside"] * np.exp(-seen * rows.step / SEEN)
-            links["sureness"] = np.where(counts > 0, 1, links["sureness"])
-        odds = MIN_ODDS if len(labelled) else 1.0
+        links, odds = self._links, MIN_ODDS if counts.any() else 1.0
         if len(asked) >= MIN_PLACES:
-            rows = slice(None, None, len(asked) // MAX_SURVEYED + 1)
-            chances = self.world.probabilities(asked[rows], points[rows], REACH) @ links["outside"]
+            chances = self._survey(asked, points) @ links["outside"]
             usual, odds = np.clip(self.world.commonness @ links["outside"], 1e-3, 0.999), 1.0
             for _ in range(20):
                 share = _weighted(chances, odds).mean()
@@ -148,10 +148,14 @@ class Prior:
             odds = max(odds * (1 - lone / max(share, 1e-6)), MIN_ODDS)
         links["odds"] = np.array([odds])
 
-    def chance_inside(self, guess: Guess, predicted: Ints, is_far: Bools | bool = False) -> Floats:
+    @property
+    def odds(self) -> float:
+        """Of being none of the categories, beside what the world model expects."""
+        return float(self._links["odds"].item())
+
+    def chance_inside(self, guess: Guess, predicted: Ints, odds: Floats | float) -> Floats:
         """That each place is one of the categories, and that the one `predicted` is understood."""
         links = self._links
-        odds = np.where(is_far, FAR_ODDS, links.get("odds", 1.0))
         is_example = guess.chances.max(axis=1) > 1 - 10 / EXAMPLE
         outside = _weighted(guess.kinds @ links["outside"], odds)
         return np.where(is_example, 1, (1 - outside) * links["sureness"][predicted]).astype(

@@ -10,20 +10,23 @@ from scipy.special import expit, log_expit, logit
 
 from placekind.arrays import Bools, Floats
 
-LIMIT = 1e-3
+LIMIT, TAILS = 1e-3, 4
 
 
-def signs(*probabilities: Floats) -> Floats:
-    """[rows, 1 + probabilities]: a constant, and each one's logit."""
-    logits = [logit(own.clip(LIMIT, 1 - LIMIT)) for own in probabilities]
-    return np.stack([np.ones_like(logits[0]), *logits], axis=1)
+def signs(own: Floats, other: Floats) -> Floats:
+    """[rows, 3]: a constant, and the mean and the difference of two probabilities' logits."""
+    own, other = (logit(chances.clip(LIMIT, 1 - LIMIT)) for chances in (own, other))
+    return np.stack([np.ones_like(own), (own + other) / 2, (own - other) / 2], axis=1)
 
 
-def fit_weights(features: Floats, correct: Bools, start: Floats, l2_penalty: Floats) -> Floats:
+def fit_weights(features: Floats, correct: Bools, start: Floats, penalty: Floats) -> Floats:
+    """The `penalty` for moving has heavy tails, so it gives way where `start` is plainly wrong."""
+
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         logits, moved = features @ weights, weights - start
-        loss = (l2_penalty * moved) @ moved - log_expit(np.where(correct, logits, -logits)).sum()
-        return loss, features.T @ (expit(logits) - correct) + 2 * l2_penalty * moved
+        stretch = 1 + penalty * moved**2 / TAILS
+        loss = TAILS * np.log(stretch).sum() - log_expit(np.where(correct, logits, -logits)).sum()
+        return loss, features.T @ (expit(logits) - correct) + 2 * penalty * moved / stretch
 
     return np.asarray(minimize(loss_and_gradient, start, jac=True).x)
 

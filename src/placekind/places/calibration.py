@@ -7,18 +7,21 @@ The constants were fitted on regions held out of the world model's data, by
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from placekind.arrays import Bools, Floats, Ints
 from placekind.learning.calibration import CERTAINTY_Z, Calibration
 from placekind.learning.confidence import fit_weights, signs
-from placekind.places.familiarity import FAMILIES
+from placekind.places.familiarity import FAMILIES, NEW_NAME
 
-# Weights of a constant, the probability's logit, and that of the world model's own probability.
-WITHOUT_LABELS = np.array([0.0, 0.5, 0.5])
+# Weights of the `signs` of a model's probability and of the world model's own.
+WITHOUT_LABELS = np.array([-0.27, 0.78, 0.0])
 # The cost of moving them for a family, and then further for one of its groups.
-L2_PENALTY = np.array([3.0, 10.0, 10.0])
+PENALTY = np.array([15.0, 60.0, 5.0])
 # Those weights are as well known as if they came from this many held-out rows.
 WORTH_IN_ROWS = 400
+# Where only chains are labelled, the other names are less often of their kinds than they seem.
+LEFT_OVER = -0.45
 # A held-out area is still more like the labelled ones than a new area is.
 NEW_AREA = -0.1
 # Far from all labels, how much of the way back to no labels, if the world model does as well alone.
@@ -30,6 +33,12 @@ def group_numbers(groups: Ints, families: Ints, is_far: Bools | bool, count: int
     return np.asarray(groups + count * (families + len(FAMILIES) * is_far))
 
 
+def reliance_far_away(logits: Floats, chances: Floats, truth: Ints) -> float:
+    """A taxonomy that the world model knows little of is better served by its own labels."""
+    known, blended = ((own.argmax(axis=1) == truth).sum() for own in (chances, logits))
+    return float(FAR * min(known / max(blended, 1), 1) ** 2)
+
+
 def without_labels(categories: int) -> Calibration:
     nothing = np.zeros(0, np.int64)
     calibration = Calibration.fit(np.zeros((0, categories)), nothing, nothing, 1)
@@ -39,30 +48,38 @@ def without_labels(categories: int) -> Calibration:
 
 
 def with_labels(
-    logits: Floats, chances: Floats, truth: Ints, groups: Ints, count: int, near_bit: int
+    logits: Floats,
+    chances: Floats,
+    inside: Floats,
+    truth: Ints,
+    groups: Ints,
+    count: int,
+    near_bit: int,
+    reliance: float,
 ) -> Calibration:
     """`chances` are the world model's, and `groups` are from `group_numbers`."""
     at_home = len(FAMILIES) * count
-    calibration = Calibration.fit(logits, truth, groups, at_home)
-    own = chances[np.arange(len(truth)), logits.argmax(axis=1)]
+    # The blend has scaled the logits already, so there is no need for a temperature.
+    highest, is_right = inside * softmax(logits, axis=1).max(axis=1), logits.argmax(axis=1) == truth
+    calibration = Calibration(np.ones(2 * at_home, np.float32), groups, highest, is_right)
+    own = inside * chances[np.arange(len(truth)), logits.argmax(axis=1)]
     features, correct = signs(calibration.confidences, own), calibration.correct
     weights = np.empty((at_home, len(WITHOUT_LABELS)))
+    only_known = np.mean(groups // count != NEW_NAME) ** 8
     for family in FAMILIES:
         rows = groups // count == family
-        shared = fit_weights(features[rows], correct[rows], WITHOUT_LABELS, L2_PENALTY)
+        start = WITHOUT_LABELS + np.array([LEFT_OVER * only_known * (family == NEW_NAME), 0, 0])
+        shared = fit_weights(features[rows], correct[rows], start, PENALTY)
         weights[family * count : (family + 1) * count] = shared
         for group in np.unique(groups[rows]):
-            alike = groups == group
-            weights[group] = fit_weights(features[alike], correct[alike], shared, L2_PENALTY)
+            if (alike := groups == group).sum() >= WORTH_IN_ROWS:
+                weights[group] = fit_weights(features[alike], correct[alike], shared, PENALTY)
     support = np.bincount(groups // count, minlength=len(FAMILIES)).repeat(count)
     is_new_area = (np.arange(at_home) & near_bit) != near_bit
     weights[is_new_area, 0] += NEW_AREA * (support / (support + WORTH_IN_ROWS))[is_new_area]
-    # A taxonomy that the world model knows little of is better served by its own labels.
-    skill = min((chances.argmax(axis=1) == truth).sum() / max(correct.sum(), 1), 1)
-    far = weights + FAR * skill**2 * (WITHOUT_LABELS - weights)
+    far = weights + reliance * (WITHOUT_LABELS - weights)
     calibration = replace(
         calibration,
-        temperatures=np.tile(np.where(support > 0, calibration.temperatures, 1), 2),
         weights_of_signs=np.vstack([weights, far]),
         margins=_margins(np.append(support, np.zeros(at_home))),
     )

@@ -168,7 +168,7 @@ def _probabilities(rows: pl.DataFrame, shares: Floats, prior: Prior) -> Floats:
     open_rows = np.flatnonzero(shares.max(axis=1) < 1)
     places, own = Places.of(rows[open_rows]), shares[open_rows]
     guess = places.guess(prior)
-    outside = 1 - prior.chance_inside(guess, guess.logits.argmax(axis=1))[:, None]
+    outside = 1 - prior.chance_inside(guess, guess.logits.argmax(axis=1), 1.0)[:, None]
     by_name = (1 - outside) * softmax(guess.logits, axis=1) + outside / shares.shape[1]
     usual = prior.world.commonness @ prior.shares + 1e-3 / shares.shape[1]
     weighted = own * np.where(places.has_name[:, None], by_name / usual, 1)

@@ -18,7 +18,7 @@ from placekind.estimator.predictions import FAR
 from placekind.extras import is_installed
 from placekind.knowledge.links import Links
 from placekind.knowledge.patterns import find_patterns
-from placekind.knowledge.prior import REACH, Prior
+from placekind.knowledge.prior import FAR_ODDS, MIN_ODDS, REACH, Prior
 from placekind.knowledge.senses import Embed
 from placekind.knowledge.terms_prior import TermsPrior
 from placekind.knowledge.world import World
@@ -26,7 +26,12 @@ from placekind.learning.blend import Blend
 from placekind.learning.calibration import Calibration
 from placekind.learning.device import single_threaded
 from placekind.parallel import in_threads
-from placekind.places.calibration import group_numbers, with_labels, without_labels
+from placekind.places.calibration import (
+    group_numbers,
+    reliance_far_away,
+    with_labels,
+    without_labels,
+)
 from placekind.places.context import Backbones, RunContext
 from placekind.places.data import Places
 from placekind.places.familiarity import FAMILIES, Familiarity, held_out_families
@@ -181,7 +186,10 @@ class PlaceModel(Model):
             )
         self._learner = self._prior = self._blend = self._familiarity = None
         if spec.prior:
-            self._prior = self._new_prior(rows, places, counts)
+            self._prior = self._new_prior(rows, counts)
+            self._prior.widen(labels, places.names, places.points)
+            asked = Places.of(rows.filter(pl.col("category").is_null()))
+            self._prior.gauge_outside(counts, asked.names, asked.points)
         spec = spec.with_photos() if can_learn and self._has_photos_for(places) else spec
         spec = replace(spec, min_learned=min(spec.min_learned, 0.1 / max(len(labels), 1)))
         self.spec = spec if can_learn else replace(spec, views={})
@@ -203,11 +211,18 @@ class PlaceModel(Model):
         for family in FAMILIES:
             own = fair & (families == family)
             self._blend.fit(family, scores[own], truth[own], L2_PENALTY)
-        logits, chances = self._blended(masked, logits, families), masked.guess(self._prior).chances
+        logits, guess = self._blended(masked, logits, families), masked.guess(self._prior)
+        inside = self._prior.chance_inside(guess, logits.argmax(axis=1), odds=MIN_ODDS)
         near_bit = sum(2**at for at, view in enumerate(spec.views) if view == "neighbours")
-        return replace(
-            with_labels(logits, chances, truth, groups, count, near_bit), weights=weights
+        reliance, home = reliance_far_away(logits, guess.chances, truth), self._blend.weights
+        self._blend = Blend(
+            np.vstack([home, home + reliance * (np.array([1, 0]) - home)]).astype(np.float32),
+            counts > 0,
         )
+        calibration = with_labels(
+            logits, guess.chances, inside, truth, groups, count, near_bit, reliance
+        )
+        return replace(calibration, weights=weights)
 
     def _known(self, places: Places) -> Floats:
         assert self._prior
@@ -231,7 +246,7 @@ class PlaceModel(Model):
             self.spec, self.context(self.photos if self._with_photos else StreetPhotos())
         )
 
-    def _new_prior(self, rows: pl.DataFrame, labelled: Places, counts: Ints) -> Prior:
+    def _new_prior(self, rows: pl.DataFrame, counts: Ints) -> Prior:
         prior = Prior.of_kinds(World.load(self.options.world))
         if self.taxonomy or self.categories != prior.world.kinds:
             is_new = counts == 0
@@ -241,10 +256,6 @@ class PlaceModel(Model):
             prior = Prior.fit(links, is_new)
         if 2 * counts.sum() < len(rows):  # Otherwise the neighbours' labels say more.
             prior.look_around(rows["name"], Places.of(rows).points)
-        asked = rows.filter(pl.col("category").is_null())
-        prior.gauge_outside(
-            labelled.names, labelled.points, counts, asked["name"], Places.of(asked).points
-        )
         return prior
 
     def _embed(self, texts: list[str]) -> Floats:
@@ -280,7 +291,9 @@ class PlaceModel(Model):
         if not (self.calibration and self.calibration.is_backed and isinstance(self._prior, Prior)):
             return scored
         guess, best = places.guess(self._prior), scored.logits.argmax(axis=1)
-        inside = self._prior.chance_inside(guess, best, is_far)
+        inside = self._prior.chance_inside(
+            guess, best, np.where(is_far, FAR_ODDS, self._prior.odds)
+        )
         return scored._replace(known=guess.chances[np.arange(len(best)), best], inside=inside)
 
     def _learned(self, places: Places, learner: Learner, is_far: Bools | bool) -> Scored:
@@ -288,7 +301,11 @@ class PlaceModel(Model):
         families = self._familiarity.families(places) if self._familiarity else 0 * groups
         groups = group_numbers(groups, families, is_far, learner.group_count)
         photos = {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
-        return Scored(self._blended(places, logits, families), groups, pl.DataFrame(photos))
+        return Scored(
+            self._blended(places, logits, groups // learner.group_count),
+            groups,
+            pl.DataFrame(photos),
+        )
 
     def _gaps(self, rows: pl.DataFrame, details: pl.DataFrame) -> dict[str, pl.Series]:
         gaps = {"no name": rows["name"] == "", "no usable position": rows["lon"].is_null()}

@@ -62,6 +62,11 @@ def find_columns(
     return found
 
 
+def read_groups(table: Table, header: str) -> pl.Series:
+    """A column whose values the rows are grouped by. An empty cell is a group too."""
+    return clean_text(_named(table, "by", header))
+
+
 def _named(table: Table, role: str, header: str) -> pl.Series:
     """A dot reaches into a nested column: "names.primary"."""
     column = _only(table, role, _matching(column_names(table), header, ()))

@@ -58,3 +58,10 @@ class Source:
             raise PlacekindError(f"The output {output} is within the input. Choose another folder.")
         for source in (self.file, *self.others):
             check_output(output, source=source, folder=folder)
+
+    def check_outputs(self, *outputs: Path | None) -> None:
+        paths = [output for output in outputs if output]
+        for output in paths:
+            self.check_output(output)
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise PlacekindError(f"Two outputs are both {paths[-1]}. Give each its own file.")
