@@ -35,7 +35,8 @@ class Links:
     def of(
         cls, taxonomy: Taxonomy, world: World, embed: Embed | None, are_labels: bool = False
     ) -> Self:
-        cells, descriptions = taxonomy.table["tags", "description"]
+        names, cells, descriptions = taxonomy.table["category", "tags", "description"]
+        cells = names.zip_with((cells == "") & names.is_in(world.kinds), cells)
         told, guessed = from_cells(cells, world.kinds), pl.DataFrame(schema=SCHEMA)
         confidence = (cells != "").to_numpy().astype(float)
         if len(rows := (descriptions != "").arg_true()):

@@ -31,6 +31,7 @@ BEHIND, LOOSELY_BEHIND = 0.5, 0.22
 WIDE, ASTRAY, NO_SHOP, UNLIKE, CLOSE = 0.1, 0.2, 0.15, 0.44, 0.15
 # What a claim loses by being the parent's, by being for the rest, and by being one of several.
 INHERITED, REST, PIECE = 0.3, 0.12, 0.06
+VAGUENESS = 3  # A loose match counts as if its sense had this many more kinds.
 COMPLETED, MIN_COVER = 0.7, 0.65
 UNCLAIMED, DOUBT = 0.65, 0.06  # The match that is as likely as none, and how gradually.
 TEMPERATURE, TEMPERATURE_IF_UNSURE = 0.01, 0.13
@@ -132,7 +133,7 @@ class _Claims:
         senses, matches, best = self._senses, self._matches, self._matches.max(axis=1)
         strengths = self._by_kind(
             matches,
-            WIDE * np.log(senses.sizes)
+            WIDE * np.log(senses.sizes + VAGUENESS * (matches < SURE))
             + self._astray(matches)
             + REST * np.outer(self._is_rest & self._is_own, senses.sizes > 1),
         )
@@ -209,10 +210,11 @@ class _Claims:
         """The senses that the world model cannot tell, such as pizzerias, where they fit best."""
         matches, is_whole = self._matches, self._senses.is_whole
         least = np.maximum(matches.max(axis=1) - 0.04, LIKELY)
+        is_tag = ~is_whole & (np.arange(len(is_whole)) < self._senses.groups.start)
         is_finer = self._is_own & (
             matches[:, is_whole].max(axis=1) < np.maximum(least + 0.02, SURE)
         )
-        parts, senses = np.nonzero((matches >= least[:, None]) & is_finer[:, None])
+        parts, senses = np.nonzero((matches >= least[:, None]) & np.outer(is_finer, is_tag))
         return [
             (self._owners[p], self._senses.names[s], 1.0)
             for p, s in zip(parts, senses, strict=True)
@@ -270,5 +272,10 @@ def _dealt(claims: Floats, matches: Floats) -> Floats:
     # One that won nothing, as "Thai restaurant" beside "Restaurant", is part of what it lost.
     is_own = (claims >= claims.max(axis=1, keepdims=True) - 0.02) & (matches > UNCLAIMED)
     is_part = is_own & ~shares.any(axis=1, keepdims=True)
-    shares[:, is_part.any(axis=0)] = shares[:, is_part.any(axis=0)].clip(max=1 - SHARE_STEP)
-    return np.asarray(np.where(is_part, SHARE_STEP, shares).round(2))
+    is_split = is_part.any(axis=0)
+    shares[:, is_split] = shares[:, is_split].clip(max=1 - SHARE_STEP)
+    # And so are they all, if none names the kind itself.
+    is_part |= (shares > 0) & is_split & ((matches * (shares > 0)).max(axis=0) < SURE)
+    even = (1 - (shares * ~is_part).sum(axis=0)) / is_part.sum(axis=0).clip(min=1)
+    even = np.where(is_part.sum(axis=0) > 1, even, 0).round(1).clip(min=SHARE_STEP)
+    return np.asarray(np.where(is_part, even, shares).round(2))

@@ -24,9 +24,10 @@ REACH, REACH_AROUND = 7.0, 3.0
 MIN_PROBABILITY = 1e-3  # Over all categories, so that the world rules none out.
 SPELLING_WEIGHT = 2.5
 # What a name adds to a category's probability by having its title in it, or one of its examples.
-TITLE, EXAMPLE = 1.0, 1e6
+TITLE, EXAMPLE = 0.1, 1e6
 MIN_SHARE_FINER = 0.1
 MIN_ODDS, FAR_ODDS, MAX_ODDS = 0.03, 0.4, 3.0
+LONG_STEP = 1.4
 MAX_SURVEYED = 5_000
 
 
@@ -64,11 +65,14 @@ class Prior:
     def fit(cls, links: Links, is_unlabelled: Bools) -> Self:
         """If an unlabelled category is finer than the kinds, the names' spelling counts too."""
         arrays = {"shares": links.shares, "outside": (1 - links.shares.sum(axis=1)).clip(min=0)}
-        arrays["sureness"] = links.confidence.copy()
+        arrays["sureness"] = np.where(links.confidence >= SURE, 1, links.confidence)
         is_finer = is_unlabelled & links.is_finer
         # In a list of fine categories, words count for all. Elsewhere the tags have the last word.
         is_spelled = is_finer | (is_finer.mean() >= MIN_SHARE_FINER)
-        titles = links.own_words().with_columns(mass=TITLE)
+        # The rarer a category, the more its title says: "City Bank ATM" is no bank.
+        masses = TITLE / np.sqrt(links.world.commonness @ links.shares).clip(0.01, 0.2)
+        titles = links.own_words()
+        titles = titles.with_columns(mass=masses[titles["category"]].astype(float))
         titles = titles.filter(is_spelled[titles["category"]])
         arrays |= _phrases(pl.concat([titles, links.taxonomy.examples.with_columns(mass=EXAMPLE)]))
         if not is_finer.any():
@@ -90,16 +94,16 @@ class Prior:
         if known.sum() >= MIN_PLACES:
             guesses = self.world.probabilities(names.filter(known), points[known], REACH_AROUND)
             self._surroundings = Surroundings.fit(points[known], guesses)
-            if np.all(self._links.get("is_spelled", False)):
+            if self.is_fine:
                 self._follow_mix(names, points)
 
     def _follow_mix(self, names: pl.Series, points: Floats) -> None:
-        """One step of EM towards this table's mix of categories. It helps only fine lists."""
+        """One long step of EM towards this table's mix of categories. It helps only fine lists."""
         rows = slice(None, None, len(names) // MAX_SURVEYED + 1)
         guess = self.guess(prepare(names[rows], MAX_NAME_LENGTH), points[rows])
         usual = self.world.commonness @ self.shares
         here = softmax(guess.logits, axis=1).mean(axis=0)
-        self._links["offsets"] = np.log((here + 1e-4) / (usual / usual.sum() + 1e-4))
+        self._links["offsets"] = LONG_STEP * np.log((here + 1e-4) / (usual / usual.sum() + 1e-4))
 
     def guess(self, names: Characters, points: Floats) -> Guess:
         logits, hidden = self.world.run(names, points)
@@ -149,6 +153,11 @@ class Prior:
         links["odds"] = np.array([odds])
 
     @property
+    def is_fine(self) -> bool:
+        """Whether many of the categories take more than a place's kind to tell."""
+        return bool(np.all(self._links.get("is_spelled", False)))
+
+    @property
     def odds(self) -> float:
         """Of being none of the categories, beside what the world model expects."""
         return float(self._links["odds"].item())
@@ -184,7 +193,9 @@ class Prior:
 def _phrases(texts: pl.DataFrame) -> Arrays:
     """One that several categories have equally tells nothing."""
     hashes = phrase_hashes(prepare(texts["text"], MAX_NAME_LENGTH))
-    rows = texts.with_columns(phrase=hashes).filter(pl.col("mass") == pl.max("mass").over("phrase"))
+    rows = texts.with_columns(phrase=hashes).filter(
+        (pl.col("mass") == EXAMPLE) | (pl.max("mass").over("phrase") < EXAMPLE)
+    )
     rows = rows.unique(["phrase", "category"]).unique("phrase", keep="none").sort("phrase")
     phrases, owners, masses = (c.to_numpy() for c in rows["phrase", "category", "mass"])
     return {"phrases": phrases, "owners": owners, "masses": masses.astype(np.float32)}

@@ -83,11 +83,12 @@ def _words_by_language() -> pl.DataFrame:
 
 
 def _plain(texts: pl.Series) -> pl.Series:
+    """Without case, accents, or the difference between two Chinese words for a hall."""
     return (
         texts.str.normalize("NFKD")
         .str.to_lowercase()
         .str.replace_all("[\u0300-\u036f]", "")
-        .str.replace_all("ı", "i")
+        .str.replace_many({"ı": "i", "馆": "厅"})
     )
 
 

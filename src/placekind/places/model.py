@@ -194,7 +194,9 @@ class PlaceModel(Model):
         spec = replace(spec, min_learned=min(spec.min_learned, 0.1 / max(len(labels), 1)))
         self.spec = spec if can_learn else replace(spec, views={})
         if not can_learn:
-            return without_labels(len(counts))
+            return without_labels(
+                len(counts), isinstance(self._prior, Prior) and self._prior.is_fine
+            )
         self._learner = self._new_learner()
         self._familiarity = Familiarity.of(places, rows["lon"].has_nulls())
         masked, held_out, logits, groups, weights = self._learner.fit(places, labels)
@@ -250,7 +252,9 @@ class PlaceModel(Model):
         prior = Prior.of_kinds(World.load(self.options.world))
         if self.taxonomy or self.categories != prior.world.kinds:
             is_new = counts == 0
-            links = self.link(self.taxonomy_for(rows), bool(self.taxonomy and is_new.any()))
+            links = self.link(
+                self.taxonomy_for(rows), bool(self.taxonomy and is_new.any()), not self.taxonomy
+            )
             for line in links.doubts(is_new) if self.taxonomy else ():
                 log.warning(line)
             prior = Prior.fit(links, is_new)
