@@ -6,7 +6,7 @@ from hypothesis import settings
 from tiny_models import make_posts, save_bert, save_joint_model, save_resnet
 from towns import photographed, town
 
-from placekind import PlaceClassifier, PostClassifier
+from placekind import PlaceClassifier, PostClassifier, extras
 from placekind.cli import main
 from placekind.learning import folds
 from placekind.learning.training import Schedule
@@ -80,6 +80,11 @@ def new_posts(tmp_path_factory):
 @pytest.fixture(scope="session")
 def post_model(backbone, posts):
     return PostClassifier(backbone=backbone).fit(posts)
+
+
+@pytest.fixture
+def no_text_model(monkeypatch):
+    monkeypatch.setitem(extras.MODULES, "pretrained", ("absent",))
 
 
 @pytest.fixture

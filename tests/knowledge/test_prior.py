@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from towns import accuracy, town
 
-from placekind import PlaceClassifier, PlacekindError, extras, load, read_places
+from placekind import PlaceClassifier, PlacekindError, load, read_places
 from placekind.knowledge.links import Links
 from placekind.knowledge.terms import concepts, languages_of, terms
 from placekind.knowledge.world import SHIPPED, World
@@ -14,11 +14,6 @@ from placekind.tables.categories import Taxonomy
 
 def named(*names):
     return pl.DataFrame({"name": names, "lon": 24.9, "lat": 60.2})
-
-
-@pytest.fixture
-def no_text_model(monkeypatch):
-    monkeypatch.setitem(extras.MODULES, "pretrained", ("absent",))
 
 
 def test_with_no_labels_the_answers_are_openstreetmaps_and_nothing_is_downloaded(
@@ -31,7 +26,7 @@ def test_with_no_labels_the_answers_are_openstreetmaps_and_nothing_is_downloaded
     expected = ["shop=supermarket", "amenity=dentist", "amenity=place_of_worship"]
     assert out["predicted_category"][:3].to_list() == expected
     assert out["needs_review"][3]
-    assert "could not be calibrated" in run.err
+    assert "Rows to review: " in run.err
 
 
 @pytest.mark.parametrize(

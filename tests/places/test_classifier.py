@@ -126,7 +126,7 @@ def test_two_labelled_rows_are_enough():
     rows = {"name": ["A Bank", "B School", "C Bank"], "category": ["bank", "school", None]}
     annotated = PlaceClassifier().fit_annotate(pl.DataFrame(rows).with_columns(lon=None, lat=None))
     assert annotated["predicted_category"].to_list() == [None, None, "bank"]
-    assert annotated["needs_review"].to_list() == [False, False, True]
+    assert annotated["needs_review"].to_list() == [False, False, False]
 
 
 def test_each_kind_of_table_comes_back_as_that_kind(place_model):

@@ -105,3 +105,28 @@ def test_a_mistake_is_explained(arguments, message, placekind, tmp_path):
     annotated()[:, :5].write_csv(tmp_path / "plain.csv")
     run = placekind("review", *arguments.split(), "--no-browser")
     assert (run.code, message in run.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Money > Bank", None, None, "Food > Bar", None],
+        [
+            {"primary": "bank", "hierarchy": ["Money", "bank"]},
+            None,
+            None,
+            {"primary": "bar", "hierarchy": ["Food", "bar"]},
+            None,
+        ],
+    ],
+)
+def test_the_export_has_the_level_of_the_predictions(store, labels):
+    predicted = pl.Series([None, "Money", "Food", None, "Food"])
+    table = annotated().with_columns(type=pl.Series(labels), predicted_category=predicted)
+    review = Review(context(table), store)
+    assert review.categories() == ["Food", "Money"]
+    review.decide(0, "Food")
+    out = review.reviewed_table()
+    is_text = isinstance(labels[0], str)
+    assert out["type" if is_text else "category"].to_list() == ["Money", None, "Food", "Food", None]
+    assert out["type_in_full" if is_text else "type"].to_list() == labels

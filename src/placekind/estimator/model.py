@@ -334,17 +334,17 @@ class Model(ABC):
             probabilities = with_confidence(
                 probabilities, calibration.confidence(both[0], both[1], groups)
             )
-            margins = calibration.margins[groups]
+            margins = calibration.margins_at(precision)[groups]
         needs_review = probabilities.max(axis=1) < thresholds[groups]
         return Assessment(probabilities, needs_review, checked[groups], margins, scored.details)
 
     def _flags_together(self, assessed: Assessment) -> Bools:
         assert self.calibration
         confidence, precision = assessed.probabilities[:, 0], self.options.precision
-        may_pass = ~assessed.needs_review
-        if self.calibration.is_backed:
+        is_backed, may_pass = self.calibration.is_backed, ~assessed.needs_review
+        if is_backed:
             may_pass = confidence >= min(MIN_CONFIDENCE, precision)
-        flags = np.ones(len(confidence), bool)
-        margins = assessed.margins[may_pass] * min((1 - precision) / 0.1, 1)
-        flags[may_pass] = ~accepted_together(confidence[may_pass], margins, precision)
-        return flags
+        accepted = ~assessed.needs_review & (confidence >= precision)
+        margins = assessed.margins[may_pass]
+        accepted[may_pass] |= accepted_together(confidence[may_pass], margins, precision)
+        return ~accepted

@@ -23,6 +23,7 @@ NAMED, SURE, LIKELY, MIN_MATCH = 0.9, 0.84, 0.7, 0.55
 # spelling. With a text model, also the likest name and the likeness of the whole title.
 BY_LETTERS = (0.31, 0.05, 0.45, 0.25, 0.3)
 BY_MEANING = (0.24, 0.06, 0.16, 0.23, 0.09, 0.39, 0.42)
+INFLECTED = 0.86  # A stem's match, where only an ending differs.
 MAX_LOOSE = 0.83
 # What a sense loses for each point that it is behind the best, and more if the match is loose.
 BEHIND, LOOSELY_BEHIND = 0.5, 0.22
@@ -83,6 +84,8 @@ def _matches(parts: pl.DataFrame, senses: Senses, embed: Embed | None, narrowly:
     is_unnamed = matches.max(axis=1) < SURE
     shortened = SHORTENED * senses.exactly(core) * is_unnamed[:, None]
     matches = np.maximum(matches, shortened)
+    if len(rows := np.flatnonzero(matches.max(axis=1) < SURE)):
+        matches[rows] = np.maximum(matches[rows], NAMED * (senses.by_stem(core[rows]) >= INFLECTED))
     # "Bank" is no bench, whatever it is in Dutch.
     matches[(matches.max(axis=1, keepdims=True) >= NAMED) & (matches <= FOREIGN_NAME)] = 0
     says_shop = parts["is_shop"].to_numpy() & (is_unnamed | (text != parts["title"]).to_numpy())
@@ -134,7 +137,7 @@ class _Claims:
         strengths = self._by_kind(
             matches,
             WIDE * np.log(senses.sizes + VAGUENESS * (matches < SURE))
-            + self._astray(matches)
+            + self._astray(matches) * (1 - (matches >= NAMED) / 2)
             + REST * np.outer(self._is_rest & self._is_own, senses.sizes > 1),
         )
         strengths -= PIECE * self._is_piece[:, None]

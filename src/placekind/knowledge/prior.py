@@ -25,9 +25,12 @@ MIN_PROBABILITY = 1e-3  # Over all categories, so that the world rules none out.
 SPELLING_WEIGHT = 2.5
 # What a name adds to a category's probability by having its title in it, or one of its examples.
 TITLE, EXAMPLE = 0.1, 1e6
-MIN_SHARE_FINER = 0.1
+MIN_FINER, MIN_SHARE_FINER = 6, 0.1
+# How much likelier than the world model expects a place is to be off the list: at least, far from
+# all labels, and at most.
 MIN_ODDS, FAR_ODDS, MAX_ODDS = 0.03, 0.4, 3.0
 LONG_STEP = 1.4
+MIN_EXPLAINED = 0.1
 MAX_SURVEYED = 5_000
 
 
@@ -35,7 +38,9 @@ class Guess(NamedTuple):
     kinds: csr_array  # The probabilities of each place's likeliest kinds.
     hidden: Floats  # The world model's last layer for the name alone, at unit length.
     logits: Floats  # [places, categories]
-    chances: Floats  # The same as probabilities, by the kinds and the user's examples alone.
+    # The same as probabilities for a place on the list, by its kinds and the user's examples alone.
+    chances: Floats
+    outside: Floats  # The chance that it is none of the categories.
 
 
 class Prior:
@@ -51,7 +56,8 @@ class Prior:
         """In `links`, "shares", [kinds, categories], deals each kind out. "outside" is the rest.
 
         "phrases" are sorted hashes, each of which adds one of the "masses" to one of the "owners".
-        "offsets" are added to the logits.
+        "offsets" are added to the logits. By category, "sureness" is how well its name was
+        understood, and "is_spelled" whether a name's spelling counts for it.
         """
         self.world, self._links, self.shares = world, links, links["shares"]
         self._spelling, self._surroundings = spelling, surroundings
@@ -68,7 +74,7 @@ class Prior:
         arrays["sureness"] = np.where(links.confidence >= SURE, 1, links.confidence)
         is_finer = is_unlabelled & links.is_finer
         # In a list of fine categories, words count for all. Elsewhere the tags have the last word.
-        is_spelled = is_finer | (is_finer.mean() >= MIN_SHARE_FINER)
+        is_spelled = is_finer | (is_finer.sum() >= max(MIN_FINER, MIN_SHARE_FINER * len(is_finer)))
         # The rarer a category, the more its title says: "City Bank ATM" is no bank.
         masses = TITLE / np.sqrt(links.world.commonness @ links.shares).clip(0.01, 0.2)
         titles = links.own_words()
@@ -77,7 +83,8 @@ class Prior:
         arrays |= _phrases(pl.concat([titles, links.taxonomy.examples.with_columns(mass=EXAMPLE)]))
         if not is_finer.any():
             return cls(links.world, arrays)
-        arrays["is_spelled"], texts = is_spelled, links.texts()
+        arrays |= {"is_spelled": is_spelled, "fineness": np.array([is_finer.mean()])}
+        texts = links.texts()
         grams, labels = (
             ngrams(prepare(texts["text"], MAX_NAME_LENGTH)),
             texts["category"].to_numpy(),
@@ -94,12 +101,12 @@ class Prior:
         if known.sum() >= MIN_PLACES:
             guesses = self.world.probabilities(names.filter(known), points[known], REACH_AROUND)
             self._surroundings = Surroundings.fit(points[known], guesses)
-            if self.is_fine:
+            if self.fineness:
                 self._follow_mix(names, points)
 
     def _follow_mix(self, names: pl.Series, points: Floats) -> None:
         """One long step of EM towards this table's mix of categories. It helps only fine lists."""
-        rows = slice(None, None, len(names) // MAX_SURVEYED + 1)
+        rows = _spread(len(names))
         guess = self.guess(prepare(names[rows], MAX_NAME_LENGTH), points[rows])
         usual = self.world.commonness @ self.shares
         here = softmax(guess.logits, axis=1).mean(axis=0)
@@ -122,25 +129,28 @@ class Prior:
             scores = self._spelling.scores(self._spelling.vocabulary.vectors(ngrams(names)))
             is_spelled = self._links.get("is_spelled", 1)
             logits += SPELLING_WEIGHT * scores[:, SCORE].clip(min=0) * is_spelled
-        return Guess(kinds, unit(hidden), logits, chances / chances.sum(axis=1, keepdims=True))
+        outside = kinds @ self._links.get("outside", np.zeros(len(self.shares), np.float32))
+        total = np.maximum(chances.sum(axis=1), 1 - outside)
+        return Guess(kinds, unit(hidden), logits, chances / total[:, None], outside)
 
     def widen(self, labels: Ints, names: pl.Series, points: Floats) -> None:
-        """Labels whose names say little show by their places which kinds are on the list."""
-        links, is_vague = self._links, (self._links["sureness"] < SURE)[labels]
-        if is_vague.any():
-            seen = self._survey(names.filter(is_vague), points[is_vague]).power(2).mean(axis=0)
-            links["outside"] = links["outside"] * np.exp(-seen * is_vague.sum(), dtype=np.float32)
+        """A label whose name explains few of its places shows by them which kinds are listed."""
+        links, rows = self._links, _spread(len(labels))
+        kinds, own = self.world.probabilities(names[rows], points[rows], REACH), labels[rows]
+        explained = np.bincount(own, (kinds @ self.shares)[np.arange(len(own)), own])
+        is_vague = (links["sureness"][own] < SURE) | (explained < MIN_EXPLAINED * np.bincount(own))[
+            own
+        ]
+        seen = rows.step * (is_vague @ kinds.power(2))
+        links["outside"] = (links["outside"] * np.exp(-seen)).astype(np.float32)
         links["sureness"][labels] = 1
-
-    def _survey(self, names: pl.Series, points: Floats) -> csr_array:
-        rows = slice(None, None, len(names) // MAX_SURVEYED + 1)
-        return self.world.probabilities(names[rows], points[rows], REACH)
 
     def gauge_outside(self, counts: Ints, asked: pl.Series, points: Floats) -> None:
         """Learn how likely a place of this table is to be none of the categories."""
         links, odds = self._links, MIN_ODDS if counts.any() else 1.0
         if len(asked) >= MIN_PLACES:
-            chances = self._survey(asked, points) @ links["outside"]
+            rows = _spread(len(asked))
+            chances = self.world.probabilities(asked[rows], points[rows], REACH) @ links["outside"]
             usual, odds = np.clip(self.world.commonness @ links["outside"], 1e-3, 0.999), 1.0
             for _ in range(20):
                 share = _weighted(chances, odds).mean()
@@ -153,9 +163,10 @@ class Prior:
         links["odds"] = np.array([odds])
 
     @property
-    def is_fine(self) -> bool:
-        """Whether many of the categories take more than a place's kind to tell."""
-        return bool(np.all(self._links.get("is_spelled", False)))
+    def fineness(self) -> float:
+        """In a fine list, the share of categories that take more than a place's kind to tell."""
+        is_fine = np.all(self._links.get("is_spelled", False))
+        return float(self._links["fineness"].item()) if is_fine else 0.0
 
     @property
     def odds(self) -> float:
@@ -166,7 +177,7 @@ class Prior:
         """That each place is one of the categories, and that the one `predicted` is understood."""
         links = self._links
         is_example = guess.chances.max(axis=1) > 1 - 10 / EXAMPLE
-        outside = _weighted(guess.kinds @ links["outside"], odds)
+        outside = _weighted(guess.outside, odds)
         return np.where(is_example, 1, (1 - outside) * links["sureness"][predicted]).astype(
             np.float32
         )
@@ -204,3 +215,8 @@ def _phrases(texts: pl.DataFrame) -> Arrays:
 def _weighted(chances: Floats, odds: Floats | float) -> Floats:
     chances = chances.clip(0, 1)
     return np.asarray(odds * chances / (odds * chances + 1 - chances))
+
+
+def _spread(count: int) -> slice:
+    """Enough rows to survey, from all over a table."""
+    return slice(None, None, count // MAX_SURVEYED + 1)

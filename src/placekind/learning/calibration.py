@@ -55,6 +55,10 @@ class Calibration:
     def is_backed(self) -> bool:
         return len(self.margins) > 0
 
+    def margins_at(self, precision: float) -> Floats:
+        """`margins` are for 0.9, and shrink with the room that a higher precision leaves."""
+        return self.margins * min((1 - precision) / 0.1, 1)
+
     def confidence(self, highest: Floats, known: Floats, groups: Ints) -> Floats:
         """From each row's `highest` probability, and the world model's for that category."""
         logits = np.einsum("rs,rs->r", signs(highest, known), self.weights_of_signs[groups])
@@ -73,7 +77,10 @@ class Calibration:
                 if len(mix) == len(self.groups)
             ]
             line = np.max(lines, axis=0).clip(min=min(MIN_CONFIDENCE, precision))
-            self._thresholds[precision] = line.clip(max=precision) if self.is_backed else line
+            self._thresholds[precision] = line
+            if self.is_backed:
+                sure = precision + self.margins_at(precision) / 2
+                self._thresholds[precision] = np.minimum(line, sure)
         return self._thresholds[precision]
 
     @cached_property

@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit, logit
 
 from placekind.arrays import Bools, Floats
 
-LIMIT, TAILS = 1e-3, 4
+LIMIT, TAILS, MAX_CONSTANT = 1e-3, 4, 0.7
 
 
 def signs(own: Floats, other: Floats) -> Floats:
@@ -28,7 +28,9 @@ def fit_weights(features: Floats, correct: Bools, start: Floats, penalty: Floats
         loss = TAILS * np.log(stretch).sum() - log_expit(np.where(correct, logits, -logits)).sum()
         return loss, features.T @ (expit(logits) - correct) + 2 * penalty * moved / stretch
 
-    return np.asarray(minimize(loss_and_gradient, start, jac=True).x)
+    # Rows that are all right do not show that a doubtful one would be.
+    bounds = [(None, MAX_CONSTANT), (0, None), (None, None)]
+    return np.asarray(minimize(loss_and_gradient, start, jac=True, bounds=bounds).x)
 
 
 def with_confidence(probabilities: Floats, confidence: Floats) -> Floats:

@@ -20,9 +20,9 @@ WITHOUT_LABELS = np.array([-0.27, 0.78, 0.0])
 PENALTY = np.array([15.0, 60.0, 5.0])
 # Those weights are as well known as if they came from this many held-out rows.
 WORTH_IN_ROWS = 110
-MIN_ROWS_FOR_A_GROUP = MAX_WORTH_OF_AN_AREA = 400
+MANY_ROWS = 400
 # A list that is finer than the world model's kinds has conventions of its own.
-FINE_LIST = -0.3
+FINE_SHIFT, FINE_MARGIN = -1.0, 0.1
 # Where only chains are labelled, the other names are less often of their kinds than they seem.
 LEFT_OVER = -0.45
 # A held-out area is still more like the labelled ones than a new area is.
@@ -42,13 +42,12 @@ def reliance_far_away(logits: Floats, chances: Floats, truth: Ints) -> float:
     return float(FAR * min(known / max(blended, 1), 1) ** 2)
 
 
-def without_labels(categories: int, is_fine: bool) -> Calibration:
+def without_labels(categories: int, fineness: float) -> Calibration:
     nothing = np.zeros(0, np.int64)
-    calibration = Calibration.fit(np.zeros((0, categories)), nothing, nothing, 1)
     return replace(
-        calibration,
-        weights_of_signs=_start(FINE_LIST * is_fine)[None],
-        margins=_margins(np.zeros(1)),
+        Calibration.fit(np.zeros((0, categories)), nothing, nothing, 1),
+        weights_of_signs=_start(FINE_SHIFT * fineness)[None],
+        margins=_margins(np.zeros(1)) + FINE_MARGIN * fineness,
     )
 
 
@@ -76,13 +75,15 @@ def with_labels(
         start = _start(LEFT_OVER * only_known * (family == NEW_NAME))
         shared = fit_weights(features[rows], correct[rows], start, PENALTY)
         weights[family * count : (family + 1) * count] = shared
-        for group in np.unique(groups[rows]):
-            if (alike := groups == group).sum() >= MIN_ROWS_FOR_A_GROUP:
-                weights[group] = fit_weights(features[alike], correct[alike], shared, PENALTY)
+        present, sizes = np.unique(groups[rows], return_counts=True)
+        # The family's weights are mostly its largest group's already.
+        for group in present[(sizes < rows.sum() / 2) | (sizes >= MANY_ROWS)]:
+            alike = groups == group
+            weights[group] = fit_weights(features[alike], correct[alike], shared, PENALTY)
     support = np.bincount(groups // count, minlength=len(FAMILIES)).repeat(count)
     is_new_area = (np.arange(at_home) & near_bit) != near_bit
     weights[is_new_area, 0] += NEW_AREA * (support / (support + WORTH_IN_ROWS))[is_new_area]
-    support[is_new_area] = support[is_new_area].clip(max=MAX_WORTH_OF_AN_AREA)
+    support[is_new_area] = support[is_new_area].clip(max=MANY_ROWS)
     far = weights + reliance * (WITHOUT_LABELS - weights)
     calibration = replace(
         calibration,

@@ -187,7 +187,8 @@ class PlaceModel(Model):
         self._learner = self._prior = self._blend = self._familiarity = None
         if spec.prior:
             self._prior = self._new_prior(rows, counts)
-            self._prior.widen(labels, places.names, places.points)
+            if len(labels):
+                self._prior.widen(labels, places.names, places.points)
             asked = Places.of(rows.filter(pl.col("category").is_null()))
             self._prior.gauge_outside(counts, asked.names, asked.points)
         spec = spec.with_photos() if can_learn and self._has_photos_for(places) else spec
@@ -195,7 +196,7 @@ class PlaceModel(Model):
         self.spec = spec if can_learn else replace(spec, views={})
         if not can_learn:
             return without_labels(
-                len(counts), isinstance(self._prior, Prior) and self._prior.is_fine
+                len(counts), self._prior.fineness if isinstance(self._prior, Prior) else 0
             )
         self._learner = self._new_learner()
         self._familiarity = Familiarity.of(places, rows["lon"].has_nulls())

@@ -1,0 +1,79 @@
+"""`needs_review` where the labelled rows are unlike the others."""
+
+import numpy as np
+import polars as pl
+import pytest
+from towns import town
+
+from placekind import PlaceClassifier, annotate_file, read_places
+from placekind.learning.confidence import accepted_together, with_confidence
+
+CHAINS = {"Lidl": "supermarket", "Subway": "fast_food", "Starbucks": "cafe", "Nordea": "bank"}
+
+
+@pytest.fixture(scope="module")
+def city(helsinki):
+    places = read_places(helsinki).drop_nulls("category").drop("split", strict=False)
+    return places.sample(fraction=1, shuffle=True, seed=0)
+
+
+@pytest.fixture(scope="module")
+def chains(city):
+    rows = city[:200].select("lon", "lat", name=pl.Series([*CHAINS] * 50))
+    return rows.with_columns(category=pl.col("name").replace(CHAINS))
+
+
+def check(annotated, truth, least_accepted):
+    rows = annotated.with_columns(right=pl.col("predicted_category") == truth).drop_nulls("right")
+    accepted = rows.filter(~pl.col("needs_review"))
+    assert len(accepted) >= least_accepted * len(rows)
+    assert accepted["right"].mean() >= 0.88
+    assert accepted["confidence"].mean() >= 0.9
+    assert accepted["confidence"].min() >= 0.5
+    assert abs(rows["confidence"].mean() - rows["right"].mean()) < 0.08
+
+
+@pytest.mark.parametrize(("labels", "least_accepted"), [(0, 0.15), (150, 0.15), (600, 0.25)])
+def test_with_few_labels_or_none(city, labels, least_accepted):
+    table = city.with_columns(category=pl.when(pl.int_range(pl.len()) < labels).then("category"))
+    listed = None if labels else city["category"].unique().sort()
+    check(PlaceClassifier(categories=listed).fit_annotate(table), city["category"], least_accepted)
+
+
+def test_chains_vouch_for_themselves_alone(chains):
+    names = ["Subway", "Burger King", "asdf", "N/A", "St Anne's Church", "Smith Street Dental"]
+    asked = chains[:6].with_columns(name=pl.Series(names), category=None)
+    together = PlaceClassifier().fit_annotate(pl.concat([chains, asked]))[200:]
+    for annotated in (together, PlaceClassifier().fit(chains).annotate(asked)):
+        assert annotated["predicted_category"][:2].to_list() == ["fast_food"] * 2
+        assert not annotated["needs_review"][0]
+        assert annotated["needs_review"][2:].all()
+
+
+def test_a_model_far_from_home_says_so_and_counts_the_labels(place_model, tmp_path, caplog):
+    away = town(200, lon=-3, lat=55, seed=2)
+    away = away.with_columns(pl.col("category").replace("school", "college"))
+    away.write_csv(tmp_path / "away.csv")
+    place_model.save(tmp_path / "model")
+    summary = annotate_file(tmp_path / "model", tmp_path / "away.csv", tmp_path / "out.csv")
+    out = pl.read_csv(tmp_path / "out.csv")
+    assert summary.agreeing == (out["predicted_category"] == out["category"]).sum() > 0
+    assert summary.unknown_labels == {"college": (away["category"] == "college").sum()}
+    assert "'college'" in str(summary)
+    assert "200 of the rows are far from" in caplog.text
+    assert out.filter(~pl.col("needs_review"))["confidence"].min() >= 0.9
+
+
+def test_rows_are_accepted_while_their_mean_holds():
+    confidence = np.array([0.7, 0.99, 0.8, 0.95, 0.7])
+    assert accepted_together(confidence, np.zeros(5), 0.85).tolist() == [0, 1, 1, 1, 0]
+    assert accepted_together(confidence, np.full(5, 0.1), 0.85).tolist() == [0, 1, 0, 1, 0]
+
+
+def test_a_new_confidence_keeps_the_order():
+    rng = np.random.default_rng(0)
+    before, wanted = rng.dirichlet(np.ones(5), 200).astype(np.float32), rng.uniform(0.21, 0.99, 200)
+    after = with_confidence(before, wanted)
+    np.testing.assert_allclose(after.max(axis=1), wanted, atol=1e-4)
+    np.testing.assert_allclose(after.sum(axis=1), 1, atol=1e-4)
+    assert (after.argsort(axis=1) == before.argsort(axis=1)).all()
