@@ -4,28 +4,31 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Floats, unit
-from placekind.knowledge.links import Links
-from placekind.knowledge.meanings import SURE
-from placekind.knowledge.senses import Embed
+from placekind.knowledge.links import OWNED, Links
+from placekind.knowledge.senses import SURE, Embed
 from placekind.knowledge.tags import REST
 from placekind.knowledge.terms import squashed
+from placekind.knowledge.titles import plain
 
-MIN_SHARE = 0.004
-SHARPNESS = 12.0  # How much the likeness of two titles counts, within the kinds that they share.
+MIN_SHARE, FINER = 0.004, 0.08
+# How sharply the likeness of two titles picks among finer categories, and how much that counts.
+SHARPNESS, BY_TITLE = 25.0, 0.7
 
 
 def crosswalk(old: Links, new: Links, embed: Embed | None) -> pl.DataFrame:
     """Each old `label`'s `share` for a `category`. What its shares lack of 1 is unexplained."""
-    main = old.claims * (old.claims >= old.claims.max(axis=0) / 2)
-    kinds = main.T * old.world.commonness
-    shares = kinds / kinds.sum(axis=1, keepdims=True).clip(min=1e-12) @ new.shares
+    # A mere part of a common kind must not drown the rare kind that a label names.
+    owned = np.where(old.is_rest, old.claims, old.listed**1.5) @ _lineage(old)
+    kinds: Floats = _summing_to(np.ones(owned.shape[1]), owned.T * old.world.commonness)
+    shares: Floats = kinds @ _general(new)
     totals = shares.sum(axis=1) * np.where(old.confidence >= SURE, 1, old.confidence)
     # "Sichuan food" and "Thai restaurant" are the same kind, so their titles must decide.
-    rivals = (shares[:, new.is_finer] > 0).sum(axis=1) > 1
-    if embed and len(rows := np.flatnonzero(old.is_finer & rivals)):
-        vectors = embed([*old.titles[rows], *new.titles])
-        vectors = unit(vectors - vectors.mean(axis=0))
-        shares[rows] *= np.exp(SHARPNESS * (vectors[: len(rows)] @ vectors[len(rows) :].T))
+    is_part = (old.listed.max(axis=0) < OWNED) & ~old.is_rest
+    rivals = kinds @ new.claims * new.confidence**4
+    if embed and len(rows := np.flatnonzero(is_part & (rivals[:, new.is_finer] > 0).any(axis=1))):
+        olds, news = (_in_context(links, embed) for links in (old, new))
+        alike = rivals[rows] * np.exp(SHARPNESS * (olds[rows] @ news.T))
+        shares[rows] += _summing_to(BY_TITLE * shares[rows].sum(axis=1), alike)
     for same in _same(old, new, shares):
         rows = np.flatnonzero(same.any(axis=1))
         shares[rows], totals[rows] = same[rows], 1
@@ -41,6 +44,28 @@ def crosswalk(old: Links, new: Links, embed: Embed | None) -> pl.DataFrame:
     )
     every = pl.DataFrame({"label": old.taxonomy.categories}).join(pairs, "label", "left")
     return every.sort("label", -pl.col("share"), "category")
+
+
+def _in_context(links: Links, embed: Embed) -> Floats:
+    return unit(embed([", ".join(map(plain, path[:-3:-1])) for path in links.taxonomy.paths]))
+
+
+def _lineage(links: Links) -> Floats:
+    """[categories, categories]: whether one is the other, or lies under it."""
+    numbers = {tuple(path): number for number, path in enumerate(links.taxonomy.paths)}
+    lineage = np.eye(len(links.confidence), dtype=np.float32)
+    for path, number in numbers.items():
+        lineage[number, [numbers[path[:n]] for n in range(len(path)) if path[:n] in numbers]] = 1
+    return lineage
+
+
+def _general(links: Links) -> Floats:
+    """As its `shares`, but a kind's own category outweighs all the finer ones together."""
+    is_own = links.listed >= OWNED
+    is_finer = is_own.any(axis=1, keepdims=True) & ~is_own
+    finer = _summing_to(FINER * np.ones(len(is_own)), links.shares * is_finer)
+    general = np.where(is_finer, np.minimum(finer, links.shares), np.maximum(links.shares, is_own))
+    return _summing_to(links.shares.sum(axis=1), general)
 
 
 def _same(old: Links, new: Links, shares: Floats) -> list[Floats]:

@@ -10,8 +10,9 @@ import polars as pl
 from placekind.arrays import Bools, Floats
 from placekind.errors import some
 from placekind.knowledge import groups
-from placekind.knowledge.meanings import LIKELY, SHARE_STEP, SURE, interpret
-from placekind.knowledge.senses import Embed
+from placekind.knowledge.claims import SHARE_STEP
+from placekind.knowledge.meanings import interpret
+from placekind.knowledge.senses import LIKELY, SURE, Embed
 from placekind.knowledge.tags import REST, SCHEMA, from_cells
 from placekind.knowledge.terms import languages_of, terms
 from placekind.knowledge.titles import parts_of, plain
@@ -56,8 +57,8 @@ class Links:
         return cls(taxonomy, world, tags, confidence)
 
     @cached_property
-    def claims(self) -> Floats:
-        """[kinds, categories]: the share of each kind's places that the tags give a category."""
+    def listed(self) -> Floats:
+        """[kinds, categories]: the tags' shares as they stand, which may add up to more than 1."""
         kinds, tag = self.world.kinds, pl.col("tag")
         is_part = ~tag.is_in(kinds)
         whole = pl.when(is_part).then(tag.str.replace("/.*", "")).otherwise(tag)
@@ -69,6 +70,12 @@ class Links:
         claims = np.zeros((len(kinds), len(self.confidence)), np.float32)
         *at, shares = (column.to_numpy() for column in cells)
         np.maximum.at(claims, tuple(at), shares)
+        return claims
+
+    @cached_property
+    def claims(self) -> Floats:
+        """The share of each kind's places that the tags give a category."""
+        claims = self.listed
         total = claims.sum(axis=1, keepdims=True)
         rest = (1 - total).clip(min=0) * self.is_rest / max(self.is_rest.sum(), 1)
         return np.asarray(claims / total.clip(min=1) + rest, np.float32)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from placekind.arrays import Ints
 from placekind.knowledge.links import Links
-from placekind.knowledge.meanings import SURE
+from placekind.knowledge.senses import SURE
 
 # A kind is mistaken for a label if this many places are plainly of the kind, most of those have
 # the label, and the world model gives the label's own kinds next to nothing for them. The last

@@ -13,7 +13,7 @@ from placekind.encoders.phrases import find_phrases, phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
 from placekind.geo.points import is_located
 from placekind.knowledge.links import Links
-from placekind.knowledge.meanings import SURE
+from placekind.knowledge.senses import SURE
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
 from placekind.knowledge.world import World
 from placekind.learning.linear import sparse_softmax

@@ -18,6 +18,8 @@ from placekind.tables.labels import levels, plain_name
 
 Embed = Callable[[list[str]], Floats]
 
+# A match from which a text is a sense's name, is taken as such, and is probably one.
+NAMED, SURE, LIKELY = 0.9, 0.84, 0.7
 # How far a known text counts as a name, where a tag's value and a group's name are 1.
 NAME, FOREIGN_NAME, TRAIT, TERM = 0.97, 0.85, 0.82, 0.7
 # With a word such as "shop" left out; and a kind's name where it stands for its whole group.
