@@ -58,6 +58,7 @@ class Scored(NamedTuple):
     # From a world model: its probability for the best category, and that the place is on the list.
     known: Floats | None = None
     inside: Floats | None = None
+    broad: Floats | None = None  # Probabilities to sum over levels, if not the usual ones.
 
 
 class Assessment(NamedTuple):
@@ -237,9 +238,8 @@ class Model(ABC):
             batches.append(batch._replace(probabilities=best))
             ranked.append(categories)
             if self._levels:
-                expected = self._expected(scored)
-                doubt = np.sqrt(best[:, :1] / expected.max(axis=1, keepdims=True)).clip(max=1)
-                broader.append(self._levels.deepest(doubt * expected, self.options.precision))
+                broad = self._broad(scored, best[:, :1])
+                broader.append(self._levels.deepest(broad, self.options.precision))
         joined = Assessment.join(batches)
         flags = self._flags_together(joined) if together else joined.needs_review
         ranking = Ranking(self.categories, joined.probabilities, np.concatenate(ranked), flags)
@@ -320,6 +320,14 @@ class Model(ABC):
         assert self.calibration
         probabilities = self.calibration.probabilities(scored.logits, scored.groups)
         return probabilities if scored.inside is None else probabilities * scored.inside[:, None]
+
+    def _broad(self, scored: Scored, confidence: Floats) -> Floats:
+        """Half of what calibration took off the best category is taken off its parents too."""
+        if scored.broad is not None:
+            return scored.broad
+        expected = self._expected(scored)
+        highest = expected.max(axis=1, keepdims=True).clip(min=1e-9)
+        return np.asarray(expected * np.sqrt(confidence / highest).clip(max=1))
 
     def _assessed(self, scored: Scored) -> Assessment:
         calibration, groups, precision = self.calibration, scored.groups, self.options.precision

@@ -23,6 +23,7 @@ from placekind.tables.categories import Taxonomy
 # plainly suggests the kind; and by the categories nearest to a kind that none has.
 SUGGESTED, NEAREST = 0.5, 0.03
 OWNED = 0.75
+TRUST = 0.94  # In the world model's certainty of a broad level, with no labels.
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,12 @@ class Links:
         left = (1 - shares.sum(axis=1, keepdims=True)).clip(min=0)
         shares += NEAREST * left * near / near.sum(axis=1, keepdims=True).clip(min=0.05)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True).clip(min=1), np.float32)
+
+    @property
+    def sure_shares(self) -> Floats:
+        """As `claims`, for telling broad levels: guesses and mere parts count for little."""
+        sure = np.where(self.is_rest, self.claims, self.listed) ** 2 * self.confidence**8
+        return np.asarray(TRUST * sure / sure.sum(axis=1, keepdims=True).clip(min=0.3), np.float32)
 
     @cached_property
     def is_rest(self) -> Bools:

@@ -72,9 +72,13 @@ class Prior:
         """If an unlabelled category is finer than the kinds, the names' spelling counts too."""
         arrays = {"shares": links.shares, "outside": (1 - links.shares.sum(axis=1)).clip(min=0)}
         arrays["sureness"] = np.where(links.confidence >= SURE, 1, links.confidence)
+        if is_unlabelled.all() and any(len(path) > 1 for path in links.taxonomy.paths):
+            arrays["sure_shares"] = links.sure_shares
         is_finer = is_unlabelled & links.is_finer
         # In a list of fine categories, words count for all. Elsewhere the tags have the last word.
-        is_spelled = is_finer | (is_finer.sum() >= max(MIN_FINER, MIN_SHARE_FINER * len(is_finer)))
+        is_spelled = is_finer | (
+            links.is_finer.sum() >= max(MIN_FINER, MIN_SHARE_FINER * len(is_finer))
+        )
         # The rarer a category, the more its title says: "City Bank ATM" is no bank.
         masses = TITLE / np.sqrt(links.world.commonness @ links.shares).clip(0.01, 0.2)
         titles = links.own_words()
@@ -83,7 +87,7 @@ class Prior:
         arrays |= _phrases(pl.concat([titles, links.taxonomy.examples.with_columns(mass=EXAMPLE)]))
         if not is_finer.any():
             return cls(links.world, arrays)
-        arrays |= {"is_spelled": is_spelled, "fineness": np.array([is_finer.mean()])}
+        arrays |= {"is_spelled": is_spelled, "fineness": np.array([links.is_finer.mean()])}
         texts = links.texts()
         grams, labels = (
             ngrams(prepare(texts["text"], MAX_NAME_LENGTH)),
@@ -167,6 +171,10 @@ class Prior:
         """In a fine list, the share of categories that take more than a place's kind to tell."""
         is_fine = np.all(self._links.get("is_spelled", False))
         return float(self._links["fineness"].item()) if is_fine else 0.0
+
+    def for_levels(self, guess: Guess) -> Floats | None:
+        """With no labels, probabilities whose sums over a broad level can be trusted."""
+        return guess.kinds @ self._links["sure_shares"] if "sure_shares" in self._links else None
 
     @property
     def odds(self) -> float:

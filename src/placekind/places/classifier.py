@@ -12,8 +12,8 @@ class PlaceClassifier(PlaceOptions, Classifier):
 
     Args:
         method: "fast", "best", "m3pa", or another of docs/methods.md.
-        categories: The answers: a list, "a,b,c" or a file. By default the labels that it is fitted
-            on, or else the world model's kinds. With these it predicts without `fit`.
+        categories: The answers: a list, "a,b,c", a file, or what `explain_categories` gives. By
+            default its labels, or the world model's kinds. With these it predicts without `fit`.
         backbone: The name or folder of a pretrained BERT for names, if not the method's.
         level: Cut labels such as "A > B > C" off after this many levels.
         precision: The share of the rows not flagged `needs_review` that must be right.

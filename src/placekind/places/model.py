@@ -299,7 +299,8 @@ class PlaceModel(Model):
         inside = self._prior.chance_inside(
             guess, best, np.where(is_far, FAR_ODDS, self._prior.odds)
         )
-        return scored._replace(known=guess.chances[np.arange(len(best)), best], inside=inside)
+        known = guess.chances[np.arange(len(best)), best]
+        return scored._replace(known=known, inside=inside, broad=self._prior.for_levels(guess))
 
     def _learned(self, places: Places, learner: Learner, is_far: Bools | bool) -> Scored:
         logits, groups = learner.score(places)
