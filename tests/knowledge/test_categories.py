@@ -55,6 +55,10 @@ def test_names_as_people_write_them(categories):
     assert owners(categories, "shop=bakery", "amenity=police") == [categories[1], None]
 
 
+def test_a_part_that_names_a_kind_takes_it_from_a_broad_category():
+    assert owners(LIST, "amenity=cafe", "amenity=pub") == ["Cafés & bakeries", "Eating out"]
+
+
 def test_what_is_excluded_stays_out():
     categories = ["Automotive (excl. fuel)", "Other"]
     assert owners(categories, "shop=car_repair", "amenity=fuel") == [categories[0], None]
@@ -77,7 +81,7 @@ def test_a_probability_is_the_sum_of_its_kinds():
 
 def test_a_place_that_fits_no_category_is_flagged(caplog):
     model = PlaceClassifier(categories=LIST[:-1])
-    annotated = model.annotate(["St Anne's Church", "Old Town Bakery"])
+    annotated = model.annotate(["St Anne's Church", "Trattoria Roma"])
     assert annotated["needs_review"].to_list() == [True, False]
     assert annotated["confidence"][0] < 0.3
     assert "No category takes amenity=school" in caplog.text

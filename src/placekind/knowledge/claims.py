@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 
 from placekind.arrays import Bools, Floats
 from placekind.knowledge.groups import OTHER, SHOPS
-from placekind.knowledge.senses import LIKELY, NAMED, SURE, Senses
+from placekind.knowledge.senses import LIKELY, NAME, NAMED, SURE, Senses
 from placekind.knowledge.tags import SCHEMA
 
 MIN_MATCH = 0.55
@@ -191,6 +191,8 @@ class Claims:
 def chosen(matches: Floats, penalties: Floats) -> Floats:
     """Context chooses among the likely senses. It does not weaken them all."""
     is_likely = matches >= matches.max(axis=1, keepdims=True) - CLOSE
+    # A word that is one sense's very name stays that, unless it is another's too.
+    is_likely &= (matches >= NAME) | (matches.max(axis=1, keepdims=True) < 1)
     least = np.where(is_likely, penalties, np.inf).min(axis=1, keepdims=True)
     return np.asarray(matches - (penalties - least).clip(min=0), np.float32)
 
