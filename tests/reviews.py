@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
 
@@ -10,6 +11,9 @@ from placekind import open_table
 from placekind.places.photos import StreetPhotos
 from placekind.review.annotated import Annotated
 from placekind.review.context import Context
+from placekind.review.session import Review
+from placekind.review.workbench import Workbench
+from placekind.web.review_page import make_page
 
 
 def annotated():
@@ -41,3 +45,14 @@ def running(*arguments):
             yield process, process.stdout.readline().strip()
         finally:
             process.kill()
+
+
+def review(table, store, **options):
+    return Review(context(table).table, store, **options)
+
+
+def page_of(table, store, tiles=None, **options):
+    """The app, and the path of its page."""
+    shown = context(table)
+    bench = Workbench(Review(shown.table, store, **options), shown)
+    return make_page(bench, Path("out.csv"), tiles)

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from reviews import annotated, context
+from reviews import annotated, context, review
 
 from placekind import PlacekindError, load
 from placekind.review.rating import Comparison
-from placekind.review.session import Review
 from placekind.review.store import Store
 
 RELEASED = Path(__file__).with_name("released")
@@ -78,8 +77,16 @@ def test_a_model_of_format_2_gives_its_answers_without_the_world_that_it_came_fr
 
 def test_decisions_of_format_1_still_find_their_rows(tmp_path):
     store, shown = Store(shutil.copy(RELEASED / "decisions-1", tmp_path)), context(annotated())
-    decided = Review(shown, store).reviewed_table()
+    own = review(annotated(), store)
+    decided = own.reviewed_table()
+    assert Path(store.path).read_bytes() == (RELEASED / "decisions-1").read_bytes()
     assert decided["type"].to_list() == [" Bank", None, "cafe", "pub", None]
     assert decided["review_decision"][-1] == "skipped"
     scores = Comparison(shown, {"a": shown.table, "b": shown.table}, store).scores()
     assert scores.select("rows", "accuracy", "coherence").row(0) == (1, 100, 0)
+    earlier, ratings = store.decisions(), store.ratings()
+    own.decide(1, "Bank")  # The first change migrates the file.
+    assert (store.decisions()[:-1], store.ratings()) == (earlier, ratings)
+    for left in range(len(earlier), -1, -1):
+        own.undo()
+        assert store.decisions() == earlier[:left]

@@ -1,3 +1,4 @@
 from placekind.cli import main
 
-main()
+if __name__ == "__main__":  # A spawned process imports this too.
+    main()

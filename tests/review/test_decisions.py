@@ -1,12 +1,13 @@
 import sqlite3
 
+import numpy as np
 import polars as pl
 import pytest
-from reviews import annotated, context
+from reviews import annotated, context, review
 
 from placekind import PlacekindError, read_places, read_table, write_table
 from placekind.review.export import apply_decisions
-from placekind.review.session import Review
+from placekind.review.spelling import matches
 from placekind.review.store import Decision, Store
 
 
@@ -16,44 +17,79 @@ def store(tmp_path):
 
 
 def test_the_doubtful_come_first_and_suspicion_outranks_confidence(store):
-    def order(table):
-        return [row["text"] for row in Review(context(table), store).show(0)["queue"]]
-
-    assert order(annotated()) == ["Unsure", "Twin", "Twin", "Sure Bank"]
-    audited = annotated().with_columns(suspicion=pl.Series([None, 0.9, 0.1, 0.2, 0.2]))
-    assert order(audited) == ["Sure Bank", "Twin", "Twin", "Unsure"]
+    assert review(annotated(), store).found()[-1] == 1
+    audited = annotated().with_columns(
+        suspicion=pl.Series([None, 0.9, 0.1, 0.2, 0.2]), type=pl.lit("x")
+    )
+    assert review(audited, store).found().tolist() == [1, 3, 4, 2]
 
 
 def test_the_export_changes_only_what_was_decided(store):
-    review = Review(context(annotated()), store)
-    for position, category in enumerate(["cafe", "  BANK ", None]):
-        review.decide(position, category)
-    out = review.reviewed_table()
+    own = review(annotated(), store)
+    for row, category in {2: "cafe", 3: " Bank ", 4: None}.items():
+        own.decide(row, category)
+    out = own.reviewed_table()
     assert out["type"].to_list() == [" Bank", None, "cafe", "Bank", None]
     assert out["review_decision"].to_list() == [None, None, "accepted", "corrected", "skipped"]
     assert out["needs_review"].to_list() == [False, False, False, False, True]
     untouched = ["id", "name", "lon", "predicted_category", "confidence"]
     assert out.select(untouched).equals(annotated().select(untouched))
-    assert review.next_open() == 3
+    assert own.next_open() == 1
 
 
-def test_undo_goes_back_one_decision_at_a_time_even_after_a_restart(store):
-    first = Review(context(annotated()), store)
-    first.decide(0, "cafe")
-    first.decide(0, "pub")
-    again = Review(context(annotated()), Store(store.path))
-    assert again.reviewed_table()["type"][2] == "pub"
-    assert again.undo() == 0
-    assert again.reviewed_table()["type"][2] == "cafe"
+def test_undo_goes_back_one_step_at_a_time_even_after_a_restart(store):
+    first = review(annotated(), store)
+    first.decide(2, "cafe")
+    first.decide(2, "pub", seen="cafe")
+    first.decide_all(np.array([3, 4]), pl.Series(["bar", "pub"]), first.revision)
+    again = review(annotated(), Store(store.path))
+    assert again.reviewed_table()["type"][2:].to_list() == ["pub", "bar", "pub"]
+    assert again.undo() == [3, 4]
+    assert again.undo() == [2]
+    assert again.reviewed_table()["type"][2:].to_list() == ["cafe", None, None]
     again.undo()
     assert store.decisions() == []
     with pytest.raises(PlacekindError, match="nothing to undo"):
         again.undo()
 
 
+def test_another_process_cannot_overwrite_what_it_has_not_seen(store):
+    one, other = review(annotated(), store), review(annotated(), store)
+    shown = other.revision
+    one.decide(2, "pub")
+    with pytest.raises(PlacekindError, match="is now 'pub'"):
+        other.decide(2, "cafe")
+    with pytest.raises(PlacekindError, match="have changed"):
+        other.decide_all(np.array([2]), pl.Series(["cafe"]), shown)
+    assert [decision.category for decision in store.decisions()] == ["pub"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "category", "near"),
+    [
+        ("Fast Food", "amenity=fast_food", []),
+        ("CAFE", "Food > Café", []),
+        ("resturant", None, ["amenity=restaurant"]),
+        ("bakery", None, ["shop=bakery", "craft=bakery"]),
+        ("shop=bakery", "shop=bakery", []),
+        ("amenity=bakery", None, ["shop=bakery", "craft=bakery"]),
+        ("zoo", None, []),
+    ],
+)
+def test_typing_finds_a_category_or_offers_the_near_ones(typed, category, near):
+    known = [
+        "amenity=fast_food",
+        "amenity=restaurant",
+        "shop=bakery",
+        "craft=bakery",
+        "Food > Café",
+    ]
+    assert matches(typed, known) == (category, near)
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".geojson", ".gpkg"])
 def test_decisions_follow_their_rows_into_another_order_and_format(suffix, store, tmp_path):
-    Review(context(annotated()), store).decide(0, "=pub")
+    review(annotated(), store).decide(2, "=pub")
     original = annotated().reverse().select("name", "lon", "lat", "type")
     write_table(original, tmp_path / f"in{suffix}")
     out = apply_decisions(context(tmp_path / f"in{suffix}").table, store.decisions())
@@ -66,22 +102,22 @@ def test_decisions_follow_their_rows_into_another_order_and_format(suffix, store
 def test_nested_or_absent_labels_get_a_plain_column(labels, store):
     table = annotated().drop("type")
     table = table.with_columns(taxonomy=pl.Series(labels)) if labels else table
-    review = Review(context(table), store)
-    review.decide(0, "cafe")
-    out = review.reviewed_table()
+    own = review(table, store)
+    own.decide(2, "cafe")
+    out = own.reviewed_table()
     assert out.select(table.columns).drop("needs_review").equals(table.drop("needs_review"))
     assert read_places(out)["category"].to_list() == [labels and "bank", None, "cafe", None, None]
 
 
 def test_a_decision_is_not_applied_to_a_row_that_has_changed(store):
-    Review(context(annotated()), store).decide(0, "pub")
+    review(annotated(), store).decide(2, "pub")
     renamed = annotated().with_columns(pl.col("name").replace("Unsure", "Other"))
     assert "pub" not in apply_decisions(context(renamed).table, store.decisions())["type"]
 
 
 def test_another_file_or_a_newer_one_is_refused_and_left_alone(store, tmp_path):
     store.decide(Decision("key", "skipped", None))
-    sqlite3.connect(store.path).execute("PRAGMA user_version = 2")
+    sqlite3.connect(store.path).execute("PRAGMA user_version = 3")
     with pytest.raises(PlacekindError, match="Upgrade placekind"):
         Store(store.path)
     write_table(annotated(), tmp_path / "city.gpkg")
@@ -123,10 +159,10 @@ def test_a_mistake_is_explained(arguments, message, placekind, tmp_path):
 def test_the_export_has_the_level_of_the_predictions(store, labels):
     predicted = pl.Series([None, "Money", "Food", None, "Food"])
     table = annotated().with_columns(type=pl.Series(labels), predicted_category=predicted)
-    review = Review(context(table), store)
-    assert review.categories() == ["Food", "Money"]
-    review.decide(0, "Food")
-    out = review.reviewed_table()
+    own = review(table, store)
+    assert own.categories() == ["Food", "Money", "pub"]
+    own.decide(2, "Food")
+    out = own.reviewed_table()
     is_text = isinstance(labels[0], str)
     assert out["type" if is_text else "category"].to_list() == ["Money", None, "Food", "Food", None]
     assert out["type_in_full" if is_text else "type"].to_list() == labels

@@ -48,3 +48,11 @@ def test_agreement_on_a_worked_case():
     marks = [0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 1, 1, 1, 0, 0, 1, 0, 0, 0, 0, 1]
     items = [*range(10), *range(10), 99]
     assert agreement(pl.Series(items), pl.Series(marks)) == pytest.approx(0.095)
+
+
+def test_scores_do_not_depend_on_the_seed_that_they_are_exported_with(tmp_path):
+    rated = compare(Store(tmp_path / "d"), sample=5, seed=1)
+    for position in range(5):
+        rated.rate("a", position, [(True, False)] * len(rated.show("a", position)["categories"]))
+    scores = compare(Store(tmp_path / "d"), sample=3, seed=2).scores()
+    assert scores.select("rows", "accuracy").rows() == [(5, 100)] * 2

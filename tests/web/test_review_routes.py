@@ -1,14 +1,10 @@
-from pathlib import Path
-
 import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
-from reviews import context
+from reviews import page_of
 
-from placekind.review.session import Review
 from placekind.review.store import Store
-from placekind.web.review_page import make_page
 
 
 @pytest.fixture
@@ -17,7 +13,7 @@ def page(tmp_path):
     (tmp_path / "notes.txt").write_text("private")
     images = [str(tmp_path / name) for name in ("named.png", "notes.txt")]
     posts = pl.DataFrame({"text": ["a", "b"], "image": images, "predicted_category": "home"})
-    app, path = make_page(Review(context(posts), Store(tmp_path / "d")), Path("posts.csv"), None)
+    app, path = page_of(posts, Store(tmp_path / "d"))
     return TestClient(app, "http://127.0.0.1:8123" + path)
 
 
@@ -37,14 +33,14 @@ def test_other_sites_can_neither_read_nor_write(page, tmp_path):
         assert page.get(f"http://127.0.0.1:8123{path}").status_code == 404
     assert Store(tmp_path / "d").decisions() == []
     own = page.post("rows/0", json={"category": "x"}, headers={"Origin": "http://127.0.0.1:8123"})
-    assert own.json()["position"] == 1
+    assert own.json()["item"]["row"] == 1
     assert "access-control-allow-origin" not in own.headers
 
 
 def test_tiles_are_allowed_only_when_asked_for(page, tmp_path):
     assert "http" not in page.get("").headers["content-security-policy"]
-    posts = context(pl.DataFrame({"text": ["a"], "predicted_category": "home"}))
+    posts = pl.DataFrame({"text": ["a"], "predicted_category": "home"})
     tiles = "https://{s}.example.org/{z}/{x}/{y}.png"
-    app, path = make_page(Review(posts, Store(tmp_path / "d")), Path("a.csv"), tiles)
+    app, path = page_of(posts, Store(tmp_path / "d"), tiles)
     policy = TestClient(app, "http://localhost").get(path).headers["content-security-policy"]
     assert "blob: https://*.example.org;" in policy

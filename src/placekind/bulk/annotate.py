@@ -45,6 +45,7 @@ def annotate_source(
     if not ray:
         source.check_output(output)
         check_format(output)
+    source = source.writing_to(output)
     changes = {name: value for name, value in changes.items() if value is not None}
     if isinstance(changes.get("photos"), str | Path):  # Workers start in other folders.
         changes = changes | {"photos": Path(changes["photos"]).absolute()}

@@ -28,6 +28,7 @@ from placekind.tables.fields import details_among
 from placekind.tables.files import checked, reading, write_chunks
 from placekind.tables.formats.parquet import Piece, pieces
 from placekind.tables.frames import with_columns
+from placekind.tables.photo_folder import with_photo_folder
 from placekind.tables.places import read_places
 from placekind.tables.posts import read_posts
 from placekind.tables.source import Source
@@ -182,7 +183,10 @@ class _Steps:
         def tables() -> Iterator[pa.Table]:
             first = 0
             for table in piece.tables():
-                yield with_columns(checked(table, source.file), named.slice(first, len(table)))
+                own = checked(table, source.file)
+                if self.kind == "posts":
+                    own = with_photo_folder(source.opened(own), source.columns)
+                yield with_columns(own, named.slice(first, len(table)))
                 first += len(table)
 
         write_chunks(tables(), self._parts.path(number), source.columns, source.reference)

@@ -25,7 +25,8 @@ def annotate_in_chunks(model: Model, source: Source, output: Path, key: str) -> 
     first = list(islice(tables, 2))
     if len(first) == 1:  # Too little to be worth keeping parts of.
         columns, summary = answered(model, source, first[0], is_first=True)
-        write_chunks([add_predictions(first[0], columns)], output, source.columns, source.reference)
+        table = model.carried(source.opened(first[0]), source.columns)
+        write_chunks([add_predictions(table, columns)], output, source.columns, source.reference)
         return summary
     model.read(source.opened(first[0].slice(0, 1_000)), source.columns)  # Says which columns.
     chunks, summaries, quiet = enumerate(chain(_handed_over(first), ahead(tables))), [], Quiet()
@@ -37,7 +38,9 @@ def annotate_in_chunks(model: Model, source: Source, output: Path, key: str) -> 
                 with quiet:
                     columns, done = answered(model, source, chunk, is_first=number == 0)
                 with atomic(parts.path(number)) as draft:
-                    part = chunk.add_column(0, "answers", columns.to_struct().to_arrow())
+                    part = model.carried(source.opened(chunk), source.columns).add_column(
+                        0, "answers", columns.to_struct().to_arrow()
+                    )
                     feather.write_feather(part, draft, compression="lz4")
                 parts.complete(number, done)
             summaries.append(done)

@@ -204,6 +204,6 @@ def _write(classifier: "Classifier", work: str, source: "Source", output: Path) 
 
     source.check_output(output)
     check_format(output)
-    table = getattr(classifier, work)(source.open(), source.columns)
+    table = getattr(classifier, work)(source.writing_to(output).open(), source.columns)
     write_table(table, output, source.columns, source.reference)
     log.info(f"Wrote {output}\n{classifier.summary}")

@@ -25,6 +25,16 @@ class ReviewOptions(PhotoOptions):
     export: Annotated[
         Path | None, option("OUT", "Write the decided table, or the scores, and open no page.")
     ] = None
+    maproulette: Annotated[
+        Path | None, option("OUT", "Write the changed places as a challenge, and open no page.")
+    ] = None
+    categories: Annotated[
+        str | None, option("A,B,...|FILE", "The list that `annotate` was given, if any.")
+    ] = None
+    learn: Annotated[bool, Option(help="Refit in the background, as labels come in.")] = True
+    backbone: Annotated[
+        str | None, option("NAME|DIR", "The pretrained model to refit with, if not the usual.")
+    ] = None
     decisions: Annotated[
         Path | None, option("PATH", "Where they are kept.  [default: FILE.decisions]")
     ] = None
@@ -47,4 +57,7 @@ def review(table: AnyTableOptions, options: ReviewOptions) -> None:
     """Go through what annotate or audit wrote, on a page that stays on this machine."""
     from placekind.cli.reviewing import run_review
 
-    run_review(table.source(options.photos, options.compare, options.decisions), options)
+    run_review(
+        table.source(options.photos, options.compare, options.decisions, options.categories),
+        options,
+    )

@@ -12,60 +12,93 @@ from placekind.progress import log
 from placekind.review.annotated import Annotated, holds_places
 from placekind.review.context import Context
 from placekind.review.export import apply_decisions
+from placekind.review.openstreetmap import challenge, write_challenge
 from placekind.review.rating import Comparison
 from placekind.review.session import Review
-from placekind.review.store import Store, beside
+from placekind.review.store import Decision, Store, beside
+from placekind.review.suggestions import Refitter
+from placekind.review.workbench import Workbench
+from placekind.tables.categories import read_categories
 from placekind.tables.files import check_format, write_table
+from placekind.tables.photo_folder import starting_from
 from placekind.tables.source import Source
 from placekind.web.local import LOOPBACK, run
 from placekind.web.review_page import make_page
 
 
 def run_review(source: Source, options: ReviewOptions) -> None:
-    output, other = options.export, options.compare
     kept = options.decisions or beside(source.file.resolve())
-    if output:
-        source.check_output(output)
-        check_format(output)
+    source.check_outputs(options.export, options.maproulette)
+    if options.export:
+        check_format(options.export)
+        source = source.writing_to(options.export)
     context = _context(source, options)
-    table = context.table
-    if output and not kept.is_file():
+    if (options.export or options.maproulette) and not kept.is_file():
         raise PlacekindError(
             f"There are no decisions in {kept}. Review the table first, or name their file with "
             "--decisions."
         )
-    if output and not other:
-        decided = apply_decisions(table, Store(kept).decisions())
-        write_table(decided, output, source.columns, table.opened.reference)
-        log.info(f"Wrote {output}")
-        return
-    table.predicted_rows()  # Refuses a table that has none, before a file is made beside it.
-    if not other:
-        _open_page(Review(context, Store(kept)), source.file, kept, options)
-        return
+    if options.compare:
+        _compare(source, context, kept, options.compare, options)
+    elif options.export or options.maproulette:
+        _export(context.table, Store(kept).decisions(), options)
+    else:
+        table = context.table
+        table.predicted_rows()  # Refuses a table that has none, before a file is made beside it.
+        listed = read_categories(options.categories, table.level) if options.categories else []
+        given = {"categories": options.categories, "backbone": options.backbone}
+        review = Review(
+            table, Store(kept), listed, Refitter(table, given) if options.learn else None
+        )
+        _open_page(Workbench(review, context), source.file, kept, options)
+
+
+def _export(table: Annotated, decisions: list[Decision], options: ReviewOptions) -> None:
+    if options.maproulette:
+        write_challenge(challenge(table, decisions), options.maproulette)
+        log.info(f"Wrote {options.maproulette}")
+    if options.export:
+        decided = apply_decisions(table, decisions)
+        write_table(decided, options.export, table.columns, table.opened.reference)
+        log.info(f"Wrote {options.export}")
+
+
+def _compare(
+    source: Source, context: Context, kept: Path, other: Path, options: ReviewOptions
+) -> None:
+    context.table.predicted_rows()
     if other.resolve() == source.file.resolve():
         raise PlacekindError("--compare names the same file. Give another method's output.")
+    if options.maproulette:
+        raise PlacekindError("Ratings change no place. With --compare, leave out --maproulette.")
     rival = Annotated.read(replace(source, file=other).open(), source.columns)
-    methods = {str(source.file): table, str(other): rival}
+    methods = {str(source.file): context.table, str(other): rival}
     comparison = Comparison(context, methods, Store(kept), options.sample, options.seed)
-    if output:
-        write_table(comparison.scores(), output)
-        log.info(f"Wrote {output}")
-    else:
+    if not options.export:
         _open_page(comparison, source.file, kept, options)
+    elif (scores := comparison.scores())["rows"].sum():
+        write_table(scores, options.export)
+        log.info(f"Wrote {options.export}")
+    else:
+        raise PlacekindError(
+            f"{kept} has no ratings of these two tables. Rate them first, or name the file of "
+            "their ratings with --decisions."
+        )
 
 
 def _context(source: Source, options: ReviewOptions) -> Context:
     opened, photos = source.open(), options.photos
     if not holds_places(opened, source.columns):
-        opened, photos = replace(opened, folder=photos or opened.folder), None
+        opened, photos = starting_from(opened, photos) if photos else opened, None
     radius, datum = options.photo_radius or RADIUS_METRES, options.photo_datum or "wgs84"
     return Context(
         Annotated.read(opened, source.columns, options.level), StreetPhotos(photos, radius, datum)
     )
 
 
-def _open_page(work: Review | Comparison, file: Path, kept: Path, options: ReviewOptions) -> None:
+def _open_page(
+    work: Workbench | Comparison, file: Path, kept: Path, options: ReviewOptions
+) -> None:
     app, path = make_page(work, file, options.tiles)
 
     def announce(address: str) -> None:

@@ -15,6 +15,7 @@ MAX_BYTES = 200_000_000
 # Pillow knows many more, and hands some of them to other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "GIF", "BMP", "TIFF")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".gif", ".bmp", ".tif", ".tiff")
+NO_FILE = "no such file"
 
 register_heif_opener()
 
@@ -37,7 +38,7 @@ def read_photo(path: str | bytes) -> bytes:
             raise PhotoError(f"larger than {MAX_BYTES // 10**6} MB")
         return Path(path).read_bytes()
     except FileNotFoundError as error:
-        raise PhotoError("no such file") from error
+        raise PhotoError(NO_FILE) from error
     except (OSError, ValueError) as error:
         raise PhotoError(f"cannot be read ({getattr(error, 'strerror', error)})") from error
 

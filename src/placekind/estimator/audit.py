@@ -11,14 +11,13 @@ from placekind.errors import TooFewLabelsError
 from placekind.estimator.copies import deal_rows
 from placekind.estimator.model import Model
 from placekind.estimator.precedents import Precedents
-from placekind.estimator.predictions import DECIMALS, Ranking, top_few
+from placekind.estimator.predictions import DECIMALS, IN_A_PATTERN, Ranking, top_few
 from placekind.learning.audit import suspicion
 from placekind.learning.folds import FOLDS
 from placekind.progress import Quiet, log, track
 
 MIN_SUSPICION, MIN_CONFIDENCE = 0.5, 0.7
 MIN_LABELS = 2 * FOLDS
-IN_A_PATTERN = "Elsewhere such names are of another kind, and here nearly all have this label."
 CONFUSIONS_SHOWN = 10
 ROWS_PER_BATCH = 10_000
 

@@ -119,7 +119,8 @@ class Classifier(Options):
         opened = self._open(X, columns)
         model, rows = self._read(opened, columns)
         every = pl.repeat(True, len(rows), eager=True)
-        return self._annotate(model, opened.table, rows, every, together=not self.is_fitted)
+        table = model.carried(opened, columns or {})
+        return self._annotate(model, table, rows, every, together=not self.is_fitted)
 
     def fit_annotate(self, X: Any, columns: Columns | None = None) -> Table:
         """Learn from the labelled rows, and give a copy of the table with the others annotated."""
@@ -128,7 +129,8 @@ class Classifier(Options):
         if len(rows) and not rows["category"].has_nulls():
             log.warning("Every row has a category, so there is nothing to fill in.")
         self._fitted(model.fit(rows))
-        return self._annotate(model, opened.table, rows, rows["category"].is_null(), True)
+        table = model.carried(opened, columns or {})
+        return self._annotate(model, table, rows, rows["category"].is_null(), True)
 
     def audit(self, X: Any, columns: Columns | None = None) -> Table:
         """The labelled rows, most suspect first, each judged by a model that never saw its label.
@@ -140,7 +142,8 @@ class Classifier(Options):
         judged, self.summary = audit(
             model, rows, other_labels(opened.table, columns or {}, self.level)
         )
-        return add_predictions(take_rows(opened.table, judged["row"]), judged.drop("row"))
+        table = model.carried(opened, columns or {})
+        return add_predictions(take_rows(table, judged["row"]), judged.drop("row"))
 
     def count(
         self, X: Any, columns: Columns | None = None, *, by: str | None = None

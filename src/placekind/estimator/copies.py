@@ -10,7 +10,8 @@ from placekind.tables.fields import details_among
 
 def identity(rows: pl.DataFrame) -> pl.DataFrame:
     """The columns that tell one clean row from another."""
-    return rows.drop("category", "path", "split", *details_among(rows.columns), strict=False)
+    told = "category", "path", "split", "pick", "suggested"
+    return rows.drop(*told, *details_among(rows.columns), strict=False)
 
 
 def first_copies(rows: pl.DataFrame) -> Ints:

@@ -15,9 +15,11 @@ from placekind.geo.points import split_into_areas, to_points
 from placekind.learning.counts import FALSE_ALARMS, Sums, corrected, differences
 from placekind.learning.folds import FOLDS
 from placekind.progress import Quiet, log, track
+from placekind.tables.reviewed import BULK, CHOSEN, RANDOM, picked
 from placekind.tables.values import folded, label_key
 
 MIN_LABELS, MAX_GROUPS = 30, 1_000
+MAX_SKIPPED = 0.2  # The rows that are hard to label are those that the model gets wrong.
 AREAS, COMMONEST = 16, 30
 COLUMNS = ("category", "estimate", "low", "high")
 HOW_TO_SAMPLE = (
@@ -50,16 +52,24 @@ def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
             f"{MAX_GROUPS:,}."
         )
     numbers = np.zeros(len(rows), int) if groups is None else groups.rank("dense").to_numpy() - 1
-    tally = _Tally(rows, numbers.astype(int), len(names))
+    is_recorded = (picked(rows, RANDOM) & rows["category"].is_not_null()).sum() >= MIN_LABELS
+    if is_recorded:  # The sample then corrects what was accepted unseen, as it does predictions.
+        rows = rows.with_columns(rows["category"].set(picked(rows, BULK), None))
+    is_labelled = rows["category"].is_not_null().to_numpy()
+    drawn = picked(rows, RANDOM) if is_recorded else ~picked(rows, CHOSEN, BULK)
+    in_sample = is_labelled & drawn.to_numpy()
+    tally = _Tally(rows, numbers.astype(int), len(names), in_sample)
     for own, wanted in _models(model, rows):
         tally.add(own, wanted)
-    sums, is_labelled = tally.sums(), rows["category"].is_not_null().to_numpy()
-    reason = _why_no_interval(model, rows, tally, is_labelled)
+    sums, known = tally.sums(), tally.labels(is_labelled & ~in_sample)
+    reason = _why_no_interval(model, rows, tally, is_recorded)
     blank = np.full_like(sums.labels, np.nan)
-    figures = {"estimate": sums.labels + sums.others, "low": blank, "high": blank}
+    figures = {"estimate": known + sums.labels + sums.others, "low": blank, "high": blank}
     if not reason:
         others = np.bincount(numbers[~is_labelled], minlength=len(names)).astype(float)
-        estimate, low, high = corrected(sums, max(int(is_labelled.sum()), 1), others)
+        estimate, low, high = (
+            known + own for own in corrected(sums, max(int(in_sample.sum()), 1), others)
+        )
         figures = {"estimate": estimate, "low": np.floor(low), "high": np.ceil(high)}
     else:
         log.warning(f"These counts are the model's own, with no interval: {reason} {HOW_TO_SAMPLE}")
@@ -98,7 +108,10 @@ def _models(model: Model, rows: pl.DataFrame) -> Iterator[tuple[Model, Ints]]:
 class _Tally:
     """Adds up probabilities a batch at a time. Each fold's model may know other categories."""
 
-    def __init__(self, rows: pl.DataFrame, groups: Ints, group_count: int) -> None:
+    def __init__(
+        self, rows: pl.DataFrame, groups: Ints, group_count: int, in_sample: Bools
+    ) -> None:
+        self.in_sample = in_sample
         self._rows, self.groups, self._group_count = rows, groups, group_count
         self.categories: dict[str, str] = {}  # By their keys.
         self._labels, self._parts = np.full(len(rows), -1), list[tuple[Ints, Floats]]()
@@ -126,7 +139,8 @@ class _Tally:
                 (self._group_count, len(chances)),
             )
             labelled, others = (
-                csr_array((1.0 * w, cells), shape) for w in (is_labelled, ~is_labelled)
+                csr_array((1.0 * w, cells), shape)
+                for w in (self.in_sample[wanted[at]], ~is_labelled)
             )
             # The labels' own part of the squared error is added later, for every category.
             sums[:2] += labelled @ chances, labelled @ (chances * (chances - 2 * truth))
@@ -135,9 +149,14 @@ class _Tally:
             self.confidence[wanted[at]] = chances.max(axis=1)
         self._parts.append((columns, sums))
 
+    def labels(self, among: Bools) -> Floats:
+        counts = np.zeros((self._group_count, len(self.categories)))
+        np.add.at(counts, (self.groups[among], self._labels[among]), 1)
+        return counts
+
     def sums(self) -> Sums:
-        totals, known = np.zeros((5, self._group_count, len(self.categories))), self._labels >= 0
-        np.add.at(totals[0], (self.groups[known], self._labels[known]), 1)
+        totals = np.zeros((5, self._group_count, len(self.categories)))
+        totals[0] = self.labels(self.in_sample)
         for columns, sums in self._parts:
             totals[1:, :, columns] += sums
         totals[2] += totals[0]
@@ -153,14 +172,21 @@ class _Tally:
 
 
 def _why_no_interval(
-    model: Model, rows: pl.DataFrame, tally: _Tally, is_labelled: Bools
+    model: Model, rows: pl.DataFrame, tally: _Tally, is_recorded: bool
 ) -> str | None:
+    is_labelled, in_sample = rows["category"].is_not_null().to_numpy(), tally.in_sample
+    if picked(rows, BULK).any() and not is_recorded:
+        return "predictions were accepted in bulk, and too few random rows check them."
     if is_labelled.all():
         return None
-    if is_labelled.sum() < MIN_LABELS:
-        return f"{is_labelled.sum() or 'no'} rows have a label."
-    if model.is_fitted and model.has_seen(rows.filter(is_labelled))["rows"].mean() > 0.05:
+    if in_sample.sum() < MIN_LABELS:
+        how = " and were drawn at random" * bool(is_labelled.sum() > in_sample.sum())
+        return f"{in_sample.sum() or 'no'} rows have a label{how}."
+    if model.is_fitted and model.has_seen(rows.filter(in_sample))["rows"].mean() > 0.05:
         return "the model learned from these labels, so they cannot check it. Leave out --model."
+    if is_recorded:
+        skipped = 1 - in_sample.sum() / picked(rows, RANDOM).sum()
+        return f"{skipped:.0%} of the random rows were skipped." if skipped > MAX_SKIPPED else None
     texts = folded(rows[model.text_column]).to_frame("text")
     copies = texts.select(pl.len().over("text"))[:, 0].to_numpy()
     traits = {
@@ -174,7 +200,11 @@ def _why_no_interval(
         areas = [_commonest(split_into_areas(points, count)) for count in (2, 4, AREAS)]
         traits["where they are"] = np.hstack(areas)
     least = FALSE_ALARMS / len(traits)
-    tests = {way: differences(own.astype(np.float32), is_labelled) for way, own in traits.items()}
+    pool = in_sample | ~is_labelled
+    tests = {
+        way: differences(own[pool].astype(np.float32), in_sample[pool])
+        for way, own in traits.items()
+    }
     if ways := [way for way, found in tests.items() if found.min() * len(found) < least]:
         return f"the labelled rows are no random sample. They differ in {', and in '.join(ways)}."
     return None

@@ -15,14 +15,17 @@ from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError, TooFewLabelsError, choices
 from placekind.estimator.copies import identity
 from placekind.estimator.levels import Levels, sure_columns
-from placekind.estimator.predictions import Answers, Ranking, top_few
+from placekind.estimator.predictions import Answers, Ranking, earlier_header, top_few
 from placekind.learning.calibration import MIN_CONFIDENCE, Calibration
 from placekind.learning.confidence import accepted_together, with_confidence
 from placekind.learning.device import pick_device, seeded
 from placekind.progress import log
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
 from placekind.tables.columns import Columns, missing_column
-from placekind.tables.rows import open_table, paths_in, with_paths
+from placekind.tables.frames import Table, column_names
+from placekind.tables.labels import read_labels
+from placekind.tables.reviewed import earlier_categories, with_review
+from placekind.tables.rows import OpenTable, open_table, paths_in, with_paths
 from placekind.tables.values import folded, label_key
 
 
@@ -86,6 +89,7 @@ class Model(ABC):
         self.device = pick_device(options.device)
         given = options.categories
         self.taxonomy = None if given is None else Taxonomy.read(given, options.level)
+        self._users_taxonomy = self.taxonomy
         self.categories = self.given_categories or []
         self.paths: list[list[str]] = []  # Each category's levels.
         self.calibration: Calibration | None = None
@@ -167,6 +171,9 @@ class Model(ABC):
         if "category" in rows.columns and merged:
             labels = label_key(rows["category"]).replace_strict(merged, default=rows["category"])
             rows = rows.with_columns(category=labels)
+        if "category" in rows.columns:
+            predictions = earlier_header(column_names(opened.table), "predicted_category")
+            rows = with_review(rows, opened.table, predictions if to_learn else None)
         if not to_learn:
             return rows
         if "category" in rows.columns:
@@ -174,6 +181,11 @@ class Model(ABC):
         if self.needs_labels:
             raise missing_column(opened.table, "category")
         return rows.with_columns(category=pl.lit(None, pl.String))
+
+    @staticmethod
+    def carried(opened: OpenTable, columns: Columns) -> Table:
+        """The input as it goes into the output."""
+        return opened.table
 
     def prepare(self, rows: pl.DataFrame) -> None:  # noqa: B027
         """Do ahead of time any work on `rows` that is kept for later."""
@@ -187,7 +199,7 @@ class Model(ABC):
         """An untrained model, for `rows` or part of them. It shares the loaded backbones."""
         model = copy.copy(self)
         model.options, model.calibration = replace(self.options, **changes), None
-        model.spec = self.method_named(self.options.method)
+        model.spec, model.taxonomy = self.method_named(self.options.method), self._users_taxonomy
         return model
 
     def ready_for(self, rows: pl.DataFrame) -> Self:
@@ -199,6 +211,10 @@ class Model(ABC):
     def fit(self, rows: pl.DataFrame) -> Self:
         # A copy of a row would vouch for its own label, and make the model overconfident.
         rows = rows.unique([*identity(rows).columns, "category"], keep="first", maintain_order=True)
+        listed = [] if self.taxonomy or self.needs_labels else self._earlier_list(rows)
+        if len(listed) > max(rows["category"].drop_nulls().n_unique(), 1):
+            log.info("Keeping the categories of the table's earlier predictions.")
+            self.taxonomy = Taxonomy.of(listed, paths_in(rows))
         self.categories = self._choose_categories(rows)
         self._set_paths(self.taxonomy_for(rows).paths)
         labels = self.label_numbers(rows["category"])
@@ -293,6 +309,11 @@ class Model(ABC):
 
     def _set_paths(self, paths: list[list[str]]) -> None:
         self.paths, self._levels = paths, Levels(self.categories, paths)
+
+    def _earlier_list(self, rows: pl.DataFrame) -> list[str]:
+        """A few labels must not push out the categories that they happen to lack."""
+        listed = pl.Series(earlier_categories(rows), dtype=pl.String)
+        return read_labels(listed, self.options.level).unique().sort().to_list()
 
     def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
         categories: list[str] = rows["category"].drop_nulls().unique().sort().to_list()

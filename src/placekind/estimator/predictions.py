@@ -22,6 +22,7 @@ ALTERNATIVES = 3
 MIN_ALTERNATIVE = 0.01
 DECIMALS = 4
 FAR = "no labelled place in the region"
+IN_A_PATTERN = "Elsewhere such names are of another kind, and here nearly all have this label."
 OWN_PREFIX = "placekind_"
 # The added columns that always come together.
 GROUPS = (

@@ -54,6 +54,7 @@ class Evaluation:
     runs: int = 1
     similar_photos: Sequence[Agreement] = ()
     folder: Path = Path()  # The table's own.
+    file: str | None = None  # Its name.
 
     def p_values(self, result: Result) -> dict[str, float | None]:
         """Of its differences from the first method."""
@@ -139,7 +140,14 @@ def evaluate(
             noisy = noisy_tables(rows, first.text_column, tested, Path(scratch), seed)
         results = [run(c, rows, splits.tests, runs, studies, noisy) for c in models]
     return Evaluation(
-        first.kind, splits.description, rows, results, runs, agreements, opened.folder.absolute()
+        first.kind,
+        splits.description,
+        rows,
+        results,
+        runs,
+        agreements,
+        opened.folder.absolute(),
+        opened.name,
     )
 
 

@@ -18,12 +18,12 @@ from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngram
 from placekind.encoders.tfidf import Vocabulary
 from placekind.errors import PlacekindError
 from placekind.geo.points import to_degrees
+from placekind.knowledge.kinds import SHIPPED
 from placekind.learning import model_folder
 from placekind.learning.device import single_threaded
 from placekind.learning.linear import affine, sparse_softmax
 from placekind.parallel import compiled, in_threads
 
-SHIPPED = Path(__file__).with_name("weights")
 CELL_DEGREES = (3, 10, 30)
 CELL_COUNTS = [(360 // side) * (180 // side + 1) for side in CELL_DEGREES]
 # An n-gram is known by this many bits of its hash, which is too few to tell a name from.

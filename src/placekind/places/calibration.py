@@ -69,7 +69,7 @@ def with_labels(
     own = inside * chances[np.arange(len(truth)), logits.argmax(axis=1)]
     features, correct = signs(calibration.confidences, own), calibration.correct
     weights = np.empty((at_home, len(WITHOUT_LABELS)))
-    only_known = np.mean(groups // count != NEW_NAME) ** 8
+    only_known = (np.sum(groups // count != NEW_NAME) / max(len(groups), 1)) ** 8
     for family in FAMILIES:
         rows = groups // count == family
         start = _start(LEFT_OVER * only_known * (family == NEW_NAME))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from placekind.arrays import Arrays, Floats, Ints, concatenate, prefixed, take, under
+from placekind.arrays import Arrays, Bools, Floats, Ints, concatenate, prefixed, take, under
 from placekind.learning.device import to_arrays, to_tensors
 from placekind.learning.folds import fit_with_held_out
 from placekind.learning.training import train
@@ -40,7 +40,8 @@ class Learner:
         self._spec, self._context = spec, context
         self.views: dict[str, View] = {name: v.build(context) for name, v in spec.views.items()}
 
-    def fit(self, places: Places, labels: Ints) -> HeldOut:
+    def fit(self, places: Places, labels: Ints, is_checked: Bools) -> HeldOut:
+        """A label that is only a prediction, accepted unseen, would vouch for the model."""
         rng = np.random.default_rng(self._context.seed)
         example_sets = plan_examples(places, len(self._context.categories), rng)
         features = {
@@ -66,6 +67,8 @@ class Learner:
 
         shown, owners = np.unique(example_rows, return_inverse=True)
         self._network, held_out, logits = fit_with_held_out(fit, score, labels[shown], owners, rng)
+        kept = is_checked[example_rows[held_out]]
+        held_out, logits = held_out[kept], logits[kept]
         groups = self._groups(features)
         masked = Places.join([examples.places for examples in example_sets])[held_out]
         rows = example_rows[held_out]

@@ -44,11 +44,13 @@ from placekind.tables.categories import Taxonomy, read_categories
 from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.fields import details_among
 from placekind.tables.places import read_places
+from placekind.tables.reviewed import BULK, earlier_categories, picked
 from placekind.tables.rows import paths_in
 
 CELLS_PER_BATCH = 1_000_000  # In places times categories.
 MAX_NEIGHBOURS = 200
 L2_PENALTY = 3.0
+FEW_LABELS = 1_000  # Up to here, many of a city's kinds have not come up yet.
 
 
 @dataclass(eq=False)
@@ -162,20 +164,39 @@ class PlaceModel(Model):
         names["world"] = lasting_name(self.options.world) if self.options.world else None
         return super().saved_options() | names | {"photos": None, "photo_datum": "wgs84"}
 
+    def _earlier_list(self, rows: pl.DataFrame) -> list[str]:
+        return [] if self._answers_in_kinds(rows) else super()._earlier_list(rows)
+
+    def _answers_in_kinds(self, rows: pl.DataFrame) -> bool:
+        """With no list: where there are no labels to speak of, or they are a start on the kinds."""
+        labels, kinds = rows["category"].drop_nulls(), World.load(self.options.world).kinds
+        if labels.n_unique() < 2 and not earlier_categories(rows):
+            return True
+        if earlier_categories(rows):
+            labels = rows["suggested"].drop_nulls()
+        elif len(labels) > min(FEW_LABELS, len(rows) / 2):
+            return False
+        return 2 * labels.is_in(kinds).sum() > len(labels)
+
     def _choose_categories(self, rows: pl.DataFrame) -> list[str]:
-        labels = rows["category"].drop_nulls().unique()
-        if self.given_categories or self.needs_labels or len(labels) > 1 or rows.is_empty():
+        is_free = not (self.given_categories or self.needs_labels or rows.is_empty())
+        if not (is_free and self._answers_in_kinds(rows)):
             return self.given_categories or super()._choose_categories(rows)
-        log.warning(
-            "With no labels to learn from, the answers are the world model's kinds. Give your "
-            "own with --categories, or name a column of labels with --category-column."
-        )
-        return read_categories([*labels, *World.load(self.options.world).kinds])
+        labels = rows["category"].drop_nulls().unique().sort()
+        if len(labels) > 1:
+            log.info("The labels are among the world model's kinds, so its other kinds stay too.")
+        else:
+            log.warning(
+                "With no labels to learn from, the answers are the world model's kinds. Give your "
+                "own with --categories, or name a column of labels with --category-column."
+            )
+        return read_categories([*World.load(self.options.world).kinds, *labels])
 
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
         spec = self.spec.with_neighbours(self.options.neighbours)
         told = rows.filter(labels >= 0).select(details_among(rows.columns))
         spec = spec.with_details([own.name for own in told if (own != "").any()])
+        is_checked = ~picked(rows, BULK).to_numpy()[labels >= 0]
         places, labels = Places.of(rows.filter(labels >= 0), spec.fields), labels[labels >= 0]
         counts = np.bincount(labels, minlength=len(self.categories))
         can_learn = len(np.unique(labels)) > 1
@@ -200,7 +221,7 @@ class PlaceModel(Model):
             )
         self._learner = self._new_learner()
         self._familiarity = Familiarity.of(places, rows["lon"].has_nulls())
-        masked, held_out, logits, groups, weights = self._learner.fit(places, labels)
+        masked, held_out, logits, groups, weights = self._learner.fit(places, labels, is_checked)
         truth, families = labels[held_out], held_out_families(places, held_out, masked)
         count = self._learner.group_count
         groups = group_numbers(groups, families, False, count)

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 from placekind.arrays import Arrays, Floats, Ints, prefixed, under
-from placekind.encoders.photos import PhotoError, decode_photo, read_photo
+from placekind.encoders.photos import NO_FILE, PhotoError, decode_photo, read_photo
 from placekind.encoders.vision_language import DEFAULT_BACKBONE, GRID, JointPhotoEncoder
 from placekind.errors import PlacekindError, TooFewLabelsError
 from placekind.estimator.model import Model, Options, Scored
@@ -39,6 +39,7 @@ from placekind.posts.scorers import (
 )
 from placekind.progress import log
 from placekind.tables.categories import Taxonomy
+from placekind.tables.photo_folder import with_photo_folder
 from placekind.tables.posts import read_posts
 
 # Training keeps its posts' features in memory, so only this many unlabelled ones join stage one.
@@ -55,6 +56,7 @@ class PostOptions(Options):
 class PostModel(Model):
     kind, methods, text_column = "posts", METHODS, "text"
     reader = staticmethod(read_posts)
+    carried = staticmethod(with_photo_folder)
     spec: PostSpec
 
     def __init__(self, options: PostOptions, spec: PostSpec | None = None) -> None:
@@ -183,6 +185,12 @@ class PostModel(Model):
         rows, labels = rows.filter(used), labels[used]
         posts = list(self.backbone.posts(rows))
         problems = [problem for post in posts for problem in post.problems]
+        named = rows["image"].list.len().sum()
+        if named > 1 and named == sum(problem.endswith(NO_FILE) for problem in problems):
+            raise PlacekindError(
+                f"None of the {named:,} photos is there. The first is {problems[0]}. Their paths "
+                "start from the table's folder. To learn without them, give --image-column none."
+            )
         if problems:
             log.warning(
                 f"Learning without {len(problems):,} unusable photos. The first is {problems[0]}."

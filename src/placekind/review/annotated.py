@@ -1,8 +1,10 @@
 """A table that `annotate` or `audit` wrote, read back for a person to look at."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePath
 from typing import Any, Self
 
@@ -17,6 +19,7 @@ from placekind.tables.labels import label_paths, levels, read_labels
 from placekind.tables.places import place_columns, read_places
 from placekind.tables.positions import find_positions
 from placekind.tables.posts import read_posts
+from placekind.tables.reviewed import text_column
 from placekind.tables.rows import OpenTable
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_numbers, clean_text
@@ -38,19 +41,14 @@ class Annotated:
         if "category" not in rows.columns:
             rows = rows.with_columns(category=pl.lit(None, pl.String))
 
-        def added(name: str) -> pl.Series:
-            headers, own = column_names(opened.table), own_header(opened, name)
-            if own not in headers:
-                return pl.repeat("", len(rows), eager=True)
-            cells = column_at(opened.table, headers.index(own))
-            return cells.struct.json_encode() if cells.dtype == pl.Struct else clean_text(cells)
-
+        added = partial(_added, opened)
         answers = {
             "predicted_category": added("predicted_category").replace("", None),
             "confidence": clean_numbers(added("confidence")),
-            "needs_review": added("needs_review").str.to_lowercase().is_in(["true", "1"]),
+            "needs_review": _is_true(added("needs_review")),
             "alternatives": added("alternatives"),
             "suspicion": clean_numbers(added("suspicion")),
+            "text_photo_disagree": _is_true(added("text_photo_disagree")),
         }
         keys = _keys(rows, _label_cells(opened, columns))
         if level := level or _level_of(answers["predicted_category"], opened, columns):
@@ -75,12 +73,36 @@ class Annotated:
             )
         return rows
 
-    def alternatives(self, row: int) -> dict[str, float]:
-        """None, for a cell that someone has typed over."""
-        with suppress(ValueError, AttributeError, RecursionError):
-            cell: dict[str, Any] = json.loads(self.answers["alternatives"][row])
-            return {name: p for name, p in cell.items() if isinstance(p, float) and 0 <= p <= 1}
-        return {}
+    def added(self, name: str) -> pl.Series:
+        return _added(self.opened, name)
+
+    @property
+    def ids(self) -> pl.Series:
+        headers = column_names(self.opened.table)
+        own = (h for h in headers if re.fullmatch(r"(?i)(osm|full|fsq|place|poi|post)?\W*_?id", h))
+        with suppress(PlacekindError):  # It is nested.
+            return text_column(self.opened.table, next(own, None))
+        return text_column(self.opened.table, None)
+
+
+def alternatives(cell: str) -> dict[str, float]:
+    """None, for a cell that someone has typed over."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        shares: dict[str, Any] = json.loads(cell)
+        return {name: p for name, p in shares.items() if isinstance(p, float) and 0 <= p <= 1}
+    return {}
+
+
+def _added(opened: OpenTable, name: str) -> pl.Series:
+    headers, own = column_names(opened.table), own_header(opened, name)
+    if own not in headers:
+        return pl.repeat("", len(opened.table), eager=True)
+    cells = column_at(opened.table, headers.index(own))
+    return cells.struct.json_encode() if cells.dtype == pl.Struct else clean_text(cells)
+
+
+def _is_true(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().is_in(["true", "1"])
 
 
 def own_header(opened: OpenTable, name: str) -> str:

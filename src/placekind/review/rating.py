@@ -39,7 +39,14 @@ class Comparison:
                 "No row has a prediction in both tables. Annotate the same table with each method."
             )
         drawn = np.random.default_rng(seed).permutation(len(both))[:sample]
-        self._sample = both.sort("row_key")[drawn]  # Whatever order the files are in.
+        self._both, self._sample = (
+            both,
+            both.sort("row_key")[drawn],
+        )  # Whatever order the files are in.
+
+    @property
+    def size(self) -> int:
+        return len(self._sample)
 
     def next_open(self, rater: str) -> int | None:
         rated = {rating[1:3] for rating in self._store.ratings() if rating.rater == rater}
@@ -49,9 +56,10 @@ class Comparison:
         return None
 
     def show(self, rater: str, position: int) -> dict[str, Any]:
-        row, _, categories = self._item(rater, position)
+        row, key, categories = self._item(rater, position)
+        own = {r.category: r[3:] for r in self._store.ratings() if r[:2] == (rater, key)}
         shown = {"position": position, "rows": len(self._sample), "categories": categories}
-        return self.context.describe(row) | shown
+        return self.context.describe(row) | shown | {"marks": [own.get(c) for c in categories]}
 
     def rate(self, rater: str, position: int, marks: Sequence[tuple[bool, bool]]) -> None:
         """`marks` says for each category, as shown, whether it is correct and whether coherent."""
@@ -62,12 +70,20 @@ class Comparison:
         self._store.rate([Rating(rater, key, category, *mark) for category, mark in pairs])
 
     def scores(self) -> pl.DataFrame:
-        """By method: the share of marks that say yes, in %, and the raters' agreement on them."""
+        """By method: the share of marks that say yes, in %, and the raters' agreement on them.
+
+        Each row that a rater marked for both methods counts, whichever sample it came up in.
+        """
         schema = dict(zip(Rating._fields, _RATING_TYPES, strict=True))
         ratings, table = pl.DataFrame(self._store.ratings(), schema, orient="row"), []
-        for number, method in enumerate(self._methods):
-            marks = self._sample.select("row_key", category=str(number))
-            marks = marks.join(ratings, ["row_key", "category"])
+        each = [
+            self._both.select("row_key", category=str(number)).join(
+                ratings, ["row_key", "category"]
+            )
+            for number in range(len(self._methods))
+        ]
+        for method, own, other in zip(self._methods, each, reversed(each), strict=True):
+            marks = own.join(other, ["rater", "row_key"], "semi")
             line: dict[str, Any] = {"method": method, "rows": marks["row_key"].n_unique()}
             line["raters"] = marks["rater"].n_unique()
             for question, name in QUESTIONS.items():

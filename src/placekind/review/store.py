@@ -8,13 +8,14 @@ from typing import Any, Literal, NamedTuple
 
 from placekind.errors import PlacekindError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+SECONDS_TO_WAIT = 1.0  # For another program's lock.
 APPLICATION_ID = int.from_bytes(b"plkd")
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE IF NOT EXISTS decisions (
     number INTEGER PRIMARY KEY, row_key TEXT NOT NULL, action TEXT NOT NULL, category TEXT,
-    made_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
+    made_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, pick TEXT, step INTEGER
 );
 CREATE TABLE IF NOT EXISTS ratings (
     rater TEXT NOT NULL, row_key TEXT NOT NULL, category TEXT NOT NULL,
@@ -26,6 +27,13 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
+FROM_VERSION_1 = (
+    "ALTER TABLE decisions ADD COLUMN pick TEXT",
+    "ALTER TABLE decisions ADD COLUMN step INTEGER",
+    "UPDATE decisions SET step = number",
+    "PRAGMA user_version = 2",
+)
+
 Action = Literal["accepted", "corrected", "kept", "skipped"]
 
 
@@ -33,6 +41,7 @@ class Decision(NamedTuple):
     row_key: str
     action: Action
     category: str | None  # None for a skip.
+    pick: str | None = None  # For a row that had no label: see `tables.reviewed`.
 
 
 class Rating(NamedTuple):
@@ -69,16 +78,40 @@ class Store:
 
     def decisions(self) -> list[Decision]:
         """The earliest first. A later one for the same row takes its place."""
-        rows = self._run("SELECT row_key, action, category FROM decisions ORDER BY number")
-        return [Decision(*row) for row in rows]
+        with self._open() as db:  # Reading leaves an old file as it is, which may be read-only.
+            pick = "pick" if _version(db) > 1 else "NULL"
+            rows = db.execute(
+                f"SELECT row_key, action, category, {pick} FROM decisions ORDER BY number"
+            )
+            return [Decision(*row) for row in rows]
 
-    def decide(self, decision: Decision) -> None:
-        self._run("INSERT INTO decisions (row_key, action, category) VALUES (?, ?, ?)", *decision)
+    def stamp(self) -> tuple[Any, ...]:
+        """It changes with the decisions, also if another process makes them."""
+        [stamp] = self._run(
+            "SELECT count(*), (SELECT row_key || action || ifnull(category, '') FROM decisions "
+            "ORDER BY number DESC LIMIT 1) FROM decisions"
+        )
+        return tuple(stamp)
 
-    def undo(self, row_key: str) -> None:
-        """Take back the latest decision on a row."""
-        latest = "SELECT max(number) FROM decisions WHERE row_key = ?"
-        self._run(f"DELETE FROM decisions WHERE number = ({latest})", row_key)
+    def decide(self, *decisions: Decision) -> None:
+        """They are one step, which is undone as one."""
+        with self._change() as db:
+            [[step]] = db.execute("SELECT ifnull(max(number), 0) + 1 FROM decisions")
+            db.executemany(
+                "INSERT INTO decisions (row_key, action, category, pick, step) "
+                "VALUES (?, ?, ?, ?, ?)",
+                ((*decision, step) for decision in decisions),
+            )
+
+    def undo(self, row_key: str) -> list[str]:
+        """Take back the latest step that decided a row. Gives the keys of all its rows."""
+        step = "step = (SELECT max(step) FROM decisions WHERE row_key = ?)"
+        with self._change() as db:
+            keys = db.execute(
+                f"SELECT row_key FROM decisions WHERE {step} ORDER BY number", [row_key]
+            ).fetchall()
+            db.execute(f"DELETE FROM decisions WHERE {step}", [row_key])
+        return [key for [key] in keys]
 
     def ratings(self) -> list[Rating]:
         rows = self._run("SELECT rater, row_key, category, correct, coherent FROM ratings")
@@ -93,13 +126,25 @@ class Store:
             return db.execute(statement, values).fetchall()
 
     @contextmanager
+    def _change(self) -> Iterator[sqlite3.Connection]:
+        with self._open() as db:
+            db.execute("BEGIN IMMEDIATE")
+            for statement in FROM_VERSION_1 if _version(db) == 1 else ():
+                db.execute(statement)
+            yield db
+
+    @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         """One transaction, on a connection of its own, so that any thread may call."""
         try:
-            with closing(sqlite3.connect(self.path)) as db, db:
+            with closing(sqlite3.connect(self.path, SECONDS_TO_WAIT)) as db, db:
                 yield db
         except sqlite3.Error as error:
             raise PlacekindError(
-                f"Cannot keep decisions in {self.path}: {error}. Name another file with "
-                "--decisions."
+                f"Cannot keep decisions in {self.path}: {error}. Close any program that has it "
+                "open, or name another file with --decisions."
             ) from error
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])

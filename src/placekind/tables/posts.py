@@ -21,6 +21,7 @@ from placekind.tables.columns import (
 )
 from placekind.tables.fields import FIELDS, POST_FIELDS, names_of
 from placekind.tables.nested import listed
+from placekind.tables.photo_folder import photo_folders
 from placekind.tables.photos import URL, locate
 from placekind.tables.rows import label_columns, open_table
 
@@ -57,7 +58,7 @@ def read_posts(
     }
     log.info(describe(found))
     nothing = pl.Series([None] * len(opened.table), dtype=pl.String)
-    photos = [_photos(cell, opened.folder) for cell in listed(found.get("image", nothing))]
+    photos = list(map(_photos, listed(found.get("image", nothing)), photo_folders(opened)))
     for number, paths in enumerate(photos, start=1):
         if len(paths) > MAX_PHOTOS:
             raise PlacekindError(

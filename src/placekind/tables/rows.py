@@ -31,6 +31,8 @@ class OpenTable:
     folder: Path  # Where its relative paths start.
     is_partial: bool = False  # One row given as a dict, or a chunk. It may lack a usual column.
     reference: Georeference = field(default_factory=Georeference)
+    name: str | None = None  # Its file's.
+    destination: Path | None = None  # The folder that its output goes to, if that is known.
 
 
 def open_table(
@@ -60,7 +62,7 @@ def open_table(
     if isinstance(source, str | PathLike):
         headers = (columns or {}).values()
         table = read_table(Path(source), encoding=encoding, layer=layer, headers=headers)
-        return OpenTable(table, Path(source).parent, False, reference)
+        return OpenTable(table, Path(source).parent, False, reference, Path(source).name)
     return OpenTable(as_table(source), Path(), is_record(source), reference)
 
 

@@ -1,7 +1,7 @@
 """A file to read, with the options that say how."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class Source:
     layer: str | None = None
     reference: Georeference = field(default_factory=Georeference)
     others: tuple[Path, ...] = ()  # The run's other inputs, which no output may replace either.
+    destination: Path | None = None  # As in `OpenTable`.
 
     @classmethod
     def of(
@@ -40,6 +41,9 @@ class Source:
         paths = tuple(Path(other) for other in others if other)
         return cls(Path(file), columns or {}, encoding, layer, Georeference(**reference), paths)
 
+    def writing_to(self, output: Path) -> Self:
+        return replace(self, destination=output.parent)
+
     def open(self) -> OpenTable:
         headers = self.columns.values()
         whole = read_table(self.file, encoding=self.encoding, layer=self.layer, headers=headers)
@@ -51,7 +55,9 @@ class Source:
 
     def opened(self, table: pa.Table, is_partial: bool = False) -> OpenTable:
         """For the file's table, or a chunk of it."""
-        return OpenTable(table, self.file.parent, is_partial, self.reference)
+        return OpenTable(
+            table, self.file.parent, is_partial, self.reference, self.file.name, self.destination
+        )
 
     def check_output(self, output: Path, folder: bool = False) -> None:
         if self.file.is_dir() and self.file.resolve() in output.resolve().parents:

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, FastAPI, File, Form, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
+from pydantic import BeforeValidator
 
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model
@@ -24,6 +25,14 @@ from placekind.web.messages import LIMITS, Place, Post, Prediction, annotation, 
 OPEN_PATHS = ("/health", "/docs", "/openapi.json")
 MAX_ERRORS_LISTED = 20
 Text, Tags = annotation(FIELDS["text"]), annotation(FIELDS["tags"])
+
+
+def _chosen(files: list[Any]) -> list[Any]:
+    """Where no file was chosen, a form sends one with no name, and the docs' page a text."""
+    return [file for file in files if getattr(file, "filename", None) or getattr(file, "size", 0)]
+
+
+Uploads = Annotated[list[UploadFile], BeforeValidator(_chosen)]
 
 
 def make_app(model: Model, token: str | None = None) -> FastAPI:
@@ -43,6 +52,10 @@ def make_app(model: Model, token: str | None = None) -> FastAPI:
     @routes.get("/categories")
     async def categories() -> list[str]:
         return model.categories
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> RedirectResponse:
+        return RedirectResponse("/docs")
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -110,7 +123,7 @@ def _post_routes(model: Model) -> APIRouter:
     async def predict_upload(
         text: Annotated[Text, Form()] = "",
         tags: Annotated[Tags, Form()] = [],  # noqa: B006
-        photos: Annotated[list[UploadFile], File(max_length=MAX_PHOTOS)] = [],  # noqa: B006
+        photos: Annotated[Uploads, File(max_length=MAX_PHOTOS)] = [],  # noqa: B006
     ) -> Any:
         """One post as a form, with its photos as files."""
         contents = [await photo.read() for photo in photos]

@@ -11,7 +11,7 @@ from placekind.web.local import MAX_SECONDS_TO_SEND, refusal
 
 
 class Gate:
-    """Stands before every path but the `open_paths` and those under them."""
+    """Stands before every path but the root, the `open_paths` and those under them."""
 
     def __init__(
         self,
@@ -26,7 +26,8 @@ class Gate:
         self._too_large = f"The request is larger than {max_bytes / 1e6:g} MB, which is the limit."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"].startswith(self._open_paths):
+        path = scope.get("path", "")
+        if scope["type"] != "http" or path == "/" or path.startswith(self._open_paths):
             await self._app(scope, receive, send)
         elif refused := self._refusal(Headers(scope=scope)):
             await refused(scope, receive, send)

@@ -1,37 +1,45 @@
 """The review page's routes. They all lie under a random key, which only its user is given."""
 
+import asyncio
 import re
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Body, FastAPI, Query, Request, Response
+from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
-from pydantic import StringConstraints
+from pydantic import BaseModel, StringConstraints
 
 from placekind.errors import PlacekindError
+from placekind.review.finding import Filters
 from placekind.review.rating import Comparison
-from placekind.review.session import Review
+from placekind.review.spelling import matches
+from placekind.review.workbench import Workbench
 from placekind.tables.files import WRITTEN, write_table
 from placekind.web.local import OwnSiteOnly, explain_mistakes
 
 STATIC = Path(__file__).with_name("static")
 OSM_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
-OSM_CREDIT = "© OpenStreetMap contributors"
+OSM_CREDIT = '© <a href="https://www.openstreetmap.org/copyright">OpenStreetMap</a> contributors'
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
+Found = Annotated[Filters, Depends()]
 
 
-def make_page(work: Review | Comparison, file: Path, tiles: str | None) -> tuple[FastAPI, str]:
+def make_page(work: Workbench | Comparison, file: Path, tiles: str | None) -> tuple[FastAPI, str]:
     """The app, and the path of its page."""
-    key, is_review = secrets.token_urlsafe(16), isinstance(work, Review)
+    key, is_review = secrets.token_urlsafe(16), isinstance(work, Workbench)
     credit, tiles = (OSM_CREDIT, OSM_TILES) if tiles == "osm" else ("", tiles)
     headers = _headers(tiles)
-    routes = _review_routes(work, file) if isinstance(work, Review) else _rating_routes(work)
+    routes = APIRouter()
+    routes.include_router(
+        _review_routes(work, file) if isinstance(work, Workbench) else _rating_routes(work)
+    )
 
     @routes.get("/")
     def page() -> FileResponse:
@@ -39,7 +47,8 @@ def make_page(work: Review | Comparison, file: Path, tiles: str | None) -> tuple
 
     @routes.get("/settings")
     def settings() -> dict[str, Any]:
-        return {"file": file.name if is_review else "", "tiles": tiles, "credit": credit}
+        shown = {"file": file.name if is_review else "", "places": work.context.table.holds_places}
+        return shown | {"tiles": tiles, "credit": credit}
 
     @routes.get("/photos/{row}/{number}")
     def photo(row: int, number: int) -> Response:
@@ -76,51 +85,86 @@ def _headers(tiles: str | None) -> dict[str, str]:
     }
 
 
-def _review_routes(review: Review, file: Path) -> APIRouter:
-    routes = APIRouter()
+class Choice(BaseModel):
+    category: Name | None = None  # None skips the row.
+    seen: str | None = None  # The decision that the page showed on it.
 
-    def next_after(position: int) -> dict[str, Any]:
-        following = review.next_open(position)
-        shown = review.show(max(position, 0) if following is None else following)
-        return shown | {"finished": following is None}
 
-    @routes.get("/categories")
-    def categories() -> list[str]:
-        return review.categories()
+class BulkChoice(BaseModel):
+    category: Name | None = None  # None accepts each row's suggestion,
+    keep: bool = False  # or keeps its label.
+    revision: int = 0  # Of the preview.
+
+
+def _review_routes(bench: Workbench, file: Path) -> APIRouter:
+    review, turn = bench.review, asyncio.Lock()
+
+    async def in_turn() -> AsyncIterator[None]:
+        async with turn:
+            yield
+
+    routes = APIRouter(dependencies=[Depends(in_turn)])
+
+    @routes.get("/choices")
+    def choices() -> dict[str, Any]:
+        return bench.choices()
+
+    @routes.get("/match")
+    def match(typed: Annotated[Name, Query()]) -> dict[str, Any]:
+        category, near = matches(typed, review.categories())
+        return {"category": category, "near": near}
+
+    @routes.get("/learning")
+    def learning() -> dict[str, Any] | None:
+        return review.learning.status() if review.learning else None
 
     @routes.get("/rows")
-    def first_open() -> dict[str, Any]:
-        return next_after(-1)
+    def first_open(filters: Found) -> dict[str, Any]:
+        review.take_refit()
+        return bench.show(filters)
 
-    @routes.get("/rows/{position}")
-    def show(position: int) -> dict[str, Any]:
-        return review.show(position)
+    @routes.get("/rows/{row}")
+    def show(row: int, filters: Found) -> dict[str, Any]:
+        with suppress(PlacekindError):  # Looking needs no access to the file.
+            review.catch_up()
+        return bench.show(filters, row)
 
-    @routes.post("/rows/{position}")
-    def decide(
-        position: int, category: Annotated[Name | None, Body(embed=True)] = None
-    ) -> dict[str, Any]:
-        review.decide(position, category)
-        return next_after(position)
+    @routes.post("/rows/{row}")
+    def decide(row: int, choice: Choice, filters: Found) -> dict[str, Any]:
+        review.decide(row, choice.category, choice.seen)
+        return bench.go_on(filters, row)
+
+    @routes.post("/bulk/preview")
+    def preview(choice: BulkChoice, filters: Found) -> dict[str, Any]:
+        return bench.preview(filters, choice.category, choice.keep)
+
+    @routes.post("/bulk", status_code=204)
+    def decide_all(choice: BulkChoice, filters: Found) -> None:
+        bench.decide_all(filters, choice.category, choice.keep, choice.revision)
 
     @routes.post("/undo")
-    def undo() -> dict[str, Any]:
-        return review.show(review.undo())
+    def undo(filters: Found) -> dict[str, Any]:
+        rows = review.undo()
+        return bench.show(filters, rows[0]) | {"undone": len(rows)}
 
     @routes.get("/export")
     def export() -> Response:
-        name = (
-            f"{file.stem}-reviewed{file.suffix if file.suffix.lower() in WRITTEN else '.parquet'}"
-        )
-        table = review.context.table
+        suffix = file.suffix if file.suffix.lower() in WRITTEN else ".parquet"
         with TemporaryDirectory() as scratch:
-            path = Path(scratch, name)
+            path, table = Path(scratch, f"{file.stem}-reviewed{suffix}"), review.table
             write_table(review.reviewed_table(), path, table.columns, table.opened.reference)
-            data = path.read_bytes()
-        download = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
-        return Response(data, media_type="application/octet-stream", headers=download)
+            return _download(path.read_bytes(), path.name)
+
+    @routes.get("/maproulette")
+    def maproulette() -> Response:
+        return _download(review.challenge().encode(), f"{file.stem}-challenge.geojson")
 
     return routes
+
+
+def _download(data: bytes, name: str) -> Response:
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+    return Response(data, media_type="application/octet-stream", headers=headers)
 
 
 def _rating_routes(comparison: Comparison) -> APIRouter:
@@ -130,7 +174,7 @@ def _rating_routes(comparison: Comparison) -> APIRouter:
     def first_open(rater: Annotated[Name, Query()]) -> dict[str, Any]:
         position = comparison.next_open(rater)
         if position is None:  # Any sooner, the scores would give the methods away.
-            return {"scores": comparison.scores().to_dicts()}
+            return {"scores": comparison.scores().to_dicts(), "position": comparison.size}
         return comparison.show(rater, position)
 
     @routes.get("/rows/{position}")
@@ -144,6 +188,7 @@ def _rating_routes(comparison: Comparison) -> APIRouter:
         marks: Annotated[list[tuple[bool, bool]], Body(embed=True)],
     ) -> dict[str, Any]:
         comparison.rate(rater, position, marks)
-        return first_open(rater)
+        is_last = position + 1 == comparison.size
+        return first_open(rater) if is_last else comparison.show(rater, position + 1)
 
     return routes

@@ -13,6 +13,11 @@ export function say(message) {
   $("message").textContent = message;
 }
 
+export const count = (number) => number.toLocaleString("en");
+export const percent = (share) => (share == null ? "" : `${Math.round(100 * share)}%`);
+export const line = (cells, tag = "td") =>
+  element("tr", "", ...cells.map((cell) => Object.assign(element(tag, "", cell ?? ""), { title: cell ?? "" })));
+
 export async function request(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" } };
   const response = await fetch(path, body && { ...post, body: JSON.stringify(body) }).catch(() => {
@@ -31,70 +36,40 @@ export function inTurn(step) {
   steps = steps.then(() => (say(""), step())).catch((error) => say(error.message));
 }
 
-export function onKeys(actions) {
+// Keys are for the page, or else for the `dialog`, and never for what lies behind an open one.
+export function onKeys(actions, dialog) {
   document.addEventListener("keydown", (event) => {
     const action = actions[event.key.toLowerCase()];
-    const isTyping = event.target.matches("input[type=text]");
+    const isInFront = [...document.querySelectorAll("dialog[open]")].at(-1) === dialog;
+    const isTyping = event.target.matches("input[type=text], select");
     const isForControl = event.key === "Enter" && event.target.matches("button, a");
     const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
-    if (!action || isTyping || isForControl || isShortcut) return;
+    if (!action || !isInFront || isTyping || isForControl || isShortcut || event.defaultPrevented) return;
     event.preventDefault();
     if (!event.repeat || event.key.startsWith("Arrow")) action();
   });
 }
 
-export const settings = await ask("settings");
-
-const COLOURS = { own: "#c2410c", suggested: "#15803d", labelled: "#475569", blank: "#b6c0cc" };
-const NAMED = 8;
-let map, markers;
-
-function showMap({ place, around }, suggested) {
-  $("map-box").hidden = !place;
-  if (!place) return;
-  if (!map) {
-    map = L.map("map", { keyboard: false, maxZoom: 21, attributionControl: !!settings.tiles });
-    L.control.scale({ imperial: false }).addTo(map);
-    if (settings.tiles) {
-      const options = { attribution: settings.credit, maxNativeZoom: 19, maxZoom: 21 };
-      L.tileLayer(settings.tiles, options).addTo(map);
+// The second half of a double click would land on a row that nobody has seen. And a button that
+// kept the focus after a click would take the next Enter for itself.
+const MIN_MILLISECONDS_BETWEEN_CLICKS = 250;
+let lastClick = { timeStamp: -Infinity };
+document.addEventListener(
+  "click",
+  (event) => {
+    const control = event.target.closest("button, a");
+    if (!control || !event.detail) return;
+    control.blur();
+    if (control.closest("#map, .repeats")) return;
+    const isSameSpot = Math.hypot(event.x - lastClick.x, event.y - lastClick.y) < 10;
+    const isSoon = event.timeStamp - lastClick.timeStamp < MIN_MILLISECONDS_BETWEEN_CLICKS;
+    lastClick = event;
+    if (event.detail > 1 || (isSameSpot && isSoon)) {
+      event.stopPropagation();
+      event.preventDefault();
     }
-    markers = L.layerGroup().addTo(map);
-  }
-  // Degrees east of the place, the short way round, for places across the 180th meridian.
-  const at = ({ lon, lat }) => [lat, place.lon + ((((lon - place.lon) % 360) + 540) % 360) - 180];
-  const dot = (point, radius, fillColor) =>
-    L.circleMarker(at(point), { radius, fillColor, fillOpacity: 1, color: "white", weight: 1.5 });
-  const reach = Math.max(30, ...around.slice(0, 2 * NAMED).map((p) => map.distance(at(place), at(p))));
-  markers.clearLayers();
-  map.invalidateSize().fitBounds(L.latLng(at(place)).toBounds(2 * reach), { animate: false });
-  const taken = [];
-  for (const other of around) {
-    const kind = !other.category ? "blank" : other.category === suggested ? "suggested" : "labelled";
-    const label = element("span", "", other.name, element("small", "", other.category ?? ""));
-    const { x, y } = map.latLngToContainerPoint(at(other));
-    const isClear = taken.every((spot) => Math.abs(spot.x - x) > 170 || Math.abs(spot.y - y) > 30);
-    const permanent = isClear && taken.length < NAMED && !!other.category;
-    if (permanent) taken.push({ x, y });
-    dot(other, 6, COLOURS[kind]).bindTooltip(label, { permanent, direction: "right" }).addTo(markers);
-  }
-  dot(place, 10, COLOURS.own).addTo(markers);
-}
+  },
+  { capture: true },
+);
 
-function showPhotos({ row, photos }) {
-  const frames = Array.from({ length: photos }, (_, number) => {
-    const image = Object.assign(new Image(), { alt: `Photo ${number + 1}` });
-    image.src = `photos/${row}/${number}`;
-    image.onerror = () =>
-      request(image.src).catch((error) => image.replaceWith(element("p", "note", error.message)));
-    return image;
-  });
-  $("photos").replaceChildren(...frames);
-}
-
-export function showContext(item, suggested) {
-  $("text").textContent = item.text || "(no text)";
-  $("text").classList.toggle("long", item.text.length > 80);
-  showPhotos(item);
-  showMap(item, suggested);
-}
+export const settings = await ask("settings");

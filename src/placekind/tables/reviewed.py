@@ -1,0 +1,49 @@
+"""What an earlier `annotate` and `review` left in a table, for a model that learns from it."""
+
+import polars as pl
+
+from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.values import clean_text
+
+DECISION, PICK = "review_decision", "review_pick"
+# How a row without a label came before the reviewer: drawn at random, any other way, or unseen.
+RANDOM, CHOSEN, BULK = "random", "chosen", "bulk"
+
+
+def text_column(table: Table, header: str | None) -> pl.Series:
+    """Null where it is empty, or if the table lacks it."""
+    headers = column_names(table)
+    if header not in headers:
+        return pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    return clean_text(column_at(table, headers.index(header))).replace("", None)
+
+
+def with_review(rows: pl.DataFrame, table: Table, predictions: str | None) -> pl.DataFrame:
+    """Adds each row's `pick`, and what was `suggested` for it."""
+    if predictions:
+        rows = rows.with_columns(suggested=text_column(table, predictions))
+    if DECISION in column_names(table):
+        picks = text_column(table, PICK)
+        # A correction is the reviewer's own word, however many rows it was for.
+        is_own = picks.eq_missing(BULK) & text_column(table, DECISION).ne_missing("accepted")
+        rows = rows.with_columns(pick=picks.set(is_own, CHOSEN))
+    return rows
+
+
+def picked(rows: pl.DataFrame, *ways: str) -> pl.Series:
+    if "pick" not in rows.columns:
+        return pl.repeat(False, len(rows), eager=True)
+    return rows["pick"].is_in(ways).fill_null(False)
+
+
+def earlier_categories(rows: pl.DataFrame) -> list[str]:
+    """The labels and the predictions beside them, if the labels seem to be a start on that list."""
+    labels = rows["category"].drop_nulls()
+    if "suggested" not in rows.columns or labels.is_empty():
+        return []
+    suggested = rows["suggested"].drop_nulls().unique()
+    is_same_list = "pick" in rows.columns or 2 * labels.is_in(suggested.implode()).sum() > len(
+        labels
+    )
+    more = set(rows["suggested"].filter(rows["category"].is_null()).drop_nulls()) - set(labels)
+    return sorted({*labels, *more}) if is_same_list and more else []

@@ -1,0 +1,116 @@
+"""Labels from the page teach a model, and leave its confidence and counts honest."""
+
+import numpy as np
+import polars as pl
+import pytest
+from reviews import review
+from towns import town
+
+from placekind import PlaceClassifier
+from placekind.review.order import teaching_order
+from placekind.review.store import Store
+from placekind.review.suggestions import Suggestions
+
+
+def guessed(count=200, confidence=0.5):
+    return town(count).select(
+        "name",
+        "lon",
+        "lat",
+        predicted_category=pl.lit("bank"),
+        confidence=confidence,
+        needs_review=True,
+    )
+
+
+def test_one_of_each_family_of_doubtful_names_comes_before_an_oddity():
+    texts = pl.Series(["Qx7", *["Lidl"] * 5, *["Aldi Nord"] * 3, "Edeka", "Edeka"])
+    lead = np.array([0.0, *[0.4] * 8, 0.1, 0.1])
+    order = teaching_order(texts, lead, np.arange(11) == 10)
+    assert texts[order[:3]].to_list() == ["Lidl", "Aldi Nord", "Qx7"]
+
+
+def test_every_fifth_row_is_drawn_at_random_and_one_that_was_picked_out_does_not_count(tmp_path):
+    own = review(guessed(), Store(tmp_path / "d"))
+    drawn = [row for row in own.found() if own.is_drawn[row]]
+    own.decide(int(drawn[20]), "bank")
+    for _ in range(50):
+        own.decide(own.next_open(), "bank")
+    out = own.reviewed_table()
+    sample = (out["review_pick"] == "random").arg_true().to_list()
+    assert 10 <= len(sample) <= 12
+    assert sorted(drawn[: len(sample)]) == sample
+    assert out["review_pick"][int(drawn[20])] == "chosen"
+    # The draw knows nothing of the predictions.
+    other = review(guessed(confidence=pl.int_range(200) / 200), Store(tmp_path / "e"))
+    assert drawn[0] in other.found()[:5]
+
+
+@pytest.mark.parametrize(("confidence", "suggested"), [(0.5, "school"), (0.9, "bank")])
+def test_a_refit_does_not_replace_a_better_model(confidence, suggested, tmp_path):
+    def refit(decisions, done):
+        answers = first.suggestions.answers.with_columns(
+            predicted_category=pl.lit("school"), confidence=0.7
+        )
+        done(Suggestions(answers, np.array([199])))
+
+    first = review(guessed(confidence=confidence), Store(tmp_path / "e"))
+    own = review(guessed(confidence=confidence), Store(tmp_path / "d"), refit=refit)
+    for row in range(10):
+        assert not own.take_refit()
+        own.decide(row, "bank")
+    assert own.take_refit()
+    assert own.next_open() == 199
+    assert own.suggestions.answers["predicted_category"][199] == suggested
+    assert own.learning.status()["curve"][-1] == (
+        10,
+        pytest.approx(0.05 + 0.95 * max(confidence, 0.7)),
+    )
+
+
+def reviewed(places, picks):
+    return places.with_columns(
+        category=pl.when(picks.is_not_null()).then("category"),
+        review_decision=pl.when(picks.is_not_null()).then(pl.lit("accepted")),
+        review_pick=picks,
+    )
+
+
+def test_count_goes_by_the_random_rows_alone(place_model):
+    places = town(900, seed=3)
+    row = pl.int_range(pl.len())
+    picks = (
+        pl.when(row < 150).then(pl.lit("random"))
+        .when(category="boat").then(pl.lit("chosen"))
+        .when(category="school").then(pl.lit("bulk"))
+    )  # fmt: skip
+    table = reviewed(places, picks).with_columns(  # What was accepted in bulk was wrong.
+        category=pl.when(review_pick="bulk").then(pl.lit("bank")).otherwise("category")
+    )
+    counts = place_model.count(table).join(places["category"].value_counts(), "category")
+    assert (counts["low"] <= counts["count"]).all()
+    assert (counts["count"] <= counts["high"]).all()
+    assert counts["low"].null_count() == 0
+    assert place_model.count(table[140:])["low"].is_null().all()
+
+
+@pytest.mark.usefixtures("short_training")
+@pytest.mark.parametrize("checked", [0, 20])
+def test_predictions_accepted_in_bulk_do_not_calibrate(checked):
+    picks = (
+        pl.when(pl.int_range(pl.len()) < checked).then(pl.lit("chosen")).otherwise(pl.lit("bulk"))
+    )
+    model = PlaceClassifier().fit(reviewed(town(200), picks))
+    assert len(model.model.calibration.correct) <= 2 * checked
+    assert model.predict(["Kalomi Bakery"]) == ["bakery"]
+
+
+@pytest.mark.usefixtures("short_training")
+def test_an_own_list_outlives_a_few_labels_but_other_labels_replace_it():
+    table = town(60).with_columns(
+        predicted_category="category", confidence=1, needs_review=False, alternatives=None
+    )
+    few = pl.when(pl.col("category").is_in(["bank", "boat"]))
+    assert len(PlaceClassifier().fit(table.with_columns(few.then("category"))).classes_) == 6
+    renamed = table.with_columns(few.then(pl.col("category") + " of mine"))
+    assert len(PlaceClassifier().fit(renamed).classes_) == 2
