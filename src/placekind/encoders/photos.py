@@ -10,6 +10,9 @@ import numpy as np
 from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, ImageOps
 
+from placekind.errors import PlacekindError
+from placekind.tables.archives.members import find_member
+
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 200_000_000
 # Pillow knows many more, and hands some of them to other programs.
@@ -25,20 +28,28 @@ class PhotoError(Exception):
 
 
 def read_photo(path: str | bytes) -> bytes:
-    """The server has a photo's contents already."""
+    """A path may go through an archive: a.zip/1.jpg. The server has the contents already."""
     if isinstance(path, bytes):
         return path
     if re.match(r"[a-z][a-z0-9+.-]+://|data:", path, re.IGNORECASE):
         raise PhotoError("a URL, which is never fetched")
+    too_large = f"larger than {MAX_BYTES // 10**6} MB"
     try:
+        if member := find_member(Path(path)):
+            archive, name, size = member
+            if size > MAX_BYTES:
+                raise PhotoError(too_large)
+            return archive.read(name, size)
         status = Path(path).stat()
         if not stat.S_ISREG(status.st_mode):
             raise PhotoError("not a file")
         if status.st_size > MAX_BYTES:
-            raise PhotoError(f"larger than {MAX_BYTES // 10**6} MB")
+            raise PhotoError(too_large)
         return Path(path).read_bytes()
-    except FileNotFoundError as error:
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise PhotoError(NO_FILE) from error
+    except PlacekindError as error:
+        raise PhotoError("in an archive that cannot be read") from error
     except (OSError, ValueError) as error:
         raise PhotoError(f"cannot be read ({getattr(error, 'strerror', error)})") from error
 

@@ -1,0 +1,1 @@
+"""Social-media exports, read as they were downloaded."""
