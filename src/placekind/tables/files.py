@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic, unchanged
+from placekind.tables.archives.detect import export_reader
 from placekind.tables.cells import CELL_STYLES, MIXED_NUMBERS, with_numbers
 from placekind.tables.chunks import Chunks, common_schema, conformed, cut_up
 from placekind.tables.columns import Columns
@@ -85,10 +86,12 @@ def read_table(
     `layer` names a GeoPackage's layer or a workbook's sheet. `headers` names columns with unusual
     spellings, which helps to find the header line.
     """
-    path = Path(path)
+    path, how = Path(path), Reading(encoding, layer, frozenset(headers))
     with reading(path):
-        read = _read_zip if path.suffix.lower() in ARCHIVES else _function("read", path, READ)
-        return checked(read(path, Reading(encoding, layer, frozenset(headers))), path)
+        read = export_reader(path, how) or (
+            _read_zip if path.suffix.lower() in ARCHIVES else _function("read", path, READ)
+        )
+        return checked(read(path, how), path)
 
 
 def read_chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
@@ -100,7 +103,8 @@ def read_chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
 
     if path.is_dir() or format_suffix(path) in IN_CHUNKS:
         with reading(path):
-            if found := _function("chunks", path, IN_CHUNKS)(path, how, max_rows):
+            chunks = _function("chunks", path, IN_CHUNKS)
+            if not export_reader(path, how) and (found := chunks(path, how, max_rows)):
                 return Chunks(each_checked(found.tables), found.expected)
     table = read_table(path, encoding=how.encoding, layer=how.layer, headers=how.headers)
     return Chunks(cut_up([table], max_rows), len(table) // max_rows + 1)
@@ -133,6 +137,11 @@ def _read_zip(path: Path, how: Reading) -> pa.Table:
     with ZipFile(path) as archive, TemporaryDirectory() as scratch:
         members = [Path(name) for name in archive.namelist() if not Path(name).name.startswith(".")]
         tables = [m for m in members if m.suffix.lower() in READ.keys() - {".txt", ".xml"}]
+        if not tables:
+            raise PlacekindError(
+                f"{path} holds no table, and no export's posts. If an export came in several "
+                "zips, unpack them all into one folder and give that."
+            )
         named = [table for table in tables if table.stem == how.layer]
         if len(named or tables) != 1:
             raise PlacekindError(
@@ -143,7 +152,8 @@ def _read_zip(path: Path, how: Reading) -> pa.Table:
         for name in archive.namelist():
             if Path(name).with_suffix("") == table.with_suffix(""):
                 unpacked = Path(archive.extract(name, scratch)).with_name(table.name)
-        return _function("read", table, READ)(unpacked, replace(how, layer=None) if named else how)
+        read = export_reader(unpacked, how) or _function("read", table, READ)
+        return read(unpacked, replace(how, layer=None) if named else how)
 
 
 def write_table(

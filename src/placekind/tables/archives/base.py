@@ -1,0 +1,150 @@
+"""What the platforms' readers share.
+
+Each has `read(export)`, the `FOLDERS` that its posts' files may lie in, and the `SIGNS` that it is
+known by: patterns for a name in such a folder, and for what that file begins with.
+"""
+
+import json
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import Enum
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from placekind.errors import PlacekindError
+from placekind.tables.archives.members import Members
+from placekind.tables.limits import too_deep
+
+Position: TypeAlias = tuple[float, float]  # Longitude, latitude.
+
+
+class LeftOut(Enum):
+    """Why a post is left out, in the singular and the plural."""
+
+    REPOST = "repost", "reposts"
+    DIRECT = "direct message", "direct messages"
+    PRIVATE = "private post", "private posts"
+    STORY = "story", "stories"
+    EDITED = "superseded edit", "superseded edits"
+    DELETED = "deleted post", "deleted posts"
+    ADVERT = "advert", "adverts"
+    DUPLICATE = "duplicate", "duplicates"
+    UNREADABLE = "unreadable entry", "unreadable entries"
+
+
+@dataclass(slots=True)
+class ExportedPost:
+    id: str
+    text: str
+    photos: list[str] = field(default_factory=list)  # From the export's root, or URLs in a capture.
+    tags: list[str] = field(default_factory=list)
+    time: datetime | None = None
+    place: str = ""
+    position: Position | None = None
+    descriptions: list[str] = field(default_factory=list)
+    left_out: LeftOut | None = None
+
+
+@dataclass
+class Export:
+    members: Members
+    root: str  # Within `members`. The names here all start from it.
+    folder: str  # Where the posts' files are.
+    unread: Counter[LeftOut] = field(default_factory=Counter)  # What can never be a row.
+
+    def path(self, name: str = "") -> Path:
+        return self.members.path / self.root / name
+
+    def has(self, name: str) -> bool:
+        return self.members.size(posixpath.join(self.root, name)) is not None
+
+    def children(self, folder: str) -> list[str]:
+        return self.members.children(posixpath.join(self.root, folder).rstrip("/"))
+
+    def files(self, pattern: str) -> list[str]:
+        """Those in `folder` whose name matches, with part 10 after part 9."""
+        names = (name for name in self.children(self.folder) if re.fullmatch(pattern, name))
+        found = (posixpath.join(self.folder, name) for name in names)
+        return sorted(filter(self.has, found), key=lambda name: (len(name), name))
+
+    def contents(self, names: Iterable[str]) -> Iterator[bytes]:
+        inner = [posixpath.join(self.root, name) for name in names]
+        self.members.check_json(inner)
+        return (self.members.read(name, self.members.size(name) or 0) for name in inner)
+
+    def documents(self, pattern: str) -> Iterator[tuple[str, Any]]:
+        """Each matching file's name and JSON. A script is one assignment of JSON to a variable."""
+        names = self.files(pattern)
+        for name, data in zip(names, self.contents(names), strict=True):
+            text = data.decode("utf-8-sig", "replace")
+            if name.endswith(".js"):
+                text = re.sub(r"\A[^=\[{]*=", "", text).rstrip("; \r\n")
+            try:
+                yield name, json.loads(text, strict=False)
+            except ValueError as error:
+                raise self.damaged(name, f"is not valid JSON ({error})") from error
+            except RecursionError as error:
+                raise too_deep(str(self.path(name))) from error
+
+    def entries(self, name: str, listed: Any) -> list[dict[str, Any]]:
+        if not isinstance(listed, list):
+            raise self.damaged(name, "holds no list of posts")
+        found = [entry for entry in listed if isinstance(entry, dict)]
+        self.unread[LeftOut.UNREADABLE] += len(listed) - len(found)
+        return found
+
+    def count_messages(self, names: Iterable[str], key: str) -> None:
+        """By a key that each has once, so that none is parsed."""
+        with suppress(PlacekindError):  # The posts do not depend on these files.
+            for data in self.contents(filter(self.has, names)):
+                self.unread[LeftOut.DIRECT] += data.count(f'"{key}"'.encode())
+
+    def first(self, *names: str) -> str:
+        """The first that is there, or else the first."""
+        return next(filter(self.has, names), names[0])
+
+    def damaged(self, name: str, cause: str) -> PlacekindError:
+        return PlacekindError(f"{self.path(name)} {cause}. Download the export again.")
+
+
+def at(value: Any, *keys: str | int) -> Any:
+    """A nested value, or None. The platforms leave out, or set to null, almost anything."""
+    for key in keys:
+        if isinstance(key, int):
+            value = value[key] if isinstance(value, list) and key < len(value) else None
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: Any, *keys: str | int) -> str:
+    """An id may be a number."""
+    return str(found) if type(found := at(value, *keys)) in (str, int) else ""
+
+
+def list_at(value: Any, *keys: str | int) -> list[Any]:
+    return found if isinstance(found := at(value, *keys), list) else []
+
+
+def to_position(lon: Any, lat: Any) -> Position | None:
+    """From numbers or text. 0,0 stands for none."""
+    with suppress(TypeError, ValueError, OverflowError):
+        lon, lat = float(lon), float(lat)
+        if abs(lon) <= 180 and abs(lat) <= 90 and (lon or lat):
+            return lon, lat
+    return None
+
+
+def to_time(value: Any) -> datetime | None:
+    """From Unix seconds or ISO 8601."""
+    with suppress(TypeError, ValueError, OverflowError, OSError):
+        if isinstance(value, str):
+            return datetime.fromisoformat(value)
+        if value:
+            return datetime.fromtimestamp(value, UTC)
+    return None

@@ -1,0 +1,179 @@
+"""X's archive, and a tweet as it and X's own site give one."""
+
+import html
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from placekind.progress import log
+from placekind.tables.archives.base import (
+    Export,
+    ExportedPost,
+    LeftOut,
+    Position,
+    at,
+    list_at,
+    text_at,
+    to_position,
+    to_time,
+)
+
+Notes: TypeAlias = dict[int, list[Any]]  # Long texts, by the Unix second when they were written.
+
+PART = r"(-part\d+)?\.js"
+FOLDERS = ("data", "")
+SIGNS = {"tweets?" + PART: b"", r"manifest\.js": b"__THAR_CONFIG"}
+# A tweet may be in two of these, and then the first says what it is.
+FILES = {
+    "deleted-tweets?": LeftOut.DELETED,
+    "twitter-circle-tweet": LeftOut.PRIVATE,
+    "tweets?": None,
+    "community-tweet": None,
+}
+LINK = r"https?://t\.co/\w+"
+NOTE_DELAYS = sorted(range(-10, 11), key=abs)  # Seconds between a long text and its tweet.
+
+
+def read(export: Export) -> list[ExportedPost]:
+    """Oldest first, since the archive has no order."""
+    if not export.files("tweets?" + PART):
+        raise export.damaged(export.folder, "has no tweets.js")
+    _check_parts(export)
+    export.count_messages(export.files("direct-messages?(-group)?" + PART), "messageCreate")
+    notes, superseded = _notes(export), set[str]()
+    posts: dict[str, ExportedPost] = {}
+    for name, tweet, left_out in _tweets(export):
+        post = from_tweet(tweet)
+        if not post.id:
+            export.unread[LeftOut.UNREADABLE] += 1
+            continue
+        if note := _note_of(post, tweet, notes):
+            links = expanded(list_at(note, "urls"), "shortUrl", "expandedUrl")
+            post.text = with_links(text_at(note, "text"), links)
+            post.tags += [text_at(tag, "text") for tag in list_at(note, "hashtags")]
+        post.photos = [_file(export, name, post.id, url) for url in post.photos]
+        post.left_out = left_out or post.left_out
+        superseded.update(_earlier_versions(tweet))
+        posts.setdefault(post.id, post)
+    for post in (posts[id_] for id_ in superseded & posts.keys()):
+        post.left_out = post.left_out or LeftOut.EDITED
+    return sorted(posts.values(), key=lambda post: post.time.timestamp() if post.time else 0)
+
+
+def from_tweet(tweet: Any) -> ExportedPost:
+    """Its photos are URLs."""
+    text = html.unescape(text_at(tweet, "full_text") or text_at(tweet, "text"))
+    # `entities` has only the first.
+    media = list_at(tweet, "extended_entities", "media") or list_at(tweet, "entities", "media")
+    photos = [medium for medium in media if at(medium, "type") == "photo"]
+    links = expanded(list_at(tweet, "entities", "urls")) | {text_at(m, "url"): "" for m in media}
+    is_venue = at(tweet, "place", "place_type") == "poi"
+    is_repost = text.startswith("RT @") or at(tweet, "retweeted_status_result")
+    return ExportedPost(
+        id=text_at(tweet, "id_str") or text_at(tweet, "id"),
+        text=with_links(text, links),
+        photos=[text_at(photo, "media_url_https") for photo in photos],
+        tags=[text_at(tag, "text") for tag in list_at(tweet, "entities", "hashtags")],
+        time=_time(text_at(tweet, "created_at")),
+        place=(text_at(tweet, "place", "name") or text_at(tweet, "place", "full_name")) * is_venue,
+        position=_position(tweet, is_venue),
+        descriptions=[text_at(photo, "ext_alt_text") for photo in photos],
+        left_out=LeftOut.REPOST if is_repost else None,
+    )
+
+
+def expanded(urls: list[Any], short: str = "url", whole: str = "expanded_url") -> dict[str, str]:
+    return {text_at(url, short): text_at(url, whole) for url in urls if text_at(url, whole)}
+
+
+def with_links(text: str, links: dict[str, str]) -> str:
+    """With what the author typed in place of each t.co link."""
+    return re.sub(LINK, lambda link: links.get(link[0], link[0]), text).strip()
+
+
+def _tweets(export: Export) -> Iterator[tuple[str, Any, LeftOut | None]]:
+    for pattern, left_out in FILES.items():
+        for name, document in export.documents(pattern + PART):
+            for entry in export.entries(name, document):
+                yield name, entry.get("tweet", entry), left_out  # Early ones have no wrapper.
+
+
+def _check_parts(export: Export) -> None:
+    for _, manifest in export.documents(r"manifest\.js"):
+        listed = list_at(manifest, "dataTypes", "tweets", "files")
+        names = {posixpath.basename(text_at(file, "fileName")) for file in listed}
+        if absent := sorted(names - {*export.children(export.folder)}):
+            log.warning(
+                f"{export.path()} lacks {', '.join(absent)}, so some posts are missing. "
+                "If it came in several zips, unpack them all into one folder."
+            )
+
+
+def _file(export: Export, source: str, id_: str, url: str) -> str:
+    """The photos of deleted-tweets.js are in deleted_tweets_media, and so on."""
+    own = re.sub(PART, "", posixpath.basename(source)).replace("-", "_")
+    name = f"{id_}-{url.rpartition('/')[2]}"
+    folders = (posixpath.join(export.folder, f"{stem}_media") for stem in (own, "tweets", "tweet"))
+    return export.first(*(f"{folder}/{name}" for folder in folders))
+
+
+def _time(text: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.strptime(text, "%a %b %d %H:%M:%S %z %Y")
+    return None
+
+
+def _position(tweet: Any, is_venue: bool) -> Position | None:
+    """Some archives swap the two numbers, so the order nearer to the tagged place wins."""
+    box = _positions(list_at(tweet, "place", "bounding_box", "coordinates", 0))
+    pair = (
+        list_at(tweet, "coordinates", "coordinates") or list_at(tweet, "geo", "coordinates")[::-1]
+    )
+    orders = _positions([pair, pair[::-1]])
+    if not box:
+        return orders[0] if orders else None
+    lons, lats = zip(*box, strict=True)
+
+    def outside(point: Position) -> float:
+        lon, lat = point
+        return max(min(lons) - lon, lon - max(lons), min(lats) - lat, lat - max(lats), 0)
+
+    return min(orders, key=outside, default=box[0] if is_venue else None)  # Its box is a point.
+
+
+def _positions(pairs: Iterable[Any]) -> list[Position]:
+    return [found for pair in pairs if (found := to_position(at(pair, 0), at(pair, 1)))]
+
+
+def _earlier_versions(tweet: Any) -> list[str]:
+    info = at(tweet, "edit_info")
+    first = at(info, "initial") or at(info, "edit", "editControlInitial")
+    ids = [*list_at(first, "editTweetIds")[:-1], at(info, "edit", "initialTweetId")]
+    return [text_at(id_) for id_ in ids]
+
+
+def _notes(export: Export) -> Notes:
+    notes: Notes = defaultdict(list)
+    for _, document in export.documents("note-tweet" + PART):
+        for note in (at(entry, "noteTweet") for entry in list_at(document)):
+            if time := to_time(at(note, "createdAt")):
+                notes[int(time.timestamp())].append(at(note, "core"))
+    return notes
+
+
+def _note_of(post: ExportedPost, tweet: Any, notes: Notes) -> Any:
+    """No id joins the two. A note has its tweet's time, and starts as the cut-off text does."""
+    if not (notes and post.time and (start := _words(text_at(tweet, "full_text")))):
+        return None
+    second = int(post.time.timestamp())
+    near = (note for delay in NOTE_DELAYS for note in notes.get(second + delay, ()))
+    return next((note for note in near if _words(text_at(note, "text")).startswith(start)), None)
+
+
+def _words(text: str) -> str:
+    """Without what only one of the two has: a reply's first mentions, links, and the ellipsis."""
+    return re.sub(rf"\A(@\w+\s+)+|{LINK}|…|\s", "", html.unescape(text))
