@@ -409,7 +409,6 @@ def test_a_written_table_still_finds_its_photos(tmp_path, suffix):
     assert photos_of(tmp_path / f"out{suffix}") == [[b"first", b"second"], []]
 
 
-@pytest.mark.xfail(strict=True, reason="A cell is kept whole only if it names a file on disk.")
 def test_an_archive_may_have_separators_in_its_name(tmp_path):
     path = pack(tmp_path / "posts, 2024; all.zip", x_archive())
     assert photos_of(path) == [[b"first", b"second"], []]

@@ -35,11 +35,14 @@ class TableOptions:
 
     file: Annotated[
         Path,
-        Argument(metavar="FILE", help="The table: CSV, Excel, JSON, Parquet, a geo format or OSM."),
+        Argument(
+            metavar="FILE",
+            help="The table: CSV, Excel, JSON, Parquet, a geo format, OSM, or an export of posts.",
+        ),
     ]
-    layer: Annotated[str | None, option("NAME", "A GeoPackage's layer, or a workbook's sheet.")] = (
-        None
-    )
+    layer: Annotated[
+        str | None, option("NAME", "A layer, a sheet, or all the posts of an export.")
+    ] = None
     encoding: Annotated[str | None, option("NAME", "The file's, if it is detected wrongly.")] = None
     columns: dict[str, str] = field(default_factory=dict)
 

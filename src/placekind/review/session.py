@@ -189,7 +189,9 @@ class Review:
             .otherwise(pl.lit("corrected"))
             .alias("action"),
             "category",
-            pick=pl.when(pl.Series(self._is_blank[rows]))
+            pick=pl.when(
+                pl.Series(self._is_blank[rows]) | (category == predicted[rows]) & (pick == BULK)
+            )
             .then(pl.lit(pick))
             .otherwise(self._earlier["pick"][rows]),
         )

@@ -1,6 +1,5 @@
 """Read a table of posts."""
 
-import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
+from placekind.tables.archives.members import is_file
 from placekind.tables.columns import (
     Columns,
     check_roles,
@@ -83,7 +83,7 @@ def _photos(cells: list[str], folder: Path) -> list[str]:
     for cell in cells:
         # A separator may be part of a file's name, and a comma part of a URL.
         separators = r"[;|\n]" if re.search(URL, cell) else r"[;|\n,]"
-        is_one = cell.startswith("data:") or os.path.isfile(folder / cell)
+        is_one = cell.startswith("data:") or is_file(folder / cell)
         names = [cell] if is_one else [name.strip() for name in re.split(separators, cell)]
         paths += [locate(name, folder) for name in names if name]
     return list(dict.fromkeys(paths))

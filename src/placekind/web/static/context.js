@@ -28,7 +28,7 @@ function placeNames() {
     if (taken.length <= NAMED + 1) {
       const tooltip = dot.bindTooltip(label, { ...options, permanent: true }).getTooltip();
       const box = tooltip.getElement().getBoundingClientRect();
-      const isInside = box.right < frame.right && box.top > frame.top && box.bottom < frame.bottom;
+      const isInside = box.left > frame.left && box.right < frame.right && box.top > frame.top && box.bottom < frame.bottom;
       if (!rank || (isInside && !taken.some((other) => overlap(box, other)))) return taken.push(box);
     }
     dot.unbindTooltip().bindTooltip(label.cloneNode(true), options);
