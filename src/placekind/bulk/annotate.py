@@ -47,8 +47,9 @@ def annotate_source(
         check_format(output)
     source = source.writing_to(output)
     changes = {name: value for name, value in changes.items() if value is not None}
-    if isinstance(changes.get("photos"), str | Path):  # Workers start in other folders.
-        changes = changes | {"photos": Path(changes["photos"]).absolute()}
+    for name in ("photos", "places"):
+        if isinstance(changes.get(name), str | Path):  # Workers start in other folders.
+            changes[name] = Path(changes[name]).absolute()
     load = partial(classifier_class(kind).load, model.absolute(), **changes)
     key = run_key([source.file, *source.others], (source, changes, bool(ray)))
     if ray:

@@ -30,7 +30,7 @@ from placekind.tables.formats.parquet import Piece, pieces
 from placekind.tables.frames import with_columns
 from placekind.tables.photo_folder import with_photo_folder
 from placekind.tables.places import read_places
-from placekind.tables.posts import read_posts
+from placekind.tables.posts import read_posts, with_every_field
 from placekind.tables.source import Source
 
 if TYPE_CHECKING:  # Only the workers that predict should wait for PyTorch.
@@ -159,6 +159,8 @@ class _Steps:
                 )
                 absent = (name for name in details_among(self._fields) if name not in rows.columns)
                 rows = rows.with_columns(**dict.fromkeys(absent, pl.lit("")))
+                if self.kind == "posts":
+                    rows = with_every_field(rows, self._fields)
                 rows = rows.drop("split", strict=False).with_columns(
                     pl.lit(number, pl.Int64).alias(PIECE),
                     (first + pl.int_range(pl.len())).alias(ROW),

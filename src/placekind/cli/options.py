@@ -103,6 +103,19 @@ class PlaceModelOptions(PhotoOptions, ModelOptions):
 
 
 @dataclass
+class PostModelOptions(ModelOptions):
+    text_backbone: Annotated[
+        str | None, option("NAME|DIR", "For posts, the sentence encoder, if not the usual.")
+    ] = None
+    places: Annotated[
+        Path | None, option("FILE", "A table of places, for posts with a geotag.")
+    ] = None
+    gps_error: Annotated[
+        float | None, option("METRES", "How far off a geotag usually is.  [default: 50]")
+    ] = None
+
+
+@dataclass
 class TrainingOptions:
     """What a trained model has built in."""
 

@@ -7,12 +7,12 @@ from typer import Argument, Option, Typer
 
 from placekind.cli.command import command
 from placekind.cli.jobs import add_jobs
-from placekind.cli.options import ModelFolder, ModelOptions, given
+from placekind.cli.options import ModelFolder, ModelOptions, PostModelOptions, given
 from placekind.errors import PlacekindError
 from placekind.progress import log
 
 app = Typer(no_args_is_help=True, help="Posts: a table of text, image, and perhaps tags, category.")
-add_jobs(app, "posts")
+add_jobs(app, "posts", PostModelOptions)
 
 
 @command(app, without=["precision", "level"])

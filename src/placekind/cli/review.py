@@ -9,7 +9,10 @@ from typer import Option
 from placekind.cli.options import PhotoOptions, PlaceTableOptions, TableOptions, option
 from placekind.tables.fields import FIELDS, details_among
 
-UNUSED_COLUMNS = [f"{role}_column" for role in ["split", "tags", *details_among(FIELDS)]]
+UNUSED_COLUMNS = [
+    f"{role}_column"
+    for role in ["split", "tags", "place", "time", "photo_description", *details_among(FIELDS)]
+]
 
 
 @dataclass

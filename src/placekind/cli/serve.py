@@ -2,19 +2,25 @@
 
 import gc
 import os
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from placekind.cli.options import PlaceModelOptions, given
+from placekind.cli.options import PlaceModelOptions, PostModelOptions, given
 
 MIN_TOKEN_LENGTH = 16
 
 
+@dataclass
+class AnyModelOptions(PlaceModelOptions, PostModelOptions):
+    """A model's folder says which kind it is."""
+
+
 def serve(
     folder: Annotated[Path, Argument(metavar="DIR", help="A model of places or of posts.")],
-    options: PlaceModelOptions,
+    options: AnyModelOptions,
     port: Annotated[int, Option(metavar="N", help="0 picks a free one.")] = 8000,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Any but this machine's own needs a token.")
@@ -40,8 +46,9 @@ def serve(
         )
     if token is not None and len(token) < MIN_TOKEN_LENGTH:
         raise PlacekindError(f"The token must have at least {MIN_TOKEN_LENGTH} characters.")
-    if kind_of(folder) == "posts" and any(name.startswith("photo") for name in given(options)):
-        raise PlacekindError("Street photos are for a model of places. Posts bring their own.")
+    own = fields(PostModelOptions if kind_of(folder) == "posts" else PlaceModelOptions)
+    for name in given(options).keys() - {field.name for field in own}:
+        raise PlacekindError(f"--{name.replace('_', '-')} is not for a model of {kind_of(folder)}.")
     model = load(folder, **given(options)).model
     app = make_app(model, token)
     Cache.is_read_only = True

@@ -15,6 +15,7 @@ from placekind.encoders.cache import Cache, content_key
 from placekind.errors import PlacekindError
 from placekind.progress import log
 
+TEXT_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 WEIGHTS = "*.safetensors"
 # Never pickled weights, and never code.
 DOWNLOADED = [WEIGHTS, "*.json", "*.txt", "*.model"]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from threading import Lock
 from typing import ClassVar, Generic, NamedTuple, TypeVar
@@ -63,23 +64,27 @@ class Encoder(ABC, Generic[Content]):
 
     def encode(self, items: Iterable[str]) -> Iterator[Array | PhotoError]:
         """Each item's features in float16, in order. Reading and decoding run ahead in threads."""
-        model_key = content_key(self.recipe, self.checkpoint.id)
         size = (CUDA_BATCH if self._device.type == "cuda" else CPU_BATCH) * self.items_per_photo
         remaining = iter(items)
         batches = iter(lambda: list(islice(remaining, size)), [])
-        for batch in in_threads(lambda b: [self._look_up(i, model_key) for i in b], batches):
+        for batch in in_threads(lambda b: [self._look_up(i) for i in b], batches):
             new = {item.key: item.inputs for item in batch if item.inputs is not None}
             encoded: dict[str, Array] = {}
             for shape in sorted({inputs.shape[1:] for inputs in new.values()}):
                 alike = {key: inputs for key, inputs in new.items() if inputs.shape[1:] == shape}
                 with self._running:
-                    encoded |= self._run(alike, model_key, size)
+                    encoded |= self._run(alike, size)
             yield from (encoded[item.key] if item.known is None else item.known for item in batch)
 
-    def _look_up(self, item: str, model_key: str) -> _Item:
+    @cached_property
+    def _model_key(self) -> str:
+        """It may take a download, so it waits until there is something to encode."""
+        return content_key(self.recipe, self.checkpoint.id)
+
+    def _look_up(self, item: str) -> _Item:
         try:
             content = self._content(item)
-            key = content_key(model_key, content)
+            key = content_key(self._model_key, content)
             if (known := self._cache.get(key)) is not None and np.isfinite(known).all():
                 return _Item(key, known)
             with self._loading:
@@ -88,10 +93,12 @@ class Encoder(ABC, Generic[Content]):
         except PhotoError as error:
             return _Item("", PhotoError(str(error)))  # Without the traceback, which holds the file.
 
-    def _run(self, new: dict[str, Array], model_key: str, size: int) -> dict[str, Array]:
+    def _run(self, new: dict[str, Array], size: int) -> dict[str, Array]:
         rows = np.concatenate(list(new.values()))
         if self._runner is None:
-            self._runner = make_runner(self.network, rows[0], model_key, self._cache, self._device)
+            self._runner = make_runner(
+                self.network, rows[0], self._model_key, self._cache, self._device
+            )
         parts = np.array_split(rows, max(1, round(len(rows) / size)))
         outputs = np.concatenate([self._runner(part) for part in parts])
         ends = np.cumsum([len(inputs) for inputs in new.values()])

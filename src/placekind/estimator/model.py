@@ -62,6 +62,7 @@ class Scored(NamedTuple):
     known: Floats | None = None
     inside: Floats | None = None
     broad: Floats | None = None  # Probabilities to sum over levels, if not the usual ones.
+    cannot_tell: Bools | None = None  # Such a row needs review, whatever its confidence.
 
 
 class Assessment(NamedTuple):
@@ -69,6 +70,7 @@ class Assessment(NamedTuple):
     needs_review: Bools
     calibrated: Bools
     margins: Floats  # How far the confidence of such rows may be off, on average.
+    # That is NaN for a row which only the held-out rows of its group can vouch for.
     details: pl.DataFrame
 
     @classmethod
@@ -357,23 +359,25 @@ class Model(ABC):
         if self._accepts_uncalibrated:
             thresholds = np.where(checked, thresholds, precision)
         probabilities = calibration.probabilities(scored.logits, groups)
-        margins: Floats = np.zeros(len(groups))
+        margins: Floats = np.full(len(groups), np.nan)
+        if calibration.is_backed:
+            margins = calibration.margins_at(precision)[groups]
         if scored.known is not None and scored.inside is not None:
             both = scored.inside * [probabilities.max(axis=1), scored.known]
             probabilities = with_confidence(
                 probabilities, calibration.confidence(both[0], both[1], groups)
             )
-            margins = calibration.margins_at(precision)[groups]
         needs_review = probabilities.max(axis=1) < thresholds[groups]
+        if scored.cannot_tell is not None:
+            needs_review |= scored.cannot_tell
+            margins = np.where(scored.cannot_tell, np.nan, margins)
         return Assessment(probabilities, needs_review, checked[groups], margins, scored.details)
 
     def _flags_together(self, assessed: Assessment) -> Bools:
-        assert self.calibration
         confidence, precision = assessed.probabilities[:, 0], self.options.precision
-        is_backed, may_pass = self.calibration.is_backed, ~assessed.needs_review
-        if is_backed:
-            may_pass = confidence >= min(MIN_CONFIDENCE, precision)
+        is_likely = confidence >= min(MIN_CONFIDENCE, precision)
+        may_pass = np.where(np.isnan(assessed.margins), ~assessed.needs_review, is_likely)
         accepted = ~assessed.needs_review & (confidence >= precision)
-        margins = assessed.margins[may_pass]
+        margins = np.nan_to_num(assessed.margins[may_pass])
         accepted[may_pass] |= accepted_together(confidence[may_pass], margins, precision)
         return ~accepted

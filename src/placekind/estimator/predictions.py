@@ -30,6 +30,7 @@ GROUPS = (
     ("sure_category", "sure_confidence"),
     ("suspicion", "evidence"),
     ("text_share", "photo_share", "text_photo_disagree", "photo_problem"),
+    ("cannot_tell", "place_share", "geotag_share", "time_share"),
 )
 
 

@@ -33,7 +33,7 @@ class Calibration:
     correct: Bools
     # Another mix of those rows that a table may have, if any. The precision holds for both.
     weights: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
-    # By group, if a world model backs the confidence: its weights, and how far it may be off.
+    # By group, if knowledge backs the confidence: its weights, and how far it may be off (or NaN).
     weights_of_signs: Floats = field(default_factory=lambda: np.zeros(0))
     margins: Floats = field(default_factory=lambda: np.zeros(0))
 
@@ -80,7 +80,7 @@ class Calibration:
             self._thresholds[precision] = line
             if self.is_backed:
                 sure = precision + self.margins_at(precision) / 2
-                self._thresholds[precision] = np.minimum(line, sure)
+                self._thresholds[precision] = np.fmin(line, sure)
         return self._thresholds[precision]
 
     @cached_property
@@ -91,7 +91,7 @@ class Calibration:
     def is_checked(self) -> Bools:
         """By group, whether there were enough held-out rows to calibrate it."""
         counts = np.bincount(self.groups, minlength=len(self.temperatures))
-        return np.asarray((counts >= MIN_ROWS) | self.is_backed)
+        return np.asarray((counts >= MIN_ROWS) | (self.is_backed and ~np.isnan(self.margins)))
 
     def arrays(self) -> Arrays:
         return {own.name: getattr(self, own.name) for own in fields(self)}

@@ -3,7 +3,9 @@
 import numpy as np
 import torch
 from scipy.linalg import solve
+from scipy.optimize import minimize
 from scipy.sparse import csr_array
+from scipy.special import log_softmax
 
 from placekind.arrays import Floats, Ints
 from placekind.parallel import compiled
@@ -26,6 +28,24 @@ def fit_ridge(vectors: Floats, labels: Ints, categories: int, penalty: float) ->
     gram = (padded.T @ padded).astype(np.float64) + penalty * np.eye(padded.shape[1])
     weights: Floats = solve(gram, sums.T.numpy(), assume_a="pos").astype(np.float32)
     return weights
+
+
+def fit_softmax(vectors: Floats, labels: Ints, categories: int, penalty: float) -> Floats:
+    """Logistic regression. Its weights are laid out as `fit_ridge`'s."""
+    padded = np.pad(vectors, ((0, 0), (1, 0)), constant_values=1)
+    truth = labels[:, None] == np.arange(categories)
+
+    def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(-1, categories).astype(np.float32)
+        logs = log_softmax(padded @ weights, axis=1)
+        gradient = padded.T @ (np.exp(logs) - truth) + penalty * weights
+        return penalty / 2 * flat @ flat - logs[truth].sum(dtype=float), gradient.ravel().astype(
+            float
+        )
+
+    start = np.zeros(padded.shape[1] * categories)
+    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": 60})
+    return np.asarray(found.x.reshape(-1, categories), np.float32)
 
 
 def ridge_scores(weights: Floats, vectors: Floats) -> Floats:

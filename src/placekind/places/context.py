@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from placekind.encoders.cache import Cache
-from placekind.encoders.checkpoint import Checkpoint, lasting_name
+from placekind.encoders.checkpoint import TEXT_BACKBONE, Checkpoint, lasting_name
 from placekind.extras import require
 from placekind.places.photos import StreetPhotos
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from placekind.encoders.bert import BertEncoder
     from placekind.encoders.imagenet import ResNetTrunkEncoder
     from placekind.encoders.vision_language import JointPhotoEncoder, JointTextEncoder
-
-TEXT_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class Backbones:

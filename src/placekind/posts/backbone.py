@@ -1,7 +1,7 @@
 """The frozen pretrained models, and what they make of posts and of category names."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from placekind.posts.categories import TEMPLATES, meanings
 from placekind.posts.data import EncodedPost
 from placekind.posts.methods import PostSpec
 from placekind.progress import track
+from placekind.tables.archives.members import is_file
 
 MAX_REGIONS = 2 * GRID**2
 
@@ -47,7 +48,7 @@ class Names(NamedTuple):
 
 class Backbone:
     def __init__(self, name: str | Path, device: torch.device, spec: PostSpec) -> None:
-        cache = Cache()
+        cache, self._reads_all_texts = Cache(), not spec.knowledge
         self.checkpoint = Checkpoint(name, cache, FILES)
         self.texts = JointTextEncoder(self.checkpoint, cache, device)
         self.photos: PhotoEncoder = JointPhotoEncoder(self.checkpoint, cache, device)
@@ -58,19 +59,24 @@ class Backbone:
     def posts(self, rows: pl.DataFrame) -> Iterator[EncodedPost]:
         """Encode rows from `read_posts`, in order. A post with only tags has them as its text."""
         texts, albums = wording(rows).to_list(), rows["image"].to_list()
-        encoded_texts = self.texts.vectors(text for text in texts if text)
+        is_paired = [self._reads_all_texts or any(map(is_on_disk, album)) for album in albums]
+        wanted = [bool(text and own) for text, own in zip(texts, is_paired, strict=True)]
+        encoded_texts = self.texts.vectors(compress(texts, wanted))
         encoded_photos = self.photos.encode(path for album in albums for path in album)
-        for text, album in track(zip(texts, albums, strict=True), "Encoding posts", len(rows)):
+        for text, album, is_read in track(
+            zip(texts, albums, wanted, strict=True), "Encoding posts", len(rows)
+        ):
             results = dict(zip(album, islice(encoded_photos, len(album)), strict=True))
             photos = [result for result in results.values() if not isinstance(result, PhotoError)]
             yield EncodedPost(
-                next(encoded_texts) if text else None,
+                next(encoded_texts) if is_read else None,
                 _as_one(photos) if photos else None,
                 tuple(
                     f"{_short(str(p))}: {r}"
                     for p, r in results.items()
                     if isinstance(r, PhotoError)
                 ),
+                bool(text),
             )
 
     def phrases(self, texts: Iterable[str]) -> Floats:
@@ -85,8 +91,15 @@ class Backbone:
         return Names(unit(vectors.reshape(len(shares), len(TEMPLATES), -1).mean(axis=1)), shares)
 
 
+def is_on_disk(photo: str | bytes) -> bool:
+    return isinstance(photo, bytes) or is_file(Path(photo))
+
+
 def wording(rows: pl.DataFrame) -> pl.Series:
-    return rows["text"].zip_with(rows["text"] != "", rows["tags"].list.join(" "))
+    others = rows["tags"].list.join(" ")
+    if "photo_description" in rows.columns:
+        others = rows["photo_description"].fill_null(others)
+    return rows["text"].zip_with(rows["text"] != "", others)
 
 
 def _as_one(photos: list[Array]) -> Array:

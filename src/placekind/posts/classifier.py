@@ -11,7 +11,7 @@ from placekind.posts.model import PostModel, PostOptions
 
 @dataclass(eq=False)
 class PostClassifier(PostOptions, Classifier):
-    """Tells what kind of place a post was made in, from its text, photos and tags.
+    """Tells what kind of place a post was made in, from its text, photos, tags and geotag.
 
     It predicts without `fit`, from the names of its categories.
 
@@ -20,6 +20,9 @@ class PostClassifier(PostOptions, Classifier):
         categories: The answers: a list, "a,b,c" or a file. By default the labels that it is fitted
             on, or else everyday places.
         backbone: The name or folder of a CLIP-style model, if not SigLIP 2.
+        text_backbone: The name or folder of a sentence encoder, if not multilingual MiniLM.
+        places: A table of places, whose kinds count for the posts that have a geotag near them.
+        gps_error: How far off a geotag usually is, in metres.
         level: Cut labels such as "A > B > C" off after this many levels.
         precision: The share of the rows not flagged `needs_review` that must be right.
         seed: The same seed gives the same result.

@@ -23,10 +23,11 @@ class EncodedPost:
     text: Array | None
     photo: Array | None
     problems: tuple[str, ...] = ()  # With photos that could not be used.
+    has_text: bool = False  # Also where the backbone has not read it.
 
     @property
     def shown(self) -> int:
-        return TEXT * (self.text is not None) + PHOTO * (self.photo is not None)
+        return TEXT * (self.has_text or self.text is not None) + PHOTO * (self.photo is not None)
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,11 @@ class Examples:
 
     def __getitem__(self, examples: Ints | Bools | slice) -> Self:
         return replace(self, owners=self.owners[examples], shown=self.shown[examples])
+
+    def photos(self) -> Floats:
+        """The embeddings of the whole photos, for the examples that have one."""
+        photos = (self.posts[owner].photo for owner in self.owners)
+        return np.array([photo[0] for photo in photos if photo is not None], np.float32)
 
     def lengths(self) -> Ints:
         """The number of rows in each example's text."""

@@ -25,12 +25,13 @@ class PostSpec:
     # What is blended with the network: the categories' names, and an SVM on the text's n-grams.
     names: bool = False
     ngrams: bool = False
+    # And what is known of posts, a sentence encoder, and their places and times. The network and
+    # its backbone then see only those that have a photo.
+    knowledge: bool = False
     # For baselines that encode photos by another model than the backbone.
     photo_encoder: Part | None = None
     photo_backbone: str | None = None
-    fields: list[str] = field(
-        default_factory=lambda: names_of(POST_FIELDS, "text", "photos", "tags")
-    )
+    fields: list[str] = field(default_factory=lambda: ["text", "image", "tags"])
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
@@ -45,7 +46,14 @@ class PostSpec:
         )
 
 
-COVLA = PostSpec(Part.of(Covla), ADAPTING, ALIGNING, graph=True, names=True, ngrams=True)
+NETWORK_ALONE = PostSpec(Part.of(Covla), ADAPTING, ALIGNING, graph=True)
+ZERO_SHOT = PostSpec(
+    None,
+    names=True,
+    knowledge=True,
+    fields=names_of(POST_FIELDS, "text", "photos", "tags", "number"),
+)
+COVLA = replace(NETWORK_ALONE, names=True, ngrams=True, knowledge=True, fields=ZERO_SHOT.fields)
 
 METHODS = {
     "covla": COVLA,
@@ -53,8 +61,8 @@ METHODS = {
     "covla-no-cmf": replace(COVLA, network=Part.of(Covla, cmf=False)),
     "covla-no-kd": replace(COVLA, network=Part.of(Covla, distillation=False)),
     "covla-no-graph": replace(COVLA, graph=False),
-    "covla-no-blend": replace(COVLA, names=False, ngrams=False),
-    "zero-shot": PostSpec(None, names=True),
+    "covla-no-blend": NETWORK_ALONE,
+    "zero-shot": ZERO_SHOT,
     "sg-mft": PostSpec(Part.of(SgMft), replace(FROM_SCRATCH, learning_rate=7e-4)),
     "textcnn+resnet18": PostSpec(
         Part.of(TextCnn), photo_encoder=Part.of(ResNetEncoder), photo_backbone=RESNET18

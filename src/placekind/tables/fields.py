@@ -132,6 +132,24 @@ POST_FIELDS = [
     Field("tags", "tags", ("tag hashtag hashtags 标签",), ("text", "tag", "name"), (0, 100)),
     CATEGORY,
     SPLIT,
+    # Each of the rest is used where a table has it.
+    Field(
+        "place",
+        spellings=("placename locationname taggedplace", "location 地点"),
+        inner_keys=("name", "full_name"),
+        example="Joe's Diner",
+    ),
+    Field("photo_description", spellings=("alttext accessibilitycaption",), limits=(0, 10_000)),
+    Field(
+        "time",
+        spellings=(
+            "localtime",
+            "createdat takenat timestamp datetime published 发布时间 时间",
+            "date",
+        ),
+        example="2026-05-04T18:30:00+02:00",
+    ),
+    *(field for field in PLACE_FIELDS if field.name in ("lon", "lat", "position")),
 ]
 STREET_PHOTO_FIELDS = [
     Field("heading", "number", ("compassangle bearing direction azimuth",)),

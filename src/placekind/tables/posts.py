@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,15 @@ from placekind.tables.fields import FIELDS, POST_FIELDS, names_of
 from placekind.tables.nested import listed
 from placekind.tables.photo_folder import photo_folders
 from placekind.tables.photos import URL, locate
-from placekind.tables.rows import label_columns, open_table
+from placekind.tables.positions import Positions, find_positions
+from placekind.tables.rows import OpenTable, label_columns, open_table
+from placekind.tables.times import local_times
 
 MAX_PHOTOS = FIELDS["image"].limits[1]
+USUAL, OPTIONAL = (
+    ("text", "image", "tags", "category", "split"),
+    ("place", "photo_description", "time"),
+)
 
 # Chinese sites close a hashtag with a second "#", since no space follows it.
 HASHTAG = r"#\w*\p{Han}[^#\s]{0,40}#|#\w+"
@@ -44,19 +51,20 @@ def read_posts(
 
     There is one row for each input row, in order. A missing text is "". `image` is a list of
     absolute paths, taken from the file's folder. `tags` is a list, with the text's hashtags in it.
-    The arguments are as in `read_places`, though a post has no optional `fields`.
+    Where the table has them, there are also a tagged `place`, `photo_description`, the local
+    `time`, `lon` and `lat`. The arguments are as in `read_places`.
     """
     opened = open_table(source, columns)
     check_roles(columns or {}, names_of(POST_FIELDS))
-    found = find_columns(opened.table, names_of(POST_FIELDS), columns or {})
+    found = find_columns(opened.table, USUAL, columns or {})
     if not {"text", "image"} & set(found):
         raise missing_column(opened.table, "text")
     found |= {
-        role: innermost(found[role], role)
-        for role in names_of(POST_FIELDS, "text", "photos", "tags")
-        if role in found
+        role: innermost(found[role], role) for role in ("text", "image", "tags") if role in found
     }
-    log.info(describe(found))
+    optional, located = _optional(opened, columns or {}, fields, found)
+    log.info(describe({**found, **optional, **(located.source if located else {})}))
+    found |= optional | ({"lon": located.lon, "lat": located.lat} if located else {})
     nothing = pl.Series([None] * len(opened.table), dtype=pl.String)
     photos = list(map(_photos, listed(found.get("image", nothing)), photo_folders(opened)))
     for number, paths in enumerate(photos, start=1):
@@ -71,11 +79,42 @@ def read_posts(
 
 def plain_posts(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
     """As `read_posts`, where `image` already lists paths, or files' contents."""
-    roles = (role for role in names_of(POST_FIELDS, "text") if role in columns)
-    texts = {role: plain_text(columns[role], role).str.normalize("NFC") for role in roles}
-    return pl.DataFrame(
-        texts | {"image": columns["image"], "tags": _tags(texts["text"], columns["tags"])}
-    )
+    text = plain_text(columns["text"], "text").str.normalize("NFC")
+    posts = {"text": text, "image": columns["image"], "tags": _tags(text, columns["tags"])}
+    posts |= {r: plain_text(columns[r], r).replace("", None) for r in OPTIONAL[:2] if r in columns}
+    if "lon" in columns:
+        is_whole = columns["lon"].is_not_null() & columns["lat"].is_not_null()
+        posts |= {axis: columns[axis].set(~is_whole, None) for axis in ("lon", "lat")}
+    if "time" in columns:
+        posts["time"] = local_times(columns["time"], posts.get("lon"))
+    return pl.DataFrame(posts)
+
+
+def with_every_field(rows: pl.DataFrame, fields: Collection[str]) -> pl.DataFrame:
+    types: dict[str, Any] = dict.fromkeys(OPTIONAL, pl.String) | {"time": pl.Datetime}
+    types |= {"lon": pl.Float64, "lat": pl.Float64}
+    absent = (name for name in types if name in fields and name not in rows.columns)
+    return rows.with_columns(pl.lit(None, types[name]).alias(name) for name in absent)
+
+
+def _optional(
+    opened: OpenTable, chosen: Columns, fields: Collection[str], found: dict[str, pl.Series]
+) -> tuple[dict[str, pl.Series], Positions | None]:
+    """A column that was not asked for by name is passed over if it cannot be read."""
+
+    def lenient(*roles: str) -> AbstractContextManager[None]:
+        return suppress(PlacekindError) if chosen.keys().isdisjoint(roles) else nullcontext()
+
+    optional, located, taken = {}, None, [column.name for column in found.values()]
+    for role in (role for role in OPTIONAL if role in fields or not fields):
+        with lenient(role):
+            for column in find_columns(opened.table, [role], chosen, taken).values():
+                plain_text(own := innermost(column, role), role)
+                optional[role] = own
+    if "lon" in fields or not fields:
+        with lenient("lon", "lat", "position"):
+            located = find_positions(opened.table, chosen, opened.reference)
+    return optional, located
 
 
 def _photos(cells: list[str], folder: Path) -> list[str]:

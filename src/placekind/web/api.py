@@ -104,8 +104,11 @@ def _post_routes(model: Model) -> APIRouter:
     # Few at a time, so that one post does not wait long for the others in its pass.
     batcher = Batcher(partial(answer, model), 8)
     Image.effect_noise((32, 32), 50).save(noise := io.BytesIO(), "PNG")  # Not in the cache.
+    uses_photos = getattr(model, "has_seen_photos", False)  # Or the backbone may never be needed.
     text = str(hash(noise.getvalue()))
-    answer(model, [Post.model_construct(text=text, tags=[], photos=[noise.getvalue()])])
+    answer(
+        model, [Post.model_construct(text=text, tags=[], photos=[noise.getvalue()] * uses_photos)]
+    )
 
     async def answers(posts: list[Post]) -> list[dict[str, Any]]:
         await asyncio.to_thread(_check_photos, posts)

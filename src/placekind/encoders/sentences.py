@@ -1,0 +1,82 @@
+"""A sentence encoder: one vector for a short text, in any language."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from placekind.arrays import Array, Floats, unit
+from placekind.encoders.bert import load_bert
+from placekind.encoders.pretrained import Encoder
+from placekind.errors import PlacekindError
+from placekind.progress import track
+
+FILES = ("tokenizer.json",)
+MAX_TOKENS, MAX_CHARACTERS = 48, 400
+
+
+class _MeanOfTokens(nn.Module):
+    def __init__(self, bert: nn.Module) -> None:
+        super().__init__()
+        self.bert = bert
+
+    def forward(self, ids: Tensor) -> Tensor:
+        means: Tensor = self.bert(input_ids=ids).last_hidden_state.mean(1)
+        return means
+
+
+class SentenceEncoder(Encoder[str]):
+    """Texts run beside others of their length, with no padding."""
+
+    recipe = "sentences 1"
+    items_per_photo = 256
+
+    def network(self) -> nn.Module:
+        return _MeanOfTokens(load_bert(self.checkpoint))
+
+    def vectors(self, texts: Sequence[str]) -> Floats:
+        """[texts, width], at unit length. There must be at least one text."""
+        distinct = sorted(set(texts), key=lambda text: (len(text), text))
+        encoded = track(self.encode(distinct), "Reading texts", len(distinct))
+        known = dict(zip(distinct, encoded, strict=True))
+        return unit(np.array([known[text] for text in texts], np.float32))
+
+    def word_rank(self, word: str) -> int | None:
+        """Its place in the vocabulary, where common words come first."""
+        rank: int | None = self._tokenizer.token_to_id(self._word_mark + word)
+        return rank
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        """Not by transformers, whose import takes longer than a thousand posts."""
+        try:
+            tokenizer = Tokenizer.from_file(str(self.checkpoint.folder / FILES[0]))
+        except PlacekindError:
+            raise
+        except Exception as error:  # The library raises no other kind.
+            raise PlacekindError(
+                f"Cannot load the model {self.checkpoint.name}: {error}"
+            ) from error
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(MAX_TOKENS)
+        tokenizer.encode_special_tokens = True  # A post that says "</s>" means those characters.
+        return tokenizer
+
+    @cached_property
+    def _word_mark(self) -> str:
+        return next((mark for mark in "▁Ġ" if self._tokenizer.token_to_id(mark + "the")), "")
+
+    def _load_preprocessor(self) -> None:
+        _ = self._tokenizer
+
+    def _content(self, item: str) -> str:
+        return item[:MAX_CHARACTERS]
+
+    def _inputs(self, content: str) -> Array:
+        return np.array([self._tokenizer.encode(content).ids])
+
+    def _features(self, inputs: Array, outputs: Array) -> Array:
+        vector: Array = outputs[0]
+        return vector

@@ -1,0 +1,88 @@
+"""Put a post into plain words: hashtags split, emoji named, and its tagged place set apart."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+
+import polars as pl
+
+from placekind.tables.photos import URL
+from placekind.tables.values import UNSPACED
+
+Rank = Callable[[str], int | None]  # Of a word, where common ones come first.
+
+# As Instagram and Swarm write it. With no space it is a mention, and "@ 5pm" is a time.
+TAGGED = r"(?:(?:^|\s)@ |📍 ?|^I'm at )([^#@\s\d][^#@\n]{1,79})"
+MAX_LENGTH, MAX_HASHTAG, WORD_COST = 2_000, 40, 3.0
+# These emoji show a feeling, and their names would only drown the text.
+FEELINGS = re.compile("FACE|HEART|HAND|THUMBS|SIGN|MARK|SYMBOL|SPARKL|STAR|FIRE|MODIFIER|ARROW")
+
+
+def tagged_places(rows: pl.DataFrame) -> pl.Series:
+    """From the table's column, or else from the text. "" where there is none."""
+    inline = rows["text"].str.replace_all(URL, "").str.extract(TAGGED)
+    return (
+        rows.get_column("place", default=inline)
+        .fill_null(inline)
+        .fill_null("")
+        .str.strip_chars(" …")
+    )
+
+
+def plain_words(rows: pl.DataFrame, rank: Rank) -> pl.Series:
+    """In lower case. Tags that the text lacks, and a photo's description, are added."""
+    text = rows["text"].str.head(MAX_LENGTH).str.replace_all(URL, " ").str.replace(TAGGED, " ")
+    if "photo_description" in rows.columns:
+        text = text + " " + rows["photo_description"].fill_null("")
+    split = cache(lambda tag: split_hashtag(tag, rank))
+    said = []
+    for own, tags in zip(text.str.normalize("NFKC"), rows["tags"].to_list(), strict=True):
+        own += "".join(f" #{tag}" for tag in tags if tag not in own.casefold())
+        own = re.sub(r"#(\w+)", lambda found: f" {split(found[1])} ", re.sub(r"@\w+", " ", own))
+        said.append(" ".join(own.replace("#", " ").replace("’", "'").lower().split()))
+    return pl.Series(said, dtype=pl.String)
+
+
+def split_hashtag(tag: str, rank: Rank) -> str:
+    """At its capitals, or else into the fewest and commonest words."""
+    parts = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=\d)(?=[A-Za-z])|_", " ", tag).lower().split()
+    if len(parts) != 1 or not (tag.isascii() and len(tag) <= MAX_HASHTAG):
+        return " ".join(parts)
+    [word], best = parts, {0: (0.0, "")}  # The cheapest way to spell each beginning.
+    for end in range(1, len(word) + 1):
+        ways = [
+            (cost + WORD_COST + math.log(own + 10) + 6 / (end - start), f"{said} {word[start:end]}")
+            for start, (cost, said) in best.items()
+            if (own := rank(word[start:end])) is not None and (end - start > 2 or own < 2_000)
+        ]
+        if ways:
+            best[end] = min(ways)
+    words = best.get(len(word), (0, word))[1].split()
+    return " ".join(words) if len(word) >= 3 * len(words) else word
+
+
+def with_emoji_named(text: str) -> str:
+    names = dict.fromkeys(filter(None, map(_emoji_name, text)))
+    return " ".join(["".join(c for c in text if not _emoji_name(c)), *names]).strip()
+
+
+@lru_cache(maxsize=20_000)
+def _emoji_name(character: str) -> str:
+    name = unicodedata.name(character, "") if unicodedata.category(character) == "So" else ""
+    return "" if FEELINGS.search(name) else name.lower()
+
+
+def any_of(words: Iterable[str]) -> str:
+    """A pattern for whole words, or their plurals. One sign of an unspaced script is too little."""
+    kept = pl.Series(sorted(set(words), key=lambda word: (-len(word), word)), dtype=pl.String)
+    kept = kept.filter(~kept.str.contains(r"^\w?$"))
+    escaped, is_spaced = (
+        kept.str.escape_regex(),
+        ~kept.str.contains(rf"{UNSPACED}|\p{{Hangul}}|^\W"),
+    )
+    spaced = "|".join(escaped.filter(is_spaced))
+    return (
+        "|".join([rf"\b(?:{spaced})s?\b"] * bool(spaced) + [*escaped.filter(~is_spaced)]) or r"\b\B"
+    )
