@@ -3,9 +3,7 @@
 A column of nested or mixed values is held as JSON, so that each comes back as it was.
 """
 
-import datetime
 import json
-import math
 from collections import Counter
 from collections.abc import Container, Sequence
 from itertools import chain, count
@@ -13,12 +11,21 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pydantic_core
 
 from placekind.progress import log
 from placekind.tables.limits import MAX_DEPTH, too_deep
-from placekind.tables.unicode import text_array
+from placekind.tables.unicode import text_array, whole_characters
 
 EXACT_IN_A_FLOAT = 2**53
+PLAIN_TYPES = (
+    pa.string(),
+    pa.large_string(),
+    pa.string_view(),
+    pa.int64(),
+    pa.float64(),
+    pa.bool_(),
+)
 # Keys of a column's metadata.
 MIXED_NUMBERS = b"placekind.mixed_numbers"  # Some of its numbers were written as 4, and not 4.0.
 NUMBER_FORMAT = b"placekind.number_format"  # How a sheet shows most of its cells.
@@ -50,7 +57,7 @@ def with_numbers(table: pa.Table, as_written: bool) -> pa.Table:
 
 def to_column(values: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
-    largest = max((abs(v) for v in values if type(v) is int), default=0) if int in kinds else 0
+    largest = max([abs(v) for v in values if type(v) is int]) if int in kinds else 0
     if kinds <= {str}:
         return text_array(values)
     if len(kinds) == 1 and not kinds & {dict, list} and largest < 2**63:
@@ -65,7 +72,20 @@ def as_json(values: Sequence[Any]) -> pa.Array:
 
 
 def json_column(texts: Sequence[str | None]) -> pa.Array:
-    return text_array(texts).cast(pa.json_())
+    column = pa.array(texts, pa.string())
+    _refuse_deep_nesting(pl.Series(column))
+    return column.cast(pa.json_())
+
+
+def _refuse_deep_nesting(texts: pl.Series) -> None:
+    texts = texts.filter(texts.str.len_bytes() > 2 * MAX_DEPTH)
+    texts = texts.filter(texts.str.count_matches(r"[\[{]") > MAX_DEPTH)
+    brackets = texts.str.replace_all(r'(?:"(?:[^"\\]|\\.)*"|[^"\[\]{}])+', "")
+    for _ in range(MAX_DEPTH):  # Each round takes off the innermost level.
+        brackets = brackets.str.replace_all(r"\[\]|\{\}", "")
+        if (brackets := brackets.filter(brackets != "")).is_empty():
+            return
+    raise too_deep("The table")
 
 
 def is_json(column: pa.ChunkedArray) -> bool:
@@ -73,29 +93,30 @@ def is_json(column: pa.ChunkedArray) -> bool:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(_plain(value, 0), ensure_ascii=False)
+    """Strict JSON has no NaN, bytes or dates. They become null, hexadecimal and ISO 8601."""
+    try:
+        data = pydantic_core.to_json(value, bytes_mode="hex", inf_nan_mode="null", fallback=str)
+    except pydantic_core.PydanticSerializationError as error:
+        if "surrogate" not in str(error):
+            raise too_deep("The table") from error
+        text = json.dumps(value, ensure_ascii=False, default=str)
+        return to_json(json.loads(whole_characters(text)))
+    return data.decode()
 
 
-def _plain(value: Any, depth: int) -> Any:
-    """What strict JSON can hold: it has no NaN, bytes or dates."""
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if depth > MAX_DEPTH:
-        raise too_deep("The table")
-    if isinstance(value, dict):
-        return {str(key): _plain(inner, depth + 1) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(inner, depth + 1) for inner in value]
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    return value.hex() if isinstance(value, bytes) else str(value)
+def to_json_texts(column: pa.ChunkedArray) -> pl.Series:
+    """Each cell as one line of JSON, or null."""
+    if is_json(column):
+        return pl.Series(column.cast(column.type.storage_type)).str.replace_all("[\r\n]", " ")
+    if column.type not in PLAIN_TYPES:
+        return pl.Series(as_json(to_values(column)).storage)
+    objects = pl.DataFrame({"": pl.Series(column)}).to_struct().struct.json_encode()
+    return objects.str.strip_prefix('{"":').str.strip_suffix("}").replace("null", None)
 
 
 def to_values(column: pa.ChunkedArray) -> list[Any]:
     if is_json(column):
-        return [text and json.loads(text) for text in column.to_pylist()]
+        return [text and json.loads(text) for text in to_json_texts(column).to_list()]
     if pa.types.is_timestamp(column.type) and column.type.unit == "ns":  # Finer than Python's.
         return pl.Series(column).dt.to_string().to_list()
     values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
@@ -105,8 +126,10 @@ def to_values(column: pa.ChunkedArray) -> list[Any]:
 def to_texts(column: pa.ChunkedArray) -> pl.Series:
     """For a cell that holds only text: nested values become JSON, and bytes hexadecimal."""
     if is_json(column) or pa.types.is_nested(column.type):
-        texts = [v if v is None or isinstance(v, str) else to_json(v) for v in to_values(column)]
-        return pl.Series(texts, dtype=pl.String)
+        texts = to_json_texts(column).replace("null", None)
+        strings = texts.str.starts_with('"').arg_true()
+        unquoted = pl.Series([*map(json.loads, texts[strings].to_list())], dtype=pl.String)
+        return texts.scatter(strings, unquoted)
     cells = to_series(column)
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import shapely
 
-from placekind.tables.cells import free_name, to_texts
+from placekind.tables.cells import free_name, is_json, to_json_texts, to_texts
 from placekind.tables.columns import Columns
 from placekind.tables.frames import declared_geometry
 from placekind.tables.geometry import WGS84, Geometry, decode, geometry_field, to_wkt, without
@@ -47,6 +47,21 @@ def geometry_as_wkb(table: pa.Table) -> tuple[pa.Table, str, Geometry]:
     if column.type not in (pa.binary(), pa.large_binary()):
         column = pa.array(shapely.to_wkb(geometry.shapes, flavor="iso"), pa.binary())
     return table.set_column(at, name, column), name, geometry
+
+
+def geometry_as_geojson(table: pa.Table) -> tuple[pa.Table, pl.Series, str | None]:
+    """The other columns, the geometry's cells, and their CRS. GeoJSON stays as it was written."""
+    declared = declared_geometry(table)
+    assert declared is not None
+    at = table.column_names.index(declared.cells.name)
+    if is_json(table[at]):
+        return table.remove_column(at), to_json_texts(table[at]), declared.crs
+    shapes, crs = decode(*declared)
+    return (
+        table.remove_column(at),
+        pl.Series(shapely.to_geojson(shapes).tolist(), dtype=pl.String),
+        crs,
+    )
 
 
 def geometry_as_text(table: pa.Table) -> pa.Table:

@@ -19,7 +19,7 @@ from placekind.tables.archives.detect import export_reader
 from placekind.tables.cells import CELL_STYLES, MIXED_NUMBERS, with_numbers
 from placekind.tables.chunks import Chunks, common_schema, conformed, cut_up
 from placekind.tables.columns import Columns
-from placekind.tables.formats.base import COMPRESSIONS, Reading, format_suffix
+from placekind.tables.formats.base import COMPRESSIONS, Reading, format_suffix, paused_gc
 from placekind.tables.frames import Table, declared_geometry, to_arrow
 from placekind.tables.limits import check_cells, check_shape, check_zip
 from placekind.tables.positions import Georeference
@@ -42,7 +42,7 @@ READ = {
     ".kml": "kml",
 }
 ARCHIVES = (".zip", ".kmz")
-IN_CHUNKS = {s: m for s, m in READ.items() if m in ("delimited", "parquet", "records")}
+IN_CHUNKS = {s: m for s, m in READ.items() if m in ("delimited", "parquet", "records", "gdal")}
 COMPRESSIBLE = [s for s, m in READ.items() if m in ("delimited", "records", "kml")] + [
     ".osm",
     ".xml",
@@ -87,7 +87,7 @@ def read_table(
     spellings, which helps to find the header line.
     """
     path, how = Path(path), Reading(encoding, layer, frozenset(headers))
-    with reading(path):
+    with reading(path), paused_gc():
         read = export_reader(path, how) or (
             _read_zip if path.suffix.lower() in ARCHIVES else _function("read", path, READ)
         )

@@ -147,9 +147,5 @@ def to_wkt(geometry: Geometry) -> list[str | None]:
     return [f"SRID={code};{text}" if code and text else text for text in texts]
 
 
-def to_mappings(shapes: Array) -> list[Any]:
-    return [None if shape is None else shape.__geo_interface__ for shape in shapes]
-
-
 def to_projjson(crs: str) -> Any:
     return json.loads(parse_crs(crs).to_json())

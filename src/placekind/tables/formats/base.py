@@ -5,9 +5,11 @@ Those that can be read a part at a time also have `chunks(path, how, max_rows)`.
 """
 
 import bz2
+import gc
 import gzip
 import lzma
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
@@ -42,6 +44,18 @@ def open_bytes(path: Path) -> IO[bytes]:
     decompress = COMPRESSIONS.get(path.suffix.lower())
     file: IO[bytes] = decompress(path) if decompress else path.open("rb")
     return file
+
+
+@contextmanager
+def paused_gc() -> Iterator[None]:
+    """A parser makes millions of objects and no cycles. Looking for some would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def report_lines(path: Path, lines: Sequence[int], what: str) -> None:

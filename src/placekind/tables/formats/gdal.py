@@ -1,9 +1,9 @@
 """GeoPackage, Shapefile and FlatGeobuf, through GDAL."""
 
-import io
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from placekind.errors import PlacekindError, choices
 from placekind.tables.cells import free_name, is_json, to_texts, with_distinct_names
+from placekind.tables.chunks import Chunks, cut_up
 from placekind.tables.conversion import geometry_as_wkb
 from placekind.tables.formats.base import Reading
 from placekind.tables.formats.text import ENCODINGS, detect_encoding
@@ -25,28 +26,61 @@ SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a", ".fgb": b"
 # on text in any script. It stands for Western European, as in GDAL, unless whole words differ.
 LANGUAGE_BYTE, UNSTATED, SYSTEMS_OWN = 29, 0, 0x57
 FEATURE_ID = b"placekind.feature_id"
+BATCH_ROWS = 10_000
+# Past this, which is about three million rows, GDAL builds the spatial index on disk.
+MAX_INDEX_BYTES = 100_000_000
 
 
 def read(path: Path, how: Reading) -> pa.Table:
+    return pa.concat_tables(_tables(path, *_layer_and_encoding(path, how)))
+
+
+def chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
+    layer, encoding = _layer_and_encoding(path, how)
+    with _gdal_errors():
+        count = pyogrio.read_info(path.absolute(), layer, encoding)["features"]
+    return Chunks(cut_up(_tables(path, layer, encoding), max_rows), max(count, 0) // max_rows + 1)
+
+
+@contextmanager
+def _gdal_errors() -> Iterator[None]:
+    """As OSError, which gets a message that names the file."""
+    try:
+        yield
+    except (DataSourceError, DataLayerError) as error:
+        raise OSError(str(error)) from error
+
+
+def _layer_and_encoding(path: Path, how: Reading) -> tuple[str, str | None]:
     suffix = path.suffix.lower()
     with path.open("rb") as file:
         if not file.read(16).startswith(SIGNATURES[suffix]):
             raise PlacekindError(f"{path} is damaged, or is not the {suffix} file that it says.")
     encoding = _shapefile_encoding(path, how) if suffix == ".shp" else None
-    try:
-        layer = _choose_layer(path, how.layer)
-        about, table = pyogrio.read_arrow(
-            path.absolute(), layer=layer, encoding=encoding, return_fids=suffix == ".gpkg"
-        )
-    except (DataSourceError, DataLayerError) as error:
-        raise PlacekindError(f"Cannot read {path}: {error}") from error
-    fields = [field.remove_metadata() for field in table.schema]
-    if suffix == ".gpkg":
-        fields[0] = fields[0].with_metadata({FEATURE_ID: ""})
-    if about["geometry_type"]:  # It comes last.
-        name = about["geometry_name"] or free_name("geometry", set(table.column_names))
-        fields[-1] = geometry_field(name, pa.binary(), about["crs"])
-    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
+    return _choose_layer(path, how.layer), encoding
+
+
+def _tables(path: Path, layer: str, encoding: str | None) -> Iterator[pa.Table]:
+    has_ids = path.suffix.lower() == ".gpkg"
+    with (
+        _gdal_errors(),
+        pyogrio.open_arrow(
+            path.absolute(),
+            layer=layer,
+            encoding=encoding,
+            return_fids=has_ids,
+            batch_size=BATCH_ROWS,
+            use_pyarrow=True,
+        ) as (about, batches),
+    ):
+        fields = [field.remove_metadata() for field in batches.schema]
+        if has_ids:
+            fields[0] = fields[0].with_metadata({FEATURE_ID: ""})
+        if about["geometry_type"]:  # It comes last.
+            name = about["geometry_name"] or free_name("geometry", set(batches.schema.names))
+            fields[-1] = geometry_field(name, pa.binary(), about["crs"])
+        yield (schema := pa.schema(fields)).empty_table()
+        yield from (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
 
 
 def _shapefile_encoding(path: Path, how: Reading) -> str | None:
@@ -71,6 +105,7 @@ def _shapefile_encoding(path: Path, how: Reading) -> str | None:
     return detect_encoding(records.replace(b"\0", b""), path, among).upper()
 
 
+@_gdal_errors()
 def _choose_layer(path: Path, wanted: str | None) -> str:
     layers = dict(pyogrio.list_layers(path.absolute()).tolist())
     candidates = [name for name, shape in layers.items() if shape] or list(layers)
@@ -84,32 +119,43 @@ def _choose_layer(path: Path, wanted: str | None) -> str:
 
 
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
-    table = with_distinct_names(pa.concat_tables(tables), ignoring_case=True)
-    table, name, geometry = geometry_as_wkb(table)
-    own_ids = [field.name for field in table.schema if FEATURE_ID in (field.metadata or {})]
-    # Rows are stored in the order of their ids, so no other column may be taken for those.
-    ids = own_ids[0] if own_ids else free_name("fid", set(map(str.casefold, table.column_names)))
-    columns = [
-        column if at == name else _storable(column)
-        for at, column in zip(table.column_names, table.columns, strict=True)
-    ]
-    kinds = {shape.geom_type + " Z" * shape.has_z for shape in _one_of_each(geometry.shapes)}
-    stored = io.BytesIO()  # On a full disk, GDAL would leave out the spatial index and say nothing.
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Of a missing CRS, which stays missing.
-            pyogrio.write_arrow(
-                pa.table(columns, names=table.column_names),
-                stored,
-                layer=re.sub("(?i)^(?=gpkg|sqlite)", "_", path.stem),  # Those are reserved.
-                driver="GPKG",
-                geometry_name=name,
-                geometry_type=kinds.pop() if len(kinds) == 1 else "Unknown",
-                crs="EPSG:4326" if geometry.crs == WGS84 else geometry.crs,
-                layer_options={"FID": ids, "GEOMETRY_NAME": name},
-            )
-    except (DataSourceError, DataLayerError) as error:
-        raise OSError(str(error)) from error
-    draft.write_bytes(stored.getbuffer())
+    """By way of a scratch file, since GDAL must know every kind of shape before the first row."""
+    kinds, scratch = set[str](), draft.with_suffix(".arrows")
+    with ExitStack() as files:
+        for number, table in enumerate(tables):
+            table, name, geometry = geometry_as_wkb(with_distinct_names(table, ignoring_case=True))
+            kinds |= {s.geom_type + " Z" * s.has_z for s in _one_of_each(geometry.shapes)}
+            columns = [
+                column if at == name else _storable(column)
+                for at, column in zip(table.column_names, table.columns, strict=True)
+            ]
+            rows = pa.table(columns, names=table.column_names)
+            if number == 0:
+                ids, crs = _id_column(table), "EPSG:4326" if geometry.crs == WGS84 else geometry.crs
+                stream = files.enter_context(pa.ipc.new_stream(str(scratch), rows.schema))
+            stream.write_table(rows, BATCH_ROWS)
+    pyogrio.set_gdal_config_options({"OGR_GPKG_MAX_RAM_USAGE_RTREE": MAX_INDEX_BYTES})
+    # It warns of a missing CRS, which stays missing.
+    with _gdal_errors(), warnings.catch_warnings(action="ignore"), scratch.open("rb") as file:
+        pyogrio.write_arrow(
+            pa.ipc.open_stream(file),
+            draft,
+            layer=re.sub("(?i)^(?=gpkg|sqlite)", "_", path.stem),  # Those are reserved.
+            driver="GPKG",
+            geometry_name=name,
+            geometry_type=kinds.pop() if len(kinds) == 1 else "Unknown",
+            crs=crs,
+            layer_options={"FID": ids, "GEOMETRY_NAME": name},
+        )
+        # On a full disk, GDAL leaves out the spatial index and says nothing.
+        if not pyogrio.read_info(draft)["capabilities"]["fast_spatial_filter"]:
+            raise OSError("its spatial index could not be stored, as on a full disk")
+
+
+def _id_column(table: pa.Table) -> str:
+    """Rows are stored in the order of their ids, so no other column may be taken for those."""
+    own = (field.name for field in table.schema if FEATURE_ID in (field.metadata or {}))
+    return next(own, free_name("fid", set(map(str.casefold, table.column_names))))
 
 
 def _one_of_each(shapes: np.ndarray) -> np.ndarray:

@@ -1,31 +1,37 @@
 """JSON, JSON Lines and GeoJSON. Not by GDAL, which would retype mixed and nested properties."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.tables.cells import (
     free_name,
-    is_json,
     json_column,
     to_field,
     to_json,
-    to_values,
+    to_json_texts,
     with_distinct_names,
 )
 from placekind.tables.chunks import Chunks, rows_per_chunk
 from placekind.tables.columns import is_known_header
-from placekind.tables.formats.base import Reading, format_suffix, max_malformed, report_lines
+from placekind.tables.formats.base import (
+    Reading,
+    format_suffix,
+    max_malformed,
+    paused_gc,
+    report_lines,
+)
+from placekind.tables.formats.document import DECODER, Document
 from placekind.tables.formats.text import TextFile, lines_of
 from placekind.tables.frames import CRS_KEY
-from placekind.tables.limits import MAX_UNPACKED, check_shape, too_deep
+from placekind.tables.limits import MAX_COLUMNS, MAX_UNPACKED, check_shape, too_deep
 from placekind.tables.unicode import whole_characters
 
 Record = dict[str, Any]
@@ -35,67 +41,106 @@ UNREAD_COLUMN = "unread_line"
 # Keys of metadata: on a column that some records lack, on one that stands beside a feature's
 # properties, and on the table for the collection's own members.
 SPARSE, MEMBER, COLLECTION = b"placekind.sparse", b"placekind.member", b"placekind.collection"
+ROWS_WRITTEN_AT_ONCE = 20_000
+
+
+class _Layout(NamedTuple):
+    """What a whole file has, so that each of its chunks gets the same columns."""
+
+    collection: Record | None = None  # Its members, if it is a FeatureCollection.
+    keys: Sequence[str] = ()
+    properties: Sequence[str] = ()
 
 
 def read(path: Path, how: Reading) -> pa.Table:
-    try:
-        document = _parse(TextFile(path, how.encoding, MAX_UNPACKED).whole(), path)
-    except RecursionError as error:
-        raise too_deep(str(path)) from error
-    if isinstance(document, dict) and document.get("type") == "FeatureCollection":
-        return _from_features(_records(document.pop("features", []), path), document, path)
-    if isinstance(document, dict) and "elements" in document and {"osm3s", "version"} & {*document}:
-        from placekind.tables.formats import osm  # Slow to import.
-
-        if osm.are_elements(document["elements"]):
-            return osm.from_elements([document, *document["elements"]], path)
-    return _from_records(_records(document, path), path)
+    file = TextFile(path, how.encoding, MAX_UNPACKED)
+    if not _is_by_line(file):
+        rows = list(document := _document(file))
+        if not document.has_more:  # Or else it is JSON Lines, saved as .json.
+            return _from_document(rows, document.members, path)
+    return _from_records(list(_by_line(file)), _Layout(), path)
 
 
 def chunks(path: Path, how: Reading, max_rows: int) -> Chunks | None:
-    """None for a single JSON document, which is read whole."""
-    if format_suffix(path) not in BY_LINE:
-        return None
+    """None for an object that is no FeatureCollection, as a web service's answer is."""
     file = TextFile(path, how.encoding)
-    blocks = file.blocks()
-    if (first := next(blocks, "")).lstrip().startswith("["):
-        return None
+    records, layout, count = _by_line(file), _Layout(), file.line_count
+    if not _is_by_line(file):
+        # In a pass of its own, since the CRS may follow the features.
+        survey = _survey(document := _document(file))
+        if not document.has_more:
+            if survey is None:
+                return None
+            records, (count, layout) = iter(_document(file)), survey
     # As Python's objects, records take several times the room that they do as text.
-    size = rows_per_chunk(max_rows, file.line_count, 4 * file.size)
-    lines = chain.from_iterable(map(lines_of, chain([first], blocks)))
-    records = _by_line(lines, file.line_count, path)
-    batches = iter(lambda: list(islice(records, size)), [])
-    tables = (_from_records(batch, path) for batch in chain([next(batches, [])], batches))
-    return Chunks(tables, file.line_count // size + 1)
+    size = rows_per_chunk(max_rows, count, 4 * file.size)
+
+    @paused_gc()
+    def next_table(*first: Record) -> pa.Table:
+        return _from_records(list(islice(chain(first, records), size)), layout, path)
+
+    def tables() -> Iterator[pa.Table]:
+        yield next_table()
+        yield from map(next_table, records)
+
+    return Chunks(tables(), count // size + 1)
 
 
-def _from_records(records: list[Record], path: Path) -> pa.Table:
-    if records and all(r.get("type") == "Feature" or UNREAD_COLUMN in r for r in records):
-        return _from_features(records, {}, path)
-    return to_table(records, path)
+def _is_by_line(file: TextFile) -> bool:
+    start = next(file.blocks(max_line_length=None), "")
+    is_named_so = format_suffix(file.path) in BY_LINE
+    return start.startswith("\x1e") or (is_named_so and not start.lstrip().startswith("["))
 
 
-def _parse(text: str, path: Path) -> Any:
-    def by_line() -> list[Record]:
-        lines = list(lines_of(text))
-        return list(_by_line(lines, len(lines), path))
-
-    if text.startswith("\x1e") or (format_suffix(path) in BY_LINE and text.lstrip()[:1] != "["):
-        return by_line()
-    try:
-        return json.loads(text, strict=False)
-    except ValueError as error:
-        if getattr(error, "msg", "") == "Extra data":  # JSON Lines, saved as .json.
-            return by_line()
-        raise PlacekindError(f"{path} is not valid JSON: {error}.") from error
+def _document(file: TextFile) -> Document:
+    return Document(file.blocks(max_line_length=None), file.path)
 
 
-def _by_line(lines: Iterable[str], count: int, path: Path) -> Iterator[Record]:
-    unread = []
+def _survey(document: Document) -> tuple[int, _Layout] | None:
+    """How many rows there are, and their layout. None if they are no table's."""
+    count, keys, properties = 0, Record(), Record()
+    for row in document:
+        if not isinstance(row, dict):
+            return None
+        count += 1
+        keys |= row
+        properties |= _object(row.get("properties"))
+        if len(keys) > MAX_COLUMNS or len(properties) > MAX_COLUMNS:
+            return None
+    if document.members is None or _is_collection(document.members):
+        return count, _Layout(document.members, list(keys), list(properties))
+    return None
+
+
+def _is_collection(members: Record) -> bool:
+    return members.get("type") == "FeatureCollection" and members.get("features", []) == []
+
+
+def _from_document(rows: list[Any], members: Record | None, path: Path) -> pa.Table:
+    if members is None or _is_collection(members):
+        return _from_records(_records(rows, path), _Layout(members), path)
+    if "elements" in members and {"osm3s", "version"} & {*members}:
+        from placekind.tables.formats import osm  # Slow to import.
+
+        if osm.are_elements(members["elements"]):
+            return osm.from_elements([members, *members["elements"]], path)
+    members |= {"features": rows} if rows else {}
+    return _from_records(_records(members, path), _Layout(), path)
+
+
+def _from_records(records: list[Record], layout: _Layout, path: Path) -> pa.Table:
+    are_features = (r.get("type") == "Feature" or UNREAD_COLUMN in r for r in records)
+    if layout.collection or (records and all(are_features)):
+        return _from_features(records, layout, path)
+    return to_table(records, path, layout.keys)
+
+
+def _by_line(file: TextFile) -> Iterator[Record]:
+    lines, path, unread = chain.from_iterable(map(lines_of, file.blocks())), file.path, []
     for number, line in enumerate(lines, start=1):
         if line := line.strip().lstrip("\ufeff"):
             try:
-                record = json.loads(line, strict=False)
+                record = DECODER.decode(line)
             except ValueError:
                 record = None
             except RecursionError as error:
@@ -103,11 +148,11 @@ def _by_line(lines: Iterable[str], count: int, path: Path) -> Iterator[Record]:
             if not isinstance(record, dict):
                 unread.append(number)
                 record = {UNREAD_COLUMN: line}
-            if len(unread) > max_malformed(count):
-                raise PlacekindError(
-                    f"{path} is not JSON Lines: from line {unread[0]} on, too many lines are not "
-                    "one JSON object each."
-                )
+                if len(unread) > max_malformed(file.line_count):
+                    raise PlacekindError(
+                        f"{path} is not JSON Lines: from line {unread[0]} on, too many lines are "
+                        "not one JSON object each."
+                    )
             yield record
     report_lines(path, unread, f"not a JSON object. It is kept in the column {UNREAD_COLUMN!r}.")
 
@@ -131,22 +176,32 @@ def _records(document: Any, path: Path) -> list[Record]:
     return list(document)
 
 
-def to_table(records: list[Record], path: Path) -> pa.Table:
-    """In time that follows the number of values, since most records may lack most keys."""
-    rows: dict[str, list[int]] = defaultdict(list)
-    for row, record in enumerate(records):
-        for key in record:
-            rows[key].append(row)
-    check_shape(path, len(rows), len(records), sum(map(len, rows.values())))
+def to_table(
+    records: list[Record], path: Path, keys: Sequence[str] = (), without: Sequence[str] = ()
+) -> pa.Table:
+    """In time that follows the number of values, since most records may lack most keys.
+
+    Each of `keys` gets a column, even if no record has it.
+    """
+    used = list(chain.from_iterable(records))
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(chain(keys, used)))}
+    check_shape(path, len(numbers), len(records), len(used))
+    # For each value, its column and its row.
+    owners = np.fromiter(map(numbers.__getitem__, used), np.int16, len(used))
+    rows = np.repeat(np.arange(len(records)), np.fromiter(map(len, records), int))
+    cells = np.fromiter(chain.from_iterable(map(dict.values, records)), object, len(used))
+    ends = np.bincount(owners, minlength=len(numbers)).cumsum()
     fields, columns = [], []
-    for key, own in rows.items():
-        values = [records[row][key] for row in own]
+    for key, own in zip(numbers, np.split(owners.argsort(kind="stable"), ends), strict=False):
+        if key in without:
+            continue
+        values = cells[own].tolist()
         field, column = to_field(whole_characters(key), values)
         if len(own) < len(records):
             if None in values:  # Null, which is not the same as absent.
                 field, column = field.with_type(pa.json_()), json_column([*map(to_json, values)])
             sources = np.full(len(records), -1)
-            sources[own] = range(len(own))
+            sources[rows[own]] = np.arange(len(own))
             column = column.take(pa.array(sources, mask=sources < 0))
             field = field.with_metadata({**(field.metadata or {}), SPARSE: ""})
         fields.append(field)
@@ -154,10 +209,12 @@ def to_table(records: list[Record], path: Path) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
 
-def _from_features(features: list[Record], collection: Record, path: Path) -> pa.Table:
-    properties = to_table([_object(feature.get("properties")) for feature in features], path)
-    beside = [{k: v for k, v in f.items() if k not in ("type", "properties")} for f in features]
-    members = to_table([{"geometry": None} | own for own in beside], path)
+def _from_features(features: list[Record], layout: _Layout, path: Path) -> pa.Table:
+    own = [_object(feature.get("properties")) for feature in features]
+    properties, collection = to_table(own, path, layout.properties), layout.collection or {}
+    for feature in features:
+        feature.setdefault("geometry", None)
+    members = to_table(features, path, ["geometry", *layout.keys], without=["type", "properties"])
     crs = _object(_object(collection.get("crs")).get("properties")).get("name", "OGC:CRS84")
     fields = list(properties.schema)
     for field in members.schema:
@@ -165,7 +222,8 @@ def _from_features(features: list[Record], collection: Record, path: Path) -> pa
         metadata |= {CRS_KEY: str(crs)} if field.name == "geometry" else {}
         name = free_name(field.name, {other.name for other in fields})
         fields.append(field.with_name(name).with_metadata(metadata))
-    schema = pa.schema(fields, {COLLECTION: whole_characters(to_json(collection))})
+    collection = {key: value for key, value in collection.items() if key != "features"}
+    schema = pa.schema(fields, {COLLECTION: to_json(collection)})
     return pa.Table.from_arrays([*properties.columns, *members.columns], schema=schema)
 
 
@@ -174,7 +232,7 @@ def _object(value: Any) -> Record:
 
 
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
-    suffix, is_first = path.suffix.lower(), True
+    suffix, is_first, has_rows = path.suffix.lower(), True, False
     opening, between, closing = ("", "\n", "\n") if suffix in BY_LINE else ("[\n", ",\n", "\n]\n")
     with draft.open("w", encoding="utf-8") as file:
         for table in map(with_distinct_names, tables):
@@ -183,47 +241,54 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
                 if suffix not in BY_LINE:
                     opening, closing = to_json(collection)[:-1] + ', "features": [\n', "\n]}\n"
             else:
-                records = _to_records(table)
-            if is_first or records:
-                file.write((opening if is_first else between) + between.join(map(to_json, records)))
-                is_first = False
+                records = _objects(map(_member, table.schema, table.columns), len(table))
+            file.write(opening * is_first)
+            for start in range(0, len(records), ROWS_WRITTEN_AT_ONCE):
+                lines = records.slice(start, ROWS_WRITTEN_AT_ONCE)
+                file.write(between * has_rows + lines.str.join(between).item())
+                has_rows = True
+            is_first = False
         file.write(closing)
 
 
-def _to_records(table: pa.Table) -> list[Record]:
-    records: list[Record] = [{} for _ in range(len(table))]
-    for field, column in zip(table.schema, table.columns, strict=True):
-        name, rows = field.name, list(range(len(table)))
-        if SPARSE in (field.metadata or {}):
-            rows, column = np.flatnonzero(column.is_valid()).tolist(), column.drop_null()
-        for row, value in zip(rows, to_values(column), strict=True):
-            records[row][name] = value
-    return records
+def _member(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
+    """Each row's "key": value, or null where its record lacks the key."""
+    texts = to_json_texts(column)
+    is_sparse = SPARSE in (field.metadata or {})
+    return f"{to_json(field.name)}: " + (texts if is_sparse else texts.fill_null("null"))
 
 
-def _to_features(table: pa.Table, must_be_wgs84: bool) -> tuple[list[Record], Record]:
-    from placekind.tables.conversion import own_geometry  # Slow to import.
-    from placekind.tables.geometry import is_wgs84, parse_crs, to_mappings
+def _objects(members: Iterable[pl.Series], count: int) -> pl.Series:
+    none = pl.repeat(None, count, dtype=pl.String)
+    return (
+        "{"
+        + pl.select(pl.concat_str(none, *members, separator=", ", ignore_nulls=True)).to_series()
+        + "}"
+    )
 
-    at, geometry = own_geometry(table)
+
+def _to_features(table: pa.Table, must_be_wgs84: bool) -> tuple[pl.Series, Record]:
+    from placekind.tables.conversion import geometry_as_geojson  # Slow to import.
+    from placekind.tables.geometry import is_wgs84, parse_crs
+
+    table, shapes, own_crs = geometry_as_geojson(table)
     collection = json.loads((table.schema.metadata or {}).get(COLLECTION, "{}"))
-    if not is_wgs84(geometry.crs):
+    if not is_wgs84(own_crs):
         if must_be_wgs84:
             raise PlacekindError(
                 "GeoJSON Lines cannot name a CRS. Write .geojson or .gpkg instead."
             )
         # RFC 7946 dropped this member, and GDAL, QGIS and GeoPandas still write and read it.
-        crs = parse_crs(str(geometry.crs))
+        crs = parse_crs(str(own_crs))
         code = crs.to_authority(min_confidence=100)
         name = "urn:ogc:def:crs:{}::{}".format(*code) if code else crs.to_wkt()
         collection["crs"] = {"type": "name", "properties": {"name": name}}
-    shapes = to_values(table[at]) if is_json(table[at]) else to_mappings(geometry.shapes)
-    table = table.remove_column(at)
-    members = {
-        f.name: f.metadata[MEMBER].decode() for f in table.schema if MEMBER in (f.metadata or {})
-    }
-    features = []
-    for record, shape in zip(_to_records(table), shapes, strict=True):
-        beside = {key: record.pop(name) for name, key in members.items() if name in record}
-        features.append({"type": "Feature", **beside, "properties": record, "geometry": shape})
-    return features, {"type": "FeatureCollection"} | collection
+    members, properties = [pl.repeat('"type": "Feature"', len(table), eager=True)], []
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if (key := (field.metadata or {}).get(MEMBER)) is None:
+            properties.append(_member(field, column))
+        else:
+            members.append(_member(field.with_name(key.decode()), column))
+    members.append('"properties": ' + _objects(properties, len(table)))
+    members.append('"geometry": ' + shapes.fill_null("null"))
+    return _objects(members, len(table)), {"type": "FeatureCollection"} | collection

@@ -56,9 +56,10 @@ class TextFile:
         self._encoding = encoding or detect_encoding(sample, path)
 
     def whole(self) -> str:
-        return "".join(self.blocks(max_line_length=self.size))
+        return "".join(self.blocks(max_line_length=None))
 
-    def blocks(self, max_line_length: int = MAX_CELL_BYTES) -> Iterator[str]:
+    def blocks(self, max_line_length: int | None = MAX_CELL_BYTES) -> Iterator[str]:
+        """Each ends with a line, unless lines may be of any length."""
         try:
             file = io.TextIOWrapper(open_bytes(self.path), self._encoding, "placekind", newline="")
         except LookupError as error:
@@ -67,11 +68,13 @@ class TextFile:
             ) from error
         line = 1
         with file:
-            while block := file.read(BLOCK_BYTES):
-                last = file.readline(max_line_length + 1)
-                if len(block) - 1 - max(map(block.rfind, "\r\n")) + len(last) > max_line_length:
-                    raise too_long(str(self.path))
-                block = (block.lstrip("\ufeff") if line == 1 else block) + last
+            for number, block in enumerate(iter(lambda: file.read(BLOCK_BYTES), "")):
+                if max_line_length:
+                    start = max(map(block.rfind, "\r\n")) + 1
+                    block += file.readline(max_line_length + 1)
+                    if len(block) - start > max_line_length:
+                        raise too_long(str(self.path))
+                block = block if number else block.lstrip("\ufeff")
                 yield self._mended(block, line) if UNDECODED in block else block
                 line += block.count("\n") or block.count("\r")
 

@@ -1,0 +1,173 @@
+"""Write a table as an Excel workbook of one sheet. Text is never written as a formula.
+
+XlsxWriter makes the workbook, with its styles and links, and the cells are then put into it. By way
+of XlsxWriter they would take several times as long, and lose a float's last digit.
+"""
+
+import datetime
+import io
+import math
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import pyarrow as pa
+import xlsxwriter
+from openpyxl.utils.datetime import to_excel
+from xlsxwriter.utility import xl_col_to_name, xl_range
+
+from placekind.errors import PlacekindError
+from placekind.tables.cells import NUMBER_FORMAT, to_json, to_values
+from placekind.tables.limits import MAX_COLUMNS
+
+# Excel's own limits.
+MAX_ROWS, MAX_TEXT_LENGTH, MAX_EXACT = 1_048_575, 32_767, 10**15 - 1
+FIRST_DATE = datetime.date(1900, 3, 1)
+TIMES = {
+    datetime.date: "yyyy-mm-dd",
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
+WEB_LINK = "(?i)(https?|ftps?)://|mailto:"
+TEXT, LINK = "@", ""  # Formats. As "@", text stays text when it is edited, too.
+SHEET, STRINGS = "xl/worksheets/sheet1.xml", "xl/sharedStrings.xml"
+CELLS_AT_ONCE = 100_000
+# Excel spells _x0007_ what XML cannot hold, so the "_" of text that looks like that is spelled too.
+_SPECIAL = re.compile(r"[&<>\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+
+
+class Style(NamedTuple):
+    """Where a cell differs from its column."""
+
+    number_format: str | None
+    link: str | None
+    serial: float | None  # Excel's number for a date that is held as text.
+
+
+Styles = Mapping[int, Mapping[int, Style]]  # By column, and then by row from 0.
+
+
+def write_sheet(table: pa.Table, styles: Styles, draft: Path) -> None:
+    if len(table) > MAX_ROWS or table.num_columns > MAX_COLUMNS:
+        raise _does_not_fit(f"{MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns")
+    formats = [TEXT, LINK, "General", *TIMES.values(), *filter(None, map(_usual, table.schema))]
+    formats += filter(None, (s.number_format for own in styles.values() for s in own.values()))
+    formats = list(dict.fromkeys(formats))
+    with (
+        ZipFile(_template(formats, styles)) as template,
+        ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as book,
+    ):
+        for part in template.namelist():
+            if part not in (SHEET, STRINGS):
+                book.writestr(part, template.read(part))
+        head, samples, tail = re.split("</?sheetData>", template.read(SHEET).decode())
+        extent = xl_range(0, 0, len(table), max(table.num_columns - 1, 0))
+        head = re.sub('(?<=<dimension ref=")[^"]*', extent, head)
+        numbers = re.findall(r'<c r="A\d+"( s="\d+"|)', samples)
+        cells = _Cells(dict(zip(formats, numbers, strict=False)), styles)
+        with _text_part(book, SHEET, is_large=table.num_columns * len(table) > 10**7) as file:
+            file.write(f"{head}<sheetData>")
+            file.writelines(cells.rows(table))
+            file.write(f"</sheetData>{tail}")
+        with _text_part(book, STRINGS, is_large=table.nbytes > 10**8) as file:
+            file.write(template.read(STRINGS).decode().partition(" count=")[0] + ">")
+            for text in cells.strings:
+                file.write(f'<si><t xml:space="preserve">{_SPECIAL.sub(_escaped, text)}</t></si>')
+            file.write("</sst>")
+
+
+def _template(formats: list[str], styles: Styles) -> io.BytesIO:
+    """A workbook with the links, and a cell in each format down its first column."""
+    with xlsxwriter.Workbook(stored := io.BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for at, own in styles.items():
+            for row, style in own.items():
+                if style.link and re.match(WEB_LINK, style.link):
+                    sheet.write_url(row + 1, at, style.link)
+        for row, code in enumerate(formats):
+            shown_as = book.add_format({"num_format": code}) if code else None
+            sheet.write_string(row, 0, "sample", shown_as or book.get_default_url_format())
+    return stored
+
+
+def _text_part(book: ZipFile, name: str, is_large: bool) -> io.TextIOWrapper:
+    """A part that may pass 2 GB needs ZIP64, which some programs cannot open."""
+    return io.TextIOWrapper(book.open(name, "w", force_zip64=is_large), "utf-8", newline="")
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return _ENTITIES.get(found[0]) or f"_x{ord(found[0]):04X}_"
+
+
+def _usual(field: pa.Field) -> str:
+    return str((field.metadata or {}).get(NUMBER_FORMAT, b"").decode())
+
+
+class _Cells:
+    """Makes their XML. `formats` has the attribute that gives a cell each format."""
+
+    def __init__(self, formats: dict[str, str], styles: Styles) -> None:
+        self._formats, self._styles = formats, styles
+        self.strings: dict[str, int] = {}  # Each is stored once, and cells hold its number.
+
+    def rows(self, table: pa.Table) -> Iterator[str]:
+        yield self._block(table.schema, [[name] for name in table.column_names], -1)
+        step = CELLS_AT_ONCE // max(table.num_columns, 1)
+        for start in range(0, len(table), step):
+            columns = list(map(to_values, table.slice(start, step).columns))
+            yield self._block(table.schema, columns, start)
+
+    def _block(self, schema: pa.Schema, columns: list[list[Any]], start: int) -> str:
+        cells = (self._column(at, schema.field(at), own, start) for at, own in enumerate(columns))
+        rows = enumerate(map("".join, zip(*cells, strict=True)), start + 2)
+        return "".join([f'<row r="{number}">{row}</row>' for number, row in rows])
+
+    def _column(self, at: int, field: pa.Field, values: list[Any], start: int) -> list[str]:
+        letters, usual, styles = xl_col_to_name(at), _usual(field), self._styles.get(at, {})
+        formats, strings, cells = self._formats, self.strings, []
+        for row, value in enumerate(values, start):
+            own, link, serial = styles.get(row) or (None, None, None)
+            value = _storable(value if serial is None else serial)
+            if value is None or value == "":
+                cells.append("")
+                continue
+            if isinstance(value, str):
+                if len(value) > MAX_TEXT_LENGTH:
+                    raise _does_not_fit(
+                        f"{MAX_TEXT_LENGTH:,} characters a cell, and {field.name!r} has more"
+                    )
+                shown_as, kind = LINK if link else TEXT, ' t="s"'
+                value = strings.setdefault(value, len(strings))
+            elif type(value) in TIMES:
+                shown_as, kind, value = own or usual or TIMES[type(value)], "", to_excel(value)
+            else:
+                shown_as, kind = own or usual or "General", ' t="b"' * isinstance(value, bool)
+            cells.append(f'<c r="{letters}{row + 2}"{formats[shown_as]}{kind}><v>{+value}</v></c>')
+        return cells
+
+
+def _storable(value: Any) -> Any:
+    """What Excel would change becomes text: long ids, time zones, and very old dates."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, int):
+        return value if abs(value) <= MAX_EXACT else str(value)
+    if isinstance(value, datetime.date):
+        fits = value.toordinal() >= FIRST_DATE.toordinal() and not getattr(value, "tzinfo", None)
+        return value if fits else value.isoformat()
+    if isinstance(value, datetime.time | datetime.timedelta):
+        return value
+    if isinstance(value, dict | list):
+        return to_json(value)
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _does_not_fit(limit: str) -> PlacekindError:
+    return PlacekindError(f"An Excel sheet holds at most {limit}. Write .csv or .parquet instead.")
