@@ -119,7 +119,8 @@ def to_values(column: pa.ChunkedArray) -> list[Any]:
         return [text and json.loads(text) for text in to_json_texts(column).to_list()]
     if pa.types.is_timestamp(column.type) and column.type.unit == "ns":  # Finer than Python's.
         return pl.Series(column).dt.to_string().to_list()
-    values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
+    maps = "lossy" if pa.types.is_nested(column.type) else None  # It makes any column slower.
+    values: list[Any] = column.to_pylist(maps_as_pydicts=maps)
     return values
 
 

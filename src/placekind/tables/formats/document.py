@@ -1,4 +1,4 @@
-"""A JSON document whose list of rows is parsed an item at a time, so that it may be of any size.
+"""A JSON document whose list of rows is parsed a part at a time, so that it may be of any size.
 
 Not by ijson, which refuses what scripts write: NaN, line breaks in strings and very long numbers.
 """
@@ -6,6 +6,7 @@ Not by ijson, which refuses what scripts write: NaN, line breaks in strings and 
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ DECODER = json.JSONDecoder(strict=False)
 _SPACE = re.compile(r"[ \t\r\n]*")
 # A number or a word such as -Infinity that is this near to a block's end may go on in the next.
 _MARGIN = 16
+# From an object to the end of the last one that is followed by another with the same first key.
+_RUN, _RUN_LENGTH = re.compile(r'(?s)\s*(\{\s*"[^"]*").*\}(?=\s*,\s*\1)'), 100_000
 
 
 class Document:
@@ -29,7 +32,7 @@ class Document:
         self.members: dict[str, Any] | None = None
         self.has_more = False
         self._blocks, self._path = blocks, path
-        self._text, self._at = "", 0
+        self._text, self._at, self._next_run = "", 0, 0
         self._line, self._column = 1, 0  # Where `_text` starts.
 
     def __iter__(self) -> Iterator[Any]:
@@ -52,7 +55,22 @@ class Document:
         self.has_more = bool(self._peek())
 
     def _items(self) -> Iterator[Any]:
-        return (self._value() for _ in self._entries("]"))
+        for _ in self._entries("]"):
+            yield from self._run() or [self._value()]
+
+    def _run(self) -> list[Any]:
+        """Many items in one call, which takes half the time. Or none, if their end is unclear.
+
+        That end is a guess, and only a right one gives valid JSON.
+        """
+        items = []
+        if self._at >= self._next_run:
+            self._next_run = self._at + _RUN_LENGTH
+            if found := _RUN.match(self._text, self._at, self._next_run):
+                with suppress(ValueError, RecursionError):
+                    items = DECODER.decode(f"[{found[0]}]")
+                    self._at = self._next_run = found.end()
+        return items
 
     def _entries(self, closing: str) -> Iterator[None]:
         """From an opening bracket to the `closing` one, it stops before each entry."""
@@ -107,7 +125,7 @@ class Document:
                 break
         if len(parts) > 1:
             self._line, self._column = self._place(self._at)
-            self._text, self._at = "".join(parts), 0
+            self._text, self._at, self._next_run = "".join(parts), 0, 0
         return len(parts) > 1
 
     def _place(self, at: int) -> tuple[int, int]:

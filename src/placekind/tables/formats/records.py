@@ -96,6 +96,7 @@ def _document(file: TextFile) -> Document:
     return Document(file.blocks(max_line_length=None), file.path)
 
 
+@paused_gc()
 def _survey(document: Document) -> tuple[int, _Layout] | None:
     """How many rows there are, and their layout. None if they are no table's."""
     count, keys, properties = 0, Record(), Record()

@@ -123,15 +123,20 @@ class _Cells:
             yield self._block(table.schema, columns, start)
 
     def _block(self, schema: pa.Schema, columns: list[list[Any]], start: int) -> str:
-        cells = (self._column(at, schema.field(at), own, start) for at, own in enumerate(columns))
-        rows = enumerate(map("".join, zip(*cells, strict=True)), start + 2)
-        return "".join([f'<row r="{number}">{row}</row>' for number, row in rows])
+        names = {
+            row: str(row + 2) for row in range(start, start + max(map(len, columns), default=0))
+        }
+        cells = (self._column(at, schema.field(at), own, names) for at, own in enumerate(columns))
+        rows = zip(names.values(), map("".join, zip(*cells, strict=True)), strict=True)
+        return "".join([f'<row r="{name}">{row}</row>' for name, row in rows])
 
-    def _column(self, at: int, field: pa.Field, values: list[Any], start: int) -> list[str]:
+    def _column(
+        self, at: int, field: pa.Field, values: list[Any], rows: dict[int, str]
+    ) -> list[str]:
         letters, usual, styles = xl_col_to_name(at), _usual(field), self._styles.get(at, {})
         formats, strings, cells = self._formats, self.strings, []
-        for row, value in enumerate(values, start):
-            own, link, serial = styles.get(row) or (None, None, None)
+        for (row, name), value in zip(rows.items(), values, strict=True):
+            own, link, serial = styles.get(row, (None, None, None))
             value = _storable(value if serial is None else serial)
             if value is None or value == "":
                 cells.append("")
@@ -147,7 +152,7 @@ class _Cells:
                 shown_as, kind, value = own or usual or TIMES[type(value)], "", to_excel(value)
             else:
                 shown_as, kind = own or usual or "General", ' t="b"' * isinstance(value, bool)
-            cells.append(f'<c r="{letters}{row + 2}"{formats[shown_as]}{kind}><v>{+value}</v></c>')
+            cells.append(f'<c r="{letters}{name}"{formats[shown_as]}{kind}><v>{+value!r}</v></c>')
         return cells
 
 
