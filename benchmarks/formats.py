@@ -49,7 +49,8 @@ source, output = sys.argv[1:]
 given, wanted = (path.rpartition(".")[2] for path in (source, output))
 plain = dict(csv="csv", parquet="parquet", json="json", jsonl="json", xlsx="excel")
 if given in plain:
-    table = getattr(pd, "read_" + plain[given])(source, **dict(lines=True) if given == "jsonl" else {{}})
+    options = dict(lines=True) if given == "jsonl" else {{}}
+    table = getattr(pd, "read_" + plain[given])(source, **options)
 else:
     import geopandas
     table = geopandas.read_file(source, use_arrow=True)

@@ -6,7 +6,7 @@ A column of nested or mixed values is held as JSON, so that each comes back as i
 import json
 from collections import Counter
 from collections.abc import Container, Sequence
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
 import polars as pl
@@ -165,5 +165,7 @@ def with_distinct_names(table: pa.Table, ignoring_case: bool = False) -> pa.Tabl
 
 
 def free_name(wanted: str, taken: Container[str], fold: Any = str, first: int = 2) -> str:
-    names = chain([wanted], (f"{wanted}_{number}" for number in count(first)))
-    return next(name for name in names if fold(name) not in taken)
+    name, numbers = wanted, count(first)
+    while fold(name) in taken:
+        name = f"{wanted}_{next(numbers)}"
+    return name

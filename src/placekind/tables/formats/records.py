@@ -237,18 +237,22 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
     opening, between, closing = ("", "\n", "\n") if suffix in BY_LINE else ("[\n", ",\n", "\n]\n")
     with draft.open("w", encoding="utf-8") as file:
         for table in map(with_distinct_names, tables):
+            shapes = None
             if suffix.startswith(".geojson"):
-                records, collection = _to_features(table, must_be_wgs84=suffix in BY_LINE)
+                table, shapes, collection = _geojson_parts(table, must_be_wgs84=suffix in BY_LINE)
                 if suffix not in BY_LINE:
                     opening, closing = to_json(collection)[:-1] + ', "features": [\n', "\n]}\n"
-            else:
-                records = _objects(map(_member, table.schema, table.columns), len(table))
             file.write(opening * is_first)
-            for start in range(0, len(records), ROWS_WRITTEN_AT_ONCE):
-                lines = records.slice(start, ROWS_WRITTEN_AT_ONCE)
-                file.write(between * has_rows + lines.str.join(between).item())
-                has_rows = True
             is_first = False
+            for start in range(0, len(table), ROWS_WRITTEN_AT_ONCE):
+                rows = slice(start, start + ROWS_WRITTEN_AT_ONCE)
+                lines = (
+                    _to_records(table[rows])
+                    if shapes is None
+                    else _to_features(table[rows], shapes[rows])
+                )
+                file.write(between * has_rows + between.join(lines.to_list()))
+                has_rows = True
         file.write(closing)
 
 
@@ -260,15 +264,17 @@ def _member(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
 
 
 def _objects(members: Iterable[pl.Series], count: int) -> pl.Series:
-    none = pl.repeat(None, count, dtype=pl.String)
-    return (
-        "{"
-        + pl.select(pl.concat_str(none, *members, separator=", ", ignore_nulls=True)).to_series()
-        + "}"
-    )
+    none = pl.repeat(None, count, dtype=pl.String)  # It gives the length, if there are no members.
+    joined = pl.concat_str(none, *members, separator=", ", ignore_nulls=True)
+    return pl.select(pl.concat_str(pl.lit("{"), joined, pl.lit("}"))).to_series()
 
 
-def _to_features(table: pa.Table, must_be_wgs84: bool) -> tuple[pl.Series, Record]:
+def _to_records(table: pa.Table) -> pl.Series:
+    return _objects(map(_member, table.schema, table.columns), len(table))
+
+
+def _geojson_parts(table: pa.Table, must_be_wgs84: bool) -> tuple[pa.Table, pl.Series, Record]:
+    """The other columns, the shapes, and the collection's members."""
     from placekind.tables.conversion import geometry_as_geojson  # Slow to import.
     from placekind.tables.geometry import is_wgs84, parse_crs
 
@@ -284,6 +290,10 @@ def _to_features(table: pa.Table, must_be_wgs84: bool) -> tuple[pl.Series, Recor
         code = crs.to_authority(min_confidence=100)
         name = "urn:ogc:def:crs:{}::{}".format(*code) if code else crs.to_wkt()
         collection["crs"] = {"type": "name", "properties": {"name": name}}
+    return table, shapes, {"type": "FeatureCollection"} | collection
+
+
+def _to_features(table: pa.Table, shapes: pl.Series) -> pl.Series:
     members, properties = [pl.repeat('"type": "Feature"', len(table), eager=True)], []
     for field, column in zip(table.schema, table.columns, strict=True):
         if (key := (field.metadata or {}).get(MEMBER)) is None:
@@ -292,4 +302,4 @@ def _to_features(table: pa.Table, must_be_wgs84: bool) -> tuple[pl.Series, Recor
             members.append(_member(field.with_name(key.decode()), column))
     members.append('"properties": ' + _objects(properties, len(table)))
     members.append('"geometry": ' + shapes.fill_null("null"))
-    return _objects(members, len(table)), {"type": "FeatureCollection"} | collection
+    return _objects(members, len(table))
