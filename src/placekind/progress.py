@@ -4,10 +4,12 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 Item = TypeVar("Item")
 
@@ -27,12 +29,16 @@ _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(),
     TaskProgressColumn(),
-    TimeRemainingColumn(),
+    TextColumn("{task.fields[left]}"),
     console=console,
     transient=True,
 )
 
+_pass = ContextVar("pass", default=(1, 1))
+
 SECONDS_BETWEEN_LINES = 5
+# An estimate needs this many steps and seconds, and this share of the steps or else a minute.
+MIN_STEPS, MIN_SECONDS, MIN_SHARE, AMPLE_SECONDS = 2, 2, 0.02, 60
 
 
 def printable(text: str) -> str:
@@ -74,20 +80,59 @@ class Quiet(logging.Filter):
         log.removeFilter(self)
 
 
+@contextmanager
+def in_pass(number: int, count: int) -> Iterator[None]:
+    """Steps tracked within it say which pass they are, from 1. Nested passes count as one run."""
+    outer, outer_count = _pass.get()
+    token = _pass.set(((outer - 1) * count + number, outer_count * count))
+    try:
+        yield
+    finally:
+        _pass.reset(token)
+
+
 def track(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
     """Yield `items` under a progress bar or, away from a terminal, with a line now and then."""
-    if log.isEnabledFor(logging.INFO) and console.is_terminal:
-        return _under_bar(items, doing, total)
-    return _with_lines(items, doing, total)
+    number, count = _pass.get()
+    doing += f", pass {number} of {count}" * (count > 1)
+    has_bar = log.isEnabledFor(logging.INFO) and console.is_terminal
+    return (_under_bar if has_bar else _with_lines)(items, doing, total)
+
+
+class _Pace:
+    """Times the steps. The early ones may hold loading or compiling, so it goes by the later."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._start = total, time.monotonic()
+        self.done, self.spent = 0, 0.0
+        self._marks: list[tuple[int, float]] = []  # After steps 1, 2, 4, 8 and so on.
+
+    def step(self) -> None:
+        self.done, self.spent = self.done + 1, time.monotonic() - self._start
+        if self.done.bit_count() == 1:
+            self._marks.append((self.done, self.spent))
+
+    def time_left(self) -> str:
+        """From the last half to three quarters of the steps. Nothing, while they say too little."""
+        first, began = self._marks[-2:][0]
+        steps, seconds = self.done - first, self.spent - began
+        is_sample = steps >= MIN_SHARE * self._total or seconds >= AMPLE_SECONDS
+        if steps < MIN_STEPS or seconds < MIN_SECONDS or not is_sample or self.done >= self._total:
+            return ""
+        left = seconds / steps * (self._total - self.done)
+        return (
+            f"about {max(left, 1):.0f} s left" if left < 120 else f"about {left / 60:,.0f} min left"
+        )
 
 
 def _under_bar(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
-    task = _bars.add_task(doing, total=total)
+    task, pace = _bars.add_task(doing, total=total, left=""), _Pace(total)
     _bars.start()
     try:
         for item in items:
             yield item
-            _bars.advance(task)
+            pace.step()
+            _bars.update(task, advance=1, left=pace.time_left())
     finally:
         _bars.remove_task(task)
         if not _bars.tasks:
@@ -95,13 +140,12 @@ def _under_bar(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
 
 
 def _with_lines(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
-    start, next_line = time.monotonic(), float(SECONDS_BETWEEN_LINES)
-    for done, item in enumerate(items, start=1):
+    pace, next_line = _Pace(total), float(SECONDS_BETWEEN_LINES)
+    for item in items:
         yield item
-        spent = time.monotonic() - start
-        if spent > next_line and done < total:
-            left = spent / done * (total - done)
-            time_left = f"{left:.0f} s" if left < 120 else f"{left / 60:,.0f} min"
-            log.info(f"{doing}: {done / total:.0%}, about {time_left} left")
+        pace.step()
+        if pace.spent > next_line and pace.done < total:
+            left = pace.time_left()
+            log.info(f"{doing}: {pace.done / total:.0%}{left and ', '}{left}")
             # Long jobs report less and less often, so that they do not flood a log file.
-            next_line = spent * 1.25 + SECONDS_BETWEEN_LINES
+            next_line = pace.spent * 1.25 + SECONDS_BETWEEN_LINES

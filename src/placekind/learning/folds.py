@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from placekind.arrays import Floats, Ints
+from placekind.progress import in_pass
 
 Model = TypeVar("Model")
 
@@ -40,11 +41,13 @@ def fit_with_held_out(
     count = max(fold_count, len(labels) // ENOUGH_HELD_OUT)
     needed = min(math.ceil(ENOUGH_HELD_OUT * count / len(labels)), fold_count, len(labels))
     folds = deal_folds(labels, count, rng)[owners]
-    held_out, logits = [], []
+    held_out, logits, passes = [], [], needed + (needed > 1)
     for fold in range(needed):
-        model = fit(np.flatnonzero(folds != fold))
-        held_out.append(np.flatnonzero(folds == fold))
-        logits.append(score(model, held_out[-1]))
+        with in_pass(fold + 1, passes):
+            model = fit(np.flatnonzero(folds != fold))
+            held_out.append(np.flatnonzero(folds == fold))
+            logits.append(score(model, held_out[-1]))
     if needed > 1:
-        model = fit(np.arange(len(owners)))
+        with in_pass(passes, passes):
+            model = fit(np.arange(len(owners)))
     return model, np.concatenate(held_out), np.concatenate(logits)
