@@ -72,6 +72,7 @@ def assert_same(path, expected):
         (".jsonl", ".parquet"),
         (".geoparquet", ".geojson"),
         (".gpkg", ".jsonl"),
+        (".geojson", ".gpkg"),
         (".csv", ".xlsx"),
     ],
 )

@@ -276,3 +276,36 @@ def test_parquets_own_geometry_type_is_kept_and_its_crs_used(
     assert json.loads(written)["Type"] == ("Geography" if "edges" in about else "Geometry")
     for name in ("in.parquet", "out.parquet"):
         assert read_places(tmp_path / name).equals(read_places(places))
+
+
+def test_a_workbook_holds_text_that_xml_cannot_and_each_type_of_value(tmp_path):
+    names = ["a & <b>", "bell\a\0", "_x0041_", "_x0041_x0042_", " edges ", "one\r\ntwo"]
+    days = [datetime.datetime(2020, 1, 2, 3, 4, 5)] * len(names)
+    table = pa.table({"name": names, "open": [True, False] * 3, "seen": days, "n": [0.1 + 0.2] * 6})
+    assert through(table, tmp_path, ".xlsx").to_pydict() == table.to_pydict()
+    sheet = openpyxl.load_workbook(tmp_path / "table.xlsx", read_only=True).active
+    assert sheet.calculate_dimension() == "A1:D7"
+    assert list(sheet.values)[1] == (names[0], True, days[0], 0.1 + 0.2)
+
+
+def test_a_sheet_is_read_as_other_programs_spell_it(tmp_path):
+    rows = """
+    <x:row><x:c t="inlineStr"><x:is><x:t>name</x:t></x:is></x:c><x:c/>
+      <x:c t="str"><x:v>n</x:v></x:c></x:row>
+    <x:row r="9"><x:c r="C9"><x:v>1E3</x:v></x:c><x:c r="A9" t="inlineStr"><x:is>
+      <x:r><x:t>東</x:t></x:r><x:r><x:t><![CDATA[京]]></x:t></x:r><x:rPh><x:t>とうきょう</x:t></x:rPh>
+    </x:is></x:c></x:row>
+    <x:row><x:c t="str"><x:f>HYPERLINK("https://a.invalid/","Bar")</x:f><x:v>Bar</x:v></x:c></x:row>
+    """
+    namespace = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    sheet = f'<x:worksheet xmlns:x="{namespace}"><x:sheetData>{rows}</x:sheetData></x:worksheet>'
+    openpyxl.Workbook().save(tmp_path / "empty.xlsx")
+    with zipfile.ZipFile(tmp_path / "empty.xlsx") as old:
+        parts = {name: old.read(name) for name in old.namelist()}
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as new:
+        for name, data in (parts | {"xl/worksheets/sheet1.xml": sheet}).items():
+            new.writestr(name, data)
+    write_table(read_table(tmp_path / "a.xlsx"), tmp_path / "b.xlsx")
+    written = openpyxl.load_workbook(tmp_path / "b.xlsx").active
+    assert list(written.values) == [("name", "n"), ("東京", 1000), ("Bar", None)]
+    assert written["A3"].hyperlink.target == "https://a.invalid/"
