@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from placekind.arrays import Ints
 from placekind.errors import PlacekindError
 from placekind.tables.cells import (
     free_name,
@@ -201,13 +202,18 @@ def to_table(
         if len(own) < len(records):
             if None in values:  # Null, which is not the same as absent.
                 field, column = field.with_type(pa.json_()), json_column([*map(to_json, values)])
-            sources = np.full(len(records), -1)
-            sources[rows[own]] = np.arange(len(own))
-            column = column.take(pa.array(sources, mask=sources < 0))
+            column = _spread(column, rows[own], len(records))
             field = field.with_metadata({**(field.metadata or {}), SPARSE: ""})
         fields.append(field)
         columns.append(column)
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
+
+
+def _spread(values: pa.Array, rows: Ints, count: int) -> pa.Array:
+    """A column of `count` cells, with `values` in `rows` and nulls in the others."""
+    sources = np.full(count, -1)
+    sources[rows] = np.arange(len(rows))
+    return values.take(pa.array(sources, mask=sources < 0))
 
 
 def _from_features(features: list[Record], layout: _Layout, path: Path) -> pa.Table:
@@ -258,9 +264,14 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
 
 def _member(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
     """Each row's "key": value, or null where its record lacks the key."""
-    texts = to_json_texts(column)
-    is_sparse = SPARSE in (field.metadata or {})
-    return f"{to_json(field.name)}: " + (texts if is_sparse else texts.fill_null("null"))
+
+    def keyed(values: pa.ChunkedArray) -> pl.Series:
+        return f"{to_json(field.name)}: " + to_json_texts(values).fill_null("null")
+
+    if SPARSE not in (field.metadata or {}):
+        return keyed(column)
+    texts = keyed(column.drop_null()).to_arrow()
+    return pl.Series(_spread(texts, np.flatnonzero(column.is_valid()), len(column)))
 
 
 def _objects(members: Iterable[pl.Series], count: int) -> pl.Series:
