@@ -1,9 +1,10 @@
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from tiny_models import make_posts, save_bert, save_joint_model, save_resnet
+from tiny_models import FILLERS, WORDS, make_posts, save_bert, save_joint_model, save_resnet
 from towns import photographed, town
 
 from placekind import PlaceClassifier, PostClassifier, extras
@@ -78,8 +79,21 @@ def new_posts(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def post_model(backbone, posts):
-    return PostClassifier(backbone=backbone).fit(posts)
+def text_backbone(tmp_path_factory):
+    return save_bert(
+        tmp_path_factory.mktemp("sentences"), words=[*WORDS, *WORDS.values(), *FILLERS]
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_posts(backbone, text_backbone):
+    """A classifier of posts whose pretrained models are tiny."""
+    return partial(PostClassifier, backbone=backbone, text_backbone=text_backbone)
+
+
+@pytest.fixture(scope="session")
+def post_model(tiny_posts, posts):
+    return tiny_posts().fit(posts)
 
 
 @pytest.fixture

@@ -44,9 +44,9 @@ def save_joint_model(folder, kind="siglip", seed=0):
     return folder
 
 
-def save_bert(folder, seed=0, kind="bert"):
+def save_bert(folder, seed=0, kind="bert", words=()):
     marks = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    pieces = [*marks, *map(str.lower, towns.WORDS.values()), *towns.SYLLABLES, "old"]
+    pieces = [*marks, *map(str.lower, towns.WORDS.values()), *towns.SYLLABLES, "old", *words]
     pieces += [f"##{syllable}" for syllable in towns.SYLLABLES]
     tf.BertTokenizer({piece: n for n, piece in enumerate(pieces)}).save_pretrained(folder)
     torch.manual_seed(seed)

@@ -12,6 +12,11 @@ from placekind import PlacekindError, evaluate, extras, write_report
 SCRIPT = '<script>alert("x")</script>'
 
 
+@pytest.fixture
+def tiny_options(backbone, text_backbone):
+    return "--backbone", backbone, "--text-backbone", text_backbone
+
+
 def tags_of(page):
     found = []
     parser = HTMLParser()
@@ -21,10 +26,10 @@ def tags_of(page):
 
 
 def test_without_labels_it_answers_and_says_that_it_is_not_calibrated(
-    placekind, backbone, new_posts
+    placekind, tiny_options, new_posts
 ):
     new_posts.drop("category").write_csv("posts.csv")
-    common = ("posts", "annotate", "posts.csv", "-o", "out.csv", "--backbone", backbone)
+    common = ("posts", "annotate", "posts.csv", "-o", "out.csv", *tiny_options)
     run = placekind(*common, "--categories", "park,gym")
     assert "could not be calibrated for 30 of the rows" in run.err
     assert set(pl.read_csv("out.csv")["predicted_category"]) <= {"park", "gym"}
@@ -32,15 +37,15 @@ def test_without_labels_it_answers_and_says_that_it_is_not_calibrated(
     assert pl.read_csv("out.csv")["predicted_category"].null_count() == 0
 
 
-def test_annotate_train_and_explain(placekind, backbone, posts):
+def test_annotate_train_and_explain(placekind, tiny_options, posts):
     hide_labels(posts).write_csv("posts.csv")
-    run = placekind("posts", "annotate", "posts.csv", "-o", "out.parquet", "--backbone", backbone)
+    run = placekind("posts", "annotate", "posts.csv", "-o", "out.parquet", *tiny_options)
     assert "Rows filled: 18 of 90" in run.err
     assert "calibrated" not in run.err
     filled = pl.read_parquet("out.parquet")["predicted_category"]
     assert (filled == posts["category"]).drop_nulls().to_list() == [True] * 18
 
-    assert placekind("posts", "train", "posts.csv", "-o", "model", "--backbone", backbone).code == 0
+    assert placekind("posts", "train", "posts.csv", "-o", "model", *tiny_options).code == 0
     assert (
         placekind("posts", "annotate", "out.parquet", "-o", "again.csv", "--model", "model").code
         == 0
@@ -52,7 +57,7 @@ def test_annotate_train_and_explain(placekind, backbone, posts):
     assert Image.open("look.png").size == (30, 20)
 
 
-def test_studies_and_a_self_contained_report(placekind, backbone, posts):
+def test_studies_and_a_self_contained_report(placekind, tiny_options, posts):
     test = pl.int_range(pl.len()) >= 45
     posts.with_columns(
         split=pl.when(test).then(pl.lit("test")).otherwise(pl.lit("train")),
@@ -61,7 +66,7 @@ def test_studies_and_a_self_contained_report(placekind, backbone, posts):
     ).write_csv("posts.csv")
     studies = ("--study", "noise", "--study", "size", "--json", "r.json", "--report", "r.html")
     photos = ("--report-photos", Path(posts["image"][0]).parent)
-    run = placekind("posts", "evaluate", "posts.csv", "--backbone", backbone, *studies, *photos)
+    run = placekind("posts", "evaluate", "posts.csv", *tiny_options, *studies, *photos)
     figures = json.loads(Path("r.json").read_text())["methods"]["covla"]
     points = {(p["study"], p["level"]): p["accuracy"] for p in figures["studies"]}
     assert [level for study, level in points if study == "labels"] == [0, 10, 30, 45]

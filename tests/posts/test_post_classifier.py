@@ -7,22 +7,22 @@ import pytest
 from tiny_models import FILLERS, WORDS, save_joint_model, save_resnet, save_vgg
 from towns import accuracy
 
-from placekind import PlaceClassifier, PlacekindError, PostClassifier, evaluate, load
+from placekind import PlaceClassifier, PlacekindError, evaluate, load
 from placekind.posts.categories import EVERYDAY_PLACES, choose_categories
 from placekind.posts.data import PHOTO
 from placekind.posts.methods import METHODS
-from placekind.posts.scorers import NAMES_IN_PHOTO, NETWORK, SCORERS, fit_blend
+from placekind.posts.scorers import NAMES_IN_PHOTO, NETWORK, SCORERS, fit_blend, initial_weights
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_saves_and_loads(
-    method, backbone, posts, new_posts, tmp_path, monkeypatch
+    method, tiny_posts, posts, new_posts, tmp_path, monkeypatch
 ):
     row = METHODS[method]
     if row.photo_backbone:
         tiny = (save_vgg if "vgg" in method else save_resnet)(tmp_path)
         monkeypatch.setitem(METHODS, method, replace(row, photo_backbone=str(tiny)))
-    model = PostClassifier(method, backbone=backbone).fit(posts)
+    model = tiny_posts(method).fit(posts)
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").annotate(new_posts).equals(model.annotate(new_posts))
     assert row.network is None or accuracy(model, new_posts) > 0.9
@@ -79,7 +79,7 @@ def test_a_prediction_does_not_depend_on_the_other_posts(post_model, new_posts):
     np.testing.assert_allclose(together[:1], post_model.predict_proba(new_posts[:1]), atol=1e-5)
 
 
-def test_the_graph_carries_a_label_to_a_tag_that_was_never_labelled(backbone):
+def test_the_graph_carries_a_label_to_a_tag_that_was_never_labelled(tiny_posts):
     """The texts say nothing. #known tags are labelled, and #new ones only stand beside them."""
     rng = np.random.default_rng(0)
 
@@ -96,14 +96,16 @@ def test_the_graph_carries_a_label_to_a_tag_that_was_never_labelled(backbone):
 
     table = some(30, "known{0}") + some(10, "known{0} new{0}", labelled=False)
     asked = pl.DataFrame(some(30, "new{0}"))
-    assert accuracy(PostClassifier(backbone=backbone).fit(table), asked) > 0.9
-    assert accuracy(PostClassifier("covla-no-graph", backbone=backbone).fit(table), asked) < 0.55
+    assert accuracy(tiny_posts().fit(table), asked) > 0.9
+    assert accuracy(tiny_posts("covla-no-graph").fit(table), asked) < 0.55
 
 
-def test_a_model_trained_on_text_alone_still_uses_it_beside_a_photo(backbone, posts, new_posts):
-    model = PostClassifier(backbone=backbone).fit(posts.drop("image")).model
+def test_a_model_trained_on_text_alone_still_uses_it_beside_a_photo(tiny_posts, posts, new_posts):
+    model = tiny_posts().fit(posts.drop("image")).model
     assessed = model.assess(model.read(new_posts))
-    assert model._blend.weights[3, 2:].sum() >= model._blend.weights[1, 2:].sum() > 0
+    assert (
+        assessed.probabilities.argmax(axis=1) == model.label_numbers(new_posts["category"])
+    ).mean() > 0.9
     assert not assessed.calibrated.any()
 
 
@@ -115,7 +117,8 @@ def test_labels_that_have_not_shown_their_worth_do_not_outvote_the_names():
         3 * np.eye(4)[labels],
         5 * rng.normal(size=(12, 4)),
     )
-    blend = fit_blend(scores, labels, groups, np.array([True, True, True, False]))
+    initial = initial_weights(METHODS["covla"])
+    blend = fit_blend(initial, scores, labels, groups, np.array([True, True, True, False]))
     # The network has never seen the last category, and is sure that it is something else.
     scores[:4, NAMES_IN_PHOTO], scores[:4, NETWORK] = 3 * np.eye(4), [9, 0, 0, -50]
     assert blend.logits(scores[:4], groups[:4], scores[:4, NAMES_IN_PHOTO], True).argmax(
@@ -139,8 +142,8 @@ def test_a_few_labels_do_not_shrink_the_built_in_list(labels, built_in):
     assert not built_in or (len(chosen) == len(EVERYDAY_PLACES) and set(labels) <= set(chosen))
 
 
-def test_a_seed_makes_a_run_repeatable(post_model, backbone, posts, new_posts):
-    again = PostClassifier(backbone=backbone).fit(posts)
+def test_a_seed_makes_a_run_repeatable(post_model, tiny_posts, posts, new_posts):
+    again = tiny_posts().fit(posts)
     assert np.array_equal(again.predict_proba(new_posts), post_model.predict_proba(new_posts))
 
 
@@ -156,8 +159,8 @@ def test_a_model_follows_its_backbone_to_another_folder_but_refuses_another(
         PlaceClassifier.load(tmp_path / "model")
 
 
-def test_predicting_without_labels_does_not_pass_for_training(backbone, posts):
-    model = PostClassifier(backbone=backbone, categories=["cafe", "gym", "park"])
+def test_predicting_without_labels_does_not_pass_for_training(tiny_posts, posts):
+    model = tiny_posts(categories=["cafe", "gym", "park"])
     assert model.predict_proba(posts).shape == (len(posts), len(model.classes_))
     assert not model.is_fitted
     [result] = evaluate(model, posts, split="ordered").results

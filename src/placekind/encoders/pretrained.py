@@ -36,6 +36,7 @@ class Encoder(ABC, Generic[Content]):
     recipe: ClassVar[str]
     # How many of its items are about as much work as one photo.
     items_per_photo: ClassVar[int] = 1
+    caches_each: ClassVar[bool] = True
 
     def __init__(self, checkpoint: Checkpoint, cache: Cache, device: torch.device) -> None:
         self.checkpoint, self._cache, self._device = checkpoint, cache, device
@@ -85,7 +86,8 @@ class Encoder(ABC, Generic[Content]):
         try:
             content = self._content(item)
             key = content_key(self._model_key, content)
-            if (known := self._cache.get(key)) is not None and np.isfinite(known).all():
+            known = self._cache.get(key) if self.caches_each else None
+            if known is not None and np.isfinite(known).all():
                 return _Item(key, known)
             with self._loading:
                 self._load_preprocessor()
@@ -110,7 +112,8 @@ class Encoder(ABC, Generic[Content]):
                     f"The pretrained model {self.checkpoint.name} gives NaN. "
                     "Check its files, or use --device cpu or another backbone."
                 )
-            self._cache.put(key, encoded[key])
+            if self.caches_each:
+                self._cache.put(key, encoded[key])
         self.encoded_count += len(new)
         return encoded
 

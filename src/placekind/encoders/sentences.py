@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from placekind.arrays import Array, Floats, unit
 from placekind.encoders.bert import load_bert
+from placekind.encoders.cache import content_key
 from placekind.encoders.pretrained import Encoder
 from placekind.errors import PlacekindError
 from placekind.progress import track
 
 FILES = ("tokenizer.json",)
-MAX_TOKENS, MAX_CHARACTERS = 48, 400
+MAX_TOKENS, MAX_CHARACTERS = 40, 400
+MAX_REMEMBERED = 100_000
 
 
 class _MeanOfTokens(nn.Module):
@@ -31,22 +33,32 @@ class SentenceEncoder(Encoder[str]):
     """Texts run beside others of their length, with no padding."""
 
     recipe = "sentences 1"
-    items_per_photo = 256
+    items_per_photo, caches_each = 256, False
 
     def network(self) -> nn.Module:
         return _MeanOfTokens(load_bert(self.checkpoint))
 
     def vectors(self, texts: Sequence[str]) -> Floats:
         """[texts, width], at unit length. There must be at least one text."""
-        distinct = sorted(set(texts), key=lambda text: (len(text), text))
-        encoded = track(self.encode(distinct), "Reading texts", len(distinct))
-        known = dict(zip(distinct, encoded, strict=True))
-        return unit(np.array([known[text] for text in texts], np.float32))
+        if len(self._known) > MAX_REMEMBERED:
+            self._known.clear()
+        if new := sorted(set(texts) - self._known.keys(), key=lambda text: (len(text), text)):
+            # One entry for them all: a file for each text would cost as much as encoding it.
+            [vectors] = self._cache.get_or_compute(
+                [content_key(self._model_key, *new)],
+                lambda _: [np.array([*track(self.encode(new), "Reading texts", len(new))])],
+            )
+            self._known.update(zip(new, vectors, strict=True))
+        return unit(np.array([self._known[text] for text in texts], np.float32))
 
     def word_rank(self, word: str) -> int | None:
         """Its place in the vocabulary, where common words come first."""
         rank: int | None = self._tokenizer.token_to_id(self._word_mark + word)
         return rank
+
+    @cached_property
+    def _known(self) -> dict[str, Array]:
+        return {}
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

@@ -11,14 +11,16 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, softmax
 
-from placekind.arrays import Arrays, Floats, pack_json, unit, unpack_json
+from placekind.arrays import Arrays, Floats, pack_json, prefixed, under, unit, unpack_json
+from placekind.encoders.ngrams import Ngrams, ngrams, prepare
+from placekind.encoders.tfidf import Vocabulary
 from placekind.learning.confidence import with_confidence
 from placekind.learning.linear import fit_softmax, ridge_scores
 from placekind.posts.scenes import Linked, cues, sayings, unclear_posts
-from placekind.posts.text import any_of
+from placekind.posts.text import MAX_LENGTH, any_of
 
 SHARPNESS, WORD_WEIGHT = 10.0, 2.0  # From cosines, and from telling words, to logits.
-CONFIDENCE = 0.6, 0.9  # Its logit: a constant, and the weight of the best category's.
+CONFIDENCE = 0.45, 0.9  # Its logit: a constant, and the weight of the best category's.
 WISH, CUE = (
     (1.2, 2.0),
     4.0,
@@ -26,7 +28,10 @@ WISH, CUE = (
 MIN_CLUE = 0.25
 # Where few posts of a large table are clear, more of those that seem so are chance mentions.
 CLEAR_SHARES, RELIABILITY, MIN_POSTS = (0.15, 0.35), (0.72, 1.0), 500
-MIX_WEIGHT = 0.5
+# How far a category's usual lead in a table is taken off, since some have vaguer examples.
+EVENING = 0.6
+# An n-gram that several of its posts share takes on what those posts seem to be.
+MIN_SHARING, SMOOTHING, SPREAD = 4, 4.0, 1.2
 
 
 class Reading(NamedTuple):
@@ -61,7 +66,6 @@ class Clues:
                 ),
                 "shares": linked.shares,
                 "wishing": wishing[:, 1] - wishing[:, 0],
-                "offsets": np.zeros(linked.shares.shape[1], np.float32),
                 "reliability": np.ones(1),
             }
         )
@@ -72,14 +76,24 @@ class Clues:
             return self
         chances = self._scenes(self._hits(texts), self.centred(vectors)) @ self.arrays["shares"]
         reliability = np.interp([np.mean(chances.max(axis=1) > 0.5)], CLEAR_SHARES, RELIABILITY)
-        # A post that says little should lean to the categories that the clear ones are of, and not
-        # to those whose examples happen to be vague.
         logs = np.log(chances + 1e-6)
-        mix = softmax(logs[chances.max(axis=1) >= np.quantile(chances.max(axis=1), 0.75)], axis=1)
-        offsets = MIX_WEIGHT * (np.log(mix.mean(axis=0) + 0.01) - logs.mean(axis=0))
-        return type(self)(
-            self.arrays | {"reliability": reliability, "offsets": offsets - offsets.mean()}
+        offsets = -EVENING * logs.mean(axis=0)
+        guesses = softmax(2 * (logs + offsets), axis=1)
+        grams = _ngrams(texts)
+        vocabulary = Vocabulary.of(grams)
+        is_shared = np.bincount(vocabulary.vectors(grams).indices) >= MIN_SHARING
+        vocabulary = Vocabulary(
+            vocabulary.hashes[is_shared], vocabulary.idf[is_shared], vocabulary.unknown
         )
+        spelled = vocabulary.vectors(grams)
+        leanings = (
+            spelled.T
+            @ (guesses - guesses.mean(axis=0))
+            / (spelled.sum(axis=0) + SMOOTHING)[:, None]
+        )
+        leanings *= SPREAD / max((spelled @ leanings).std(), 0.01)
+        learned = {"reliability": reliability, "offsets": offsets, "leanings": leanings}
+        return type(self)(self.arrays | learned | prefixed("vocabulary", vocabulary.arrays()))
 
     def read(self, texts: pl.Series, vectors: Floats) -> Reading:
         hits, centred = self._hits(texts), self.centred(vectors)
@@ -87,7 +101,11 @@ class Clues:
         chances = (scenes @ self.arrays["shares"]).clip(1e-6, 1 - 1e-6)
         wishing = ridge_scores(self.arrays["wishing"][:, None], centred)[:, 0]
         elsewhere = expit(WISH[1] * (wishing + WISH[0]) + 2 * CUE * (hits[:, -1] > 0))
-        ranked = softmax(np.log(chances) + self.arrays["offsets"], axis=1)
+        logs = np.log(chances)
+        if "leanings" in self.arrays:
+            spelled = Vocabulary(**under("vocabulary", self.arrays)).vectors(_ngrams(texts))
+            logs += self.arrays["offsets"] + spelled @ self.arrays["leanings"]
+        ranked = softmax(logs, axis=1)
         best = chances[np.arange(len(chances)), ranked.argmax(axis=1)]
         confidence = expit(CONFIDENCE[0] + CONFIDENCE[1] * logit(best))
         confidence *= self.arrays["reliability"] * (1 - elsewhere)
@@ -112,3 +130,7 @@ class Clues:
         sums = np.add.reduceat(likeness, self.arrays["starts"], axis=1)
         sums[:, :-1] *= np.exp(WORD_WEIGHT * np.sqrt(hits[:, :-1]))
         return np.asarray(sums[:, :-1] / sums.sum(axis=1, keepdims=True))
+
+
+def _ngrams(texts: pl.Series) -> Ngrams:
+    return ngrams(prepare(texts.str.replace_all("(", " ", literal=True), MAX_LENGTH))

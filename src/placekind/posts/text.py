@@ -15,6 +15,7 @@ Rank = Callable[[str], int | None]  # Of a word, where common ones come first.
 
 # As Instagram and Swarm write it. With no space it is a mention, and "@ 5pm" is a time.
 TAGGED = r"(?:(?:^|\s)@ |📍 ?|^I'm at )([^#@\s\d][^#@\n]{1,79})"
+EMOTICON = r"\[\p{Han}{1,4}\]"  # As Chinese sites write theirs.
 MAX_LENGTH, MAX_HASHTAG, WORD_COST = 2_000, 40, 3.0
 # These emoji show a feeling, and their names would only drown the text.
 FEELINGS = re.compile("FACE|HEART|HAND|THUMBS|SIGN|MARK|SYMBOL|SPARKL|STAR|FIRE|MODIFIER|ARROW")
@@ -34,6 +35,7 @@ def tagged_places(rows: pl.DataFrame) -> pl.Series:
 def plain_words(rows: pl.DataFrame, rank: Rank) -> pl.Series:
     """In lower case. Tags that the text lacks, and a photo's description, are added."""
     text = rows["text"].str.head(MAX_LENGTH).str.replace_all(URL, " ").str.replace(TAGGED, " ")
+    text = text.str.replace_all(EMOTICON, " ")
     if "photo_description" in rows.columns:
         text = text + " " + rows["photo_description"].fill_null("")
     split = cache(lambda tag: split_hashtag(tag, rank))
