@@ -30,7 +30,7 @@ LINEAR_MODELS = [
 
 def linear_peer(rows: pl.DataFrame, tests: list[np.ndarray]) -> str:
     """The backbone's embeddings and TF-IDF. The settings are chosen on a fifth of training rows."""
-    posts = list(placekind.PostClassifier().model.backbone.posts(rows))
+    posts = list(placekind.PostClassifier("covla-no-blend").model.backbone.posts(rows))
     sides = [[post.text for post in posts], [post.photo for post in posts]]
     dense = [
         csr_array(np.array([0 * some[0] if v is None else v[0] for v in side], float))

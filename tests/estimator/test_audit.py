@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from towns import town
 
-from placekind import PlaceClassifier, PlacekindError, PostClassifier, read_places
+from placekind import PlaceClassifier, PlacekindError, read_places
 from placekind.estimator.copies import deal_rows
 from placekind.estimator.precedents import Precedents
 from placekind.learning.audit import suspicion
@@ -32,10 +32,10 @@ def test_wrong_labels_come_first_with_their_evidence_and_no_label_changes():
     assert not model.is_fitted
 
 
-def test_posts_are_audited_too(backbone, posts):
+def test_posts_are_audited_too(tiny_posts, posts):
     table = posts[:45].to_pandas().set_axis(range(100, 145))
     table.loc[100, "category"] = "gym"
-    out = PostClassifier(backbone=backbone).audit(table)
+    out = tiny_posts().audit(table)
     assert isinstance(out, pd.DataFrame)
     assert (out.index[0], out["predicted_category"].iloc[0]) == (100, "cafe")
     assert '"espresso" is cafe in 14 of 14 others' in out["evidence"].iloc[0]

@@ -11,18 +11,18 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 from towns import town
 
-from placekind import PlaceClassifier, PlacekindError, PostClassifier
+from placekind import PlaceClassifier, PlacekindError
 
 pytestmark = pytest.mark.usefixtures("short_training")
 
 
 @pytest.fixture(params=["places", "posts"])
-def task(request, backbone, posts):
+def task(request, tiny_posts, posts):
     """An untrained classifier, X and y."""
     if request.param == "places":
         model, table = PlaceClassifier("fast-no-knowledge"), town(240).to_pandas()
     else:
-        model, table = PostClassifier(backbone=backbone), posts.to_pandas()
+        model, table = tiny_posts(), posts.to_pandas()
     return model, table.drop(columns="category"), table["category"]
 
 

@@ -551,14 +551,17 @@ def test_an_odd_value_anywhere_costs_no_other_post(tmp_path, odd):
         assert {"Mended", "Reel", "Followers", "Older"} & {*texts}
 
 
-def test_annotate_uses_the_photos_in_a_zip(placekind, backbone, post_model):
+def test_annotate_uses_the_photos_in_a_zip(placekind, backbone, text_backbone, post_model):
     files = {"data/tweets.js": [tweet(n, "", "a.jpg") for n in (1, 2, 3)] + [tweet(4, "RT @a: b")]}
     for number, colour in enumerate(COLOURS.values(), start=1):
         Image.new("RGB", (30, 20), tuple(colour)).save(photo := io.BytesIO(), "JPEG")
         files[f"data/tweets_media/{number}-a.jpg"] = photo.getvalue()
     pack(Path("x.zip"), files)
     post_model.save("model")
-    for options in (["--model", "model"], ["--backbone", backbone]):
+    for options in (
+        ["--model", "model"],
+        ["--backbone", backbone, "--text-backbone", text_backbone],
+    ):
         run = placekind("posts", "annotate", "x.zip", "-o", "out.csv", *options)
         assert run.code == 0, run.err
         assert "Left out: 1 repost." in run.err

@@ -239,18 +239,17 @@ def test_a_phone_has_the_list_and_can_move_and_export(person, page, serve):
         person.browser.set_window_size(1300, 900)
 
 
-def test_posts_keep_their_photos_in_other_folders(person, placekind, serve, store, backbone, posts):
+def test_posts_keep_their_photos_in_other_folders(
+    person, placekind, serve, store, post_model, posts
+):
     Path("in").mkdir()
     for path in posts["image"][:4]:
         Path("in", Path(path).name).write_bytes(Path(path).read_bytes())
     names = pl.col("image").str.replace(".*/", "")
     posts[:4].select(names, text=pl.lit("sunny #SundayFun")).write_csv("in/posts.csv")
-    assert (
-        placekind(
-            "posts", "annotate", "in/posts.csv", "-o", "a/b/out.csv", "--backbone", backbone
-        ).code
-        == 0
-    )
+    post_model.save("model")
+    run = placekind("posts", "annotate", "in/posts.csv", "-o", "a/b/out.csv", "--model", "model")
+    assert run.code == 0
     assert pl.read_csv("a/b/out.csv")["placekind_photo_folder"][0] == "../../in"
     person.open(serve(*page_of("a/b/out.csv", Store(Path("a/b/out.csv.decisions")))))
     person.sees("#tags", "#sundayfun")

@@ -38,6 +38,9 @@ class ReviewOptions(PhotoOptions):
     backbone: Annotated[
         str | None, option("NAME|DIR", "The pretrained model to refit with, if not the usual.")
     ] = None
+    text_backbone: Annotated[
+        str | None, option("NAME|DIR", "The same for the sentence encoder of posts.")
+    ] = None
     decisions: Annotated[
         Path | None, option("PATH", "Where they are kept.  [default: FILE.decisions]")
     ] = None

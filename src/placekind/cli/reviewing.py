@@ -47,6 +47,7 @@ def run_review(source: Source, options: ReviewOptions) -> None:
         table.predicted_rows()  # Refuses a table that has none, before a file is made beside it.
         listed = read_categories(options.categories, table.level) if options.categories else []
         given = {"categories": options.categories, "backbone": options.backbone}
+        given |= {} if table.holds_places else {"text_backbone": options.text_backbone}
         review = Review(
             table, Store(kept), listed, Refitter(table, given) if options.learn else None
         )
