@@ -10,7 +10,7 @@ from towns import photographed, town
 from placekind import PlaceClassifier, PostClassifier, extras
 from placekind.cli import main
 from placekind.learning import folds
-from placekind.learning.training import Schedule
+from placekind.learning.schedule import Schedule
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -4,14 +4,16 @@ Not by joblib, which runs ahead of a slow consumer without limit, and takes 10 m
 """
 
 import os
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, TypeVar, cast
 
 import numba
+from threadpoolctl import threadpool_limits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -49,6 +51,24 @@ def core_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextmanager
+def single_threaded(torch_too: bool = True) -> Iterator[None]:
+    """Stop BLAS and PyTorch from splitting each operation, while whole batches run side by side.
+
+    Their own threads would spin while they wait for the next one.
+    """
+    torch = sys.modules.get("torch") if torch_too else None
+    threads = torch.get_num_threads() if torch else 0
+    with threadpool_limits(1, "blas"):
+        if torch:
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            if torch:
+                torch.set_num_threads(threads)
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -44,7 +44,7 @@ def test_the_sparse_svm_does_nearly_as_well_with_far_fewer_weights(helsinki, mon
         model = ngram_model.NgramModel.fit(
             vocabulary, vectors, labels.astype(int), rows[rows % 4 > 0], labels.max() + 1, 0
         )
-        predicted = model.scores(vectors)[:, ngram_model.SCORE].argmax(axis=1)
+        predicted = model.scores(vectors).argmax(axis=1)
         assert (predicted == labels)[rows % 4 > 0].mean() > 0.9
         accuracies.append((predicted == labels)[::4].mean())
         sizes.append(model.weights.nnz)

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from placekind.places.shortlist import ShortlistFusion
 from towns import WORDS, accuracy, hide_labels, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load, open_table
 from placekind.estimator.specification import Part
 from placekind.places.methods import METHODS
-from placekind.places.shortlist import ShortlistFusion
 from placekind.review.annotated import holds_places
 
 NAMED = pl.col("category").is_in(list(WORDS))

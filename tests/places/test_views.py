@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from placekind.places.views.neighbours import HEADS, GeoAttention
 from towns import town
 
 from placekind.geo.points import split_into_areas
@@ -10,7 +11,6 @@ from placekind.places import examples
 from placekind.places.baselines.spatial import delaunay_edges
 from placekind.places.data import ExampleSet, Places
 from placekind.places.methods import METHODS
-from placekind.places.views.neighbours import HEADS, GeoAttention
 from placekind.tables.categories import Taxonomy
 
 VIEWS = {v.name: (v, name) for name, s in METHODS.items() for v in s.with_photos().views.values()}

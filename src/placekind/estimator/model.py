@@ -2,10 +2,10 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from placekind.estimator.levels import Levels, sure_columns
 from placekind.estimator.predictions import Answers, Ranking, earlier_header, top_few
 from placekind.learning.calibration import MIN_CONFIDENCE, Calibration
 from placekind.learning.confidence import accepted_together, with_confidence
-from placekind.learning.device import pick_device, seeded
+from placekind.learning.softmax import row_max
 from placekind.progress import log
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
 from placekind.tables.columns import Columns, missing_column
@@ -27,6 +27,9 @@ from placekind.tables.labels import read_labels
 from placekind.tables.reviewed import earlier_categories, with_review
 from placekind.tables.rows import OpenTable, open_table, paths_in, with_paths
 from placekind.tables.values import folded, label_key
+
+Use = TypeVar("Use")
+NO_COLUMNS = pl.DataFrame()
 
 
 @dataclass(eq=False)
@@ -49,7 +52,10 @@ class Options:
             raise PlacekindError(f"The seed must be between 0 and {2**32 - 1}.")
         if self.level is not None and self.level < 1:
             raise PlacekindError(f"Levels count from 1, so there is none at {self.level}.")
-        pick_device(self.device)
+        if self.device not in ("auto", "cpu"):
+            from placekind.learning.device import pick_device  # It brings PyTorch.
+
+            pick_device(self.device)
 
 
 class Scored(NamedTuple):
@@ -57,7 +63,7 @@ class Scored(NamedTuple):
 
     logits: Floats
     groups: Ints  # Each row's calibration group.
-    details: pl.DataFrame = pl.DataFrame()  # More columns for `annotate` to add.
+    details: pl.DataFrame = NO_COLUMNS  # More columns for `annotate` to add.
     # From a world model: its probability for the best category, and that the place is on the list.
     known: Floats | None = None
     inside: Floats | None = None
@@ -83,12 +89,12 @@ class Model(ABC):
     kind: ClassVar[str]
     methods: ClassVar[Mapping[str, Any]]  # Ready specifications, by name.
     text_column: ClassVar[str]
+    spec_class: ClassVar[Any]
 
     def __init__(self, options: Options, spec: Any = None) -> None:
         """`spec` is a saved model's. Any other takes its method's."""
         options.check()
         self.options, self.spec = options, spec or self.method_named(options.method)
-        self.device = pick_device(options.device)
         given = options.categories
         self.taxonomy = None if given is None else Taxonomy.read(given, options.level)
         self._users_taxonomy = self.taxonomy
@@ -135,8 +141,8 @@ class Model(ABC):
         """Train on rows whose `labels` index `self.categories`, or are -1."""
 
     @abstractmethod
-    def _score(self, rows: pl.DataFrame) -> Iterator[Scored]:
-        """Score the rows, in order, a batch at a time."""
+    def _each_scored(self, rows: pl.DataFrame, use: Callable[[Scored], Use]) -> Iterator[Use]:
+        """Score the rows a batch at a time, in order, and `use` each in the thread that made it."""
 
     @abstractmethod
     def _gaps(self, rows: pl.DataFrame, details: pl.DataFrame) -> dict[str, pl.Series]:
@@ -226,8 +232,7 @@ class Model(ABC):
         )
         if unlisted := rows["category"].count() - len(labelled):
             log.warning(f"Not using {unlisted:,} labels that are not among the categories.")
-        with seeded(self.options.seed, self.device):
-            self.calibration = self._learn(rows, labels)
+        self.calibration = self._learn(rows, labels)
         self._seen = {key: np.unique(a) for key, a in self._fingerprints(labelled).items()}
         return self
 
@@ -238,30 +243,24 @@ class Model(ABC):
         return Taxonomy.of(self.categories, paths_in(rows))
 
     def assess(self, rows: pl.DataFrame) -> Assessment:
-        return Assessment.join(map(self._assessed, self._score(rows)))
+        return Assessment.join(
+            self._each_scored(rows, lambda own: self._assessed(own, self._probabilities(own)))
+        )
 
     def expected(self, rows: pl.DataFrame) -> Iterator[Floats]:
         """Batches of probabilities that lack the chance of being none of the categories."""
-        return (self._expected(scored) for scored in self._score(rows))
+        return self._each_scored(rows, self._expected)
 
     def rank(self, rows: pl.DataFrame, together: bool = False) -> tuple[Ranking, Assessment]:
         """As `assess`, but it keeps only the best few of each row's probabilities.
 
         For rows that are judged `together`, the review line is drawn through their own confidences.
         """
-        batches, ranked, broader = [], [], []
-        for scored in self._score(rows):
-            batch = self._assessed(scored)
-            best, categories = top_few(batch.probabilities)
-            batches.append(batch._replace(probabilities=best))
-            ranked.append(categories)
-            if self._levels:
-                broad = self._broad(scored, best[:, :1])
-                broader.append(self._levels.deepest(broad, self.options.precision))
+        batches, ranked, broader = zip(*self._each_scored(rows, self._ranked), strict=True)
         joined = Assessment.join(batches)
         flags = self._flags_together(joined) if together else joined.needs_review
         ranking = Ranking(self.categories, joined.probabilities, np.concatenate(ranked), flags)
-        if broader:
+        if self._levels:
             sure = sure_columns(ranking, pl.concat(broader))
             joined = joined._replace(details=sure.hstack(joined.details.get_columns()))
         return ranking, joined
@@ -305,8 +304,7 @@ class Model(ABC):
         self.categories, self._seen = categories, under("seen", arrays)
         self._set_paths(unpack_json(arrays["paths"]))
         self.calibration = Calibration(**under("calibration", arrays))
-        with seeded(0, self.device):  # Building a network draws random numbers.
-            self._restore(arrays)
+        self._restore(arrays)
         return self
 
     def _set_paths(self, paths: list[list[str]]) -> None:
@@ -339,9 +337,20 @@ class Model(ABC):
         texts = folded(rows[self.text_column])
         return {"rows": fingerprints(whole.to_series()), "texts": fingerprints(texts)}
 
-    def _expected(self, scored: Scored) -> Floats:
+    def _ranked(self, scored: Scored) -> tuple[Assessment, Ints, pl.DataFrame]:
+        best, categories = top_few(self._probabilities(scored))
+        assessed, broader = self._assessed(scored, best), NO_COLUMNS
+        if self._levels:
+            broad = self._broad(scored, assessed.probabilities[:, :1])
+            broader = self._levels.deepest(broad, self.options.precision)
+        return assessed, categories, broader
+
+    def _probabilities(self, scored: Scored) -> Floats:
         assert self.calibration
-        probabilities = self.calibration.probabilities(scored.logits, scored.groups)
+        return self.calibration.probabilities(scored.logits, scored.groups)
+
+    def _expected(self, scored: Scored) -> Floats:
+        probabilities = self._probabilities(scored)
         return probabilities if scored.inside is None else probabilities * scored.inside[:, None]
 
     def _broad(self, scored: Scored, confidence: Floats) -> Floats:
@@ -349,25 +358,24 @@ class Model(ABC):
         if scored.broad is not None:
             return scored.broad
         expected = self._expected(scored)
-        highest = expected.max(axis=1, keepdims=True).clip(min=1e-9)
+        highest = row_max(expected).clip(min=1e-9)
         return np.asarray(expected * np.sqrt(confidence / highest).clip(max=1))
 
-    def _assessed(self, scored: Scored) -> Assessment:
+    def _assessed(self, scored: Scored, probabilities: Floats) -> Assessment:
+        """From all of its `probabilities`, or each row's best few."""
         calibration, groups, precision = self.calibration, scored.groups, self.options.precision
         assert calibration
         checked, thresholds = calibration.is_checked(), calibration.thresholds(precision)
         if self._accepts_uncalibrated:
             thresholds = np.where(checked, thresholds, precision)
-        probabilities = calibration.probabilities(scored.logits, groups)
         margins: Floats = np.full(len(groups), np.nan)
         if calibration.is_backed:
             margins = calibration.margins_at(precision)[groups]
         if scored.known is not None and scored.inside is not None:
-            both = scored.inside * [probabilities.max(axis=1), scored.known]
-            probabilities = with_confidence(
-                probabilities, calibration.confidence(both[0], both[1], groups)
-            )
-        needs_review = probabilities.max(axis=1) < thresholds[groups]
+            own, known = scored.inside * [row_max(probabilities)[:, 0], scored.known]
+            confidence = calibration.confidence(own, known, groups)
+            probabilities = with_confidence(probabilities, confidence, len(self.categories))
+        needs_review = row_max(probabilities)[:, 0] < thresholds[groups]
         if scored.cannot_tell is not None:
             needs_review |= scored.cannot_tell
             margins = np.where(scored.cannot_tell, np.nan, margins)

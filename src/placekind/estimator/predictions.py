@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from placekind.arrays import Bools, Floats, Ints
 from placekind.errors import some
+from placekind.learning.shortlist import highest
 from placekind.progress import log
 from placekind.tables.frames import Table, column_names, with_columns
 
@@ -36,11 +37,8 @@ GROUPS = (
 
 def top_few(probabilities: Floats) -> tuple[Floats, Ints]:
     """Each row's highest probabilities, best first, and their categories."""
-    left, ranked = probabilities.copy(), []
-    for _ in range(min(1 + ALTERNATIVES, left.shape[1])):  # Far quicker than sorting each row.
-        ranked.append(left.argmax(axis=1, keepdims=True))
-        np.put_along_axis(left, ranked[-1], -1, axis=1)
-    return np.take_along_axis(probabilities, np.hstack(ranked), axis=1), np.hstack(ranked)
+    ranked = highest(probabilities, 1 + ALTERNATIVES)
+    return probabilities[np.arange(len(ranked))[:, None], ranked], ranked
 
 
 class Ranking(NamedTuple):

@@ -50,7 +50,7 @@ def load(
             settings, arrays = _from_format_1(settings, arrays)
         # Without paths of their own, categories have the levels that their names show.
         arrays.setdefault("paths", pack_json([levels(name) for name in settings["categories"]]))
-        spec = type(next(iter(model_class.methods.values()))).from_dict(settings["specification"])
+        spec = model_class.spec_class.from_dict(settings["specification"])
         model = model_class(options_class(**settings["options"] | given), spec)
         return model.restore(settings["categories"], arrays)
     except PlacekindError:

@@ -27,9 +27,9 @@ from placekind.knowledge.world import (
     vocabulary_of,
 )
 from placekind.learning import model_folder
-from placekind.learning.device import mixed_precision, seeded, single_threaded, to_arrays
+from placekind.learning.device import mixed_precision, seeded, to_arrays
 from placekind.outputs import writing
-from placekind.parallel import ahead, compiled
+from placekind.parallel import ahead, compiled, single_threaded
 from placekind.progress import Quiet, log, track
 from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.columns import Columns, find_columns
@@ -160,7 +160,7 @@ def _train(corpus: Corpus, epochs: int, rng: np.random.Generator) -> Arrays:
     total, done = epochs * corpus.counts.sum(), 0
 
     def vectorised(rows: pl.DataFrame) -> tuple[pl.DataFrame, csr_array]:
-        vectors = name_vectors(vocabulary, prepare(rows["name"], MAX_NAME_LENGTH))
+        vectors = name_vectors(vocabulary, ngrams(prepare(rows["name"], MAX_NAME_LENGTH)))
         vectors.data *= (rng.random(vectors.nnz, np.float32) > NGRAM_DROPOUT) / np.float32(
             1 - NGRAM_DROPOUT
         )

@@ -4,20 +4,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
-from scipy.special import softmax
+from scipy.sparse import csr_array, vstack
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under, unit
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, ngrams, prepare
+from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
+from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
 from placekind.encoders.phrases import find_phrases, phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
 from placekind.geo.points import is_located
 from placekind.knowledge.links import Links
 from placekind.knowledge.senses import SURE
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
-from placekind.knowledge.world import World
-from placekind.learning.linear import sparse_softmax
-from placekind.learning.ngram_model import SCORE, NgramModel
+from placekind.knowledge.world import World, in_batches
+from placekind.learning.ngram_model import NgramModel
+from placekind.learning.softmax import row_max, row_sum, softmax, sparse_softmax
+from placekind.learning.sparse import product
 
 # Kinds further than this below the likeliest, in logits, are left out.
 REACH, REACH_AROUND = 7.0, 3.0
@@ -61,6 +61,7 @@ class Prior:
         """
         self.world, self._links, self.shares = world, links, links["shares"]
         self._spelling, self._surroundings = spelling, surroundings
+        self._sparse = {name: csr_array(a) for name, a in links.items() if name.endswith("shares")}
 
     @classmethod
     def of_kinds(cls, world: World) -> Self:
@@ -111,17 +112,26 @@ class Prior:
     def _follow_mix(self, names: pl.Series, points: Floats) -> None:
         """One long step of EM towards this table's mix of categories. It helps only fine lists."""
         rows = _spread(len(names))
-        guess = self.guess(prepare(names[rows], MAX_NAME_LENGTH), points[rows])
+        letters = prepare(names[rows], MAX_NAME_LENGTH)
+        guess = self.guess(letters, ngrams(letters), points[rows])
         usual = self.world.commonness @ self.shares
-        here = softmax(guess.logits, axis=1).mean(axis=0)
+        here = softmax(guess.logits).mean(axis=0)
         self._links["offsets"] = LONG_STEP * np.log((here + 1e-4) / (usual / usual.sum() + 1e-4))
 
-    def guess(self, names: Characters, points: Floats) -> Guess:
-        logits, hidden = self.world.run(names, points)
+    def survey(self, names: pl.Series, points: Floats) -> tuple[csr_array, Floats]:
+        """The `kinds` and `hidden` of a `Guess`, for any number of places."""
+        kinds, hidden = zip(*in_batches(self._kinds, names, points), strict=True)
+        return vstack(kinds, "csr"), np.concatenate(hidden)
+
+    def _kinds(self, grams: Ngrams, points: Floats) -> tuple[csr_array, Floats]:
+        logits, hidden = self.world.run(grams, points)
         if self._surroundings:
             self._surroundings.add_to(logits, points)
-        kinds = sparse_softmax(logits, REACH)
-        chances = kinds @ self.shares + np.float32(MIN_PROBABILITY / self.shares.shape[1])
+        return sparse_softmax(logits, REACH), hidden
+
+    def guess(self, names: Characters, grams: Ngrams, points: Floats) -> Guess:
+        kinds, hidden = self._kinds(grams, points)
+        chances = product(kinds, self._sparse["shares"], MIN_PROBABILITY / self.shares.shape[1])
         titled = chances
         if len(self._links.get("phrases", ())):
             at = find_phrases(names, self._links["phrases"])
@@ -130,12 +140,12 @@ class Prior:
             titled, chances = chances + added, chances + added * (added >= EXAMPLE)
         logits = np.log(titled) + self._links.get("offsets", 0)
         if self._spelling:
-            scores = self._spelling.scores(self._spelling.vocabulary.vectors(ngrams(names)))
+            scores = self._spelling.scores(self._spelling.vocabulary.vectors(grams))
             is_spelled = self._links.get("is_spelled", 1)
-            logits += SPELLING_WEIGHT * scores[:, SCORE].clip(min=0) * is_spelled
+            logits += SPELLING_WEIGHT * scores.clip(min=0) * is_spelled
         outside = kinds @ self._links.get("outside", np.zeros(len(self.shares), np.float32))
-        total = np.maximum(chances.sum(axis=1), 1 - outside)
-        return Guess(kinds, unit(hidden), logits, chances / total[:, None], outside)
+        total = np.maximum(row_sum(chances)[:, 0], 1 - outside)
+        return Guess(kinds, hidden, logits, chances / total[:, None], outside)
 
     def widen(self, labels: Ints, names: pl.Series, points: Floats) -> None:
         """A label whose name explains few of its places shows by them which kinds are listed."""
@@ -174,7 +184,8 @@ class Prior:
 
     def for_levels(self, guess: Guess) -> Floats | None:
         """With no labels, probabilities whose sums over a broad level can be trusted."""
-        return guess.kinds @ self._links["sure_shares"] if "sure_shares" in self._links else None
+        shares = self._sparse.get("sure_shares")
+        return None if shares is None else product(guess.kinds, shares)
 
     @property
     def odds(self) -> float:
@@ -184,7 +195,7 @@ class Prior:
     def chance_inside(self, guess: Guess, predicted: Ints, odds: Floats | float) -> Floats:
         """That each place is one of the categories, and that the one `predicted` is understood."""
         links = self._links
-        is_example = guess.chances.max(axis=1) > 1 - 10 / EXAMPLE
+        is_example = row_max(guess.chances)[:, 0] > 1 - 10 / EXAMPLE
         outside = _weighted(guess.outside, odds)
         return np.where(is_example, 1, (1 - outside) * links["sureness"][predicted]).astype(
             np.float32

@@ -11,7 +11,7 @@ from placekind.arrays import Arrays, Floats, prefixed, under, unit
 from placekind.encoders.ngrams import Characters, ngrams
 from placekind.encoders.phrases import find_phrases
 from placekind.knowledge.senses import Embed
-from placekind.learning.ngram_model import SCORE, NgramModel
+from placekind.learning.ngram_model import NgramModel
 
 # Each kind of evidence in logits.
 WEIGHTS = {
@@ -41,7 +41,7 @@ class TermsPrior:
         """Each is [places, categories]."""
         tables, vectors = self.tables, self.spelling.vocabulary.vectors(ngrams(characters))
         found = {
-            "ngrams": self.spelling.scores(vectors)[:, SCORE],
+            "ngrams": self.spelling.scores(vectors),
             **self._phrases(names, characters),
         }
         if self.embed:

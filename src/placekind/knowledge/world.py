@@ -4,25 +4,28 @@ A name is the TF-IDF-weighted sum of its n-grams' embeddings, and a position the
 grid cells'. One hidden layer turns those into a logit for each kind.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
 
-from placekind.arrays import Array, Arrays, Floats, Ints, unpack_json
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
+from placekind.arrays import Array, Arrays, Floats, Ints, unit, unpack_json
+from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, ngrams, prepare
 from placekind.encoders.tfidf import Vocabulary
 from placekind.errors import PlacekindError
 from placekind.geo.points import to_degrees
 from placekind.knowledge.kinds import SHIPPED
 from placekind.learning import model_folder
-from placekind.learning.device import single_threaded
-from placekind.learning.linear import affine, sparse_softmax
-from placekind.parallel import compiled, in_threads
+from placekind.learning.linear import affine
+from placekind.learning.softmax import sparse_softmax
+from placekind.parallel import compiled, in_threads, single_threaded
+
+Result = TypeVar("Result")
 
 CELL_DEGREES = (3, 10, 30)
 CELL_COUNTS = [(360 // side) * (180 // side + 1) for side in CELL_DEGREES]
@@ -66,8 +69,8 @@ class World:
         nothing = self.probabilities(pl.Series([""]), np.full((1, 3), np.nan), reach=30)
         return np.asarray(nothing.toarray()[0])
 
-    def run(self, names: Characters, points: Floats) -> tuple[Floats, Floats]:
-        """Logits, [places, kinds], and the last layer as it would be with no position."""
+    def run(self, names: Ngrams, points: Floats) -> tuple[Floats, Floats]:
+        """Logits, [places, kinds], and the last layer for the name alone, at unit length."""
         arrays, vectors = self.arrays, name_vectors(self.vocabulary, names)
         summed = _embed(vectors.data, vectors.indices, vectors.indptr, arrays["codes"], self._steps)
         for_name, for_cells = np.hsplit(arrays["hidden.weight"], [summed.shape[1]])
@@ -75,18 +78,17 @@ class World:
         placed = affine(arrays["cells"][cells_of(points)].sum(axis=1), for_cells.T, alone)
         last = _last_layer(placed, summed)
         logits = affine(last, arrays["output.weight"].T, arrays["output.bias"])
-        return logits, _last_layer(alone, summed)
+        return logits, unit(_last_layer(alone, summed))
 
     def probabilities(self, names: pl.Series, points: Floats, reach: float) -> csr_array:
         """For any number of places, of the kinds whose logits are within `reach` of the highest."""
+        guesses = in_batches(lambda *own: sparse_softmax(self.run(*own)[0], reach), names, points)
+        return vstack(guesses, "csr")
 
-        def guess(first: int) -> csr_array:
-            rows = slice(first, first + ROWS_PER_BATCH)
-            logits, _ = self.run(prepare(names[rows], MAX_NAME_LENGTH), points[rows])
-            return sparse_softmax(logits, reach)
-
-        with single_threaded():
-            return vstack(list(in_threads(guess, range(0, len(points), ROWS_PER_BATCH))), "csr")
+    @property
+    def width(self) -> int:
+        """Of the last layer."""
+        return int(self.arrays["output.weight"].shape[1])
 
     @cached_property
     def _steps(self) -> Floats:
@@ -97,6 +99,17 @@ class World:
         ):
             raise ValueError("the world model is inconsistent")
         return self.arrays["steps"].astype(np.float32)
+
+
+def in_batches(
+    work: Callable[[Ngrams, Floats], Result], names: pl.Series, points: Floats
+) -> list[Result]:
+    def run(first: int) -> Result:
+        rows = slice(first, first + ROWS_PER_BATCH)
+        return work(ngrams(prepare(names[rows], MAX_NAME_LENGTH)), points[rows])
+
+    with single_threaded():
+        return list(in_threads(run, range(0, len(points), ROWS_PER_BATCH)))
 
 
 def keys_of(grams: Ngrams) -> Ints:
@@ -110,8 +123,7 @@ def vocabulary_of(keys: Ints, idf: Floats) -> Vocabulary:
     )
 
 
-def name_vectors(vocabulary: Vocabulary, names: Characters) -> csr_array:
-    grams = ngrams(names)
+def name_vectors(vocabulary: Vocabulary, grams: Ngrams) -> csr_array:
     return vocabulary.vectors(grams._replace(hashes=_as_hashes(keys_of(grams))))
 
 

@@ -7,10 +7,10 @@ only as far as they have shown their worth, and a few of them cannot do much har
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
 from placekind.arrays import Bools, Floats, Ints
+from placekind.learning.optimise import minimum
+from placekind.learning.softmax import log_softmax, row_sum, softmax
 
 
 class Blend(NamedTuple):
@@ -28,14 +28,14 @@ class Blend(NamedTuple):
 
         def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
             logs, moved = (
-                log_softmax(np.einsum("psc,s->pc", scores, weights), axis=1),
+                log_softmax(np.einsum("psc,s->pc", scores, weights)),
                 weights - start,
             )
             gradient = np.einsum("psc,pc->s", scores, np.exp(logs) - truth)
             return l2_penalty * moved @ moved - logs[truth].sum(), gradient + 2 * l2_penalty * moved
 
         bounds = [(0, None)] * len(start)
-        start[:] = minimize(loss_and_gradient, start.astype(float), jac=True, bounds=bounds).x
+        start[:] = minimum(loss_and_gradient, start.astype(float), bounds)
 
     def logits(self, scores: Floats, groups: Ints, prior: Floats, exclusive: bool) -> Floats:
         """However many labels the others have, a category with none keeps a share by the `prior`.
@@ -45,12 +45,12 @@ class Blend(NamedTuple):
         """
         blended: Floats = np.einsum("psc,ps->pc", scores, self.weights[groups])
         if exclusive and self.has_labels.any():
-            logs, own = log_softmax(prior, axis=1), self.has_labels
+            logs, own = log_softmax(prior), self.has_labels
             left = np.logaddexp.reduce(logs[:, own], axis=1, keepdims=True)
-            logs[:, own] = left + log_softmax(blended[:, own], axis=1)
+            logs[:, own] = left + log_softmax(blended[:, own])
             return np.asarray(logs)
         if exclusive:
             return prior
-        kept = softmax(prior, axis=1) ** 2 * ~self.has_labels
-        left = (1 - kept.sum(1, keepdims=True)).clip(0)
-        return np.asarray(np.log(kept + softmax(blended, axis=1) * left + 1e-9))
+        kept = softmax(prior) ** 2 * ~self.has_labels
+        left = (1 - row_sum(kept)).clip(0)
+        return np.asarray(np.log(kept + softmax(blended) * left + 1e-9))

@@ -10,11 +10,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit
 
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints
 from placekind.learning.confidence import signs
+from placekind.learning.softmax import log_softmax, softmax
 
 # With fewer held-out rows than this, a temperature would be mostly noise.
 MIN_ROWS = 30
@@ -44,12 +44,12 @@ class Calibration:
         for group in np.unique(groups):
             rows = groups == group
             temperatures[group] = _temperature(logits[rows], labels[rows], temperatures[group])
-        confidences = softmax(logits / temperatures[groups, None], axis=1).max(axis=1)
+        confidences = softmax(logits / temperatures[groups, None]).max(axis=1)
         return cls(temperatures, groups, confidences, logits.argmax(axis=1) == labels)
 
     def probabilities(self, logits: Floats, groups: Ints) -> Floats:
-        scaled: Floats = softmax(logits / self.temperatures[groups, None], axis=1)
-        return scaled
+        is_scaled = (self.temperatures != 1).any()
+        return softmax(logits / self.temperatures[groups, None] if is_scaled else logits)
 
     @property
     def is_backed(self) -> bool:
@@ -100,11 +100,13 @@ class Calibration:
 def _temperature(logits: Floats, labels: Ints, otherwise: float) -> float:
     if len(labels) < MIN_ROWS:
         return otherwise
+    from scipy.optimize import minimize_scalar  # Slow to import, and only training needs it.
+
     # A rule of succession: no finite sample of right answers justifies complete certainty.
     doubt = 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
-        logs = log_softmax(logits / np.float32(np.exp(log_temperature)), axis=1)
+        logs = log_softmax(logits / np.float32(np.exp(log_temperature)))
         return -float(
             (1 - doubt) * logs[np.arange(len(labels)), labels].mean() + doubt * logs.mean()
         )

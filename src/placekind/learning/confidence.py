@@ -5,10 +5,10 @@ as the held-out rows warrant.
 """
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
 from placekind.arrays import Bools, Floats
+from placekind.learning.optimise import minimum
 
 LIMIT, TAILS, MAX_CONSTANT = 1e-3, 4, 0.7
 
@@ -30,13 +30,16 @@ def fit_weights(features: Floats, correct: Bools, start: Floats, penalty: Floats
 
     # Rows that are all right do not show that a doubtful one would be.
     bounds = [(None, MAX_CONSTANT), (0, None), (None, None)]
-    return np.asarray(minimize(loss_and_gradient, start, jac=True, bounds=bounds).x)
+    return minimum(loss_and_gradient, start, bounds)
 
 
-def with_confidence(probabilities: Floats, confidence: Floats) -> Floats:
-    """Rows whose highest probability is `confidence`, as far as the order of the others allows."""
+def with_confidence(probabilities: Floats, confidence: Floats, categories: int = 0) -> Floats:
+    """Rows whose highest probability is `confidence`, as far as the order of the others allows.
+
+    `probabilities` may be just each row's best few, if it says of how many `categories`.
+    """
     rows, best = np.arange(len(probabilities)), probabilities.argmax(axis=1)
-    top, even = probabilities[rows, best], 1 / probabilities.shape[1]
+    top, even = probabilities[rows, best], 1 / (categories or probabilities.shape[1])
     is_lower = confidence < top
     gap = np.where(is_lower, top - even, 1 - top).clip(min=1e-9)
     moved = (np.abs(confidence - top) / gap).clip(max=1 - LIMIT).astype(np.float32)

@@ -69,14 +69,3 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         finally:
             if fix_order:
                 torch.use_deterministic_algorithms(False)
-
-
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    """Stop PyTorch from splitting each operation, while whole batches run side by side."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

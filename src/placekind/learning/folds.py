@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from placekind.arrays import Floats, Ints
+from placekind.parallel import in_threads
 from placekind.progress import in_pass
 
 Model = TypeVar("Model")
@@ -31,6 +32,7 @@ def fit_with_held_out(
     owners: Ints,
     rng: np.random.Generator,
     fold_count: int = FOLDS,
+    in_parallel: bool = False,
 ) -> tuple[Model, Ints, Floats]:
     """A model, and examples with the logits they got from a model that never saw their labels.
 
@@ -41,13 +43,14 @@ def fit_with_held_out(
     count = max(fold_count, len(labels) // ENOUGH_HELD_OUT)
     needed = min(math.ceil(ENOUGH_HELD_OUT * count / len(labels)), fold_count, len(labels))
     folds = deal_folds(labels, count, rng)[owners]
-    held_out, logits, passes = [], [], needed + (needed > 1)
-    for fold in range(needed):
+    held_out = [np.flatnonzero(folds == fold) for fold in range(needed)]
+    passes = needed + (needed > 1)
+
+    def run(fold: int) -> Model:
         with in_pass(fold + 1, passes):
-            model = fit(np.flatnonzero(folds != fold))
-            held_out.append(np.flatnonzero(folds == fold))
-            logits.append(score(model, held_out[-1]))
-    if needed > 1:
-        with in_pass(passes, passes):
-            model = fit(np.arange(len(owners)))
+            return fit(np.flatnonzero(folds != fold) if fold < needed else np.arange(len(owners)))
+
+    logits = []
+    for fold, model in enumerate((in_threads if in_parallel else map)(run, range(passes))):
+        logits += [score(model, own) for own in held_out[fold : fold + 1]]
     return model, np.concatenate(held_out), np.concatenate(logits)

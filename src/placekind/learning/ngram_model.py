@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,14 +10,15 @@ from scipy.sparse import csr_array
 from placekind.arrays import Array, Arrays, Floats, Ints, prefixed, under
 from placekind.encoders.ngrams import ASIDE, INNER, KIND_MASK, Ngrams
 from placekind.encoders.tfidf import Vocabulary
+from placekind.learning.sparse import Rows
 from placekind.learning.sparse_svm import fit_sparse_svm
 from placekind.learning.svm import STEP, fit_svm
 from placekind.parallel import compiled
 
-# The rows of `NgramModel.scores`. From STRONGEST on there is one for each kind of n-gram: the
-# largest share that a category has of any one inner n-gram, ending, word, or of the whole text.
-SCORE, AVERAGE, STRONGEST = 0, 1, 2
-SCORE_COUNT = STRONGEST + ASIDE
+# The rows of `shares_of`. From STRONGEST on there is one for each kind of n-gram: the largest
+# share that a category has of any one inner n-gram, ending, word, or of the whole text.
+AVERAGE, STRONGEST = 0, 1
+SHARE_COUNT = STRONGEST + ASIDE
 
 # Shares are counted as if this many more texts, of no category, had the n-gram.
 UNSEEN_TEXTS = 2
@@ -65,11 +66,13 @@ class NgramModel:
         return cls.fit(vocabulary, vocabulary.vectors(grams), labels, rows, categories, seed)
 
     def scores(self, vectors: csr_array) -> Floats:
-        """[texts, SCORE_COUNT, categories], each from about 0 (no) to 3 (yes)."""
-        scores = np.zeros((vectors.shape[0], SCORE_COUNT, len(self.bias)), np.float32)
-        _add_scores(_rows(vectors), self._padded_weights, self.bias, scores)
-        _add_shares(_rows(vectors), _rows(self.shares), self._kinds, self._purity, scores)
-        return scores
+        """The SVM's, as [texts, categories], each from about 0 (no) to 3 (yes)."""
+        return _scores(Rows.of(vectors), self._padded_weights, self.bias)
+
+    def shares_of(self, vectors: csr_array, candidates: Ints) -> Floats:
+        """[SHARE_COUNT, texts, candidates], on the same scale."""
+        shares = Rows.of(self.shares), self._kinds, self._purity
+        return _shares_of(Rows.of(vectors), *shares, candidates, len(self.bias))
 
     @cached_property
     def _kinds(self) -> Array:
@@ -83,21 +86,15 @@ class NgramModel:
         return purity
 
     @cached_property
-    def _padded_weights(self) -> "_Rows":
+    def _padded_weights(self) -> Rows:
         """The weights with their fuller rows written out: common n-grams then add up as vectors."""
-        categories = len(self.bias)
-        full = np.flatnonzero(np.diff(self.weights.indptr) > categories / 10)
-        kept = self.weights.tocoo()
-        values = np.append(kept.data, np.zeros(len(full) * categories, np.int8))
-        rows = np.append(kept.row, np.repeat(full, categories))
-        columns = np.append(kept.col, np.tile(np.arange(categories), len(full)))
-        return _rows(csr_array((values, (rows, columns)), self.weights.shape))
+        return Rows(*_padded(Rows.of(self.weights), len(self.bias)))
 
     def arrays(self) -> Arrays:
         return {
             **prefixed("vocabulary", self.vocabulary.arrays()),
-            **prefixed("weights", _rows(self.weights)._asdict()),
-            **prefixed("shares", _rows(self.shares)._asdict()),
+            **prefixed("weights", Rows.of(self.weights)._asdict()),
+            **prefixed("shares", Rows.of(self.shares)._asdict()),
             "bias": self.bias,
         }
 
@@ -106,7 +103,7 @@ class NgramModel:
         vocabulary = Vocabulary(**under("vocabulary", arrays))
 
         def matrix(name: str) -> csr_array:
-            parts = tuple(arrays[f"{name}.{part}"] for part in _Rows._fields)
+            parts = tuple(arrays[f"{name}.{part}"] for part in Rows._fields)
             loaded = csr_array(parts, shape=(len(vocabulary.hashes), len(arrays["bias"])))
             loaded.check_format(full_check=True)  # The compiled loops do not check their indices.
             return loaded
@@ -125,22 +122,24 @@ def _shares(vectors: csr_array, labels: Ints, rows: Ints, categories: int) -> cs
     return shares
 
 
-class _Rows(NamedTuple):
-    """A sparse matrix. Indices are unsigned, which spares the loops a test for negative ones."""
-
-    values: Array
-    columns: Ints
-    starts: Ints
-
-
-def _rows(matrix: csr_array) -> _Rows:
-    columns, starts = (a.astype(np.int32, copy=False) for a in (matrix.indices, matrix.indptr))
-    return _Rows(matrix.data, columns.view(np.uint32), starts.view(np.uint32))
+@compiled
+def _padded(weights: Rows, categories: int) -> tuple[Array, Ints, Ints]:
+    lengths = np.diff(weights.starts)
+    starts = np.zeros(len(weights.starts), np.uint32)
+    starts[1:] = np.cumsum(np.where(lengths > categories / 10, categories, lengths))
+    values, columns = np.zeros(starts[-1], np.int8), np.zeros(starts[-1], np.uint32)
+    for gram in range(len(lengths)):
+        is_full = starts[gram + 1] - starts[gram] == categories
+        for number in range(lengths[gram]):
+            entry = weights.starts[gram] + number
+            at = starts[gram] + (weights.columns[entry] if is_full else number)
+            values[at], columns[at] = weights.values[entry], weights.columns[entry]
+    return values, columns, starts
 
 
 @compiled
-def _add_scores(texts: _Rows, weights: _Rows, bias: Floats, scores: Floats) -> None:
-    sums = np.empty_like(bias)
+def _scores(texts: Rows, weights: Rows, bias: Floats) -> Floats:
+    scores, sums = np.empty((len(texts.starts) - 1, len(bias)), np.float32), np.empty_like(bias)
     for row in range(len(scores)):
         for category in range(len(sums)):
             sums[category] = bias[category]
@@ -155,18 +154,32 @@ def _add_scores(texts: _Rows, weights: _Rows, bias: Floats, scores: Floats) -> N
                 for entry in range(first, last):
                     sums[weights.columns[entry]] += value * np.float32(weights.values[entry])
         for category in range(len(sums)):
-            scores[row, SCORE, category] = 2 * (sums[category] + 1)  # The SVM's "no" is -1.
+            scores[row, category] = 2 * (sums[category] + 1)  # The SVM's "no" is -1.
+    return scores
 
 
 @compiled
-def _add_shares(texts: _Rows, shares: _Rows, kinds: Array, purity: Floats, scores: Floats) -> None:
-    for row in range(len(scores)):
+def _shares_of(
+    texts: Rows, shares: Rows, kinds: Array, purity: Floats, candidates: Ints, categories: int
+) -> Floats:
+    scores = np.empty((SHARE_COUNT, *candidates.shape), np.float32)
+    length, three = candidates.shape[1], np.float32(3)
+    slots = np.full(categories, length, np.uint32)  # The other categories share a spare one.
+    sums = np.empty((SHARE_COUNT, length + 1), np.float32)
+    for row in range(len(candidates)):
+        sums.fill(0)
+        for slot in range(length):
+            slots[candidates[row, slot]] = slot
         for at in range(texts.starts[row], texts.starts[row + 1]):
             gram = texts.columns[at]
-            weight, strongest = texts.values[at] * purity[gram], STRONGEST + kinds[gram]
+            weight, strongest = texts.values[at] * purity[gram], np.uint32(STRONGEST + kinds[gram])
             for entry in range(shares.starts[gram], shares.starts[gram + np.uint32(1)]):
-                category, share = shares.columns[entry], np.float32(3) * shares.values[entry]
-                scores[row, AVERAGE, category] += weight * share
-                scores[row, strongest, category] = max(scores[row, strongest, category], share)
-        for category in range(scores.shape[2]):
-            scores[row, AVERAGE, category] = np.sqrt(np.float32(3) * scores[row, AVERAGE, category])
+                own, share = slots[shares.columns[entry]], shares.values[entry]
+                sums[AVERAGE, own] += weight * share
+                sums[strongest, own] = max(sums[strongest, own], share)
+        for slot in range(length):
+            slots[candidates[row, slot]] = length
+            sums[AVERAGE, slot] = np.sqrt(sums[AVERAGE, slot])
+            for kind in range(SHARE_COUNT):
+                scores[kind, row, slot] = three * sums[kind, slot]
+    return scores

@@ -1,8 +1,7 @@
-"""The one training loop."""
+"""The training loop of every PyTorch network."""
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -10,27 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from placekind.arrays import Ints
+from placekind.learning.schedule import Schedule
 from placekind.learning.snapshots import Snapshots
 from placekind.progress import track
 
-WARM_UP, MAX_RATE_FACTOR = 0.1, 10
 BATCHES_SORTED_TOGETHER = 8
-
-
-@dataclass(frozen=True)
-class Schedule:
-    epochs: float
-    batch_size: int
-    learning_rate: float
-    weight_decay: float = 0.0
-    min_steps: int = 0  # A small table gets more epochs, to make up this many.
-    max_grad_norm: float | None = None
-    # If the rate was chosen for a run of this many steps, a shorter run gets a higher one.
-    rate_steps: int = 0
-
-    def steps(self, rows: int) -> int:
-        steps = math.ceil(self.epochs * math.ceil(rows / self.batch_size))
-        return max(steps, self.min_steps) if rows else 0
 
 
 def train(
@@ -59,9 +42,6 @@ def train(
     per_epoch, steps = math.ceil(len(rows) / schedule.batch_size), schedule.steps(len(rows))
     epochs = (_batches(len(rows), per_epoch, lengths) for _ in range(steps))
     batches: Iterable[Ints] = islice((rows[b] for epoch in epochs for b in epoch), steps)
-    rate = schedule.learning_rate * min(
-        max(schedule.rate_steps / max(steps, 1), 1), MAX_RATE_FACTOR
-    )
     done = 0
     if snapshots:
         batches = list(batches)  # Drawn before a snapshot moves the random numbers on.
@@ -69,9 +49,8 @@ def train(
         batches = batches[done:]
     network.train()
     for step, batch in enumerate(track(batches, doing, steps - done), start=done):
-        pace = min((step + 1) / (WARM_UP * steps), 1.0, (steps - step) / ((1 - WARM_UP) * steps))
         for group in optimiser.param_groups:
-            group["lr"] = rate * pace
+            group["lr"] = schedule.rate(step, steps)
         optimiser.zero_grad()
         torch.autograd.backward(loss(batch))
         if schedule.max_grad_norm:

@@ -7,11 +7,11 @@ The constants were fitted on regions held out of the world model's data, by
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
 
 from placekind.arrays import Bools, Floats, Ints
 from placekind.learning.calibration import CERTAINTY_Z, Calibration
 from placekind.learning.confidence import fit_weights, signs
+from placekind.learning.softmax import softmax
 from placekind.places.familiarity import FAMILIES, NEW_NAME
 
 # Weights of the `signs` of a model's probability and of the world model's own.
@@ -64,7 +64,7 @@ def with_labels(
     """`chances` are the world model's, and `groups` are from `group_numbers`."""
     at_home = len(FAMILIES) * count
     # The blend has scaled the logits already, so there is no need for a temperature.
-    highest, is_right = inside * softmax(logits, axis=1).max(axis=1), logits.argmax(axis=1) == truth
+    highest, is_right = inside * softmax(logits).max(axis=1), logits.argmax(axis=1) == truth
     calibration = Calibration(np.ones(2 * at_home, np.float32), groups, highest, is_right)
     own = inside * chances[np.arange(len(truth)), logits.argmax(axis=1)]
     features, correct = signs(calibration.confidences, own), calibration.correct

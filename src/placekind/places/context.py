@@ -5,26 +5,32 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from placekind.encoders.cache import Cache
 from placekind.encoders.checkpoint import TEXT_BACKBONE, Checkpoint, lasting_name
 from placekind.extras import require
 from placekind.places.photos import StreetPhotos
 
 if TYPE_CHECKING:
+    import torch
+
     from placekind.encoders.bert import BertEncoder
     from placekind.encoders.imagenet import ResNetTrunkEncoder
     from placekind.encoders.vision_language import JointPhotoEncoder, JointTextEncoder
 
 
 class Backbones:
-    """The pretrained models. Each is imported on first use, since `fast` needs none of them."""
+    """The pretrained models. Each is imported on first use, as PyTorch is: `fast` needs none."""
 
-    def __init__(self, text: str | Path | None, photo: str | Path | None, device: torch.device):
+    def __init__(self, text: str | Path | None, photo: str | Path | None, device: str):
         self.text_name = lasting_name(text or TEXT_BACKBONE)
         self.photo_name = lasting_name(photo) if photo else None
         self._device = device
+
+    @cached_property
+    def device(self) -> "torch.device":
+        from placekind.learning.device import pick_device
+
+        return pick_device(self._device)
 
     @cached_property
     def cache(self) -> Cache:
@@ -37,7 +43,7 @@ class Backbones:
         from placekind.encoders.bert import FILES, BertEncoder
 
         checkpoint = Checkpoint(self.text_name, cache, FILES)
-        return BertEncoder(checkpoint, cache, self._device)
+        return BertEncoder(checkpoint, cache, self.device)
 
     @cached_property
     def resnet(self) -> "ResNetTrunkEncoder":
@@ -45,7 +51,7 @@ class Backbones:
         from placekind.encoders.imagenet import RESNET18, ResNetTrunkEncoder
 
         checkpoint = Checkpoint(self.photo_name or RESNET18, cache, option="--photo-backbone")
-        return ResNetTrunkEncoder(checkpoint, cache, self._device)
+        return ResNetTrunkEncoder(checkpoint, cache, self.device)
 
     @cached_property
     def joint_photos(self) -> "JointPhotoEncoder":
@@ -55,22 +61,25 @@ class Backbones:
         checkpoint = Checkpoint(
             self.photo_name or DEFAULT_BACKBONE, cache, FILES, "--photo-backbone"
         )
-        return JointPhotoEncoder(checkpoint, cache, self._device)
+        return JointPhotoEncoder(checkpoint, cache, self.device)
 
     @cached_property
     def joint_texts(self) -> "JointTextEncoder":
         checkpoint = self.joint_photos.checkpoint
         from placekind.encoders.vision_language import JointTextEncoder
 
-        return JointTextEncoder(checkpoint, self.cache, self._device)
+        return JointTextEncoder(checkpoint, self.cache, self.device)
 
 
 @dataclass(frozen=True)
 class RunContext:
     categories: list[str]
     seed: int
-    device: torch.device
     backbones: Backbones
     photos: StreetPhotos  # Those of this run, which may be others than the model learned from.
     pretrain_epochs: float
     prior: Any = None  # The `Prior`, for a model that has one.
+
+    @property
+    def device(self) -> "torch.device":
+        return self.backbones.device

@@ -16,8 +16,7 @@ from placekind.knowledge.crosswalk import crosswalk as work_out
 from placekind.knowledge.links import Links
 from placekind.knowledge.prior import Prior
 from placekind.knowledge.world import World
-from placekind.learning.device import single_threaded
-from placekind.parallel import in_threads
+from placekind.parallel import in_threads, single_threaded
 from placekind.places.data import Places
 from placekind.places.model import CELLS_PER_BATCH, PlaceModel, PlaceOptions
 from placekind.progress import log

@@ -1,17 +1,20 @@
 """Places as the views take them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools, Floats, Ints
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, prepare
+from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
 from placekind.geo.points import to_points
 from placekind.knowledge.prior import Guess, Prior
+from placekind.learning.shortlist import Everything, Shortlist
 from placekind.tables.fields import details_among
+
+Value = TypeVar("Value")
 
 # The inputs that can be hidden from an example, as bits.
 NAME, POSITION, PHOTOS, DETAILS = 1, 2, 4, 8
@@ -22,8 +25,7 @@ class Places:
     texts: pl.DataFrame  # A column for each text field, with "" where a place has none.
     points: Floats  # [places, 3]; NaN where there is no position.
     photo_points: Floats  # Where to look for its photos: the same, unless they are hidden.
-    _characters: list[Characters] = field(default_factory=list, init=False, repr=False)
-    _guess: list[Guess] = field(default_factory=list, init=False, repr=False)
+    _kept: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, rows: pl.DataFrame, fields: Sequence[str] = ()) -> Self:
@@ -55,16 +57,21 @@ class Places:
 
     @property
     def characters(self) -> Characters:
-        # Not `cached_property`, which in Python 3.11 makes all threads take turns.
-        if not self._characters:
-            self._characters.append(prepare(self.names, MAX_NAME_LENGTH))
-        return self._characters[0]
+        return self._once("characters", lambda: prepare(self.names, MAX_NAME_LENGTH))
+
+    @property
+    def ngrams(self) -> Ngrams:
+        return self._once("ngrams", lambda: ngrams(self.characters))
 
     def guess(self, prior: Prior) -> Guess:
-        """Kept, since a view and the blend both want it."""
-        if not self._guess:
-            self._guess.append(prior.guess(self.characters, self.points))
-        return self._guess[0]
+        return self._once("guess", lambda: prior.guess(self.characters, self.ngrams, self.points))
+
+    def _once(self, name: str, make: Callable[[], Value]) -> Value:
+        """Not `cached_property`, which in Python 3.11 makes all threads take turns."""
+        if name not in self._kept:
+            self._kept[name] = make()
+        value: Value = self._kept[name]
+        return value
 
     @property
     def details(self) -> list[pl.Series]:
@@ -72,7 +79,7 @@ class Places:
 
     @property
     def has_name(self) -> Bools:
-        return (self.names != "").to_numpy(writable=True)
+        return self._once("has_name", lambda: (self.names != "").to_numpy(writable=True))
 
     @property
     def has_details(self) -> Bools:
@@ -106,3 +113,20 @@ class ExampleSet:
     places: Places  # The same places, masked.
     # For every training place, its area. If given, no label in a place's own area may be used.
     areas: Ints | None = None
+
+
+class Said(NamedTuple):
+    """What a learner says of some places."""
+
+    logits: Floats  # Narrow ones, if there is a shortlist.
+    shortlist: Shortlist | Everything
+    present: Bools  # [places, kinds of evidence]
+
+    @property
+    def groups(self) -> Ints:
+        """One bit for each kind of evidence: whether the place has it."""
+        return np.asarray(self.present @ 2 ** np.arange(self.present.shape[1]))
+
+    @property
+    def group_count(self) -> int:
+        return int(2 ** self.present.shape[1])

@@ -1,7 +1,7 @@
 """Out-of-fold examples: the training places, made to look like the new places that will come."""
 
 import math
-from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,11 +9,9 @@ from placekind.arrays import Floats, Ints
 from placekind.geo.points import split_into_areas
 from placekind.learning.folds import deal_folds
 from placekind.learning.masking import mask_at_random
-from placekind.parallel import in_threads
-from placekind.places.data import DETAILS, NAME, PHOTOS, POSITION, ExampleSet, Places
-from placekind.progress import track
+from placekind.places.data import DETAILS, NAME, PHOTOS, POSITION, ExampleSet, Places, Said
 
-# The fusion is small and gains little from more. Features take memory for each place and category.
+# The fusion is small and gains little from more.
 MAX_PLACES, MAX_CELLS = 100_000, 15_000_000
 AREAS = 3
 SHARE_BY_AREA = 0.35
@@ -23,9 +21,12 @@ SHARE_WITHOUT_DETAILS = 0.15
 SHARE_FAR_AWAY = 0.3
 
 
-def plan_examples(places: Places, categories: int, rng: np.random.Generator) -> list[ExampleSet]:
-    """Two sets: among labelled places, and in a whole area that has no labels."""
-    count = min(len(places), MAX_PLACES, MAX_CELLS // categories)
+def plan_examples(places: Places, cells: int, rng: np.random.Generator) -> list[ExampleSet]:
+    """Two sets: among labelled places, and in a whole area that has no labels.
+
+    An example's features take memory for this many `cells`, such as one for each category.
+    """
+    count = min(len(places), MAX_PLACES, MAX_CELLS // cells)
     rows = np.sort(rng.choice(len(places), count, replace=False))
     # Places that really have no name are not like the others, so made-up ones only top them up.
     hidden_names = max(0.0, SHARE_WITHOUT_NAME - int((places.names == "").sum()) / len(places))
@@ -45,38 +46,41 @@ def plan_examples(places: Places, categories: int, rng: np.random.Generator) -> 
     ]
 
 
-def out_of_fold(
-    predict: Callable[[Ints, int, Ints], Floats],
-    example_sets: list[ExampleSet],
-    labels: Ints,
-    folds: int,
-    seed: int,
-    shape: tuple[int, ...],
-    doing: str,
-    in_parallel: bool = False,
-) -> list[Floats]:
-    """For each set, [examples, *shape] from models that never saw the example's label.
+class Fold(NamedTuple):
+    training: Ints  # Training places.
+    number: int  # Of an example set.
+    validation: Ints  # Those of its examples whose labels are not among them.
 
-    `predict(train, number, validation)` learns from some training places, and answers for some of
-    the examples in set `number`. The folds are random, or the set's areas. Where only some places
-    are examples, fewer folds of the same size hold them all.
+
+def plan_folds(example_sets: list[ExampleSet], labels: Ints, count: int, seed: int) -> list[Fold]:
+    """They are random, or a set's areas.
+
+    Where only some places are examples, fewer folds of the same size hold them all.
     """
     rows, dealt = example_sets[0].rows, np.full(len(labels), -1)
-    needed = math.ceil(folds * len(rows) / len(labels))
+    needed = math.ceil(count * len(rows) / len(labels))
     dealt[rows] = deal_folds(labels[rows], needed, np.random.default_rng(seed))
-    outputs = [np.empty((len(examples.rows), *shape), np.float32) for examples in example_sets]
     parts = [dealt if examples.areas is None else examples.areas for examples in example_sets]
-    jobs = [
-        (n, fold) for n, own in enumerate(parts) for fold in np.unique(own[example_sets[n].rows])
+    return [
+        Fold(np.flatnonzero(own != fold), number, np.flatnonzero(own[examples.rows] == fold))
+        for number, (own, examples) in enumerate(zip(parts, example_sets, strict=True))
+        for fold in np.unique(own[examples.rows])
     ]
 
-    def run(job: tuple[int, int]) -> None:
-        number, fold = job
-        validation = np.flatnonzero(parts[number][example_sets[number].rows] == fold)
-        outputs[number][validation] = predict(
-            np.flatnonzero(parts[number] != fold), number, validation
-        )
 
-    for _ in track((in_threads if in_parallel else map)(run, jobs), doing, len(jobs)):
-        pass
-    return outputs
+class HeldOut(NamedTuple):
+    """Masked training places, and what was said of them by a model that never saw their labels."""
+
+    places: Places
+    rows: Ints  # Which training places they are.
+    said: Said
+    weights: Floats  # How many places each stands for, in a table without details.
+
+    @classmethod
+    def of(cls, places: Places, example_sets: list[ExampleSet], examples: Ints, said: Said) -> Self:
+        masked = Places.join([own.places for own in example_sets])[examples]
+        rows = np.concatenate([own.rows for own in example_sets])[examples]
+        # Where a table lacks the other columns, so do the places that would have had them.
+        is_hidden = places.has_details[rows] & ~masked.has_details
+        weights = np.where(is_hidden, 1 / SHARE_WITHOUT_DETAILS, 1).astype(np.float32)
+        return cls(masked, rows, said, weights)

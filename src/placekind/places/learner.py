@@ -1,7 +1,6 @@
-"""What a method learns from labels: its views, and the networks that fuse them."""
+"""What the paper's methods learn from labels: their views, and the network that fuses them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,12 +8,13 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, concatenate, prefixed, take, under
-from placekind.learning.device import to_arrays, to_tensors
+from placekind.learning.device import seeded, to_arrays, to_tensors
 from placekind.learning.folds import fit_with_held_out
+from placekind.learning.shortlist import Everything
 from placekind.learning.training import train
 from placekind.places.context import RunContext
-from placekind.places.data import Places
-from placekind.places.examples import SHARE_WITHOUT_DETAILS, plan_examples
+from placekind.places.data import Places, Said
+from placekind.places.examples import HeldOut, plan_examples
 from placekind.places.network import Ensemble, Features, PlaceNetwork
 from placekind.places.specification import PlaceSpec
 from placekind.places.views.base import View
@@ -23,25 +23,18 @@ from placekind.places.views.base import View
 CELLS_PER_PASS = 80_000
 
 
-class HeldOut(NamedTuple):
-    """Masked training places, and what networks that never saw their labels said."""
-
-    places: Places
-    rows: Ints  # Which training places they are.
-    logits: Floats
-    groups: Ints
-    weights: Floats  # How many places each stands for, in a table without details.
-
-
 class Learner:
-    group_count: int
-
     def __init__(self, spec: PlaceSpec, context: RunContext) -> None:
         self._spec, self._context = spec, context
-        self.views: dict[str, View] = {name: v.build(context) for name, v in spec.views.items()}
+        with seeded(context.seed, context.device):
+            self.views: dict[str, View] = {n: v.build(context) for n, v in spec.views.items()}
 
     def fit(self, places: Places, labels: Ints, is_checked: Bools) -> HeldOut:
         """A label that is only a prediction, accepted unseen, would vouch for the model."""
+        with seeded(self._context.seed, self._context.device):
+            return self._fit(places, labels, is_checked)
+
+    def _fit(self, places: Places, labels: Ints, is_checked: Bools) -> HeldOut:
         rng = np.random.default_rng(self._context.seed)
         example_sets = plan_examples(places, len(self._context.categories), rng)
         features = {
@@ -68,19 +61,13 @@ class Learner:
         shown, owners = np.unique(example_rows, return_inverse=True)
         self._network, held_out, logits = fit_with_held_out(fit, score, labels[shown], owners, rng)
         kept = is_checked[example_rows[held_out]]
-        held_out, logits = held_out[kept], logits[kept]
-        groups = self._groups(features)
-        masked = Places.join([examples.places for examples in example_sets])[held_out]
-        rows = example_rows[held_out]
-        # Where a table lacks the other columns, so do the places that would have had them.
-        is_hidden = places.has_details[rows] & ~masked.has_details
-        weights = np.where(is_hidden, 1 / SHARE_WITHOUT_DETAILS, 1).astype(np.float32)
-        return HeldOut(masked, rows, logits, groups[held_out], weights)
+        said = Said(logits[kept], Everything(), _present(features)[held_out[kept]])
+        return HeldOut.of(places, example_sets, held_out[kept], said)
 
-    def score(self, places: Places) -> tuple[Floats, Ints]:
-        """Logits and groups. Several threads may call this at once."""
+    def score(self, places: Places) -> Said:
+        """Several threads may call this at once."""
         features = {name: view.features(places) for name, view in self.views.items()}
-        return self._logits(self._network, features), self._groups(features)
+        return Said(self._logits(self._network, features), Everything(), _present(features))
 
     def arrays(self) -> Arrays:
         arrays = prefixed("network", to_arrays(self._network.state_dict()))
@@ -91,7 +78,8 @@ class Learner:
     def restore(self, arrays: Arrays) -> None:
         for name, view in self.views.items():
             view.restore(under(f"views.{name}", arrays))
-        self._network = Ensemble(self._new_networks()).eval()
+        with seeded(0, self._context.device):  # Building a network draws random numbers.
+            self._network = Ensemble(self._new_networks()).eval()
         self._network.load_state_dict(to_tensors(under("network", arrays), self._context.device))
 
     @torch.inference_mode()
@@ -106,8 +94,6 @@ class Learner:
             network = PlaceNetwork(self._spec, self.views, self._context.categories)
             yield network.to(self._context.device)
 
-    def _groups(self, features: Features) -> Ints:
-        """One bit for each kind of evidence: whether the place has it."""
-        present = np.column_stack([view["present"] for view in features.values()])
-        self.group_count = 2 ** present.shape[1]
-        return np.asarray(present @ 2 ** np.arange(present.shape[1]))
+
+def _present(features: Features) -> Bools:
+    return np.column_stack([view["present"] for view in features.values()])

@@ -1,101 +1,66 @@
 """The table of methods, which names ready specifications."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from placekind.estimator.specification import Part
-from placekind.learning.training import Schedule
-from placekind.places.baselines.frozen import (
-    BertTokensView,
-    BertView,
-    GeoClrView,
-    NearestPhotoView,
-    ResNetView,
-)
-from placekind.places.baselines.gated import GatedCrossAttention
-from placekind.places.baselines.gps2vec import Gps2VecView
-from placekind.places.baselines.hierarchical import HierarchyEnsemble
-from placekind.places.baselines.namesakes import NamesakeView
-from placekind.places.baselines.spatial import DelaunayView, GridCellView
-from placekind.places.baselines.words import WordView
-from placekind.places.m3pa.fusions import Attention, Concatenation, WideAndDeep
-from placekind.places.m3pa.textual_view import GeoBertView
-from placekind.places.m3pa.visual_view import VisualView
-from placekind.places.shortlist import FamilyFusion, ShortlistFusion
+from placekind.learning.schedule import Schedule
+from placekind.places.ranker import Ranker
+from placekind.places.scorers.details import DetailsScorer
+from placekind.places.scorers.district import DistrictScorer
+from placekind.places.scorers.meaning import MeaningScorer
+from placekind.places.scorers.name import NameScorer
+from placekind.places.scorers.neighbours import NeighbourScorer
+from placekind.places.scorers.street import JointStreetScorer, QuickStreetScorer
+from placekind.places.scorers.world import WorldScorer
 from placekind.places.specification import PlaceSpec
-from placekind.places.views.details import DetailsView
-from placekind.places.views.district import DistrictView
-from placekind.places.views.meaning import MeaningView
-from placekind.places.views.name import NameView
-from placekind.places.views.neighbours import NeighbourView
-from placekind.places.views.readers import CharacterView, TokenView
-from placekind.places.views.street import JointStreetView, QuickStreetView
-from placekind.places.views.world import WorldView
-
-QUICK = Schedule(epochs=5, batch_size=192, learning_rate=0.01, weight_decay=0.3)
-THOROUGH = replace(QUICK, weight_decay=0.1, min_steps=50)
-# As the authors ran it, on Haidian's 71,000 training places.
-PAPER = Schedule(epochs=12, batch_size=64, learning_rate=1e-4, min_steps=100, rate_steps=13_000)
 
 FAST = PlaceSpec(
     {
-        "name": Part.of(NameView),
-        "neighbours": Part.of(NeighbourView, neighbours=32),
-        "world": Part.of(WorldView),
-        "details": Part.of(DetailsView),
+        "name": Part.of(NameScorer),
+        "neighbours": Part.of(NeighbourScorer),
+        "world": Part.of(WorldScorer),
+        "details": Part.of(DetailsScorer),
     },
-    Part.of(ShortlistFusion),
-    QUICK,
-    photo_views={"photos": Part.of(QuickStreetView)},
+    Part.of(Ranker),
+    Schedule(epochs=4, batch_size=192, learning_rate=0.01, weight_decay=0.3),
+    photo_views={"photos": Part.of(QuickStreetScorer)},
     prior="world",
 )
 BEST = replace(
     FAST,
-    views={
-        **FAST.views,
-        "meaning": Part.of(MeaningView),
-        "district": Part.of(DistrictView),
-    },
-    fusion=Part.of(FamilyFusion, **FAST.fusion.settings),
-    schedule=THOROUGH,
-    photo_views={"photos": Part.of(JointStreetView)},
+    views={**FAST.views, "meaning": Part.of(MeaningScorer), "district": Part.of(DistrictScorer)},
+    fusion=Part.of(Ranker, shortlist=16, folds=10),
+    schedule=replace(FAST.schedule, min_steps=50),
+    photo_views={"photos": Part.of(JointStreetScorer)},
     members=3,
 )
-IN_SAVED_MODELS = Part.of(TokenView), Part.of(CharacterView)
-TEXTUAL, VISUAL, WORDS = Part.of(GeoBertView), Part.of(VisualView), Part.of(WordView)
-CELL, POSITION = Part.of(GridCellView, neighbours=128), Part.of(Gps2VecView)
-
-
-def _paper(fusion: type = Concatenation, needs_photos: bool = False, **views: Part) -> PlaceSpec:
-    return PlaceSpec(views, Part.of(fusion), PAPER, needs_photos=needs_photos).with_details([])
-
-
-METHODS = {
+OWN_METHODS = {
     "fast": FAST,
     "fast-no-neighbours": FAST.without("neighbours"),
     "fast-no-name": replace(FAST.without("name").without("world"), prior=None),
     "fast-no-knowledge": replace(FAST.without("world"), prior=None),
     "best": BEST,
     "best-no-photos": replace(BEST, photo_views={}),
-    "m3pa": _paper(Attention, text=TEXTUAL, visual=VISUAL),
-    "m3pa-no-text": _paper(Attention, visual=VISUAL),
-    "m3pa-no-photos": _paper(Attention, text=TEXTUAL),
-    "m3pa-concat": _paper(text=TEXTUAL, visual=VISUAL),
-    "m3pa-wide-deep": _paper(WideAndDeep, text=TEXTUAL, visual=VISUAL),
-    "wtf": _paper(words=WORDS),
-    "bert": _paper(text=Part.of(BertView)),
-    "gsf": _paper(cell=CELL),
-    "gps2vec": _paper(position=POSITION),
-    "resnet": _paper(needs_photos=True, photos=Part.of(ResNetView)),
-    "geoclr": _paper(needs_photos=True, photos=Part.of(GeoClrView)),
-    "ehc": _paper(HierarchyEnsemble, words=WORDS, cell=CELL),
-    "wtf+gps2vec": _paper(words=WORDS, position=POSITION),
-    "mm-gated-xatt": _paper(
-        GatedCrossAttention, True, text=Part.of(BertTokensView), photo=Part.of(NearestPhotoView)
-    ),
-    "stpa": _paper(
-        Attention,
-        words=WORDS,
-        namesakes=Part.of(NamesakeView),
-        graph=Part.of(DelaunayView, neighbours=24),
-    ),
 }
+
+
+class _Methods(Mapping[str, PlaceSpec]):
+    """The paper's are imported only when they are asked for, since they bring PyTorch."""
+
+    def __getitem__(self, name: str) -> PlaceSpec:
+        return OWN_METHODS.get(name) or self._all()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all())
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+    def _all(self) -> dict[str, PlaceSpec]:
+        from placekind.places.paper_methods import PAPER_METHODS
+
+        return OWN_METHODS | PAPER_METHODS
+
+
+METHODS = _Methods()

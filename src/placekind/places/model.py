@@ -1,19 +1,18 @@
 """The model of places."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
-from scipy.special import softmax
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.checkpoint import lasting_name
 from placekind.errors import PlacekindError, TooFewLabelsError
-from placekind.estimator.model import Model, Options, Scored
+from placekind.estimator.model import NO_COLUMNS, Model, Options, Scored, Use
 from placekind.estimator.predictions import FAR
 from placekind.extras import is_installed
 from placekind.knowledge.links import Links
@@ -24,8 +23,8 @@ from placekind.knowledge.terms_prior import TermsPrior
 from placekind.knowledge.world import World
 from placekind.learning.blend import Blend
 from placekind.learning.calibration import Calibration
-from placekind.learning.device import single_threaded
-from placekind.parallel import in_threads
+from placekind.learning.softmax import softmax
+from placekind.parallel import in_threads, single_threaded
 from placekind.places.calibration import (
     group_numbers,
     reliance_far_away,
@@ -33,11 +32,11 @@ from placekind.places.calibration import (
     without_labels,
 )
 from placekind.places.context import Backbones, RunContext
-from placekind.places.data import Places
+from placekind.places.data import Places, Said
 from placekind.places.familiarity import FAMILIES, Familiarity, held_out_families
-from placekind.places.learner import Learner
 from placekind.places.methods import METHODS
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
+from placekind.places.ranker import Ranker
 from placekind.places.specification import PlaceSpec
 from placekind.progress import log, track
 from placekind.tables.categories import Taxonomy, read_categories
@@ -47,7 +46,11 @@ from placekind.tables.places import read_places
 from placekind.tables.reviewed import BULK, earlier_categories, picked
 from placekind.tables.rows import paths_in
 
+if TYPE_CHECKING:
+    from placekind.places.learner import Learner
+
 CELLS_PER_BATCH = 1_000_000  # In places times categories.
+MIN_BATCH, MAX_BATCH = 64, 4_000
 MAX_NEIGHBOURS = 200
 L2_PENALTY = 3.0
 FEW_LABELS = 1_000  # Up to here, many of a city's kinds have not come up yet.
@@ -77,6 +80,7 @@ class PlaceOptions(Options):
 
 class PlaceModel(Model):
     kind, methods, text_column = "places", METHODS, "name"
+    spec_class = PlaceSpec
     reader = staticmethod(read_places)
     options: PlaceOptions
     spec: PlaceSpec
@@ -86,9 +90,9 @@ class PlaceModel(Model):
         self.photos = options.photos
         if not isinstance(self.photos, StreetPhotos):
             self.photos = StreetPhotos(options.photos, options.photo_radius, options.photo_datum)
-        self.backbones = Backbones(options.backbone, options.photo_backbone, self.device)
+        self.backbones = Backbones(options.backbone, options.photo_backbone, options.device)
         # A trained model has one or both. Only both need a blend.
-        self._learner: Learner | None = None
+        self._learner: Ranker | Learner | None = None
         self._prior: Prior | TermsPrior | None = None
         self._blend: Blend | None = None
         self._familiarity: Familiarity | None = None
@@ -117,7 +121,6 @@ class PlaceModel(Model):
         return RunContext(
             self.categories,
             options.seed,
-            self.device,
             self.backbones,
             photos,
             options.pretrain_epochs,
@@ -193,6 +196,10 @@ class PlaceModel(Model):
         return read_categories([*World.load(self.options.world).kinds, *labels])
 
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
+        with single_threaded(torch_too=False):
+            return self._train(rows, labels)
+
+    def _train(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
         spec = self.spec.with_neighbours(self.options.neighbours)
         told = rows.filter(labels >= 0).select(details_among(rows.columns))
         spec = spec.with_details([own.name for own in told if (own != "").any()])
@@ -221,21 +228,22 @@ class PlaceModel(Model):
             )
         self._learner = self._new_learner()
         self._familiarity = Familiarity.of(places, rows["lon"].has_nulls())
-        masked, held_out, logits, groups, weights = self._learner.fit(places, labels, is_checked)
+        masked, held_out, said, weights = self._learner.fit(places, labels, is_checked)
         truth, families = labels[held_out], held_out_families(places, held_out, masked)
-        count = self._learner.group_count
-        groups = group_numbers(groups, families, False, count)
+        count = said.group_count
+        groups = group_numbers(said.groups, families, False, count)
         if not isinstance(self._prior, Prior):
+            logits = said.shortlist.widened(said.logits)
             calibration = Calibration.fit(logits, truth, groups, 2 * len(FAMILIES) * count)
             return replace(calibration, weights=weights)
         self._blend = Blend(np.array([[1, 0]] * len(FAMILIES), np.float32), counts > 0)
         # A category's only label, once held out, is like a category with no label at all. It
         # counts only if there are such categories.
-        fair, scores = (counts[truth] > 1) | (not counts.all()), self._scores(masked, logits)
+        fair, scores = (counts[truth] > 1) | (not counts.all()), self._scores(masked, said)
         for family in FAMILIES:
             own = fair & (families == family)
-            self._blend.fit(family, scores[own], truth[own], L2_PENALTY)
-        logits, guess = self._blended(masked, logits, families), masked.guess(self._prior)
+            self._blend.fit(family, scores[own], said.shortlist.slots(truth)[own], L2_PENALTY)
+        logits, guess = self._blended(masked, said, families), masked.guess(self._prior)
         inside = self._prior.chance_inside(guess, logits.argmax(axis=1), odds=MIN_ODDS)
         near_bit = sum(2**at for at, view in enumerate(spec.views) if view == "neighbours")
         reliance, home = reliance_far_away(logits, guess.chances, truth), self._blend.weights
@@ -254,21 +262,24 @@ class PlaceModel(Model):
             return self._prior.logits(places.names, places.characters)
         return places.guess(self._prior).logits
 
-    def _scores(self, places: Places, learned: Floats) -> Floats:
-        return np.stack(
-            [self._known(places), np.log(softmax(learned, axis=1) + self.spec.min_learned)], 1
-        )
+    def _scores(self, places: Places, said: Said) -> Floats:
+        learned = np.log(softmax(said.logits) + self.spec.min_learned)
+        return np.stack([said.shortlist.narrowed(self._known(places)), learned], 1)
 
-    def _blended(self, places: Places, learned: Floats, families: Ints) -> Floats:
+    def _blended(self, places: Places, said: Said, families: Ints) -> Floats:
         if not self._blend:
-            return learned
-        scores = self._scores(places, learned)
-        return self._blend.logits(scores, families, scores[:, 0], exclusive=False)
+            return said.shortlist.widened(said.logits)
+        scores = self._scores(places, said)
+        blend = self._blend._replace(has_labels=said.shortlist.marks(self._blend.has_labels))
+        return said.shortlist.widened(blend.logits(scores, families, scores[:, 0], exclusive=False))
 
-    def _new_learner(self) -> Learner:
-        return Learner(
-            self.spec, self.context(self.photos if self._with_photos else StreetPhotos())
-        )
+    def _new_learner(self) -> "Ranker | Learner":
+        context = self.context(self.photos if self._with_photos else StreetPhotos())
+        if self.spec.fusion.built is Ranker:
+            return Ranker(self.spec, context, **self.spec.fusion.settings)
+        from placekind.places.learner import Learner  # It brings PyTorch.
+
+        return Learner(self.spec, context)
 
     def _new_prior(self, rows: pl.DataFrame, counts: Ints) -> Prior:
         prior = Prior.of_kinds(World.load(self.options.world))
@@ -301,17 +312,21 @@ class PlaceModel(Model):
             )
         return count > 0
 
-    def _score(self, rows: pl.DataFrame) -> Iterator[Scored]:
-        size = min(CELLS_PER_BATCH // len(self.categories), 10_000)
-        batches = [rows.slice(first, size) for first in range(0, max(len(rows), 1), size)]
+    def _each_scored(self, rows: pl.DataFrame, use: Callable[[Scored], Use]) -> Iterator[Use]:
+        size = min(max(CELLS_PER_BATCH // len(self.categories), MIN_BATCH), MAX_BATCH)
+        if len(rows) <= MIN_BATCH:
+            yield use(self._score_batch(rows))
+            return
+        batches = [rows.slice(first, size) for first in range(0, len(rows), size)]
         with single_threaded():
-            yield from track(in_threads(self._score_batch, batches), "Predicting", len(batches))
+            used = in_threads(lambda batch: use(self._score_batch(batch)), batches)
+            yield from track(used, "Predicting", len(batches))
 
     def _score_batch(self, rows: pl.DataFrame) -> Scored:
         places = Places.of(rows, self.spec.fields)
         is_far = self._familiarity.is_far(places.points) if self._familiarity else False
         if self._learner:
-            scored = self._learned(places, self._learner, is_far)
+            scored = self._learned(places, self._learner.score(places), is_far)
         else:
             scored = Scored(self._known(places), np.zeros(len(places), np.int64))
         if not (self.calibration and self.calibration.is_backed and isinstance(self._prior, Prior)):
@@ -323,16 +338,13 @@ class PlaceModel(Model):
         known = guess.chances[np.arange(len(best)), best]
         return scored._replace(known=known, inside=inside, broad=self._prior.for_levels(guess))
 
-    def _learned(self, places: Places, learner: Learner, is_far: Bools | bool) -> Scored:
-        logits, groups = learner.score(places)
+    def _learned(self, places: Places, said: Said, is_far: Bools | bool) -> Scored:
+        groups, count = said.groups, said.group_count
         families = self._familiarity.families(places) if self._familiarity else 0 * groups
-        groups = group_numbers(groups, families, is_far, learner.group_count)
-        photos = {"photos_used": self.photos.counts(places.points)} if self._with_photos else {}
-        return Scored(
-            self._blended(places, logits, groups // learner.group_count),
-            groups,
-            pl.DataFrame(photos),
-        )
+        groups, details = group_numbers(groups, families, is_far, count), NO_COLUMNS
+        if self._with_photos:
+            details = pl.DataFrame({"photos_used": self.photos.counts(places.points)})
+        return Scored(self._blended(places, said, groups // count), groups, details)
 
     def _gaps(self, rows: pl.DataFrame, details: pl.DataFrame) -> dict[str, pl.Series]:
         gaps = {"no name": rows["name"] == "", "no usable position": rows["lon"].is_null()}

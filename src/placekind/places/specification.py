@@ -1,10 +1,11 @@
 """What a model of places is made of."""
 
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any, Literal, Self
 
 from placekind.estimator.specification import Part
-from placekind.learning.training import Schedule
+from placekind.learning.schedule import Schedule
 from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 
 
@@ -12,7 +13,7 @@ from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 class PlaceSpec:
     """A method's says what it can use. A trained model's says what it does use."""
 
-    views: dict[str, Part]
+    views: dict[str, Part]  # Scorers if the fusion is a `Ranker`, and otherwise views.
     fusion: Part
     schedule: Schedule
     photo_views: dict[str, Part] = field(default_factory=dict)  # They join where there are photos.
@@ -26,6 +27,9 @@ class PlaceSpec:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
+        if saved["fusion"]["name"] != "Ranker":  # Its parts are known once they are imported.
+            import_module("placekind.places.paper_methods")
+            import_module("placekind.places.retired")
         views: dict[str, Any] = {
             key: {n: Part(**v) for n, v in saved[key].items()} for key in ("views", "photo_views")
         }

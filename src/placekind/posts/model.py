@@ -1,7 +1,7 @@
 """The model of posts."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -16,10 +16,11 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.photos import NO_FILE, PhotoError, decode_photo, read_photo
 from placekind.encoders.vision_language import DEFAULT_BACKBONE, GRID, JointPhotoEncoder
 from placekind.errors import PlacekindError, TooFewLabelsError
-from placekind.estimator.model import Model, Options, Scored
+from placekind.estimator.model import Model, Options, Scored, Use
 from placekind.estimator.predictions import GROUPS
 from placekind.learning.blend import Blend
 from placekind.learning.calibration import Calibration
+from placekind.learning.device import pick_device, seeded
 from placekind.learning.folds import fit_with_held_out
 from placekind.posts.backbone import Backbone, Names, is_on_disk, wording
 from placekind.posts.categories import choose_categories
@@ -73,6 +74,7 @@ class PostOptions(Options):
 
 class PostModel(Model):
     kind, methods, text_column = "posts", METHODS, "text"
+    spec_class = PostSpec
     reader = staticmethod(read_posts)
     carried = staticmethod(with_photo_folder)
     options: PostOptions
@@ -80,6 +82,7 @@ class PostModel(Model):
 
     def __init__(self, options: PostOptions, spec: PostSpec | None = None) -> None:
         super().__init__(options, spec)
+        self.device = pick_device(options.device)
         self.backbone = Backbone(options.backbone or DEFAULT_BACKBONE, self.device, self.spec)
         self.sources = Sources(options.text_backbone, options.places, self.device)
         self._zero_shot: Self | None = None
@@ -155,6 +158,10 @@ class PostModel(Model):
         return chosen or super()._choose_categories(rows)
 
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
+        with seeded(self.options.seed, self.device):
+            return self._train(rows, labels)
+
+    def _train(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
         spec, count, rng = self.spec, len(self.categories), np.random.default_rng(self.options.seed)
         self._graph = ContextGraph.build(rows["tags"].to_list() if spec.graph else [], rng)
         self._scorers, self._width, self._knowledge = Scorers(), 0, None
@@ -261,6 +268,9 @@ class PostModel(Model):
         network: PostNetwork = self.spec.network.build(space).to(self.device)
         return network
 
+    def _each_scored(self, rows: pl.DataFrame, use: Callable[[Scored], Use]) -> Iterator[Use]:
+        return map(use, self._score(rows))
+
     def _score(self, rows: pl.DataFrame) -> Iterator[Scored]:
         encoded = self.backbone.posts(rows)
         for first in range(0, max(len(rows), 1), POSTS_PER_BATCH):
@@ -324,7 +334,8 @@ class PostModel(Model):
         network = None
         if under("scorers.network", arrays):
             blank = np.zeros((len(self.categories), self._width), np.float32)
-            network = self._new_network(blank, np.zeros((3, self._width), np.float32))
+            with seeded(0, self.device):  # Building a network draws random numbers.
+                network = self._new_network(blank, np.zeros((3, self._width), np.float32))
         self._scorers = Scorers.from_arrays(under("scorers", arrays), network)
 
 

@@ -16,7 +16,7 @@ from placekind.encoders.ngrams import Ngrams, ngrams, prepare
 from placekind.learning.blend import Blend
 from placekind.learning.device import to_tensors
 from placekind.learning.linear import fit_softmax, ridge_scores
-from placekind.learning.ngram_model import SCORE, NgramModel
+from placekind.learning.ngram_model import NgramModel
 from placekind.learning.training import train
 from placekind.posts.backbone import Names
 from placekind.posts.data import BOTH, PHOTO, TEXT, Examples
@@ -141,7 +141,7 @@ class Scorers:
         has_text, owners = examples.shown & TEXT > 0, examples.owners
         if self.ngram_model:
             vectors = self.ngram_model.vocabulary.vectors(features.grams)[owners[has_text]]
-            scores[has_text, NGRAMS] = 2 * self.ngram_model.scores(vectors)[:, SCORE]
+            scores[has_text, NGRAMS] = 2 * self.ngram_model.scores(vectors)
         if known := features.known:
             scores[:, NAMES_IN_TEXT] *= 1 - known.elsewhere[owners, None]
             scores[has_text, CLUES] = known.text[owners[has_text]]

@@ -9,10 +9,12 @@ from placekind.arrays import Arrays, Floats, Ints, prefixed, under
 from placekind.geo.neighbours import category_shares
 from placekind.geo.points import is_located, offsets
 from placekind.learning.device import learned_weights, seeded, set_learned_weights
-from placekind.learning.training import Schedule, train
+from placekind.learning.schedule import Schedule
+from placekind.learning.training import train
 from placekind.places.data import ExampleSet, Places
-from placekind.places.examples import out_of_fold
+from placekind.places.examples import plan_folds
 from placekind.places.views.base import VectorEncoder, View, ViewEncoder, vector_features
+from placekind.progress import track
 
 GRID, HIDDEN, FOLDS = 20, 256, 3
 COUNTED_METRES = 200.0
@@ -28,12 +30,12 @@ class Gps2VecView(View):
         spread = offsets(centre, np.vstack([located, centre]))
         self._frame = {"centre": centre, "corners": np.quantile(spread, [0.01, 0.99], axis=0)}
 
-        def predict(train: Ints, number: int, validation: Ints) -> Floats:
-            network = self._learn(places.points[train], labels[train])
-            return self._expected(network, example_sets[number].places[validation])
-
-        seed, shape = self.context.seed, (self.categories,)
-        vectors = out_of_fold(predict, example_sets, labels, FOLDS, seed, shape, "Learning GPS2Vec")
+        vectors = [np.empty((len(own.rows), self.categories), np.float32) for own in example_sets]
+        folds = plan_folds(example_sets, labels, FOLDS, self.context.seed)
+        for training, number, validation in track(folds, "Learning GPS2Vec", len(folds)):
+            network = self._learn(places.points[training], labels[training])
+            shown = example_sets[number].places[validation]
+            vectors[number][validation] = self._expected(network, shown)
         self._network = self._learn(places.points, labels)
         return [vector_features(own) for own in vectors]
 

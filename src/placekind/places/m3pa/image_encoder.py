@@ -14,8 +14,9 @@ from placekind.arrays import Array, Arrays, Floats, Ints, prefixed, under
 from placekind.encoders.cache import content_key
 from placekind.geo.neighbours import NeighbourIndex, category_shares
 from placekind.learning.device import learned_weights, mixed_precision, seeded, set_learned_weights
+from placekind.learning.schedule import Schedule
 from placekind.learning.snapshots import Snapshots
-from placekind.learning.training import Schedule, train
+from placekind.learning.training import train
 from placekind.places.context import RunContext
 from placekind.places.data import Places
 

@@ -15,15 +15,16 @@ from placekind.learning.device import (
     mixed_precision,
     seeded,
     set_learned_weights,
-    single_threaded,
 )
+from placekind.learning.schedule import Schedule
 from placekind.learning.snapshots import Snapshots
-from placekind.learning.training import Schedule, train
-from placekind.parallel import in_threads
+from placekind.learning.training import train
+from placekind.parallel import in_threads, single_threaded
 from placekind.places.data import Places
 from placekind.places.m3pa.geobert import GeoBert, Sentences
+from placekind.places.nearby import Near
 from placekind.places.views.base import VectorEncoder, ViewEncoder
-from placekind.places.views.nearby import Near, NearbyView, layout
+from placekind.places.views.nearby import NearbyView, layout
 from placekind.progress import track
 
 # Part of every cache key. Change it whenever the network or its training changes.

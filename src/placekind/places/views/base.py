@@ -1,7 +1,7 @@
 """What a view must provide to take part in a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -23,10 +23,6 @@ class ViewEncoder(nn.Module, ABC):
     """The part of a view that is trained together with the fusion."""
 
     width: int
-    # Each score's weight before training. With very few labels, this is what decides.
-    initial_weights: Sequence[float] = ()
-    # How many of the first scores are worth reading across categories: banks stand near shops.
-    broad_scores: int = 0
 
     def adapt(self, features: Arrays) -> None:
         """Look at the training features once, before training."""
@@ -67,17 +63,6 @@ class View(ABC):
     @abstractmethod
     def restore(self, arrays: Arrays) -> None:
         """Undo `arrays`."""
-
-
-class ScoreEncoder(ViewEncoder):
-    """Passes on a view's "scores", and says how sure each is. It has nothing to learn."""
-
-    def __init__(self, initial_weights: Sequence[float]) -> None:
-        super().__init__()
-        self.width, self.initial_weights = len(initial_weights), initial_weights
-
-    def forward(self, features: Mapping[str, Tensor]) -> Evidence:
-        return Evidence(features["scores"].amax(2) - 1, features["scores"])
 
 
 def vector_features(vectors: Floats) -> Arrays:

@@ -1,28 +1,15 @@
 """What the views that look at the nearest training places share."""
 
 from abc import abstractmethod
-from typing import NamedTuple
 
 import numpy as np
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, concatenate, take
-from placekind.geo.neighbours import NeighbourIndex
+from placekind.arrays import Arrays, Floats, Ints, concatenate, take
 from placekind.geo.points import offsets
 from placekind.places.context import RunContext
 from placekind.places.data import ExampleSet, Places
+from placekind.places.nearby import Labelled, Near
 from placekind.places.views.base import View
-
-# A place is among labelled ones if the nearest is as close as it was for this share in training.
-USUAL_SHARE = 0.95
-
-
-class Near(NamedTuple):
-    """Each place's neighbours, nearest first, as [places, count]. Empty slots hold -1."""
-
-    rows: Ints
-    labels: Ints
-    metres: Floats
-    is_usual: Bools  # [places]: whether it stands among labelled places.
 
 
 class NearbyView(View):
@@ -42,45 +29,32 @@ class NearbyView(View):
         return {}
 
     def fit(self, places: Places, labels: Ints, example_sets: list[ExampleSet]) -> list[Arrays]:
-        _, metres = NeighbourIndex(places.points).nearest(
-            places.points, 1, self.radius, own_rows=np.arange(len(places))
-        )
-        near = metres[metres < self.radius]
-        usual = np.array([np.quantile(near, USUAL_SHARE) if len(near) else 0.0])
-        known = {"points": places.points, "labels": labels, "usual_metres": usual}
-        self.restore(known | self._learn(places, labels))
+        labelled = Labelled.of(places.points, labels, self.radius, self._learn(places, labels))
+        self.restore(labelled.arrays)
         return [self._out_of_fold(examples) for examples in example_sets]
 
     def features(self, places: Places) -> Arrays:
-        return self._look_around(places, self._index)
+        return self._look_around(places, self._labelled)
 
     def arrays(self) -> Arrays:
         return self._known
 
     def restore(self, arrays: Arrays) -> None:
-        if len(arrays["labels"]) != len(arrays["points"]):
-            raise ValueError("the neighbours are inconsistent")
-        self._known = arrays
-        self._index = NeighbourIndex(arrays["points"])
+        self._known, self._labelled = arrays, Labelled(arrays)
 
     def _out_of_fold(self, examples: ExampleSet) -> Arrays:
         if examples.areas is None:
-            return self._look_around(examples.places, self._index, examples.rows)
+            return self._look_around(examples.places, self._labelled, examples.rows)
         areas = examples.areas[examples.rows]
         parts = []
         for area in np.unique(areas):
-            outside = np.where((examples.areas == area)[:, None], np.nan, self._known["points"])
-            inside = examples.places[np.flatnonzero(areas == area)]
-            parts.append(self._look_around(inside, NeighbourIndex(outside)))
+            outside = self._labelled.only(np.flatnonzero(examples.areas != area))
+            parts.append(self._look_around(examples.places[np.flatnonzero(areas == area)], outside))
         return take(concatenate(parts), np.argsort(np.argsort(areas, kind="stable")))
 
-    def _look_around(
-        self, places: Places, index: NeighbourIndex, own_rows: Ints | None = None
-    ) -> Arrays:
-        rows, metres = index.nearest(places.points, self.count, self.radius, own_rows)
-        labels = np.where(rows >= 0, self._known["labels"][rows], -1)
-        is_usual = (rows[:, 0] >= 0) & (metres[:, 0] <= self._known["usual_metres"] + 1)
-        return self._describe(places, Near(rows, labels, metres, is_usual))
+    def _look_around(self, places: Places, among: Labelled, own_rows: Ints | None = None) -> Arrays:
+        near = among.near(places.points, self.count, self.radius, own_rows)
+        return self._describe(places, near._replace(labels=near.labels.astype(np.int64)))
 
 
 def layout(points: Floats, known: Floats, rows: Ints) -> Floats:

@@ -1,11 +1,13 @@
 """What a name means, by a pretrained text model: "Trattoria" is much like "Osteria"."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, unit
 from placekind.learning.linear import fit_ridge, most_similar, ridge_scores, softened_axes
 from placekind.places.data import Places
-from placekind.places.views.supervised import SupervisedView
+from placekind.places.scorers.dense import DenseScorer
 from placekind.tables.labels import plain_name
 
 SIMILAR_NAMES, SHARPNESS = 32, (2, 6)
@@ -13,12 +15,10 @@ SIMILAR_NAMES, SHARPNESS = 32, (2, 6)
 MAX_REMEMBERED = 50_000
 
 
-class MeaningView(SupervisedView[Floats]):
+class MeaningScorer(DenseScorer[Floats]):
     """Scores by a linear model, by likeness to each category's own name, and by similar names."""
 
-    doing = "Learning what names mean"
-    score_count = 2 + len(SHARPNESS)
-    folds = 5
+    votes = (0.4,) * (2 + len(SHARPNESS))
 
     def arrays(self) -> Arrays:
         return super().arrays() | {"backbone": self.context.backbones.bert.checkpoint.fingerprint}
@@ -47,17 +47,18 @@ class MeaningView(SupervisedView[Floats]):
             "labels": labels[rows][kept],
         }
 
-    def _predict(self, model: Arrays, inputs: Floats, rows: Ints) -> Floats:
+    def _predict(self, model: Arrays, inputs: Floats, rows: Ints) -> Sequence[Floats]:
         centred = inputs[rows] - model["centre"]
         vectors = unit(centred @ model["axes"])
-        scores = np.zeros((len(rows), self.score_count, self.categories), np.float32)
-        scores[:, 0] = 4 * ridge_scores(model["ridge"], vectors)
-        scores[:, 1] = 4 * unit(centred) @ model["named"].T
-        similar, similarity = most_similar(
-            vectors, model["known"].astype(np.float32), SIMILAR_NAMES
-        )
+        scores = [
+            4 * ridge_scores(model["ridge"], vectors),
+            4 * unit(centred) @ model["named"].T,
+        ]
+        known = model["known"].astype(np.float32)
+        similar, similarity = most_similar(vectors, known, SIMILAR_NAMES)
         cells = np.arange(len(rows))[:, None], model["labels"][similar]
-        for at, power in enumerate(SHARPNESS, start=2):
-            np.add.at(scores[:, at], cells, similarity.clip(min=0) ** power)
-        scores[:, 2:] **= 0.5
+        for power in SHARPNESS:
+            sums = np.zeros((len(rows), self.categories), np.float32)
+            np.add.at(sums, cells, similarity.clip(min=0) ** power)
+            scores.append(np.sqrt(sums))
         return scores

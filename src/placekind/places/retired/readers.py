@@ -1,4 +1,4 @@
-"""Small networks that read a name. Only a saved `best` has them: they add too little to train."""
+"""Small networks that read a name."""
 
 from abc import abstractmethod
 from typing import NamedTuple
@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from placekind.arrays import Array, Arrays, Bools, Floats, Ints
+from placekind.arrays import Array, Arrays, Floats, Ints, under
 from placekind.learning.device import set_learned_weights
 from placekind.places.data import Places
-from placekind.places.views.supervised import SupervisedView
+from placekind.places.retired.views import RetiredView, ScoreEncoder
+from placekind.places.views.base import ViewEncoder
 
 MIN_LOG_PROBABILITY = -9.0
 ROWS_PER_BATCH = 256
@@ -60,14 +61,23 @@ class _CharacterReader(_Reader):
         return super().forward(characters.unfold(1, self.WINDOW, 1).flatten(2), is_real)
 
 
-class _ReaderView(SupervisedView[Sequences]):
-    score_count = 1
+class _ReaderView(RetiredView):
+    @abstractmethod
+    def _inputs(self, places: Places) -> Sequences: ...
 
     @abstractmethod
     def _new_network(self) -> nn.Module: ...
 
-    def _learn(self, inputs: Sequences, labels: Ints, rows: Ints) -> Arrays:
-        raise TypeError("No method trains this view.")
+    def features(self, places: Places) -> Arrays:
+        """The mean scores of several networks."""
+        inputs, named = self._inputs(places), np.flatnonzero(places.has_name)
+        scores = np.zeros((len(places), 1, self.categories), np.float32)
+        for number in range(count := self._saved["models"].item()):
+            scores[named] += self._predict(under(str(number), self._saved), inputs, named) / count
+        return {"scores": scores, "present": places.has_name}
+
+    def encoder(self) -> ViewEncoder:
+        return ScoreEncoder(1)
 
     @torch.inference_mode()
     def _predict(self, model: Arrays, inputs: Sequences, rows: Ints) -> Floats:
@@ -87,9 +97,9 @@ class _ReaderView(SupervisedView[Sequences]):
 class CharacterView(_ReaderView):
     """A convolution over the name's characters, learned from scratch."""
 
-    def _inputs(self, places: Places) -> tuple[Sequences, Bools]:
+    def _inputs(self, places: Places) -> Sequences:
         codes, starts = places.characters
-        return Sequences(codes.astype(np.int64), starts[:-1], np.diff(starts)), places.has_name
+        return Sequences(codes.astype(np.int64), starts[:-1], np.diff(starts))
 
     def _new_network(self) -> nn.Module:
         return _CharacterReader(self.categories)
@@ -98,10 +108,8 @@ class CharacterView(_ReaderView):
 class TokenView(_ReaderView):
     """Over what the pretrained text model makes of each token."""
 
-    def _inputs(self, places: Places) -> tuple[Sequences, Bools]:
-        return Sequences(
-            *self.context.backbones.bert.sequences(places.names.to_list())
-        ), places.has_name
+    def _inputs(self, places: Places) -> Sequences:
+        return Sequences(*self.context.backbones.bert.sequences(places.names.to_list()))
 
     def _new_network(self) -> nn.Module:
         return _Reader(self.context.backbones.bert.width, 384, self.categories)

@@ -1,17 +1,17 @@
 """What the street photos of a place say, for `fast` and `best`."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints, unit
 from placekind.learning.linear import fit_ridge, ridge_scores
 from placekind.places.context import RunContext
-from placekind.places.data import ExampleSet, Places
-from placekind.places.m3pa.image_encoder import StreetResNet
+from placekind.places.data import Places
 from placekind.places.photos import Albums
-from placekind.places.views.supervised import SupervisedView
+from placekind.places.scorers.dense import DenseScorer
 from placekind.tables.labels import plain_name
 
 PENALTY = 2.0
@@ -21,8 +21,7 @@ SETBACK_METRES = np.array([5, 12, 25, 50])
 Looks = tuple[Floats, Floats]  # Each place's mean photo, and its nearness to each setback.
 
 
-class _StreetView(SupervisedView[Looks]):
-    doing = "Learning from photos"
+class _StreetScorer(DenseScorer[Looks]):
     uses_photos = True
 
     @abstractmethod
@@ -42,17 +41,19 @@ class _StreetView(SupervisedView[Looks]):
             "ridge": fit_ridge(vectors, labels[rows], self.categories, PENALTY),
         }
 
-    def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Floats:
+    def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Sequence[Floats]:
         vectors = np.hstack([unit(inputs[0][rows] - model["centre"]), inputs[1][rows]])
-        return 4 * ridge_scores(model["ridge"], vectors)[:, None]
+        return [4 * ridge_scores(model["ridge"], vectors)]
 
 
-class QuickStreetView(_StreetView):
+class QuickStreetScorer(_StreetScorer):
     """By a frozen ResNet-18, which is a small download and ten times as fast as SigLIP."""
 
-    score_count = 1
+    votes = (0.4,)
 
     def __init__(self, context: RunContext) -> None:
+        from placekind.places.m3pa.image_encoder import StreetResNet  # It brings PyTorch.
+
         super().__init__(context)
         self._resnet = StreetResNet(context)
 
@@ -70,17 +71,17 @@ class QuickStreetView(_StreetView):
         )
 
 
-class JointStreetView(_StreetView):
+class JointStreetScorer(_StreetScorer):
     """By a vision-language model, which also knows what each category's name looks like."""
 
-    score_count = 2
+    votes = (0.4, 0.4)
 
-    def fit(self, places: Places, labels: Ints, example_sets: list[ExampleSet]) -> list[Arrays]:
+    def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
         prompts = [f"a street photo of a {plain_name(c)}." for c in self.context.categories]
         texts = self.context.backbones.joint_texts.vectors(prompts)
         named = np.array([vectors[0] for vectors in texts], np.float32)
         self._named = unit(named - named.mean(axis=0))
-        return super().fit(places, labels, example_sets)
+        return super().learner(places, labels)
 
     def arrays(self) -> Arrays:
         fingerprint = self.context.backbones.joint_photos.checkpoint.fingerprint
@@ -100,6 +101,6 @@ class JointStreetView(_StreetView):
             albums.numbers, albums.weights, wholes, self._named.shape[1:]
         )
 
-    def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Floats:
+    def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Sequence[Floats]:
         by_name = 10 * unit(inputs[0][rows] - model["centre"]) @ self._named.T
-        return np.hstack([super()._predict(model, inputs, rows), by_name[:, None]])
+        return [*super()._predict(model, inputs, rows), by_name]

@@ -1,4 +1,4 @@
-"""The fusion of `fast` and `best`, whose views have already scored the categories."""
+"""Fusions of views that have already scored the categories."""
 
 from collections.abc import Sequence
 
@@ -6,22 +6,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from placekind.places.views.base import Evidence, ScoreEncoder, ViewEncoder
+from placekind.places.retired.views import ScoreEncoder
+from placekind.places.views.base import Evidence
 from placekind.tables.labels import levels
 
 
 class ShortlistFusion(nn.Module):
-    """M3PA's wide and deep fusion, then a closer look at the few categories still in the running.
-
-    The closer look is one small network that all categories share. What it learns from the common
-    ones, such as when a namesake next door outweighs the name, so carries over to the rare ones.
-    """
-
-    DROPOUT = 0.3
+    """M3PA's wide and deep fusion, then a closer look at the best few categories."""
 
     def __init__(
         self,
-        encoders: Sequence[ViewEncoder],
+        encoders: Sequence[ScoreEncoder],
         names: list[str],
         *,
         hidden: int = 96,
@@ -29,35 +24,25 @@ class ShortlistFusion(nn.Module):
         shortlist: int = 8,
         max_with_own_weights: int = 600,
     ) -> None:
-        """Past `max_with_own_weights` categories, each has too few examples to learn its own."""
         super().__init__()
-        self.shortlist = shortlist
-        categories = len(names)
-        initial_weights = torch.tensor(
-            [weight for encoder in encoders for weight in encoder.initial_weights]
-        )
-        self.weights = nn.Parameter(initial_weights)
-        self.category_weights = nn.Parameter(torch.zeros(len(initial_weights), categories))
+        self.shortlist, categories = shortlist, len(names)
+        scores = sum(encoder.scores for encoder in encoders)
+        self.weights = nn.Parameter(torch.zeros(scores))
+        self.category_weights = nn.Parameter(torch.zeros(scores, categories))
         self.broad_scores = [encoder.broad_scores for encoder in encoders]
         features = sum(encoder.width for encoder in encoders)
-        has_own_weights = categories <= max_with_own_weights
         self.deep = nn.Sequential()
-        if has_own_weights:
+        if categories <= max_with_own_weights:
             self.deep += nn.Sequential(
                 nn.Linear(features + sum(self.broad_scores) * categories, hidden),
                 nn.SiLU(),
-                nn.Dropout(self.DROPOUT),
+                nn.Identity(),
                 nn.Linear(hidden, categories),
             )
-        self.rerank_scores = nn.Linear(len(initial_weights) + 1, rerank_hidden, bias=False)
+        self.rerank_scores = nn.Linear(scores + 1, rerank_hidden, bias=False)
         self.rerank_features = nn.Linear(features, rerank_hidden)
         self.rerank_category = nn.Embedding(categories, rerank_hidden)
         self.rerank_logit = nn.Linear(rerank_hidden, 1, bias=False)
-        nn.init.normal_(self.rerank_category.weight, std=0.1 * has_own_weights)
-        for parameter in self.deep[-1:].parameters():  # Start from the weighted scores alone.
-            nn.init.zeros_(parameter)
-        self.category_weights.requires_grad_(has_own_weights)
-        self.rerank_category.requires_grad_(has_own_weights)
 
     def forward(self, evidence: Sequence[Evidence]) -> Tensor:
         features = torch.cat([view.features for view in evidence], 1)
@@ -93,14 +78,12 @@ class FamilyFusion(ShortlistFusion):
     A view that cannot tell one kind of restaurant from another may be sure that it is one.
     """
 
-    def __init__(self, encoders: Sequence[ViewEncoder], names: list[str], **settings: int) -> None:
+    def __init__(self, encoders: Sequence[ScoreEncoder], names: list[str], **settings: int) -> None:
         parents = [levels(name)[:-1] or [name, ""] for name in names]
         is_family = torch.tensor([[own == other for other in parents] for own in parents])
         has_families = bool(is_family.sum() > len(names))
-        scorers = [
-            at for at, encoder in enumerate(encoders) if has_families and encoder.initial_weights[0]
-        ]
-        super().__init__([*encoders, ScoreEncoder([0.2] * len(scorers))], names, **settings)
+        scorers = [at for at, encoder in enumerate(encoders) if has_families and encoder.votes]
+        super().__init__([*encoders, ScoreEncoder(len(scorers))], names, **settings)
         self.scorers, self.families = scorers, nn.Buffer(is_family.float(), persistent=False)
 
     def forward(self, evidence: Sequence[Evidence]) -> Tensor:

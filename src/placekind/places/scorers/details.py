@@ -1,5 +1,8 @@
 """What else a row says: its address, website, brand, hours, size and the like."""
 
+from collections.abc import Callable, Sequence
+from typing import Self
+
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, hstack
@@ -8,26 +11,20 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, ngrams, prepare, words
 from placekind.encoders.tfidf import Vocabulary
 from placekind.learning.svm import STEP, fit_svm
-from placekind.places.data import ExampleSet, Places
-from placekind.places.views.base import ScoreEncoder, ViewEncoder
-from placekind.places.views.supervised import SupervisedView
+from placekind.places.data import Places
+from placekind.places.scorers.dense import DenseScorer
 
 _PARTS = ("data", "indices", "indptr")
 
 
-class DetailsView(SupervisedView[csr_array]):
+class DetailsScorer(DenseScorer[csr_array]):
     """An SVM of each field's words. A field has unit length, so that a long one drowns no other."""
 
-    doing = "Learning from the other columns"
-    score_count = 1
-    is_quick = True
+    votes, is_quick = (1.0,), True
 
-    def fit(self, places: Places, labels: Ints, example_sets: list[ExampleSet]) -> list[Arrays]:
+    def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
         self._vocabularies = {own.name: Vocabulary.of(_tokens(own)) for own in places.details}
-        return super().fit(places, labels, example_sets)
-
-    def encoder(self) -> ViewEncoder:
-        return ScoreEncoder([1.0])
+        return super().learner(places, labels)
 
     def arrays(self) -> Arrays:
         arrays = super().arrays()
@@ -49,12 +46,10 @@ class DetailsView(SupervisedView[csr_array]):
         weights, bias = fit_svm(inputs, labels, rows, self.categories, self.context.seed)
         return {part: getattr(weights, part) for part in _PARTS} | {"bias": bias}
 
-    def _predict(self, model: Arrays, inputs: csr_array, rows: Ints) -> Floats:
-        weights = csr_array(
-            tuple(model[part] for part in _PARTS), (inputs.shape[1], self.categories)
-        )
-        scores: Floats = 2 * ((inputs[rows] @ weights).toarray() * STEP + model["bias"] + 1)
-        return scores[:, None]
+    def _predict(self, model: Arrays, inputs: csr_array, rows: Ints) -> Sequence[Floats]:
+        shape = inputs.shape[1], self.categories
+        weights = csr_array(tuple(model[part] for part in _PARTS), shape)
+        return [2 * ((inputs[rows] @ weights).toarray() * STEP + model["bias"] + 1)]
 
 
 def _tokens(texts: pl.Series) -> Ngrams:

@@ -1,0 +1,160 @@
+"""Geo attention over the nearest labelled places, and their names.
+
+As in M3PA, a neighbour's label counts by its distance. Here the likeness of its name counts too,
+which finds the stop across the road or another gate of the same park. The weights are not
+normalised as the paper's are, so that many close neighbours say more than one far one.
+"""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from placekind.arrays import Array, Arrays, Floats, Ints
+from placekind.encoders.ngrams import SIGNATURE_WORDS, signatures
+from placekind.parallel import compiled
+from placekind.places.context import RunContext
+from placekind.places.data import Places
+from placekind.places.nearby import Labelled, Near
+from placekind.places.scorers.base import Opinion, Scorer
+
+# The heads. Each weighs a neighbour by one of these reaches, and perhaps by its name.
+HEADS = 6
+NEXT_DOOR, STREET, QUARTER, ANY, NAMESAKE, NEAR_NAMESAKE = range(HEADS)
+REACH_METRES = np.array([12, 60, 300], np.float32)
+SUMMARISED_RANKS = np.array([0, 1, 3, 7, 31])
+VOTES = np.array([0.0, 0.3, 0.1, 0.0, 1.0, 0.0], np.float32)
+
+
+class NeighbourScorer(Scorer):
+    is_quick = True
+    initial_weights = (0.0,) * (HEADS + 1)
+
+    def __init__(
+        self, context: RunContext, *, neighbours: int = 32, radius: float = 2_000.0
+    ) -> None:
+        super().__init__(context)
+        self.count, self.radius = neighbours, radius
+
+    def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
+        names = {"signatures": signatures(places.characters)}
+        labelled = Labelled.of(places.points, labels, self.radius, names)
+        return lambda rows: self._with(_labelled=labelled.only(rows))
+
+    def look_around(self, places: Places) -> tuple[Near, Floats]:
+        """The neighbours, and the likeness of their names."""
+        near = self._labelled.near(places.points, self.count, self.radius)
+        known = self._labelled.arrays["signatures"]
+        return near, _similarity(signatures(places.characters), known, near.rows)
+
+    def opinion(self, places: Places) -> Opinion:
+        near, similarity = self.look_around(places)
+        weights = _attention(near.labels, near.metres, similarity)
+        totals, labels = np.einsum("hpn->hp", weights)[..., None], near.labels.clip(min=0)
+        ranks = SUMMARISED_RANKS.clip(max=self.count - 1)
+        return Opinion(
+            near.is_usual,
+            lambda logits: _vote(labels, np.einsum("h,hpn->pn", VOTES, weights), logits),
+            lambda candidates: _scores(labels, weights, similarity, candidates, self.categories),
+            [np.log1p(totals[..., 0].T), np.log1p(near.metres[:, ranks]) / 2 - 2],
+            [(labels, 2 * weights[head] / (totals[head] + 1)) for head in (STREET, ANY)],
+        )
+
+    def arrays(self) -> Arrays:
+        return self._labelled.arrays
+
+    def restore(self, arrays: Arrays) -> None:
+        is_whole = arrays["signatures"].shape == (len(arrays["points"]), SIGNATURE_WORDS)
+        if not (is_whole and np.isin(arrays["labels"], range(self.categories)).all()):
+            raise ValueError("the neighbours are inconsistent")
+        self._labelled = Labelled(arrays)
+
+
+@compiled
+def _count_bits(word: np.uint64) -> int:
+    count = 0
+    while word:  # The compiler knows this loop, and makes one instruction of it.
+        word &= word - np.uint64(1)
+        count += 1
+    return count
+
+
+@compiled
+def _similarity(own: Array, known: Array, rows: Ints) -> Floats:
+    """The cosine between each place's signature and each of its neighbours'."""
+    similarity = np.zeros(rows.shape, np.float32)
+    for place in range(len(rows)):
+        for rank, row in enumerate(rows[place]):
+            if row < 0:
+                break
+            shared = mine = theirs = 0
+            for word in range(SIGNATURE_WORDS):
+                shared += _count_bits(own[place, word] & known[row, word])
+                mine += _count_bits(own[place, word])
+                theirs += _count_bits(known[row, word])
+            if shared:
+                similarity[place, rank] = shared / np.sqrt(np.float32(mine * theirs))
+    return similarity
+
+
+@compiled
+def _attention(labels: Ints, metres: Floats, similarity: Floats) -> Floats:
+    """[heads, places, neighbours]"""
+    shape, one = labels.shape, np.float32(1)
+    weights = np.empty((HEADS, labels.size), np.float32)
+    labels, metres, similarity = labels.ravel(), metres.ravel(), similarity.ravel()
+    for at in range(len(labels)):
+        weights[ANY, at] = labels[at] >= 0
+    for head in (NEXT_DOOR, STREET, QUARTER):
+        for at in range(len(labels)):
+            weights[head, at] = weights[ANY, at] / (one + (metres[at] / REACH_METRES[head]) ** 2)
+    for at in range(len(labels)):
+        likeness = max(similarity[at] - np.float32(0.25), np.float32(0)) * np.float32(2)
+        weights[NAMESAKE, at] = likeness**2
+        weights[NEAR_NAMESAKE, at] = likeness**2 * weights[STREET, at]
+    return weights.reshape(HEADS, *shape)
+
+
+@compiled
+def _levelled(total: np.float32) -> np.float32:
+    """Levels off like a logarithm, and costs less."""
+    return np.float32(3) * total / (total + np.float32(1.5))
+
+
+@compiled
+def _vote(labels: Ints, weights: Floats, logits: Floats) -> None:
+    totals = np.zeros(logits.shape[1], np.float32)
+    for place in range(len(labels)):
+        for rank in range(labels.shape[1]):
+            totals[labels[place, rank]] += weights[place, rank]
+        for rank in range(labels.shape[1]):
+            logits[place, labels[place, rank]] += _levelled(totals[labels[place, rank]])
+            totals[labels[place, rank]] = 0
+
+
+@compiled
+def _scores(
+    labels: Ints, weights: Floats, similarity: Floats, candidates: Ints, categories: int
+) -> Floats:
+    """Each head's sum for a candidate, and then the greatest likeness of name."""
+    places, length = candidates.shape
+    scores = np.empty((HEADS + 1, places, length), np.float32)
+    slots, sums = (
+        np.full(categories, length, np.uint32),
+        np.empty((length + 1, HEADS + 1), np.float32),
+    )
+    for place in range(places):
+        sums.fill(0)
+        for slot in range(length):
+            slots[candidates[place, slot]] = slot
+        for rank in range(labels.shape[1]):
+            slot = slots[labels[place, rank]]
+            for head in range(HEADS):
+                sums[slot, head] += weights[head, place, rank]
+            sums[slot, HEADS] = max(sums[slot, HEADS], similarity[place, rank])
+        for slot in range(length):
+            slots[candidates[place, slot]] = length
+            for head in range(HEADS):
+                scores[head, place, slot] = _levelled(sums[slot, head])
+            scores[HEADS, place, slot] = 2 * sums[slot, HEADS]
+    return scores
