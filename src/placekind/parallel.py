@@ -13,6 +13,9 @@ from itertools import islice
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
 from threadpoolctl import threadpool_limits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,10 +34,31 @@ if hasattr(os, "register_at_fork"):  # A forked process has none of its parent's
 
 def compiled(function: Function) -> Function:
     """Compile a loop over arrays to machine code, once per installation."""
-    kernel: Any = numba.njit(nogil=True, fastmath=True)(function)
+    kernel: Any = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # Nowhere to write, as in a read-only container.
         kernel.enable_caching()
     return cast(Function, kernel)
+
+
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """In a compiled loop, have the processor fetch an element that will soon be read.
+
+    `offset` counts through a C-ordered array, and may lie outside it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address, flag, flag, flag])
+        at = builder.bitcast(builder.gep(data, arguments[1:]), address)
+        to_read, to_keep, is_data = flag(0), flag(3), flag(1)
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")  # type: ignore[no-untyped-call]
+        builder.call(function, [at, to_read, to_keep, is_data])
+
+    return numba.void(array, numba.intp), generate
+
+
+prefetch: Any = intrinsic(_prefetch)
 
 
 def limit_threads(count: int) -> None:

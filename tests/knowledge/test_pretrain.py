@@ -10,6 +10,7 @@ from towns import WORDS, town
 from placekind import PlaceClassifier, PlacekindError, load, pretrain
 from placekind.encoders.ngrams import KIND_MASK, WHOLE, ngrams, prepare
 from placekind.knowledge.world import World, _embed, keys_of, quantised
+from placekind.learning.sparse import Rows
 
 NAMED = pl.col("category").is_in(list(WORDS))
 
@@ -72,13 +73,8 @@ def test_it_is_repeatable_and_keeps_no_whole_name(tmp_path):
 def test_four_bits_keep_an_embedding_nearly_as_it_was():
     rows = np.random.default_rng(0).normal(size=(50, 64)).astype(np.float32)
     stored, each = quantised(rows), np.arange(51, dtype=np.int32)
-    back = _embed(
-        np.ones(50, np.float32),
-        each[:-1],
-        each,
-        stored["codes"],
-        stored["steps"].astype(np.float32),
-    )
+    names, back = Rows(np.ones(50, np.float32), each[:-1], each), np.zeros_like(rows)
+    _embed(names, stored["codes"], stored["steps"].astype(np.float32), back)
     assert np.linalg.norm(back - rows) < 0.12 * np.linalg.norm(rows)
 
 

@@ -8,9 +8,10 @@ from scipy.sparse import csr_array
 
 from placekind.arrays import Arrays, Floats, Ints
 from placekind.encoders.ngrams import ASIDE, KIND_MASK, Ngrams
-from placekind.parallel import compiled
+from placekind.parallel import compiled, prefetch
 
-ASIDE_WEIGHT = 0.5
+ASIDE_WEIGHT = np.float32(0.5)
+HOME_SHIFT = 24  # A hash's bits from here up say where to look for it.
 
 
 class Vocabulary:
@@ -44,13 +45,15 @@ class Vocabulary:
 
         A text that is mostly new therefore gets a short vector, and weak scores.
         """
-        parts = _vectors(*grams, self.hashes, self.idf, self._slots, self.unknown.item())
+        parts = _vectors(
+            *grams, self.hashes, self.idf, self._slots, np.float32(self.unknown.item())
+        )
         return csr_array(parts, shape=(len(grams.starts) - 1, len(self.hashes)))
 
 
 @compiled
 def _home(gram: int, size: int) -> int:
-    return (gram >> 24) & (size - 1)
+    return (gram >> HOME_SHIFT) & (size - 1)
 
 
 @compiled
@@ -67,30 +70,31 @@ def _hash_table(hashes: Ints, size: int) -> Ints:
 
 @compiled
 def _vectors(
-    grams: Ints, gram_starts: Ints, known: Ints, idf: Floats, slots: Ints, unknown: float
+    grams: Ints, gram_starts: Ints, known: Ints, idf: Floats, slots: Ints, unknown: np.float32
 ) -> tuple[Floats, Ints, Ints]:
     values, columns = np.empty(len(grams), np.float32), np.empty(len(grams), np.int32)
     starts = np.zeros(len(gram_starts), np.int32)
-    # A short loop of its own lets the processor wait for many of these far-flung reads at once.
-    for at in range(len(grams)):
-        columns[at] = slots[_home(grams[at], len(slots))]
-    end = 0
+    end, last, size = np.uint64(0), len(grams) - 1, len(slots)
     for row in range(len(starts) - 1):
-        squares = 0.0
+        squares, first = np.float32(0), end
         for at in range(gram_starts[row], gram_starts[row + 1]):
-            gram, column, slot = grams[at], columns[at], _home(grams[at], len(slots))
-            while column >= 0 and known[column] != gram:
-                slot = (slot + 1) & (len(slots) - 1)
-                column = slots[slot]
-            weight = idf[column] if column >= 0 else unknown
-            if gram & KIND_MASK == ASIDE:
-                weight *= ASIDE_WEIGHT
+            prefetch(slots, _home(grams[np.uint64(min(at + 48, last))], size))
+            coming = slots[np.uint64(_home(grams[np.uint64(min(at + 16, last))], size))]
+            prefetch(known, coming)
+            prefetch(idf, coming)
+            gram = grams[np.uint64(at)]
+            slot = _home(gram, size)
+            column = slots[np.uint64(slot)]
+            while column >= 0 and known[np.uint32(column)] != gram:
+                slot = (slot + 1) & (size - 1)
+                column = slots[np.uint64(slot)]
+            weight = idf[np.uint32(column)] if column >= 0 else unknown
+            weight *= ASIDE_WEIGHT if gram & KIND_MASK == ASIDE else np.float32(1)
             squares += weight * weight
-            if column >= 0:
-                values[end], columns[end] = weight, column
-                end += 1
-        length = np.sqrt(squares)
-        for at in range(starts[row], end):
-            values[at] /= length
+            values[end], columns[end] = weight, column
+            end += np.uint64(column >= 0)
+        scale = np.float32(1) / np.sqrt(squares)
+        for kept in range(first, end):
+            values[kept] *= scale
         starts[row + 1] = end
     return values[:end], columns[:end], starts

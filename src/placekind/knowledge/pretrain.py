@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,11 +16,13 @@ from torch.nn.functional import cross_entropy
 
 from placekind.arrays import Arrays, Floats, Ints, pack_json
 from placekind.encoders.ngrams import KIND_MASK, MAX_NAME_LENGTH, WHOLE, WORD, ngrams, prepare
+from placekind.encoders.tfidf import Vocabulary
 from placekind.knowledge.corpus import TERMS, Corpus
 from placekind.knowledge.terms import concepts
 from placekind.knowledge.world import (
     CELL_COUNTS,
     KEY_BITS,
+    WIDTH,
     keys_of,
     name_vectors,
     quantised,
@@ -37,10 +39,10 @@ from placekind.tables.places import read_places
 from placekind.tables.source import Source
 from placekind.tables.values import clean_text
 
-MAX_NGRAMS, WIDTH, CELL_WIDTH, HIDDEN = 900_000, 64, 32, 384
+MAX_NGRAMS, CELL_WIDTH, HIDDEN, NARROW = 900_000, 32, 384, 64
 MIN_NAMES = 3  # An n-gram is kept only if this many different names have it.
 BRAND_NAMES = 30  # A brand counts as this many.
-BATCH, MIN_STEPS = 512, 300
+BATCH, MIN_STEPS, NARROWING_STEPS = 512, 300, 8_000
 RATE, EMBEDDING_RATE, NGRAM_DROPOUT = 0.002, 0.3, 0.35
 DROPOUT, CELL_DROPOUT, WEIGHT_DECAY = 0.25, 0.3, 0.03
 FIRST_SQUARES = 0.1  # Adagrad starts as if it had seen this much, so rare n-grams learn little.
@@ -56,12 +58,14 @@ class _Network(nn.Module):
         self.output = nn.Linear(HIDDEN + WIDTH, kinds)
 
     def forward(self, names: Tensor, cells: Tensor) -> Tensor:
+        logits: Tensor = self.output(nn.functional.dropout(self.last_layer(names, cells), DROPOUT))
+        return logits
+
+    def last_layer(self, names: Tensor, cells: Tensor) -> Tensor:
         # Most of the world's small cells have no training rows, so the model must do without them.
         cells = cells * (torch.rand(cells.shape) > CELL_DROPOUT)
         where = nn.functional.embedding(cells, self.cells, padding_idx=0).sum(1)
-        hidden = self.hidden(torch.cat([names, where], 1)).relu()
-        logits: Tensor = self.output(nn.functional.dropout(torch.cat([hidden, names], 1), DROPOUT))
-        return logits
+        return torch.cat([self.hidden(torch.cat([names, where], 1)).relu(), names], 1)
 
 
 def pretrain(
@@ -190,7 +194,37 @@ def _train(corpus: Corpus, epochs: int, rng: np.random.Generator) -> Arrays:
             _adagrad(*parts, names.grad.numpy(), embeddings, squares, EMBEDDING_RATE * pace)
     network.output.bias.data += in_world
     arrays["kinds"] = pack_json(corpus.kinds)
-    return arrays | quantised(embeddings) | to_arrays(network.state_dict())
+    batches = (
+        b for _ in range(epochs) for rows in corpus.epoch(rng) for b in rows.iter_slices(BATCH)
+    )
+    inputs = (
+        (_embedded(vocabulary, embeddings, rows), torch.tensor(rows["cells"].to_numpy()))
+        for rows in batches
+    )
+    narrow = _narrowed(network, inputs, min(total // BATCH, NARROWING_STEPS))
+    return arrays | quantised(embeddings) | to_arrays(network.state_dict()) | narrow
+
+
+def _embedded(vocabulary: Vocabulary, embeddings: Floats, rows: pl.DataFrame) -> Tensor:
+    vectors = name_vectors(vocabulary, ngrams(prepare(rows["name"], MAX_NAME_LENGTH)))
+    return torch.from_numpy(_summed(vectors.data, vectors.indices, vectors.indptr, embeddings))
+
+
+def _narrowed(network: _Network, inputs: Iterator[tuple[Tensor, Tensor]], steps: int) -> Arrays:
+    """Two thin layers that learn to give the output layer's answers, for a quarter of its work."""
+    left, sizes, right = torch.linalg.svd(network.output.weight.detach(), full_matrices=False)
+    narrow = (sizes[:, None].sqrt() * right)[:NARROW].clone().requires_grad_()
+    weight = (left * sizes.sqrt())[:, :NARROW].clone().requires_grad_()
+    bias = network.output.bias.detach().clone().requires_grad_()
+    optimiser, steps = torch.optim.Adam([narrow, weight, bias]), steps * (len(sizes) > NARROW)
+    for step, own in enumerate(track(islice(inputs, steps), "Narrowing the last layer", steps)):
+        optimiser.param_groups[0]["lr"] = RATE * min(step / steps / 0.02, 1 - step / steps)
+        with torch.no_grad():
+            wanted = network.output(last := network.last_layer(*own)).softmax(1)
+        optimiser.zero_grad()
+        torch.autograd.backward(cross_entropy(last @ narrow.T @ weight.T + bias, wanted))
+        optimiser.step()
+    return to_arrays({"narrow": narrow, "output.weight": weight, "output.bias": bias})
 
 
 @compiled

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
+from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
 from placekind.encoders.phrases import find_phrases, phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
@@ -17,7 +17,7 @@ from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
 from placekind.knowledge.world import World, in_batches
 from placekind.learning.ngram_model import NgramModel
 from placekind.learning.softmax import row_max, row_sum, softmax, sparse_softmax
-from placekind.learning.sparse import product
+from placekind.learning.sparse import Table
 
 # Kinds further than this below the likeliest, in logits, are left out.
 REACH, REACH_AROUND = 7.0, 3.0
@@ -36,7 +36,7 @@ MAX_SURVEYED = 5_000
 
 class Guess(NamedTuple):
     kinds: csr_array  # The probabilities of each place's likeliest kinds.
-    hidden: Floats  # The world model's last layer for the name alone, at unit length.
+    hidden: Floats  # The world model's narrow layer, at unit length.
     logits: Floats  # [places, categories]
     # The same as probabilities for a place on the list, by its kinds and the user's examples alone.
     chances: Floats
@@ -61,7 +61,9 @@ class Prior:
         """
         self.world, self._links, self.shares = world, links, links["shares"]
         self._spelling, self._surroundings = spelling, surroundings
-        self._sparse = {name: csr_array(a) for name, a in links.items() if name.endswith("shares")}
+        self._tables = {
+            name: Table(csr_array(a)) for name, a in links.items() if name.endswith("shares")
+        }
 
     @classmethod
     def of_kinds(cls, world: World) -> Self:
@@ -127,11 +129,11 @@ class Prior:
         logits, hidden = self.world.run(grams, points)
         if self._surroundings:
             self._surroundings.add_to(logits, points)
-        return sparse_softmax(logits, REACH), hidden
+        return sparse_softmax(logits, REACH), unit(hidden)
 
     def guess(self, names: Characters, grams: Ngrams, points: Floats) -> Guess:
         kinds, hidden = self._kinds(grams, points)
-        chances = product(kinds, self._sparse["shares"], MIN_PROBABILITY / self.shares.shape[1])
+        chances = self._tables["shares"].times(kinds, plus=MIN_PROBABILITY / self.shares.shape[1])
         titled = chances
         if len(self._links.get("phrases", ())):
             at = find_phrases(names, self._links["phrases"])
@@ -184,8 +186,8 @@ class Prior:
 
     def for_levels(self, guess: Guess) -> Floats | None:
         """With no labels, probabilities whose sums over a broad level can be trusted."""
-        shares = self._sparse.get("sure_shares")
-        return None if shares is None else product(guess.kinds, shares)
+        shares = self._tables.get("sure_shares")
+        return None if shares is None else shares.times(guess.kinds)
 
     @property
     def odds(self) -> float:

@@ -1,38 +1,50 @@
 """The world model: what kind of place a name suggests, in its part of the world.
 
 A name is the TF-IDF-weighted sum of its n-grams' embeddings, and a position the sum of a few wide
-grid cells'. One hidden layer turns those into a logit for each kind.
+grid cells'. One hidden layer and a narrow one turn those into a logit for each kind.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
 
-from placekind.arrays import Array, Arrays, Floats, Ints, unit, unpack_json
+from placekind.arrays import Array, Arrays, Floats, Ints, unpack_json
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, ngrams, prepare
-from placekind.encoders.tfidf import Vocabulary
+from placekind.encoders.tfidf import HOME_SHIFT, Vocabulary
 from placekind.errors import PlacekindError
 from placekind.geo.points import to_degrees
 from placekind.knowledge.kinds import SHIPPED
 from placekind.learning import model_folder
-from placekind.learning.linear import affine
 from placekind.learning.softmax import sparse_softmax
-from placekind.parallel import compiled, in_threads, single_threaded
+from placekind.learning.sparse import Rows
+from placekind.parallel import compiled, in_threads, prefetch, single_threaded
 
 Result = TypeVar("Result")
 
-CELL_DEGREES = (3, 10, 30)
-CELL_COUNTS = [(360 // side) * (180 // side + 1) for side in CELL_DEGREES]
+CELL_DEGREES = np.array([3, 10, 30])
+CELL_COUNTS = (360 // CELL_DEGREES) * (180 // CELL_DEGREES + 1)
+FIRST_CELLS = 1 + np.cumsum(CELL_COUNTS) - CELL_COUNTS
 # An n-gram is known by this many bits of its hash, which is too few to tell a name from.
 KEY_BITS = 27
-ROWS_PER_BATCH = 2_000
+ROWS_PER_BATCH = 4_000
+WIDTH = 64  # Of an embedding.
+ROWS_PER_PASS = 256  # So that the layers stay in the processor's cache.
 LEVELS = 16  # An embedding's values are stored in four bits each.
+
+
+class _Layers(NamedTuple):
+    """The inputs and the narrow layer end in a constant 1, whose weights are the biases."""
+
+    hidden: Floats
+    narrow: Floats
+    skip: Floats  # From the inputs straight to the narrow layer.
+    output: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +82,18 @@ class World:
         return np.asarray(nothing.toarray()[0])
 
     def run(self, names: Ngrams, points: Floats) -> tuple[Floats, Floats]:
-        """Logits, [places, kinds], and the last layer for the name alone, at unit length."""
-        arrays, vectors = self.arrays, name_vectors(self.vocabulary, names)
-        summed = _embed(vectors.data, vectors.indices, vectors.indptr, arrays["codes"], self._steps)
-        for_name, for_cells = np.hsplit(arrays["hidden.weight"], [summed.shape[1]])
-        alone = affine(summed, for_name.T, arrays["hidden.bias"])
-        placed = affine(arrays["cells"][cells_of(points)].sum(axis=1), for_cells.T, alone)
-        last = _last_layer(placed, summed)
-        logits = affine(last, arrays["output.weight"].T, arrays["output.bias"])
-        return logits, unit(_last_layer(alone, summed))
+        """Logits, [places, kinds], and the narrow layer that they come from."""
+        layers, vectors = self._layers, name_vectors(self.vocabulary, names)
+        inputs = np.empty((len(points), len(layers.hidden)), np.float32)
+        _embed(Rows.of(vectors), self.arrays["codes"], self._steps, inputs)
+        _place(cells_of(points), self.arrays["cells"], inputs)
+        narrow = inputs @ layers.skip
+        for first in range(0, len(points), ROWS_PER_PASS):
+            hidden = inputs[first : first + ROWS_PER_PASS] @ layers.hidden
+            narrow[first : first + ROWS_PER_PASS] += (
+                np.maximum(hidden, 0, out=hidden) @ layers.narrow
+            )
+        return narrow @ layers.output, narrow[:, :-1]
 
     def probabilities(self, names: pl.Series, points: Floats, reach: float) -> csr_array:
         """For any number of places, of the kinds whose logits are within `reach` of the highest."""
@@ -87,16 +102,25 @@ class World:
 
     @property
     def width(self) -> int:
-        """Of the last layer."""
-        return int(self.arrays["output.weight"].shape[1])
+        """Of the narrow layer."""
+        return len(self.arrays["narrow"])
+
+    @cached_property
+    def _layers(self) -> _Layers:
+        arrays = self.arrays
+        hidden = np.vstack([arrays["hidden.weight"].T, arrays["hidden.bias"]])
+        if arrays["cells"].shape != (1 + sum(CELL_COUNTS), len(hidden) - WIDTH - 1):
+            raise ValueError("the world model is inconsistent")
+        narrow, by_name = np.vsplit(np.pad(arrays["narrow"].T, ((0, 0), (0, 1))), [hidden.shape[1]])
+        skip = np.pad(by_name, ((0, len(hidden) - WIDTH), (0, 0)))
+        skip[-1, -1] = 1
+        output = np.vstack([arrays["output.weight"].T, arrays["output.bias"]])
+        return _Layers(*map(np.ascontiguousarray, (hidden, narrow, skip, output)))
 
     @cached_property
     def _steps(self) -> Floats:
-        if (
-            self.arrays["codes"].shape[:1]
-            != self.arrays["steps"].shape
-            != self.arrays["keys"].shape
-        ):
+        count = len(self.arrays["keys"])
+        if (self.arrays["codes"].shape, len(self.arrays["steps"])) != ((count, WIDTH // 2), count):
             raise ValueError("the world model is inconsistent")
         return self.arrays["steps"].astype(np.float32)
 
@@ -119,27 +143,23 @@ def keys_of(grams: Ngrams) -> Ints:
 def vocabulary_of(keys: Ints, idf: Floats) -> Vocabulary:
     weights = idf.astype(np.float32)
     return Vocabulary(
-        _as_hashes(keys.astype(np.int64)), weights, weights.max(initial=1, keepdims=True)
+        keys.astype(np.int64) << HOME_SHIFT, weights, weights.max(initial=1, keepdims=True)
     )
 
 
 def name_vectors(vocabulary: Vocabulary, grams: Ngrams) -> csr_array:
-    return vocabulary.vectors(grams._replace(hashes=_as_hashes(keys_of(grams))))
-
-
-def _as_hashes(keys: Ints) -> Ints:
-    hashes: Ints = keys << 24  # Where a `Vocabulary` looks for a hash's slot.
-    return hashes
+    hashes = grams.hashes >> (63 - KEY_BITS - HOME_SHIFT)
+    hashes &= -1 << HOME_SHIFT
+    return vocabulary.vectors(grams._replace(hashes=hashes))
 
 
 def cells_of(points: Floats) -> Ints:
     """[places, sizes of cell]. Cell 0 stands for no position."""
-    lon, lat = to_degrees(points)
-    cells = [
-        first + (lat + 90) // side * (360 // side) + lon % 360 // side % (360 // side)
-        for first, side in zip(np.cumsum([1, *CELL_COUNTS]), CELL_DEGREES, strict=False)
-    ]
-    return np.asarray(np.nan_to_num(np.stack(cells, axis=1)), np.int64)
+    lon, lat = (own[:, None] for own in to_degrees(points))
+    columns = 360 // CELL_DEGREES
+    row, column = np.floor((lat + 90) / CELL_DEGREES), np.floor(lon / CELL_DEGREES)
+    cells = FIRST_CELLS + row * columns + column + (column < 0) * columns
+    return np.asarray(np.fmax(cells, 0), np.int64)
 
 
 def quantised(embeddings: Floats) -> Arrays:
@@ -151,29 +171,33 @@ def quantised(embeddings: Floats) -> Arrays:
 
 
 @compiled
-def _last_layer(hidden: Floats, summed: Floats) -> Floats:
-    """The ReLU, with the name's embedding beside it."""
-    width = hidden.shape[1]
-    last = np.empty((len(hidden), width + summed.shape[1]), np.float32)
-    for row in range(len(last)):
-        for n in range(width):
-            last[row, n] = max(hidden[row, n], np.float32(0))
-        for n in range(summed.shape[1]):
-            last[row, width + n] = summed[row, n]
-    return last
+def _place(cells: Ints, embeddings: Floats, inputs: Floats) -> None:
+    """Fills the `inputs` that follow the name's."""
+    for row in range(len(inputs)):
+        for n in range(embeddings.shape[1]):
+            total = np.float32(0)
+            for size in range(len(CELL_DEGREES)):
+                total += embeddings[cells[row, size], n]
+            inputs[row, WIDTH + n] = total
+        inputs[row, -1] = 1
 
 
 @compiled
-def _embed(values: Floats, grams: Ints, starts: Ints, codes: Array, steps: Floats) -> Floats:
-    half = codes.shape[1]
-    sums = np.zeros((len(starts) - 1, 2 * half), np.float32)
-    for row in range(len(sums)):
-        low, high, total = sums[row, :half], sums[row, half:], np.float32(0)
-        for at in range(starts[row], starts[row + 1]):
-            weight, code = values[at] * steps[grams[at]], codes[grams[at]]
+def _embed(names: Rows, codes: Array, steps: Floats, inputs: Floats) -> None:
+    sums, half = np.empty(WIDTH, np.float32), WIDTH // 2
+    for row in range(len(inputs)):
+        sums.fill(0)
+        total = np.float32(0)
+        for at in range(names.starts[row], names.starts[row + 1]):
+            coming = names.columns[min(at + 24, len(names.columns) - 1)]
+            prefetch(codes, coming * half)
+            prefetch(steps, coming)
+            gram = names.columns[at]
+            weight = names.values[at] * steps[gram]
             total += weight
             for n in range(half):
-                low[n] += weight * np.float32(code[n] & 15)
-                high[n] += weight * np.float32(code[n] >> 4)
-        sums[row] -= total * np.float32((LEVELS - 1) / 2)
-    return sums
+                code = codes[gram, n]
+                sums[n] += weight * np.float32(np.uint8(code & 15))
+                sums[half + n] += weight * np.float32(np.uint8(code >> 4))
+        for n in range(WIDTH):
+            inputs[row, n] = sums[n] - total * np.float32((LEVELS - 1) / 2)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from placekind.arrays import Array, Arrays, Floats, Ints, prefixed, under
 from placekind.encoders.ngrams import ASIDE, INNER, KIND_MASK, Ngrams
 from placekind.encoders.tfidf import Vocabulary
-from placekind.learning.sparse import Rows
+from placekind.learning.sparse import Rows, Table
 from placekind.learning.sparse_svm import fit_sparse_svm
 from placekind.learning.svm import STEP, fit_svm
 from placekind.parallel import compiled
@@ -67,7 +67,7 @@ class NgramModel:
 
     def scores(self, vectors: csr_array) -> Floats:
         """The SVM's, as [texts, categories], each from about 0 (no) to 3 (yes)."""
-        return _scores(Rows.of(vectors), self._padded_weights, self.bias)
+        return self._table.times(vectors, 2 * STEP, 2 * (self.bias + 1))  # The SVM's "no" is -1.
 
     def shares_of(self, vectors: csr_array, candidates: Ints) -> Floats:
         """[SHARE_COUNT, texts, candidates], on the same scale."""
@@ -86,9 +86,8 @@ class NgramModel:
         return purity
 
     @cached_property
-    def _padded_weights(self) -> Rows:
-        """The weights with their fuller rows written out: common n-grams then add up as vectors."""
-        return Rows(*_padded(Rows.of(self.weights), len(self.bias)))
+    def _table(self) -> Table:
+        return Table(self.weights)
 
     def arrays(self) -> Arrays:
         return {
@@ -120,42 +119,6 @@ def _shares(vectors: csr_array, labels: Ints, rows: Ints, categories: int) -> cs
     shares = (by_category @ present).T.tocsr()
     shares.data /= np.repeat(shares.sum(axis=1) + UNSEEN_TEXTS, np.diff(shares.indptr))
     return shares
-
-
-@compiled
-def _padded(weights: Rows, categories: int) -> tuple[Array, Ints, Ints]:
-    lengths = np.diff(weights.starts)
-    starts = np.zeros(len(weights.starts), np.uint32)
-    starts[1:] = np.cumsum(np.where(lengths > categories / 10, categories, lengths))
-    values, columns = np.zeros(starts[-1], np.int8), np.zeros(starts[-1], np.uint32)
-    for gram in range(len(lengths)):
-        is_full = starts[gram + 1] - starts[gram] == categories
-        for number in range(lengths[gram]):
-            entry = weights.starts[gram] + number
-            at = starts[gram] + (weights.columns[entry] if is_full else number)
-            values[at], columns[at] = weights.values[entry], weights.columns[entry]
-    return values, columns, starts
-
-
-@compiled
-def _scores(texts: Rows, weights: Rows, bias: Floats) -> Floats:
-    scores, sums = np.empty((len(texts.starts) - 1, len(bias)), np.float32), np.empty_like(bias)
-    for row in range(len(scores)):
-        for category in range(len(sums)):
-            sums[category] = bias[category]
-        for at in range(texts.starts[row], texts.starts[row + 1]):
-            value, gram = np.float32(STEP) * texts.values[at], texts.columns[at]
-            first, last = weights.starts[gram], weights.starts[gram + np.uint32(1)]
-            if last - first == len(sums):
-                full_row = weights.values[first:last]
-                for category in range(len(sums)):
-                    sums[category] += value * np.float32(full_row[category])
-            else:
-                for entry in range(first, last):
-                    sums[weights.columns[entry]] += value * np.float32(weights.values[entry])
-        for category in range(len(sums)):
-            scores[row, category] = 2 * (sums[category] + 1)  # The SVM's "no" is -1.
-    return scores
 
 
 @compiled

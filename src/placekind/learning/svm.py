@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from placekind.arrays import Floats, Ints
-from placekind.parallel import compiled
+from placekind.learning.sparse import BLOCK, Rows, padded
+from placekind.parallel import compiled, prefetch
 
 COST = 0.7
 EPOCHS = 4
@@ -27,57 +28,70 @@ def fit_svm(
     """Learn from `rows`. Gives weights [features, categories] in STEPs, and the biases."""
     rng = np.random.default_rng(seed)
     visits = np.concatenate([rng.permutation(rows) for _ in range(EPOCHS)])
-    block = max(16, BLOCK_BYTES // (4 * max(vectors.shape)))
-    parts = vectors.data, vectors.indices, vectors.indptr
+    block = max(BLOCK_BYTES // (4 * BLOCK * max(vectors.shape)), 1) * BLOCK
     weights, biases = [], []
     for first in range(0, categories, block):
-        dense = np.zeros((vectors.shape[1], min(block, categories - first)), np.float32)
-        biases.append(_descend(*parts, labels - first, visits, dense))
-        weights.append(csr_array(_rounded(dense), shape=dense.shape))
-    return hstack(weights, format="csr"), np.concatenate(biases)
+        count = min(block, categories - first)
+        dense = np.zeros((vectors.shape[1], padded(count)), np.float32)
+        biases.append(_descend(Rows.of(vectors), labels - first, visits, dense)[:count])
+        weights.append(csr_array(_rounded(dense, count), shape=(len(dense), count)))
+    return weights[0] if len(weights) == 1 else hstack(weights, "csr"), np.concatenate(biases)
 
 
 @compiled
-def _descend(
-    values: Floats, columns: Ints, starts: Ints, labels: Ints, visits: Ints, weights: Floats
-) -> Floats:
-    categories = weights.shape[1]
-    duals = np.zeros((len(labels), categories), np.float32)
-    bias, scores = np.zeros(categories, np.float32), np.zeros(categories, np.float32)
-    softness = 0.5 / COST
-    for row in visits:
-        curvature = softness + BIAS_FEATURE**2
-        for category in range(categories):
+def _descend(texts: Rows, labels: Ints, visits: Ints, weights: Floats) -> Floats:
+    width, one = weights.shape[1], np.float32(1)
+    duals = np.zeros((len(labels), width), np.float32)
+    bias, scores, steps = (
+        np.zeros(width, np.float32),
+        np.zeros(width, np.float32),
+        np.zeros(width, np.float32),
+    )
+    softness, constant = np.float32(0.5 / COST), np.float32(BIAS_FEATURE**2)
+    for visit, row in enumerate(visits):
+        first, last = texts.starts[row], texts.starts[row + 1]
+        coming = texts.starts[visits[min(visit + 1, len(visits) - 1)]] - np.int64(first)
+        curvature = softness + constant
+        for category in range(width):
             scores[category] = bias[category]
-        for at in range(starts[row], starts[row + 1]):
-            value, feature = values[at], weights[columns[at]]
+        for at in range(first, last):
+            value, feature = texts.values[at], texts.columns[at]
             curvature += value * value
-            for category in range(categories):
-                scores[category] += value * feature[category]
-        for category in range(categories):
-            side, dual = 1.0 if labels[row] == category else -1.0, duals[row, category]
-            step = max(-dual, (1 - side * scores[category] - softness * dual) / curvature)
-            if step != 0:
-                duals[row, category] += step
-                bias[category] += side * step * BIAS_FEATURE**2
-                for at in range(starts[row], starts[row + 1]):
-                    weights[columns[at], category] += side * step * values[at]
+            for block in range(width // BLOCK):
+                for n in range(BLOCK):
+                    own = np.uint64(block * BLOCK + n)
+                    scores[own] += value * weights[feature, own]
+        for category in range(width):
+            side, dual = one if labels[row] == category else -one, duals[row, category]
+            step = max(-dual, (one - side * scores[category] - softness * dual) / curvature)
+            duals[row, category] += step
+            steps[category] = side * step
+            bias[category] += side * step * constant
+        for at in range(first, last):
+            ahead = texts.columns[min(at + coming, len(texts.columns) - 1)] * width
+            for line in range(0, width, 16):
+                prefetch(weights, ahead + line)
+            value, feature = texts.values[at], texts.columns[at]
+            for block in range(width // BLOCK):
+                for n in range(BLOCK):
+                    own = np.uint64(block * BLOCK + n)
+                    weights[feature, own] += value * steps[own]
     return bias
 
 
 @compiled
-def _rounded(dense: Floats) -> tuple[Ints, Ints, Ints]:
+def _rounded(dense: Floats, count: int) -> tuple[Ints, Ints, Ints]:
     starts = np.zeros(len(dense) + 1, np.int32)
     for row in range(len(dense)):
         kept = 0
-        for column in range(dense.shape[1]):
-            kept += abs(dense[row, column]) > STEP / 2
+        for column in range(count):
+            kept += abs(dense[row, column]) > np.float32(STEP / 2)
         starts[row + 1] = starts[row] + kept
     values, columns = np.empty(starts[-1], np.int8), np.empty(starts[-1], np.int32)
     for row in range(len(dense)):
         at = starts[row]
-        for column in range(dense.shape[1]):
-            if abs(dense[row, column]) > STEP / 2:
+        for column in range(count):
+            if abs(dense[row, column]) > np.float32(STEP / 2):
                 values[at] = max(-127, min(127, round(dense[row, column] / STEP)))
                 columns[at] = column
                 at += 1

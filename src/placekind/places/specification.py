@@ -29,7 +29,7 @@ class PlaceSpec:
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         if saved["fusion"]["name"] != "Ranker":  # Its parts are known once they are imported.
             import_module("placekind.places.paper_methods")
-            import_module("placekind.places.retired")
+            import_module("placekind.places.format_1")
         views: dict[str, Any] = {
             key: {n: Part(**v) for n, v in saved[key].items()} for key in ("views", "photo_views")
         }

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from placekind.arrays import Arrays, Bools, Floats, Ints
 from placekind.learning.linear import fit_ridge
 from placekind.learning.softmax import log_softmax
-from placekind.learning.sparse import product
+from placekind.learning.sparse import Table
 from placekind.parallel import compiled
 from placekind.places.data import Places
 from placekind.places.scorers.base import Opinion, Scorer
@@ -25,7 +25,7 @@ class WorldScorer(Scorer):
 
     is_quick = True
     initial_weights = (0.0, 0.0, 0.7)
-    _crosswalk: csr_array  # [kinds, categories]
+    _crosswalk: Table  # [kinds, categories]
     _ridge: Floats  # [categories, 1 + width]
 
     def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
@@ -36,12 +36,12 @@ class WorldScorer(Scorer):
         def learn(rows: Ints) -> Any:
             rows = rows[has_name[rows] & (rows % step == 0)] // step
             one_hot = np.ones(len(rows), np.float32), (labels[rows], rows)
-            counts = product(csr_array(one_hot, (self.categories, len(labels))), kinds).T
+            counts = (csr_array(one_hot, (self.categories, len(labels))) @ kinds).T.toarray()
             # Each kind starts with one place, dealt out as the categories' names suggest.
             counts = counts + prior.shares + 1e-4
             shares = counts / counts.sum(axis=1, keepdims=True)
             return self._with(
-                _crosswalk=csr_array(shares * (shares >= MIN_SHARE)),
+                _crosswalk=Table(csr_array(shares * (shares >= MIN_SHARE), dtype=np.float32)),
                 _ridge=fit_ridge(hidden[rows], labels[rows], self.categories, L2_PENALTY).T.copy(),
             )
 
@@ -49,7 +49,7 @@ class WorldScorer(Scorer):
 
     def opinion(self, places: Places) -> Opinion:
         guess, is_named = places.guess(self.context.prior), places.has_name[:, None]
-        logs = log_softmax(guess.logits), np.log(product(guess.kinds, self._crosswalk, 1e-9))
+        logs = log_softmax(guess.logits), np.log(self._crosswalk.times(guess.kinds, plus=1e-9))
         for own in logs:
             np.maximum(own, MIN_LOG_PROBABILITY, out=own)
 
@@ -62,10 +62,13 @@ class WorldScorer(Scorer):
         return Opinion(places.has_name, lambda logits: _vote(*logs, places.has_name, logits), about)
 
     def arrays(self) -> Arrays:
-        return {"crosswalk": self._crosswalk.toarray(), "ridge": self._ridge.T}
+        return {"crosswalk": self._crosswalk.matrix.toarray(), "ridge": self._ridge.T}
 
     def restore(self, arrays: Arrays) -> None:
-        self._crosswalk, self._ridge = csr_array(arrays["crosswalk"]), arrays["ridge"].T.copy()
+        self._crosswalk, self._ridge = (
+            Table(csr_array(arrays["crosswalk"])),
+            arrays["ridge"].T.copy(),
+        )
         if self._ridge.shape != (self.categories, 1 + self.context.prior.world.width):
             raise ValueError("the world model is inconsistent")
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from placekind.places.retired.views import ScoreEncoder
+from placekind.places.format_1.views import ScoreEncoder
 from placekind.places.views.base import Evidence
 from placekind.tables.labels import levels
 

@@ -12,13 +12,11 @@ from placekind.encoders.ngrams import MAX_NAME_LENGTH
 from placekind.places.context import RunContext
 from placekind.places.data import ExampleSet, Places
 from placekind.places.scorers.base import Scorer
-from placekind.places.scorers.details import DetailsScorer
 from placekind.places.scorers.district import DistrictScorer
 from placekind.places.scorers.meaning import MeaningScorer
 from placekind.places.scorers.name import NameScorer
 from placekind.places.scorers.neighbours import NeighbourScorer
 from placekind.places.scorers.street import JointStreetScorer, QuickStreetScorer
-from placekind.places.scorers.world import WorldScorer
 from placekind.places.views.base import Evidence, View, ViewEncoder
 
 HEADS, SUMMARISED_RANKS = 6, (0, 1, 3, 7, 31)
@@ -82,14 +80,6 @@ class NeighbourView(ScorerView):
 
     def encoder(self) -> ViewEncoder:
         return GeoAttention(self.categories)
-
-
-class WorldView(ScorerView):
-    built, is_quick = WorldScorer, True
-
-
-class DetailsView(ScorerView):
-    built, is_quick = DetailsScorer, True
 
 
 class MeaningView(ScorerView):

@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from placekind.arrays import Array, Arrays, Floats, Ints, under
 from placekind.learning.device import set_learned_weights
 from placekind.places.data import Places
-from placekind.places.retired.views import RetiredView, ScoreEncoder
+from placekind.places.format_1.views import RetiredView, ScoreEncoder
 from placekind.places.views.base import ViewEncoder
 
 MIN_LOG_PROBABILITY = -9.0

@@ -1,7 +1,7 @@
-"""The parts of `fast` and `best` that older model folders hold. They only predict."""
+"""The parts of `fast` and `best` that model folders of format 1 hold. They only predict."""
 
 from placekind.estimator.specification import Part
-from placekind.places.retired import fusions, readers, views
+from placekind.places.format_1 import fusions, readers, views
 
 PARTS = [
     Part.of(built)
