@@ -22,7 +22,7 @@ from placekind.places.scorers.base import Opinion, Scorer
 HEADS = 6
 NEXT_DOOR, STREET, QUARTER, ANY, NAMESAKE, NEAR_NAMESAKE = range(HEADS)
 REACH_METRES = np.array([12, 60, 300], np.float32)
-SUMMARISED_RANKS = np.array([0, 1, 3, 7, 31])
+SUMMARISED_RANKS = np.array([0, 1, 3, 7, 19])
 VOTES = np.array([0.0, 0.3, 0.1, 0.0, 1.0, 0.0], np.float32)
 
 
@@ -31,7 +31,7 @@ class NeighbourScorer(Scorer):
     initial_weights = (0.0,) * (HEADS + 1)
 
     def __init__(
-        self, context: RunContext, *, neighbours: int = 32, radius: float = 2_000.0
+        self, context: RunContext, *, neighbours: int = 20, radius: float = 2_000.0
     ) -> None:
         super().__init__(context)
         self.count, self.radius = neighbours, radius

@@ -17,7 +17,7 @@ from placekind.places.scorers.base import Opinion, Scorer
 L2_PENALTY = 0.5
 MIN_SHARE, MIN_LOG_PROBABILITY = 0.002, -9.0
 MAX_LEARNED = 100_000  # More places add little, and would fill the memory.
-PRIOR_VOTE, CROSSWALK_VOTE = 0.1, 0.25
+VOTES = np.array([0.1, 0.25], np.float32)  # Of the prior, and of the crosswalk.
 
 
 class WorldScorer(Scorer):
@@ -59,7 +59,7 @@ class WorldScorer(Scorer):
             by_hidden = 4 * _linear(self._ridge, guess.hidden, candidates)
             return np.asarray(np.stack([*by_kinds, by_hidden]) * is_named)
 
-        return Opinion(places.has_name, lambda logits: _vote(*logs, places.has_name, logits), about)
+        return Opinion(places.has_name, lambda logits: _vote(*logs, VOTES, places.has_name, logits), about)
 
     def arrays(self) -> Arrays:
         return {"crosswalk": self._crosswalk.matrix.toarray(), "ridge": self._ridge.T}
@@ -74,12 +74,12 @@ class WorldScorer(Scorer):
 
 
 @compiled
-def _vote(by_prior: Floats, by_crosswalk: Floats, has_name: Bools, logits: Floats) -> None:
+def _vote(by_prior: Floats, by_crosswalk: Floats, votes: Floats, has_name: Bools, logits: Floats) -> None:
     for row in np.flatnonzero(has_name):
         for category in range(logits.shape[1]):
             logits[row, category] += (
-                np.float32(PRIOR_VOTE) * by_prior[row, category]
-                + np.float32(CROSSWALK_VOTE) * by_crosswalk[row, category]
+                votes[0] * by_prior[row, category]
+                + votes[1] * by_crosswalk[row, category]
             )
 
 
