@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from placekind.bulk.on_ray import annotate_on_ray
 from placekind.bulk.parts import run_key
 from placekind.bulk.stream import annotate_in_chunks
 from placekind.estimator.predictions import Summary
@@ -53,6 +52,8 @@ def annotate_source(
     load = partial(classifier_class(kind).load, model.absolute(), **changes)
     key = run_key([source.file, *source.others], (source, changes, bool(ray)))
     if ray:
+        from placekind.bulk.on_ray import annotate_on_ray
+
         summary = annotate_on_ray(load, source, output, key, ray)
     else:
         summary = annotate_in_chunks(load().model, source, output, key)

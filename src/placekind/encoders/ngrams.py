@@ -3,7 +3,10 @@
 Saved models hold these hashes, so a change to `prepare` or to the hashing is a change of format.
 """
 
+import re
+from itertools import accumulate
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -21,6 +24,7 @@ MAX_NAME_LENGTH = 200
 SIGNATURE_WORDS = 4
 
 _WORD_PATTERN, _HAN_PAIR = r"\p{Han}|[\w&&\P{Han}]+", r"\p{Han}{2}"
+_BRACKETS = re.compile(r" ?\([^)]*\)?")
 _SPACE, _BRACKET = ord(" "), ord("(")
 FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -40,20 +44,31 @@ class Ngrams(NamedTuple):
     starts: Ints
 
 
-def characters(texts: pl.Series) -> Characters:
-    starts = np.zeros(len(texts) + 1, np.int64)
-    np.cumsum(texts.str.len_chars().to_numpy(), out=starts[1:])
-    return Characters(np.frombuffer("".join(texts.to_list()).encode("utf-32-le"), "<u4"), starts)
+def characters(texts: list[str]) -> Characters:
+    starts = np.fromiter(accumulate(map(len, texts), initial=0), np.int64, len(texts) + 1)
+    return Characters(np.frombuffer("".join(texts).encode("utf-32-le"), "<u4"), starts)
 
 
 def prepare(texts: pl.Series, longest: int) -> Characters:
     """Fold case, width and digits, and move what is in brackets, often a branch, to the end."""
-    text = pl.first().str.head(longest).str.normalize("NFKD").str.to_lowercase().str.head(longest)
-    text = text.str.replace_all(r"\d", "0").str.replace_all("[’‘`]", "'")
-    main = pl.first().str.replace_all(r" ?\([^)]*\)?", "").str.strip_chars()
-    aside = pl.first().str.extract(r"(\([^)]*)").fill_null("")
-    # Eager, so that the folding is done once and not once for each use.
-    return characters(texts.to_frame().select(text).select(" " + main + " " + aside).to_series())
+    folded = (normalize("NFKD", text[:longest]).lower()[:longest] for text in texts.to_list())
+    codes, starts = characters([_aside(t) if "(" in t else f" {t.strip()} " for t in folded])
+    return Characters(_STAND_INS.take(codes, mode="clip") ^ codes, starts)
+
+
+def _aside(text: str) -> str:
+    return f" {_BRACKETS.sub('', text).strip()} ({text.partition('(')[2].partition(')')[0]}"
+
+
+def _stand_ins() -> Array:
+    """By code point, the bits to flip so that every digit is 0, and every apostrophe plain."""
+    every = np.arange(0x20000, dtype="<u4")  # No digit lies further on.
+    flips = np.where(np.strings.isdecimal(every.view("<U1")), every ^ ord("0"), 0)
+    flips[[*map(ord, "’‘`")]] = [ord(mark) ^ ord("'") for mark in "’‘`"]
+    return flips
+
+
+_STAND_INS = _stand_ins()
 
 
 def ngrams(prepared: Characters) -> Ngrams:
@@ -79,7 +94,7 @@ def signatures(prepared: Characters) -> Array:
 
 def fingerprints(texts: pl.Series) -> Ints:
     """A 63-bit hash of each whole text, the same on every machine and in every release."""
-    return _fingerprints(*characters(texts))
+    return _fingerprints(*characters(texts.to_list()))
 
 
 @compiled

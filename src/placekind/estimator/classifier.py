@@ -96,7 +96,7 @@ class Classifier(Options):
     def predict(self, X: Any, columns: Columns | None = None) -> Array:
         """Each row's most likely category, as an array."""
         model, rows = self._read(X, columns)
-        predicted: Array = self._values()[model.rank(rows)[0].ranked[:, 0]]
+        predicted: Array = self._values()[model.best(rows)]
         return predicted
 
     def predict_proba(self, X: Any, columns: Columns | None = None) -> Floats:
@@ -108,7 +108,7 @@ class Classifier(Options):
         """The accuracy on those rows of `X` that have a label in `y`, perhaps weighted."""
         model, rows = self._read(X, None)
         _, labels = self._labels(y, len(rows))
-        is_right = model.rank(rows)[0].ranked[:, 0] == model.label_numbers(labels)
+        is_right = model.best(rows) == model.label_numbers(labels)
         weights = labels.is_not_null().to_numpy() * (
             1 if sample_weight is None else np.asarray(sample_weight)
         )

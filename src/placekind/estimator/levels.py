@@ -1,12 +1,20 @@
 """Where categories have levels, a broader answer may be sure when the finest is not."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from placekind.arrays import Floats
+from placekind.arrays import Floats, Ints
 from placekind.estimator.predictions import DECIMALS, Ranking
+from placekind.learning.sparse import Rows, group_sums
 from placekind.tables.labels import ancestors
+
+
+class Deepest(NamedTuple):
+    level: Ints
+    confidence: Floats  # NaN where no level is sure.
 
 
 class Levels:
@@ -20,29 +28,24 @@ class Levels:
             for name in {*line, category} & columns.keys()
         ]
         at, shape = np.array(cells, int).reshape(-1, 2).T, (len(categories), len(depths))
-        self._members = csr_array((np.ones(len(cells), np.float32), tuple(at)), shape)
-        self._depths, self._names = np.array([*depths.values()]), pl.Series([*depths])
+        self._members = Rows.of(csr_array((np.ones(len(cells)), tuple(at)), shape).T.tocsr())
+        self._depths = np.array([*depths.values()], np.float32)
+        self._names = pl.Series("sure_category", [*depths, *categories, None], pl.String)
 
     def __bool__(self) -> bool:
         return len(self._depths) > 0
 
-    def deepest(self, probabilities: Floats, line: float) -> pl.DataFrame:
+    def deepest(self, probabilities: Floats, line: float) -> Deepest:
         """The deepest level above the categories that reaches the `line`, if any does."""
-        sums = probabilities @ self._members
+        sums = group_sums(probabilities, self._members)
         chosen = ((sums >= line) * (self._depths + 1 + sums / 2)).argmax(axis=1)
-        own = np.take_along_axis(sums, chosen[:, None], axis=1)[:, 0].astype(np.float64)
-        found = pl.DataFrame(
-            {"sure_category": self._names[chosen], "sure_confidence": own.clip(max=1)}
-        )
-        return found.select(pl.when(pl.Series(own >= line)).then(pl.all()))
+        own = sums[np.arange(len(sums)), chosen].astype(np.float64)
+        return Deepest(chosen, np.where(own >= line, own.clip(max=1), np.nan))
 
-
-def sure_columns(ranking: Ranking, deepest: pl.DataFrame) -> pl.DataFrame:
-    """An unflagged row has its own prediction there."""
-    flagged = pl.when(pl.Series(ranking.needs_review))
-    predicted = pl.Series(ranking.categories).gather(ranking.ranked[:, 0])
-    confidence = pl.Series(ranking.probabilities[:, 0]).cast(pl.Float64)
-    return deepest.select(
-        flagged.then("sure_category").otherwise(predicted),
-        flagged.then("sure_confidence").otherwise(confidence).round(DECIMALS),
-    )
+    def sure_columns(self, ranking: Ranking, deepest: Deepest) -> pl.DataFrame:
+        """An unflagged row has its own prediction there."""
+        flagged, predicted = ranking.needs_review, len(self._depths) + ranking.ranked[:, 0]
+        confidence = np.where(flagged, deepest.confidence, ranking.probabilities[:, 0])
+        names = np.where(np.isnan(confidence), -1, np.where(flagged, deepest.level, predicted))
+        sure = pl.Series("sure_confidence", confidence.round(DECIMALS), nan_to_null=True)
+        return pl.DataFrame([self._names.gather(names), sure])

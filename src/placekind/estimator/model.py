@@ -14,7 +14,7 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, pack_json, prefixed, u
 from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError, TooFewLabelsError, choices
 from placekind.estimator.copies import identity
-from placekind.estimator.levels import Levels, sure_columns
+from placekind.estimator.levels import Deepest, Levels
 from placekind.estimator.predictions import Answers, Ranking, earlier_header, top_few
 from placekind.learning.calibration import MIN_CONFIDENCE, Calibration
 from placekind.learning.confidence import accepted_together, with_confidence
@@ -81,7 +81,10 @@ class Assessment(NamedTuple):
 
     @classmethod
     def join(cls, batches: Iterable[Self]) -> Self:
-        *arrays, details = zip(*batches, strict=True)
+        first, *others = batches
+        if not others:
+            return first
+        *arrays, details = zip(first, *others, strict=True)
         return cls._make([*map(np.concatenate, arrays), pl.concat(details)])
 
 
@@ -251,6 +254,10 @@ class Model(ABC):
         """Batches of probabilities that lack the chance of being none of the categories."""
         return self._each_scored(rows, self._expected)
 
+    def best(self, rows: pl.DataFrame) -> Ints:
+        """Each row's likeliest category."""
+        return np.concatenate([*self._each_scored(rows, lambda own: own.logits.argmax(axis=1))])
+
     def rank(self, rows: pl.DataFrame, together: bool = False) -> tuple[Ranking, Assessment]:
         """As `assess`, but it keeps only the best few of each row's probabilities.
 
@@ -261,7 +268,7 @@ class Model(ABC):
         flags = self._flags_together(joined) if together else joined.needs_review
         ranking = Ranking(self.categories, joined.probabilities, np.concatenate(ranked), flags)
         if self._levels:
-            sure = sure_columns(ranking, pl.concat(broader))
+            sure = self._levels.sure_columns(ranking, Deepest(*map(np.concatenate, zip(*broader, strict=True))))
             joined = joined._replace(details=sure.hstack(joined.details.get_columns()))
         return ranking, joined
 
@@ -337,9 +344,9 @@ class Model(ABC):
         texts = folded(rows[self.text_column])
         return {"rows": fingerprints(whole.to_series()), "texts": fingerprints(texts)}
 
-    def _ranked(self, scored: Scored) -> tuple[Assessment, Ints, pl.DataFrame]:
+    def _ranked(self, scored: Scored) -> tuple[Assessment, Ints, Any]:
         best, categories = top_few(self._probabilities(scored))
-        assessed, broader = self._assessed(scored, best), NO_COLUMNS
+        assessed, broader = self._assessed(scored, best), None
         if self._levels:
             broad = self._broad(scored, assessed.probabilities[:, :1])
             broader = self._levels.deepest(broad, self.options.precision)

@@ -20,7 +20,7 @@ from placekind.learning.softmax import row_max, row_sum, softmax, sparse_softmax
 from placekind.learning.sparse import Table
 
 # Kinds further than this below the likeliest, in logits, are left out.
-REACH, REACH_AROUND = 7.0, 3.0
+REACH, REACH_AROUND = 6.0, 3.0
 MIN_PROBABILITY = 1e-3  # Over all categories, so that the world rules none out.
 SPELLING_WEIGHT = 2.5
 # What a name adds to a category's probability by having its title in it, or one of its examples.
@@ -140,7 +140,9 @@ class Prior:
             masses, added = self._links["masses"][at.phrases], np.zeros_like(chances)
             np.add.at(added, (at.texts, self._links["owners"][at.phrases]), masses * (1 + at.cover))
             titled, chances = chances + added, chances + added * (added >= EXAMPLE)
-        logits = np.log(titled) + self._links.get("offsets", 0)
+        logits = np.log(titled)
+        if "offsets" in self._links:
+            logits += self._links["offsets"]
         if self._spelling:
             scores = self._spelling.scores(self._spelling.vocabulary.vectors(grams))
             is_spelled = self._links.get("is_spelled", 1)

@@ -13,7 +13,7 @@ from placekind.encoders.tfidf import Vocabulary
 from placekind.learning.sparse import Rows, Table
 from placekind.learning.sparse_svm import fit_sparse_svm
 from placekind.learning.svm import STEP, fit_svm
-from placekind.parallel import compiled
+from placekind.parallel import compiled, prefetch
 
 # The rows of `shares_of`. From STRONGEST on there is one for each kind of n-gram: the largest
 # share that a category has of any one inner n-gram, ending, word, or of the whole text.
@@ -71,8 +71,12 @@ class NgramModel:
 
     def shares_of(self, vectors: csr_array, candidates: Ints) -> Floats:
         """[SHARE_COUNT, texts, candidates], on the same scale."""
-        shares = Rows.of(self.shares), self._kinds, self._purity
+        shares = self._share_rows, self._kinds, self._purity
         return _shares_of(Rows.of(vectors), *shares, candidates, len(self.bias))
+
+    @cached_property
+    def _share_rows(self) -> Rows:
+        return Rows.of(self.shares)
 
     @cached_property
     def _kinds(self) -> Array:
@@ -126,7 +130,7 @@ def _shares_of(
     texts: Rows, shares: Rows, kinds: Array, purity: Floats, candidates: Ints, categories: int
 ) -> Floats:
     scores = np.empty((SHARE_COUNT, *candidates.shape), np.float32)
-    length, three = candidates.shape[1], np.float32(3)
+    length, last, three = candidates.shape[1], len(texts.columns) - 1, np.float32(3)
     slots = np.full(categories, length, np.uint32)  # The other categories share a spare one.
     sums = np.empty((SHARE_COUNT, length + 1), np.float32)
     for row in range(len(candidates)):
@@ -134,6 +138,13 @@ def _shares_of(
         for slot in range(length):
             slots[candidates[row, slot]] = slot
         for at in range(texts.starts[row], texts.starts[row + 1]):
+            later = texts.columns[min(at + 32, last)]
+            prefetch(shares.starts, later)
+            prefetch(purity, later)
+            prefetch(kinds, later)
+            sooner = shares.starts[texts.columns[min(at + 12, last)]]
+            prefetch(shares.columns, sooner)
+            prefetch(shares.values, sooner)
             gram = texts.columns[at]
             weight, strongest = texts.values[at] * purity[gram], np.uint32(STRONGEST + kinds[gram])
             for entry in range(shares.starts[gram], shares.starts[gram + np.uint32(1)]):

@@ -88,3 +88,16 @@ def _multiply(
                     sums[sparse.columns[entry]] += value * np.float32(sparse.values[entry])
         for n in range(len(plus)):
             out[row, n] = scale * sums[n] + plus[n]
+
+
+@compiled
+def group_sums(values: Floats, groups: Rows) -> Floats:
+    """[rows, groups], where each row of `groups` has its members for columns."""
+    sums = np.empty((len(values), len(groups.starts) - 1), np.float32)
+    for row in range(len(values)):
+        for group in range(len(groups.starts) - 1):
+            total = np.float32(0)
+            for at in range(groups.starts[group], groups.starts[group + 1]):
+                total += values[row, groups.columns[at]]
+            sums[row, group] = total
+    return sums

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from placekind.arrays import Floats, Ints
 from placekind.errors import PlacekindError, choices, some
-from placekind.estimator.levels import Levels, sure_columns
+from placekind.estimator.levels import Levels
 from placekind.estimator.predictions import Ranking, add_predictions, top_few
 from placekind.knowledge.crosswalk import crosswalk as work_out
 from placekind.knowledge.links import Links
@@ -107,7 +107,7 @@ def convert(
         ranking = Ranking(model.categories, *top_few(probabilities), needs_review)
         if not levels:
             return ranking.to_columns()
-        sure = sure_columns(ranking, levels.deepest(probabilities, precision))
+        sure = levels.sure_columns(ranking, levels.deepest(probabilities, precision))
         return ranking.to_columns().hstack(sure)
 
     size = CELLS_PER_BATCH // len(model.categories)

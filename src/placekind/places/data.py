@@ -30,9 +30,9 @@ class Places:
     @classmethod
     def of(cls, rows: pl.DataFrame, fields: Sequence[str] = ()) -> Self:
         points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
-        blank = pl.repeat("", len(rows), eager=True)
         texts = {
-            name: rows.get_column(name, default=blank) for name in ["name", *details_among(fields)]
+            name: rows[name] if name in rows.columns else pl.repeat("", len(rows), eager=True)
+            for name in ["name", *details_among(fields)]
         }
         if "area" in texts:  # As a word for each doubling.
             doublings = (texts["area"].cast(pl.Float64, strict=False).abs() + 1).log(2)
@@ -79,7 +79,7 @@ class Places:
 
     @property
     def has_name(self) -> Bools:
-        return self._once("has_name", lambda: (self.names != "").to_numpy(writable=True))
+        return self._once("has_name", lambda: np.fromiter(map(bool, self.names.to_list()), bool))
 
     @property
     def has_details(self) -> Bools:

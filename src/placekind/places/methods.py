@@ -23,14 +23,14 @@ FAST = PlaceSpec(
         "details": Part.of(DetailsScorer),
     },
     Part.of(Ranker),
-    Schedule(epochs=4, batch_size=192, learning_rate=0.01, weight_decay=0.3),
+    Schedule(epochs=6, batch_size=192, learning_rate=0.01, weight_decay=0.4),
     photo_views={"photos": Part.of(QuickStreetScorer)},
     prior="world",
 )
 BEST = replace(
     FAST,
     views={**FAST.views, "meaning": Part.of(MeaningScorer), "district": Part.of(DistrictScorer)},
-    fusion=Part.of(Ranker, shortlist=16, folds=10),
+    fusion=Part.of(Ranker, shortlist=32, folds=10),
     schedule=replace(FAST.schedule, min_steps=50),
     photo_views={"photos": Part.of(JointStreetScorer)},
     members=3,

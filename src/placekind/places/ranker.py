@@ -34,7 +34,7 @@ class Ranker:
         spec: PlaceSpec,
         context: RunContext,
         *,
-        shortlist: int = 10,
+        shortlist: int = 12,
         hidden: int = 64,
         folds: int = 5,
     ) -> None:

@@ -130,7 +130,7 @@ def innermost(column: pl.Series, role: str) -> pl.Series:
 
 def plain_text(column: pl.Series, role: str) -> pl.Series:
     """Of a list, the first name, or all the pieces of a text. "[deleted]" is no list."""
-    if column.dtype == pl.String:
+    if column.dtype == pl.String and column.str.starts_with("[").any():
         rows = column.str.contains(r"""(?s)^\[\s*(['"].*['"]|null)?\s*\]$""").arg_true()
     elif isinstance(column.dtype, pl.List):
         rows = pl.int_range(len(column), eager=True)

@@ -73,13 +73,12 @@ def read_places(
     learned = labels.get("category") if check_labels else None
     details = read_details(table, details_among(fields), chosen, taken, located, learned)
     log.info(describe(used | details))
-    nothing = pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
+    nothing = pl.Series(dtype=pl.Float64).clear(len(table))
     position = (
         {"lon": located.lon, "lat": located.lat} if located else {"lon": nothing, "lat": nothing}
     )
-    return pl.DataFrame(
-        {"name": found.get("name", clean_text(nothing))} | position | details | labels
-    )
+    names = found["name"] if "name" in found else clean_text(nothing)
+    return pl.DataFrame({"name": names} | position | details | labels)
 
 
 def place_columns(table: Table, chosen: Columns) -> dict[str, pl.Series]:

@@ -17,10 +17,12 @@ def clean_text(column: pl.Series) -> pl.Series:
         )
     if column.dtype.is_float():  # pandas turns the code 12 into 12.0 once one row is empty.
         column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = column.cast(pl.String).fill_null("")
-    untidy = text.str.contains(rf"{_INVISIBLE}|\s\s|[^\S ]|^ | $").arg_true()
-    if untidy.is_empty():
+    text = column if column.dtype == pl.String else column.cast(pl.String)
+    text = text.fill_null("") if text.has_nulls() else text.clone()
+    is_untidy = text.str.contains(rf"{_INVISIBLE}|\s\s|[^\S ]|^ | $")
+    if not is_untidy.any():
         return text
+    untidy = is_untidy.arg_true()
     tidied = text[untidy].str.replace_all(_INVISIBLE, "").str.replace_all(r"\s+", " ")
     return text.scatter(untidy, tidied.str.strip_chars())
 

@@ -20,7 +20,7 @@ _PARTS = ("data", "indices", "indptr")
 class DetailsScorer(DenseScorer[csr_array]):
     """An SVM of each field's words. A field has unit length, so that a long one drowns no other."""
 
-    votes, is_quick = (1.0,), True
+    votes, is_quick = (1.4,), True
 
     def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
         self._vocabularies = {own.name: Vocabulary.of(_tokens(own)) for own in places.details}

@@ -12,7 +12,7 @@ from placekind.parallel import compiled
 from placekind.places.data import Places
 from placekind.places.scorers.base import Opinion, Scorer
 
-VOTE = 2.0
+VOTE = 2.4
 COUNTED = ord(" "), ord("0"), ord("(")
 USUAL_SHAPE = np.array([2.8, 1.3, 0.0, 0.0], np.float32)
 

@@ -23,7 +23,7 @@ HEADS = 6
 NEXT_DOOR, STREET, QUARTER, ANY, NAMESAKE, NEAR_NAMESAKE = range(HEADS)
 REACH_METRES = np.array([12, 60, 300], np.float32)
 SUMMARISED_RANKS = np.array([0, 1, 3, 7, 19])
-VOTES = np.array([0.0, 0.3, 0.1, 0.0, 1.0, 0.0], np.float32)
+VOTES = np.array([0.0, 0.6, 0.3, 0.1, 1.5, 0.0], np.float32)
 
 
 class NeighbourScorer(Scorer):

@@ -17,7 +17,7 @@ from placekind.places.scorers.base import Opinion, Scorer
 L2_PENALTY = 0.5
 MIN_SHARE, MIN_LOG_PROBABILITY = 0.002, -9.0
 MAX_LEARNED = 100_000  # More places add little, and would fill the memory.
-VOTES = np.array([0.1, 0.25], np.float32)  # Of the prior, and of the crosswalk.
+VOTES = np.array([0.15, 0.15], np.float32)  # Of the prior, and of the crosswalk.
 
 
 class WorldScorer(Scorer):
