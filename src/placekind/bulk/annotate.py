@@ -1,14 +1,19 @@
-"""From file to file, with a trained model."""
+"""From file to file."""
 
+from contextlib import suppress
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from placekind.bulk.parts import run_key
-from placekind.bulk.stream import annotate_in_chunks
+from placekind.bulk.stream import LabelledError, annotate_in_chunks, handed_over
+from placekind.estimator.classifier import Classifier
 from placekind.estimator.predictions import Summary
 from placekind.loading import classifier_class, kind_of
-from placekind.tables.files import check_format
+from placekind.progress import Quiet
+from placekind.tables.chunks import Chunks
+from placekind.tables.files import check_format, write_table
 from placekind.tables.source import Source
 
 
@@ -56,6 +61,32 @@ def annotate_source(
 
         summary = annotate_on_ray(load, source, output, key, ray)
     else:
-        summary = annotate_in_chunks(load().model, source, output, key)
+        loaded = load().model
+        chunks = source.chunks(loaded.rows_per_chunk)
+        summary = annotate_in_chunks(loaded, source, chunks, output, key)
     summary.warn()
     return summary
+
+
+def fill_in(classifier: Classifier, source: Source, output: Path) -> Summary:
+    """As `fit_annotate`, from file to file. A long table with no labels is streamed."""
+    source.check_output(output)
+    check_format(output)
+    source, model = source.writing_to(output), classifier.model
+    tables, count = source.chunks(model.rows_per_chunk)
+    first = list(islice(tables, 2))
+    if len(first) == 1:
+        whole = source.opened(first.pop())
+    else:
+        with Quiet():
+            rows = model.read(source.opened(first[0]), source.columns, to_learn=True)
+        if not rows["category"].count() and (streaming := model.for_stream(rows)):
+            key = run_key([source.file, *source.others], (source, classifier.get_params()))
+            chunks = Chunks(chain(handed_over(first), tables), count)
+            with suppress(LabelledError):
+                return annotate_in_chunks(streaming, source, chunks, output, key, is_trained=False)
+        whole = source.open()
+    table = classifier.fit_annotate(whole, source.columns)
+    write_table(table, output, source.columns, source.reference)
+    assert isinstance(classifier.summary, Summary)
+    return classifier.summary

@@ -14,29 +14,36 @@ from placekind.estimator.predictions import Summary, add_predictions, added_name
 from placekind.outputs import atomic, put_in_place
 from placekind.parallel import ahead
 from placekind.progress import Quiet, track
+from placekind.tables.chunks import Chunks
 from placekind.tables.files import alike, write_chunks
 from placekind.tables.frames import with_columns
 from placekind.tables.source import Source
 
 
-def annotate_in_chunks(model: Model, source: Source, output: Path, key: str) -> Summary:
-    """A row's neighbours are in the model, so its answer does not depend on its chunk."""
-    tables, count = source.chunks(model.rows_per_chunk)
+class LabelledError(Exception):
+    """A table that began with no labels has some further on."""
+
+
+def annotate_in_chunks(
+    model: Model, source: Source, chunks: Chunks, output: Path, key: str, is_trained: bool = True
+) -> Summary:
+    """A trained model holds the neighbours, so a row's answer does not depend on its chunk."""
+    tables, count = chunks
     first = list(islice(tables, 2))
     if len(first) == 1:  # Too little to be worth keeping parts of.
-        columns, summary = answered(model, source, first[0], is_first=True)
+        columns, summary = answered(model, source, first[0], True, is_trained)
         table = model.carried(source.opened(first[0]), source.columns)
         write_chunks([add_predictions(table, columns)], output, source.columns, source.reference)
         return summary
     model.read(source.opened(first[0].slice(0, 1_000)), source.columns)  # Says which columns.
-    chunks, summaries, quiet = enumerate(chain(_handed_over(first), ahead(tables))), [], Quiet()
+    numbered, summaries, quiet = enumerate(chain(handed_over(first), ahead(tables))), [], Quiet()
     headers: dict[str, None] = {}
     with kept_parts(output, key, ".arrow") as parts:
-        for number, chunk in track(chunks, "Annotating", count):
+        for number, chunk in track(numbered, "Annotating", count):
             headers |= dict.fromkeys(chunk.column_names)
             if not (done := parts.summary(number)):
                 with quiet:
-                    columns, done = answered(model, source, chunk, is_first=number == 0)
+                    columns, done = answered(model, source, chunk, number == 0, is_trained)
                 with atomic(parts.path(number)) as draft:
                     part = model.carried(source.opened(chunk), source.columns).add_column(
                         0, "answers", columns.to_struct().to_arrow()
@@ -50,13 +57,16 @@ def annotate_in_chunks(model: Model, source: Source, output: Path, key: str) -> 
 
 
 def answered(
-    model: Model, source: Source, chunk: pa.Table, is_first: bool
+    model: Model, source: Source, chunk: pa.Table, is_first: bool, is_trained: bool = True
 ) -> tuple[pl.DataFrame, Summary]:
-    answers = model.answer(model.read(source.opened(chunk, not is_first), source.columns))
+    rows = model.read(source.opened(chunk, not is_first), source.columns)
+    if not is_trained and "category" in rows.columns and rows["category"].count():
+        raise LabelledError
+    answers = model.answer(rows, together=not is_trained)
     return answers.columns, Summary.of(answers, len(chunk))
 
 
-def _handed_over(tables: list[pa.Table]) -> Iterator[pa.Table]:
+def handed_over(tables: list[pa.Table]) -> Iterator[pa.Table]:
     """Lets go of each, so that its memory is free once it is done."""
     while tables:
         yield tables.pop(0)

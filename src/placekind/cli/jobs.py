@@ -52,13 +52,13 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         source = _source(table, training, options, model)
         if ray and not model:
             raise PlacekindError("Ray runs a trained model. Train one, and give it with --model.")
-        if not model:
-            _write(new(method, seed, training, options), "fit_annotate", source, output)
-            return
-        _refuse_with_model(method, training)
-        from placekind.bulk.annotate import annotate_source
+        from placekind.bulk.annotate import annotate_source, fill_in
 
-        summary = annotate_source(kind, model, given(options), source, output, ray)
+        if model:
+            _refuse_with_model(method, training)
+            summary = annotate_source(kind, model, given(options), source, output, ray)
+        else:
+            summary = fill_in(new(method, seed, training, options), source, output)
         log.info(f"Wrote {output}\n{summary}")
 
     @command(app, *groups)
@@ -95,7 +95,14 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         seed: Seed = 0,
     ) -> None:
         """Rank the labelled rows by how likely their label is wrong. No label is changed."""
-        _write(new(method, seed, training, options), "audit", _source(table, options), output)
+        from placekind.tables.files import check_format, write_table
+
+        classifier, source = new(method, seed, training, options), _source(table, options)
+        source.check_output(output)
+        check_format(output)
+        ranked = classifier.audit(source.writing_to(output).open(), source.columns)
+        write_table(ranked, output, source.columns, source.reference)
+        log.info(f"Wrote {output}\n{classifier.summary}")
 
     @command(app, *groups, without=["split_column", "precision"])
     def count(
@@ -197,13 +204,3 @@ def _source(table: TableOptions, *others: object) -> "Source":
         for value in (vars(other).values() if is_dataclass(other) else [other])
     )
     return table.source(*(value for value in values if isinstance(value, str | Path)))
-
-
-def _write(classifier: "Classifier", work: str, source: "Source", output: Path) -> None:
-    from placekind.tables.files import check_format, write_table
-
-    source.check_output(output)
-    check_format(output)
-    table = getattr(classifier, work)(source.writing_to(output).open(), source.columns)
-    write_table(table, output, source.columns, source.reference)
-    log.info(f"Wrote {output}\n{classifier.summary}")

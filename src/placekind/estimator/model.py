@@ -219,6 +219,10 @@ class Model(ABC):
             raise PlacekindError("The model is not trained. Call `fit`, or `placekind.load`.")
         return self
 
+    def for_stream(self, rows: pl.DataFrame) -> Self | None:
+        """A model for a long table with no labels, from its first `rows`. Some have none."""
+        return None
+
     def fit(self, rows: pl.DataFrame) -> Self:
         # A copy of a row would vouch for its own label, and make the model overconfident.
         rows = rows.unique([*identity(rows).columns, "category"], keep="first", maintain_order=True)
@@ -268,7 +272,9 @@ class Model(ABC):
         flags = self._flags_together(joined) if together else joined.needs_review
         ranking = Ranking(self.categories, joined.probabilities, np.concatenate(ranked), flags)
         if self._levels:
-            sure = self._levels.sure_columns(ranking, Deepest(*map(np.concatenate, zip(*broader, strict=True))))
+            sure = self._levels.sure_columns(
+                ranking, Deepest(*map(np.concatenate, zip(*broader, strict=True)))
+            )
             joined = joined._replace(details=sure.hstack(joined.details.get_columns()))
         return ranking, joined
 
@@ -345,10 +351,10 @@ class Model(ABC):
         return {"rows": fingerprints(whole.to_series()), "texts": fingerprints(texts)}
 
     def _ranked(self, scored: Scored) -> tuple[Assessment, Ints, Any]:
-        best, categories = top_few(self._probabilities(scored))
+        best, categories = top_few(probabilities := self._probabilities(scored))
         assessed, broader = self._assessed(scored, best), None
         if self._levels:
-            broad = self._broad(scored, assessed.probabilities[:, :1])
+            broad = self._broad(scored, probabilities, best[:, :1], assessed.probabilities[:, :1])
             broader = self._levels.deepest(broad, self.options.precision)
         return assessed, categories, broader
 
@@ -360,13 +366,13 @@ class Model(ABC):
         probabilities = self._probabilities(scored)
         return probabilities if scored.inside is None else probabilities * scored.inside[:, None]
 
-    def _broad(self, scored: Scored, confidence: Floats) -> Floats:
-        """Half of what calibration took off the best category is taken off its parents too."""
+    def _broad(self, scored: Scored, every: Floats, best: Floats, confidence: Floats) -> Floats:
+        """Half of what calibration took off the `best` category is taken off its parents too."""
         if scored.broad is not None:
             return scored.broad
-        expected = self._expected(scored)
-        highest = row_max(expected).clip(min=1e-9)
-        return np.asarray(expected * np.sqrt(confidence / highest).clip(max=1))
+        inside = 1 if scored.inside is None else scored.inside[:, None]
+        every *= inside * np.sqrt(confidence / (inside * best).clip(min=1e-9)).clip(max=1)
+        return every
 
     def _assessed(self, scored: Scored, probabilities: Floats) -> Assessment:
         """From all of its `probabilities`, or each row's best few."""

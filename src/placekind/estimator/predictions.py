@@ -57,7 +57,10 @@ class Ranking(NamedTuple):
         shares = pl.Series(rounded[row, rank + 1]).cast(pl.String)
         entries = (keys.gather(ranked[row, rank + 1]) + shares).to_arrow()
         starts = np.searchsorted(row, np.arange(len(ranked) + 1))
-        listed = pl.Series(pa.LargeListArray.from_arrays(starts, entries)).list.join(", ")
+        # Given NumPy's arrays, Arrow would first import pandas.
+        listed = pl.Series(
+            pa.LargeListArray.from_arrays(pl.Series(starts).to_arrow(), entries)
+        ).list.join(", ")
         columns = names.gather(ranked[:, 0]), rounded[:, 0], self.needs_review, "{" + listed + "}"
         return pl.DataFrame(dict(zip(GROUPS[0], columns, strict=True)))
 

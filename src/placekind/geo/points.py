@@ -5,6 +5,13 @@ import numpy as np
 from placekind.arrays import Bools, Floats, Ints
 
 EARTH_RADIUS = 6_371_008.8
+_SPREADING = [
+    (16, 0x0000FFFF0000FFFF),
+    (8, 0x00FF00FF00FF00FF),
+    (4, 0x0F0F0F0F0F0F0F0F),
+    (2, 0x3333333333333333),
+    (1, 0x5555555555555555),
+]
 
 
 def to_points(lon: Floats, lat: Floats) -> Floats:
@@ -47,8 +54,14 @@ def grid_cells(points: Floats, metres: float) -> Floats:
 def area_numbers(lon: Floats, lat: Floats) -> Ints:
     """Along a Z-order curve, so that a run of numbers is a compact area. No position is 0."""
     cells = np.nan_to_num(np.stack([lon % 360 / 360, (lat + 90) / 181]) * 2**20).astype(np.int64)
-    bits = (((cells[0] >> n & 1) << 2 * n) | ((cells[1] >> n & 1) << 2 * n + 1) for n in range(20))
-    return np.asarray(sum(bits))
+    for shift, mask in _SPREADING:  # Puts a zero between each two bits.
+        cells = (cells | cells << shift) & mask
+    return np.asarray(cells[0] | cells[1] << 1)
+
+
+def by_area(points: Floats) -> Ints:
+    """An order in which near points mostly follow each other."""
+    return np.argsort(area_numbers(*to_degrees(points)), kind="stable")
 
 
 def split_into_areas(points: Floats, count: int) -> Ints:

@@ -14,14 +14,17 @@ from placekind.geo.points import is_located
 from placekind.knowledge.links import Links
 from placekind.knowledge.senses import SURE
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
+from placekind.knowledge.surroundings import REACH as REACH_AROUND
 from placekind.knowledge.world import World, in_batches
 from placekind.learning.ngram_model import NgramModel
 from placekind.learning.softmax import row_max, row_sum, softmax, sparse_softmax
 from placekind.learning.sparse import Table
 
 # Kinds further than this below the likeliest, in logits, are left out.
-REACH, REACH_AROUND = 6.0, 3.0
+REACH = 6.0
 MIN_PROBABILITY = 1e-3  # Over all categories, so that the world rules none out.
+# Smaller shares of a kind cost more time than they add. In a long list, labels make up for more.
+MIN_SHARE, MIN_LABELLED_SHARE, LONG_LIST = 1e-4, 0.01, 500
 SPELLING_WEIGHT = 2.5
 # What a name adds to a category's probability by having its title in it, or one of its examples.
 TITLE, EXAMPLE = 0.1, 1e6
@@ -41,6 +44,7 @@ class Guess(NamedTuple):
     # The same as probabilities for a place on the list, by its kinds and the user's examples alone.
     chances: Floats
     outside: Floats  # The chance that it is none of the categories.
+    is_example: Bools  # Whether one of the user's examples settles it.
 
 
 class Prior:
@@ -62,7 +66,9 @@ class Prior:
         self.world, self._links, self.shares = world, links, links["shares"]
         self._spelling, self._surroundings = spelling, surroundings
         self._tables = {
-            name: Table(csr_array(a)) for name, a in links.items() if name.endswith("shares")
+            name: Table(csr_array(a * (a >= MIN_SHARE)))
+            for name, a in links.items()
+            if name.endswith("shares")
         }
 
     @classmethod
@@ -74,6 +80,8 @@ class Prior:
     def fit(cls, links: Links, is_unlabelled: Bools) -> Self:
         """If an unlabelled category is finer than the kinds, the names' spelling counts too."""
         arrays = {"shares": links.shares, "outside": (1 - links.shares.sum(axis=1)).clip(min=0)}
+        if len(is_unlabelled) > LONG_LIST:
+            arrays["shares"] = links.shares * (is_unlabelled | (links.shares >= MIN_LABELLED_SHARE))
         arrays["sureness"] = np.where(links.confidence >= SURE, 1, links.confidence)
         if is_unlabelled.all() and any(len(path) > 1 for path in links.taxonomy.paths):
             arrays["sure_shares"] = links.sure_shares
@@ -111,6 +119,10 @@ class Prior:
             if self.fineness:
                 self._follow_mix(names, points)
 
+    def forget_places(self) -> None:
+        """From now on, the places that it is asked about together are each other's neighbours."""
+        self._surroundings = self._surroundings and self._surroundings.without_places()
+
     def _follow_mix(self, names: pl.Series, points: Floats) -> None:
         """One long step of EM towards this table's mix of categories. It helps only fine lists."""
         rows = _spread(len(names))
@@ -134,13 +146,12 @@ class Prior:
     def guess(self, names: Characters, grams: Ngrams, points: Floats) -> Guess:
         kinds, hidden = self._kinds(grams, points)
         chances = self._tables["shares"].times(kinds, plus=MIN_PROBABILITY / self.shares.shape[1])
-        titled = chances
+        logits, is_example = np.log(chances), np.zeros(len(chances), bool)
         if len(self._links.get("phrases", ())):
-            at = find_phrases(names, self._links["phrases"])
-            masses, added = self._links["masses"][at.phrases], np.zeros_like(chances)
-            np.add.at(added, (at.texts, self._links["owners"][at.phrases]), masses * (1 + at.cover))
-            titled, chances = chances + added, chances + added * (added >= EXAMPLE)
-        logits = np.log(titled)
+            cells, added = self._phrase_masses(names, chances.shape[1])
+            logits[cells] = np.log(chances[cells] + added)
+            chances[cells] += added * (added >= EXAMPLE)
+            is_example[cells[0][added >= EXAMPLE]] = True
         if "offsets" in self._links:
             logits += self._links["offsets"]
         if self._spelling:
@@ -148,8 +159,19 @@ class Prior:
             is_spelled = self._links.get("is_spelled", 1)
             logits += SPELLING_WEIGHT * scores.clip(min=0) * is_spelled
         outside = kinds @ self._links.get("outside", np.zeros(len(self.shares), np.float32))
-        total = np.maximum(row_sum(chances)[:, 0], 1 - outside)
-        return Guess(kinds, hidden, logits, chances / total[:, None], outside)
+        chances *= 1 / np.maximum(row_sum(chances), 1 - outside[:, None])
+        is_example[is_example] = row_max(chances[is_example])[:, 0] > 1 - 10 / EXAMPLE
+        return Guess(kinds, hidden, logits, chances, outside, is_example)
+
+    def _phrase_masses(
+        self, names: Characters, categories: int
+    ) -> tuple[tuple[Ints, Ints], Floats]:
+        """Places and categories, and what the phrases in a name add to each."""
+        at = find_phrases(names, self._links["phrases"])
+        found = at.texts * categories + self._links["owners"][at.phrases]
+        cells, numbers = np.unique(found, return_inverse=True)
+        masses = np.bincount(numbers, self._links["masses"][at.phrases] * (1 + at.cover))
+        return (cells // categories, cells % categories), masses.astype(float)
 
     def widen(self, labels: Ints, names: pl.Series, points: Floats) -> None:
         """A label whose name explains few of its places shows by them which kinds are listed."""
@@ -198,12 +220,8 @@ class Prior:
 
     def chance_inside(self, guess: Guess, predicted: Ints, odds: Floats | float) -> Floats:
         """That each place is one of the categories, and that the one `predicted` is understood."""
-        links = self._links
-        is_example = row_max(guess.chances)[:, 0] > 1 - 10 / EXAMPLE
-        outside = _weighted(guess.outside, odds)
-        return np.where(is_example, 1, (1 - outside) * links["sureness"][predicted]).astype(
-            np.float32
-        )
+        inside = (1 - _weighted(guess.outside, odds)) * self._links["sureness"][predicted]
+        return np.where(guess.is_example, 1, inside).astype(np.float32)
 
     def arrays(self) -> Arrays:
         return {

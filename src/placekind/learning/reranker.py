@@ -18,6 +18,7 @@ from placekind.parallel import compiled
 
 BETAS = np.float32(0.9), np.float32(0.99)
 EPSILON = np.float32(1e-8)
+ROWS_PER_PASS = 192  # So that the hidden layer stays in the processor's cache.
 
 
 class Cases(NamedTuple):
@@ -32,7 +33,8 @@ class Cases(NamedTuple):
     scores: Floats  # [scores, rows, length]
 
     def take(self, rows: Ints) -> Self:
-        return type(self)._make([*(own[rows] for own in self[:-1]), self.scores.take(rows, axis=1)])
+        scores = self.scores.take(rows, axis=1)
+        return type(self)._make([*(own.take(rows, axis=0) for own in self[:-1]), scores])
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -88,7 +90,9 @@ class Reranker:
 
     def logits(self, cases: Cases) -> Floats:
         """Narrow ones."""
-        return self._forward(cases)[0]
+        rows = np.arange(len(cases.candidates))
+        passes = map(cases.take, np.array_split(rows, len(rows) // ROWS_PER_PASS + 1))
+        return np.concatenate([self._forward(own)[0] for own in passes])
 
     def fit(self, cases: Cases, labels: Ints, rows: Ints, schedule: Schedule, seed: int) -> Self:
         """Minimise the log loss on `rows`, by AdamW."""

@@ -8,6 +8,7 @@ from placekind.arrays import Bools, Floats, Ints
 from placekind.learning.softmax import log_softmax, row_max, row_sum
 from placekind.parallel import compiled
 
+BLOCK = 32
 NOTHING = 1e-30  # The share of the rest, where every category is listed.
 
 
@@ -73,15 +74,22 @@ def _narrowed(logits: Floats, candidates: Ints) -> Floats:
 @compiled
 def highest(values: Floats, count: int) -> Ints:
     """The columns of each row's `count` highest values, best first. Ties go to the first."""
-    count = min(count, values.shape[1])
+    count, width = min(count, values.shape[1]), values.shape[1]
     columns, kept = np.zeros((len(values), count), np.int32), np.empty(count, values.dtype)
     for row in range(len(values)):
-        for column in range(values.shape[1]):
-            value = values[row, column]
-            if column < count or value > kept[count - 1]:  # An insertion sort.
-                slot = min(column, count - 1)
-                while slot and kept[slot - 1] < value:
-                    kept[slot], columns[row, slot] = kept[slot - 1], columns[row, slot - 1]
-                    slot -= 1
-                kept[slot], columns[row, slot] = value, column
+        for first in range(0, width, BLOCK):
+            if first >= count and first + BLOCK <= width:  # Most of a long row is passed over.
+                higher = 0
+                for n in range(BLOCK):
+                    higher += values[row, np.uint64(first + n)] > kept[count - 1]
+                if not higher:
+                    continue
+            for column in range(first, min(first + BLOCK, width)):
+                value = values[row, np.uint64(column)]
+                if column < count or value > kept[count - 1]:  # An insertion sort.
+                    slot = min(column, count - 1)
+                    while slot and kept[slot - 1] < value:
+                        kept[slot], columns[row, slot] = kept[slot - 1], columns[row, slot - 1]
+                        slot -= 1
+                    kept[slot], columns[row, slot] = value, column
     return columns

@@ -79,7 +79,7 @@ class Places:
 
     @property
     def has_name(self) -> Bools:
-        return self._once("has_name", lambda: np.fromiter(map(bool, self.names.to_list()), bool))
+        return self._once("has_name", lambda: self.names.str.len_bytes().to_numpy() > 0)
 
     @property
     def has_details(self) -> Bools:

@@ -54,4 +54,6 @@ def _cells(points: Floats) -> Ints:
 
 
 def _among(values: Array, known: Array) -> Bools:
-    return np.asarray(np.searchsorted(known, values) < np.searchsorted(known, values, "right"))
+    if not len(known):
+        return np.zeros(len(values), bool)
+    return np.asarray(known.take(np.searchsorted(known, values), mode="clip") == values)

@@ -13,8 +13,9 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.checkpoint import lasting_name
 from placekind.errors import PlacekindError, TooFewLabelsError
 from placekind.estimator.model import NO_COLUMNS, Model, Options, Scored, Use
-from placekind.estimator.predictions import FAR
+from placekind.estimator.predictions import FAR, Answers
 from placekind.extras import is_installed
+from placekind.geo.points import area_numbers
 from placekind.knowledge.links import Links
 from placekind.knowledge.patterns import find_patterns
 from placekind.knowledge.prior import FAR_ODDS, MIN_ODDS, REACH, Prior
@@ -49,8 +50,8 @@ from placekind.tables.rows import paths_in
 if TYPE_CHECKING:
     from placekind.places.learner import Learner
 
-CELLS_PER_BATCH = 1_000_000  # In places times categories.
-MIN_BATCH, MAX_BATCH = 64, 4_000
+CELLS_PER_BATCH = 1_500_000  # In places times categories.
+MIN_BATCH, MAX_BATCH = 64, 3_000
 MAX_NEIGHBOURS = 200
 L2_PENALTY = 3.0
 FEW_LABELS = 1_000  # Up to here, many of a city's kinds have not come up yet.
@@ -91,6 +92,7 @@ class PlaceModel(Model):
         if not isinstance(self.photos, StreetPhotos):
             self.photos = StreetPhotos(options.photos, options.photo_radius, options.photo_datum)
         self.backbones = Backbones(options.backbone, options.photo_backbone, options.device)
+        self._links: dict[str, Links] = {}  # The latest. Its clones mostly want the same.
         # A trained model has one or both. Only both need a blend.
         self._learner: Ranker | Learner | None = None
         self._prior: Prior | TermsPrior | None = None
@@ -132,6 +134,23 @@ class PlaceModel(Model):
             return super().ready_for(rows)
         return self.clone().fit(rows.with_columns(category=pl.lit(None, pl.String)))
 
+    def answer(self, rows: pl.DataFrame, together: bool = False) -> Answers:
+        """Places that follow each other share their neighbours, which is much quicker."""
+        if len(rows) <= MAX_BATCH:
+            return super().answer(rows, together)
+        order = np.argsort(area_numbers(rows["lon"].to_numpy(), rows["lat"].to_numpy()))
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        return Answers._make(own[back] for own in super().answer(rows[order], together))
+
+    def for_stream(self, rows: pl.DataFrame) -> Self | None:
+        if self.needs_labels:
+            return None
+        model = self.clone().fit(rows)
+        if isinstance(model._prior, Prior):
+            model._prior.forget_places()
+        return model
+
     def find_patterns(self, rows: pl.DataFrame) -> pl.DataFrame:
         named = rows.with_row_index("row").filter(pl.col("name") != "").drop_nulls("category")
         if self.spec.prior != "world" or named.is_empty():
@@ -160,7 +179,12 @@ class PlaceModel(Model):
     def link(self, taxonomy: Taxonomy, with_text_model: bool, are_labels: bool = False) -> Links:
         """The text model is downloaded only for a name that nothing else explains."""
         embed = self.embed if with_text_model else None
-        return Links.of(taxonomy, World.load(self.options.world), embed, are_labels)
+        key = repr((taxonomy.table.rows(), taxonomy.paths, bool(embed), are_labels))
+        if not (links := self._links.get(key)):
+            links = Links.of(taxonomy, World.load(self.options.world), embed, are_labels)
+            self._links.clear()
+            self._links[key] = links
+        return links
 
     def saved_options(self) -> dict[str, Any]:
         names = {"backbone": self.backbones.text_name, "photo_backbone": self.backbones.photo_name}

@@ -121,7 +121,9 @@ class InnerColumns(Mapping[str, pl.Series]):
 
 def _may_hold_objects(column: pl.Series) -> bool:
     if column.dtype == pl.String:
-        return bool(column.str.contains("{", literal=True).any() and column.str.contains(OBJECT).any())
+        return bool(
+            column.str.contains("{", literal=True).any() and column.str.contains(OBJECT).any()
+        )
     return column.dtype.is_nested() and column.dtype != pl.List(pl.String)
 
 

@@ -6,18 +6,20 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from placekind.arrays import Arrays, Bools, Floats, Ints
+from placekind.arrays import Arrays, Floats, Ints
 from placekind.learning.linear import fit_ridge
-from placekind.learning.softmax import log_softmax
+from placekind.learning.shortlist import highest
+from placekind.learning.softmax import row_sum, softmax
 from placekind.learning.sparse import Table
 from placekind.parallel import compiled
 from placekind.places.data import Places
 from placekind.places.scorers.base import Opinion, Scorer
 
 L2_PENALTY = 0.5
-MIN_SHARE, MIN_LOG_PROBABILITY = 0.002, -9.0
+MIN_SHARE, MAX_PER_KIND = 0.002, 32
+FLOOR = np.float32(1e-4)  # Under each probability.
 MAX_LEARNED = 100_000  # More places add little, and would fill the memory.
-VOTES = np.array([0.15, 0.15], np.float32)  # Of the prior, and of the crosswalk.
+VOTE = np.float32(0.15)
 
 
 class WorldScorer(Scorer):
@@ -38,28 +40,36 @@ class WorldScorer(Scorer):
             one_hot = np.ones(len(rows), np.float32), (labels[rows], rows)
             counts = (csr_array(one_hot, (self.categories, len(labels))) @ kinds).T.toarray()
             # Each kind starts with one place, dealt out as the categories' names suggest.
-            counts = counts + prior.shares + 1e-4
+            counts = counts + prior.shares + FLOOR
             shares = counts / counts.sum(axis=1, keepdims=True)
+            least = np.take_along_axis(shares, highest(shares, MAX_PER_KIND)[:, -1:], axis=1)
+            is_kept = (shares > least * (self.categories > MAX_PER_KIND)) & (shares >= MIN_SHARE)
             return self._with(
-                _crosswalk=Table(csr_array(shares * (shares >= MIN_SHARE), dtype=np.float32)),
+                _crosswalk=Table(csr_array(shares * is_kept, dtype=np.float32)),
                 _ridge=fit_ridge(hidden[rows], labels[rows], self.categories, L2_PENALTY).T.copy(),
             )
 
         return learn
 
     def opinion(self, places: Places) -> Opinion:
-        guess, is_named = places.guess(self.context.prior), places.has_name[:, None]
-        logs = log_softmax(guess.logits), np.log(self._crosswalk.times(guess.kinds, plus=1e-9))
-        for own in logs:
-            np.maximum(own, MIN_LOG_PROBABILITY, out=own)
+        guess, has_name = places.guess(self.context.prior), places.has_name[:, None]
+        by_crosswalk = self._crosswalk.times(guess.kinds, plus=float(FLOOR))
+
+        def vote(logits: Floats) -> None:
+            both = guess.chances + FLOOR
+            both *= by_crosswalk
+            np.log(both, out=both)
+            both *= VOTE * has_name
+            logits += both
 
         def about(candidates: Ints) -> Floats:
             listed = np.arange(len(places))[:, None], candidates
-            by_kinds = [(own[listed] - MIN_LOG_PROBABILITY) / 3 for own in logs]
+            by_prior = softmax(guess.logits[listed]) * row_sum(guess.chances[listed]) + FLOOR
+            by_kinds = np.log(np.stack([by_prior, by_crosswalk[listed]]) / FLOOR) / 3
             by_hidden = 4 * _linear(self._ridge, guess.hidden, candidates)
-            return np.asarray(np.stack([*by_kinds, by_hidden]) * is_named)
+            return np.asarray(np.vstack([by_kinds, by_hidden[None]]) * has_name)
 
-        return Opinion(places.has_name, lambda logits: _vote(*logs, VOTES, places.has_name, logits), about)
+        return Opinion(places.has_name, vote, about)
 
     def arrays(self) -> Arrays:
         return {"crosswalk": self._crosswalk.matrix.toarray(), "ridge": self._ridge.T}
@@ -71,16 +81,6 @@ class WorldScorer(Scorer):
         )
         if self._ridge.shape != (self.categories, 1 + self.context.prior.world.width):
             raise ValueError("the world model is inconsistent")
-
-
-@compiled
-def _vote(by_prior: Floats, by_crosswalk: Floats, votes: Floats, has_name: Bools, logits: Floats) -> None:
-    for row in np.flatnonzero(has_name):
-        for category in range(logits.shape[1]):
-            logits[row, category] += (
-                votes[0] * by_prior[row, category]
-                + votes[1] * by_crosswalk[row, category]
-            )
 
 
 @compiled

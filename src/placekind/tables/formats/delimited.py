@@ -58,7 +58,10 @@ def _tables(file: TextFile, how: Reading) -> Iterator[pa.Table]:
     top = list(islice(lines_of(first), ROWS_LOOKED_AT))
     layout = _choose_layout(top, how, file.path)
     layout.header.report(file.path, layout.lines_above)
-    names, separator = unescaped(pa.array(layout.names)).to_pylist(), layout.separator
+    names, separator = (
+        unescaped(pl.Series(layout.names, dtype=pl.String).to_arrow()).to_pylist(),
+        layout.separator,
+    )
     check_shape(file.path, len(names))
     mender = Mender(file, names, separator, layout.first_line + 1)
     for block in chain([first[sum(map(len, top[: layout.first_line])) :]], blocks):
