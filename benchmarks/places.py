@@ -19,6 +19,7 @@ from placekind.evaluation.evaluate import run
 
 PEERS = {"fasttext": FastText, "svm": Svm}
 EASTERN_SHARE = 0.3
+ANNOTATE = "-m", "placekind", "places", "annotate", "-q"
 
 
 def accuracy(rows: pl.DataFrame, test: pl.Series, peers: list, methods: list[str]) -> dict:
@@ -62,10 +63,21 @@ def speed(training: pl.DataFrame, settings: dict, fasttext: FastText, big: pl.Da
         for suffix in ("parquet", "csv"):
             source, output = Path(scratch, f"big.{suffix}"), Path(scratch, f"out.{suffix}")
             placekind.write_table(big, source)
-            annotate = ("places", "annotate", source, "--model", model, "-o", output, "-q")
-            figures[f"{len(big):,} rows: `annotate --model`, {suffix}"] = (
-                "{:.1f} s, {:.1f} GB".format(*run_python("-m", "placekind", *annotate))
-            )
+            for name, options in {
+                "`annotate --model`": ["--model", model],
+                "no labels": [],
+            }.items():
+                figures[f"{len(big):,} rows: {name}, {suffix}"] = "{:.1f} s, {:.1f} GB".format(
+                    *run_python(*ANNOTATE, source, *options, "-o", output)
+                )
+        big.head(10).write_csv(source)
+        figures["Ten rows, from a cold process"] = "{:.1f} s, {:.1f} GB".format(
+            *run_python(*ANNOTATE, source, "--model", model, "-o", output)
+        )
+        loaded, start = placekind.load(model), time.perf_counter()
+        for row in big.head(1_000).to_dicts():
+            loaded.predict(row)
+        figures["One place, `predict`"] = f"{time.perf_counter() - start:.1f} ms"
     return figures
 
 
@@ -84,14 +96,15 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows to time prediction on")
     parser.add_argument("--settings", type=Path, help="keep the peers' tuned settings in this file")
+    parser.add_argument("--cities", nargs="+", default=["xian", "berlin", "melbourne"])
     parser.add_argument("--only", choices=["accuracy", "speed"])
     arguments = parser.parse_args()
     kept = arguments.settings
     tuned = json.loads(kept.read_text()) if kept and kept.exists() else {}
 
     on_test, in_the_east, timings = {}, {}, {}
-    for path in sorted(arguments.folder.glob("*.parquet")):
-        city, rows = path.stem, placekind.read_places(path)
+    for city in arguments.cities:
+        rows = placekind.read_places(arguments.folder / f"{city}.parquet")
         test = rows["split"] == "test"
         east = rows["lon"] > rows["lon"].quantile(1 - EASTERN_SHARE)
         training = rows.filter(~test).drop("split")

@@ -115,10 +115,12 @@ def training(cities: pl.DataFrame, scratch: Path, count: int) -> dict[str, str]:
         name = f"Train on {rows:,} places, in {taught['category'].n_unique():,} categories"
         figures[name] = command("train", scratch / "train.parquet", "-o", scratch / "model")
         model = placekind.load(scratch / "model")
-        start = time.perf_counter()
         right = (model.predict(tested) == tested["category"].to_numpy()).mean()
-        speed = len(tested) / (time.perf_counter() - start)
-        figures[f"The model of {rows:,}: accuracy; places a second"] = f"{right:.1%}; {speed:,.0f}"
+        source = write(scattered(world, count), scratch / "in.parquet")
+        took = command(
+            "annotate", source, "--model", scratch / "model", "-o", scratch / "o.parquet"
+        )
+        figures[f"The model of {rows:,}: accuracy; {count:,} places"] = f"{right:.1%}; {took}"
     return figures
 
 
@@ -126,9 +128,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--cities", nargs="+", default=["berlin", "melbourne", "xian"])
     parser.add_argument("--only", choices=["prediction", "training"])
     arguments = parser.parse_args()
-    cities = [placekind.read_places(path) for path in sorted(arguments.folder.glob("*.parquet"))]
+    cities = [placekind.read_places(arguments.folder / f"{c}.parquet") for c in arguments.cities]
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.only != "training":
             figures = prediction(max(cities, key=len), Path(scratch), arguments.rows)

@@ -41,6 +41,16 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"torch", "numpy", "polars", "pyarrow", "numba"}
 
 
+def test_fast_learns_and_predicts_without_pytorch(helsinki, tmp_path):
+    script = (
+        "import sys, placekind\n"
+        "placekind.PlaceClassifier().fit(sys.argv[1]).save('model')\n"
+        "placekind.annotate_file('model', sys.argv[1], 'out.csv')\n"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, helsinki], cwd=tmp_path, check=True)
+
+
 def test_every_public_name_can_be_imported():
     assert all(callable(getattr(placekind, name)) for name in placekind.__all__)
 

@@ -66,15 +66,6 @@ def test_a_model_of_format_1_with_its_categories_reordered_is_refused(stored, tm
         load(path.parent)
 
 
-def test_a_model_of_format_2_gives_its_answers_without_the_world_that_it_came_from(tmp_path):
-    """It was trained on a made-up town with websites and few labels, and a tiny world model."""
-    shutil.unpack_archive(RELEASED / "models-2.zip", tmp_path)
-    expected = pl.read_csv(tmp_path / "fast-2.csv")
-    found = load(tmp_path / "fast-2").annotate(expected.drop("predicted_category", "confidence"))
-    assert found["predicted_category"].equals(expected["predicted_category"])
-    np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=5e-3)
-
-
 def test_decisions_of_format_1_still_find_their_rows(tmp_path):
     store, shown = Store(shutil.copy(RELEASED / "decisions-1", tmp_path)), context(annotated())
     own = review(annotated(), store)

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from filelock import FileLock
-from towns import hide_labels, town
+from towns import WORDS, hide_labels, town
 
 from placekind import (
     PlaceClassifier,
@@ -42,9 +42,9 @@ def chunks(monkeypatch):
     monkeypatch.setattr(PlaceClassifier.model_class, "rows_per_chunk", 64)
     lengths, answered = [], stream.answered
 
-    def watched(model, source, chunk, is_first):
+    def watched(model, source, chunk, *more):
         lengths.append(len(chunk))
-        return answered(model, source, chunk, is_first)
+        return answered(model, source, chunk, *more)
 
     monkeypatch.setattr(stream, "answered", watched)
     return lengths
@@ -205,3 +205,35 @@ def test_the_model_is_never_overwritten(city, model):
     with pytest.raises(PlacekindError, match="part of a model"):
         annotate_file(model, city, model / "placekind.json")
     assert (model / "placekind.json").read_bytes() == before
+
+
+@pytest.mark.usefixtures("no_text_model")
+@pytest.mark.parametrize("late_labels", [0, 60])
+def test_a_long_table_streams_without_a_model_unless_it_has_labels(
+    late_labels, placekind, chunks, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(PlaceClassifier.model_class, "rows_per_chunk", 150)
+    places, row = town(400, seed=1).with_row_index("id"), pl.int_range(400)
+    given = places.with_columns(category=pl.when(row >= 400 - late_labels).then("category"))
+    given.write_csv(tmp_path / "in.csv")
+    listed = ",".join(places["category"].unique().sort())
+    run = placekind("places", "annotate", "in.csv", "--categories", listed, "-o", "out.csv")
+    assert run.code == 0
+    assert chunks == [150, 150, 100]
+    out = pl.read_csv(tmp_path / "out.csv", infer_schema_length=None)
+    whole = PlaceClassifier(categories=listed).fit_annotate(given)
+    assert out["id"].to_list() == list(range(400))
+    assert out["predicted_category"].null_count() == late_labels
+    is_same = out["predicted_category"].eq_missing(whole["predicted_category"])
+    assert is_same.filter(places["category"].is_in(list(WORDS))).all()
+    assert is_same.all() or not late_labels
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_many_places_get_their_own_answers_though_they_are_taken_by_area(place_model, monkeypatch):
+    places = town(300, seed=1).with_columns(lon=pl.when(pl.int_range(300) % 7 > 0).then("lon"))
+    expected = place_model.annotate(places)
+    monkeypatch.setattr("placekind.places.model.MAX_BATCH", 70)
+    found = place_model.annotate(places)
+    assert found["predicted_category"].equals(expected["predicted_category"])
+    assert (found["confidence"] - expected["confidence"]).abs().max() < 2e-4

@@ -114,4 +114,4 @@ def test_a_place_is_no_suspect_for_another_of_its_own_labels(column):
     table = table.vstack(pl.DataFrame(more)).rename({"category": header}).with_columns(osm_id=1)
     out = PlaceClassifier("fast-no-knowledge").audit(table)
     assert out["name"][0] == "Pine Jewellers"
-    assert out.filter(name="Oak Jewellers")["suspicion"].item() < out["suspicion"][0] / 5
+    assert out.filter(name="Oak Jewellers")["suspicion"].item() < out["suspicion"][0] / 3

@@ -10,7 +10,7 @@ from towns import town
 
 from placekind import PlaceClassifier, load
 from placekind.estimator.specification import Part
-from placekind.places.methods import METHODS
+from placekind.places.paper_methods import PAPER_METHODS
 from placekind.places.views.base import VectorEncoder, View, vector_features
 
 
@@ -37,7 +37,9 @@ class LengthView(View):
 
 
 def test_a_new_view_is_one_class_and_one_row_and_its_model_outlives_the_row(tmp_path, monkeypatch):
-    monkeypatch.setitem(METHODS, "mine", replace(METHODS["wtf"], views={"a": Part.of(LengthView)}))
+    monkeypatch.setitem(
+        PAPER_METHODS, "mine", replace(PAPER_METHODS["wtf"], views={"a": Part.of(LengthView)})
+    )
     model = PlaceClassifier("mine").fit(town(100))
     model.save(tmp_path / "model")
     saved = json.loads((tmp_path / "model" / "placekind.json").read_bytes())["specification"]

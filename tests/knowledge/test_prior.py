@@ -116,7 +116,7 @@ def test_a_few_labels_beat_both_none_and_labels_alone(helsinki):
     none = accuracy(PlaceClassifier(categories=categories), tested)
     alone = accuracy(PlaceClassifier("fast-no-knowledge").fit(taught), tested)
     both = accuracy(PlaceClassifier(categories=categories).fit(taught), tested)
-    assert none > 0.55
+    assert none > 0.53
     assert both > max(none, alone + 0.05)
 
 

@@ -26,10 +26,11 @@ def test_it_finds_liblinears_solution(problem):
 
 
 def test_blocks_of_categories_give_the_same_weights(problem, monkeypatch):
+    problem = (problem[0], np.arange(len(problem[1])) % 100, problem[2], 100)
     whole, _ = svm.fit_svm(*problem, seed=0)
     monkeypatch.setattr(svm, "BLOCK_BYTES", 1)
     in_blocks, _ = svm.fit_svm(*problem, seed=0)
-    assert problem[-1] > 16
+    assert problem[-1] > svm.BLOCK
     assert abs(whole - in_blocks).sum() <= whole.nnz / 1000  # Rounding may tip a few.
 
 

@@ -1,17 +1,13 @@
 import json
-from dataclasses import replace
 
 import geopandas
 import numpy as np
 import polars as pl
 import pytest
 import torch
-from placekind.places.shortlist import ShortlistFusion
 from towns import WORDS, accuracy, hide_labels, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load, open_table
-from placekind.estimator.specification import Part
-from placekind.places.methods import METHODS
 from placekind.review.annotated import holds_places
 
 NAMED = pl.col("category").is_in(list(WORDS))
@@ -195,16 +191,12 @@ def test_cuda_is_used_is_repeatable_and_agrees_with_the_cpu(tmp_path):
         )
 
 
-def test_with_very_many_categories_no_table_is_dense_and_the_fusion_is_shared(
+def test_with_very_many_categories_no_table_is_dense_and_only_some_places_are_examples(
     monkeypatch, tmp_path
 ):
     monkeypatch.setattr("placekind.learning.ngram_model.MAX_DENSE_WEIGHTS", 0)
     monkeypatch.setattr("placekind.learning.ngram_model.fit_svm", None)
     monkeypatch.setattr("placekind.places.examples.MAX_PLACES", 300)
-    shared = replace(
-        METHODS["fast-no-knowledge"], fusion=Part.of(ShortlistFusion, max_with_own_weights=5)
-    )
-    monkeypatch.setitem(METHODS, "fast-no-knowledge", shared)
     PlaceClassifier("fast-no-knowledge").fit(town(1500)).save(tmp_path / "model")
     monkeypatch.undo()
     assert accuracy(load(tmp_path / "model"), town(200, seed=1)) > 0.95

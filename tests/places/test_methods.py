@@ -14,7 +14,8 @@ from placekind.learning import device
 from placekind.places.baselines.hierarchical import HierarchyEnsemble
 from placekind.places.learner import Learner
 from placekind.places.m3pa.fusions import Attention
-from placekind.places.methods import METHODS
+from placekind.places.methods import METHODS, OWN_METHODS
+from placekind.places.ranker import Ranker
 from placekind.places.views.base import Evidence, VectorEncoder
 
 pytestmark = pytest.mark.usefixtures("short_training")
@@ -44,14 +45,20 @@ def test_no_test_label_reaches_a_feature_or_a_prediction(method, tiny, pictured,
     relabelled = places.with_columns(
         category=pl.when(is_test).then(pl.col("category").shuffle(0)).otherwise("category")
     )
-    shown, logits = [], Learner._logits
+    shown, logits, hear = [], Learner._logits, Ranker.score
 
     def watch(model, network, features):
         shown[-1] += [array for view in features.values() for array in view.values()]
         shown[-1].append(logits(model, network, features))
         return shown[-1][-1]
 
+    def listen(ranker, places):
+        said = hear(ranker, places)
+        shown[-1] += [said.logits, *said.shortlist]
+        return said
+
     monkeypatch.setattr(Learner, "_logits", watch)
+    monkeypatch.setattr(Ranker, "score", listen)
     results = []
     for table in (places, relabelled):
         shown.append([])
@@ -148,9 +155,9 @@ def test_a_backbone_of_the_wrong_kind_is_named(bert, resnet, street):
 
 
 def test_ensemble_members_differ(monkeypatch):
-    monkeypatch.setitem(METHODS, "fast", replace(METHODS["fast"], members=2))
-    first, second = PlaceClassifier().fit(town(60)).model._learner._network
-    assert not torch.equal(first.fusion.weights, second.fusion.weights)
+    monkeypatch.setitem(OWN_METHODS, "fast", replace(METHODS["fast"], members=2))
+    first, second = PlaceClassifier().fit(town(60)).model._learner._networks
+    assert not np.array_equal(first.flat, second.flat)
 
 
 def test_the_hierarchy_multiplies_the_chances_down_each_branch():

@@ -201,7 +201,7 @@ def _train(corpus: Corpus, epochs: int, rng: np.random.Generator) -> Arrays:
         (_embedded(vocabulary, embeddings, rows), torch.tensor(rows["cells"].to_numpy()))
         for rows in batches
     )
-    narrow = _narrowed(network, inputs, min(total // BATCH, NARROWING_STEPS))
+    narrow = _narrowed(network, inputs, min(int(total) // BATCH, NARROWING_STEPS))
     return arrays | quantised(embeddings) | to_arrays(network.state_dict()) | narrow
 
 

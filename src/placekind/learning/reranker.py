@@ -6,6 +6,7 @@ whose import alone takes longer than its training, so its gradients are written 
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -37,7 +38,7 @@ class Cases(NamedTuple):
         return type(self)._make([*(own.take(rows, axis=0) for own in self[:-1]), scores])
 
     @classmethod
-    def join(cls, parts: list[Self]) -> Self:
+    def join(cls, parts: Sequence[Self]) -> Self:
         *by_row, scores = zip(*parts, strict=True)
         return cls._make([*map(np.concatenate, by_row), np.concatenate(scores, axis=1)])
 

@@ -13,7 +13,6 @@ from placekind.places.data import DETAILS, NAME, PHOTOS, POSITION, ExampleSet, P
 
 # The fusion is small and gains little from more.
 MAX_PLACES, MAX_CELLS = 100_000, 15_000_000
-AREAS = 3
 SHARE_BY_AREA = 0.35
 SHARE_WITHOUT_NAME = 0.05
 SHARE_WITHOUT_PHOTOS = 0.15
@@ -21,8 +20,10 @@ SHARE_WITHOUT_DETAILS = 0.15
 SHARE_FAR_AWAY = 0.3
 
 
-def plan_examples(places: Places, cells: int, rng: np.random.Generator) -> list[ExampleSet]:
-    """Two sets: among labelled places, and in a whole area that has no labels.
+def plan_examples(
+    places: Places, cells: int, areas: int, rng: np.random.Generator
+) -> list[ExampleSet]:
+    """Two sets: among labelled places, and in one of some whole `areas` that has no labels.
 
     An example's features take memory for this many `cells`, such as one for each category.
     """
@@ -42,7 +43,7 @@ def plan_examples(places: Places, cells: int, rng: np.random.Generator) -> list[
     by_area = rng.choice(rows, int(np.ceil(count * SHARE_BY_AREA)), replace=False)
     return [
         examples(rows, 0.0, None),
-        examples(by_area, SHARE_FAR_AWAY, split_into_areas(places.points, AREAS)),
+        examples(by_area, SHARE_FAR_AWAY, split_into_areas(places.points, areas)),
     ]
 
 

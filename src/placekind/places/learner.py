@@ -21,6 +21,7 @@ from placekind.places.views.base import View
 
 # In places times categories, so that a pass through the network stays in the processor's cache.
 CELLS_PER_PASS = 80_000
+AREAS = 3
 
 
 class Learner:
@@ -36,7 +37,7 @@ class Learner:
 
     def _fit(self, places: Places, labels: Ints, is_checked: Bools) -> HeldOut:
         rng = np.random.default_rng(self._context.seed)
-        example_sets = plan_examples(places, len(self._context.categories), rng)
+        example_sets = plan_examples(places, len(self._context.categories), AREAS, rng)
         features = {
             name: concatenate(view.fit(places, labels, example_sets))
             for name, view in self.views.items()

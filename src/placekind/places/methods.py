@@ -30,7 +30,7 @@ FAST = PlaceSpec(
 BEST = replace(
     FAST,
     views={**FAST.views, "meaning": Part.of(MeaningScorer), "district": Part.of(DistrictScorer)},
-    fusion=Part.of(Ranker, shortlist=32, folds=10),
+    fusion=Part.of(Ranker, shortlist=32, folds=8),
     schedule=replace(FAST.schedule, min_steps=50),
     photo_views={"photos": Part.of(JointStreetScorer)},
     members=3,

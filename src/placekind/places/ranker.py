@@ -4,6 +4,7 @@ The scorers vote on a shortlist, and then say more of those few categories to a 
 the cost hardly follows the number of categories.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from placekind.learning.reranker import Cases, Reranker, Sizes
 from placekind.learning.shortlist import Shortlist, highest
 from placekind.parallel import in_threads
 from placekind.places.context import RunContext
-from placekind.places.data import Places, Said
+from placekind.places.data import ExampleSet, Places, Said
 from placekind.places.examples import Fold, HeldOut, plan_examples, plan_folds
 from placekind.places.scorers.base import Scorer
 from placekind.places.specification import PlaceSpec
@@ -36,7 +37,7 @@ class Ranker:
         *,
         shortlist: int = 12,
         hidden: int = 64,
-        folds: int = 5,
+        folds: int = 4,
     ) -> None:
         """With more `folds`, the scorers that the network learns from are more like the last."""
         self._spec, self._context, self._categories = spec, context, len(context.categories)
@@ -46,27 +47,8 @@ class Ranker:
     def fit(self, places: Places, labels: Ints, is_checked: Bools) -> HeldOut:
         """A label that is only a prediction, accepted unseen, would vouch for the model."""
         rng = np.random.default_rng(self._context.seed)
-        example_sets = plan_examples(places, self._length, rng)
-        learners = {name: own.learner(places, labels) for name, own in self._scorers.items()}
-        folds = plan_folds(example_sets, labels, self._folds, self._context.seed)
-
-        def run(fold: Fold | None) -> list[Heard]:
-            rows = fold.training if fold else np.arange(len(places))
-            scorers = {name: learn(rows) for name, learn in learners.items()}
-            if not fold:
-                self._scorers = scorers
-                return []
-            shown = example_sets[fold.number].places[fold.validation]
-            size = max(CELLS_PER_PASS // self._categories, 256)
-            return [
-                self._hear(scorers, shown[at : at + size])[0] for at in range(0, len(shown), size)
-            ]
-
-        runs = track(in_threads(run, [None, *folds]), "Learning from the labels", 1 + len(folds))
-        heard = [own for run in runs for own in run]
-        cases = Cases.join([own.cases for own in heard])
-        firsts = np.cumsum([0, *(len(own.rows) for own in example_sets)])
-        examples = np.concatenate([firsts[own.number] + own.validation for own in folds])
+        example_sets = plan_examples(places, self._length, self._folds // 2, rng)
+        examples, (cases, present) = self._learn_scorers(places, labels, example_sets)
         rows = np.concatenate([own.rows for own in example_sets])[examples]
         self._sizes = self._sizes_for(cases)
 
@@ -85,7 +67,7 @@ class Ranker:
             in_parallel=True,
         )
         kept = is_checked[rows[held_out]]
-        held_out, present = held_out[kept], np.concatenate([own.present for own in heard])
+        held_out = held_out[kept]
         even = np.zeros((len(held_out), self._categories), np.float32)
         said = Said(logits[kept], Shortlist.of(even, cases.candidates[held_out]), present[held_out])
         return HeldOut.of(places, example_sets, examples[held_out], said)
@@ -108,6 +90,30 @@ class Ranker:
         if self._sizes.categories != self._categories:
             raise ValueError("the number of categories differs")
         self._networks = [Reranker(flat, self._sizes) for flat in arrays["networks"]]
+
+    def _learn_scorers(
+        self, places: Places, labels: Ints, example_sets: list[ExampleSet]
+    ) -> tuple[Ints, Heard]:
+        """The examples' numbers, and what scorers that never saw their labels made of them."""
+        learners = {name: own.learner(places, labels) for name, own in self._scorers.items()}
+        folds = plan_folds(example_sets, labels, self._folds, self._context.seed)
+        size = max(CELLS_PER_PASS // self._categories, 256)
+
+        def run(fold: Fold | None) -> list[Heard]:
+            rows = fold.training if fold else np.arange(len(places))
+            scorers = {name: learn(rows) for name, learn in learners.items()}
+            if not fold:
+                self._scorers = scorers
+                return []
+            shown = example_sets[fold.number].places[fold.validation]
+            batches = (shown[first : first + size] for first in range(0, len(shown), size))
+            return [self._hear(scorers, batch)[0] for batch in batches]
+
+        runs = track(in_threads(run, [None, *folds]), "Learning from the labels", 1 + len(folds))
+        cases, present = zip(*chain.from_iterable(runs), strict=True)
+        firsts = np.cumsum([0, *(len(own.rows) for own in example_sets)])
+        examples = np.concatenate([firsts[own.number] + own.validation for own in folds])
+        return examples, Heard(Cases.join(cases), np.concatenate(present))
 
     def _hear(self, scorers: dict[str, Scorer], places: Places) -> tuple[Heard, Shortlist]:
         opinions = [scorer.opinion(places) for scorer in scorers.values()]

@@ -28,8 +28,12 @@ Text, Tags = annotation(FIELDS["text"]), annotation(FIELDS["tags"])
 
 
 def _chosen(files: list[Any]) -> list[Any]:
-    """Where no file was chosen, a form sends one with no name, and the docs' page a text."""
-    return [file for file in files if getattr(file, "filename", None) or getattr(file, "size", 0)]
+    """Where no file was chosen, a form sends one with no name, and the docs' page a stock text."""
+    return [
+        file
+        for file in files
+        if (file not in ("", "string") if isinstance(file, str) else file.filename or file.size)
+    ]
 
 
 Uploads = Annotated[list[UploadFile], BeforeValidator(_chosen)]

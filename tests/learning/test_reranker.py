@@ -1,0 +1,68 @@
+"""The shortlist, the network that looks at it, and the loops under them."""
+
+import numpy as np
+import pytest
+from scipy import special
+from scipy.sparse import random_array
+
+from placekind.learning.reranker import Cases, Layers, Reranker, Sizes
+from placekind.learning.shortlist import Shortlist, highest
+from placekind.learning.softmax import log_softmax, sparse_softmax
+from placekind.learning.sparse import Table
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("width", [1, 5, 32, 33, 700])
+def test_the_highest_are_those_that_a_stable_sort_gives(width):
+    values = normal(40, width).round(1)
+    assert np.array_equal(highest(values, 12), np.argsort(-values, axis=1, kind="stable")[:, :12])
+
+
+@pytest.mark.parametrize("width", [3, 200])
+def test_narrowing_and_widening_lose_no_probability(width):
+    logits = 3 * normal(40, width)
+    shortlist = Shortlist.of(logits, highest(logits, 5))
+    found = np.exp(shortlist.widened(shortlist.narrow))
+    np.testing.assert_allclose(found, special.softmax(logits, axis=1), atol=1e-6)
+    ranks = (logits > logits[:, :1]).sum(axis=1)
+    assert np.array_equal(shortlist.slots(np.zeros(40, int)), ranks.clip(max=5))
+
+
+def test_the_sparse_softmax_keeps_what_is_within_reach():
+    logits = 3 * normal(40, 70)
+    within = np.where(logits >= logits.max(axis=1, keepdims=True) - 4, logits, -np.inf)
+    found = sparse_softmax(logits, 4).toarray()
+    np.testing.assert_allclose(found, special.softmax(within, axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 64, 130])
+def test_a_table_multiplies_as_scipy_does(width):
+    left, right = (
+        random_array(shape, density=0.03, format="csr", dtype=np.float32, random_state=0)
+        for shape in [(50, 300), (300, width)]
+    )
+    expected = 2 * (left @ right).toarray() + 1
+    np.testing.assert_allclose(Table(right).times(left, 2, 1), expected, rtol=1e-5)
+
+
+def test_the_written_out_gradient_is_that_of_the_loss():
+    rng, sizes = np.random.default_rng(0), Sizes(3, 2, tokens=5, categories=6, hidden=4)
+    shortlist = Shortlist.of(normal(9, 6), highest(normal(9, 6), 3))
+    tokens, truth = rng.integers(5, size=(9, 4)), rng.integers(4, size=9)
+    cases = Cases(
+        shortlist.candidates, shortlist.narrow, normal(9, 2), tokens, normal(9, 4), normal(3, 9, 3)
+    )
+    flat = 0.5 * normal(len(Reranker.new(sizes, np.zeros(3), rng).flat), seed=1)
+    gradient = np.zeros_like(flat)
+    Reranker(flat, sizes).add_gradient(cases, truth, Layers.of(gradient, sizes))
+
+    def loss(flat):
+        return -log_softmax(Reranker(flat, sizes).logits(cases))[np.arange(9), truth].mean()
+
+    steps = 1e-3 * np.eye(len(flat), dtype=np.float32)
+    slopes = [(loss(flat + step) - loss(flat - step)) / 2e-3 for step in steps]
+    assert np.abs(gradient).mean() > 0.02
+    np.testing.assert_allclose(gradient, slopes, atol=2e-3)
