@@ -33,7 +33,7 @@ class _Item(NamedTuple):
 
 class Encoder(ABC, Generic[Content]):
     # Part of every cache key. Change it whenever the features change.
-    recipe: str
+    recipe: ClassVar[str]
     # How many of its items are about as much work as one photo.
     items_per_photo: ClassVar[int] = 1
     caches_each: ClassVar[bool] = True

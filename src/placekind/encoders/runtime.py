@@ -16,11 +16,12 @@ from torch import nn
 
 from placekind.arrays import Array
 from placekind.encoders.cache import Cache, content_key
-from placekind.parallel import thread_limit
+from placekind.parallel import core_count, thread_limit
 from placekind.progress import log
 
 # A batch of inputs to a batch of outputs.
 Runner = Callable[[Array], Array]
+MIN_SPLIT = 4
 
 
 def make_runner(
@@ -87,10 +88,27 @@ def _openvino_runner(openvino: ModuleType, path: Path) -> Runner:
     core = openvino.Core()
     has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     settings = {
-        "PERFORMANCE_HINT": "LATENCY",
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
         "INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 else "f32",
         "INFERENCE_NUM_THREADS": str(thread_limit() or 0),  # 0 leaves it the choice.
     }
-    compiled = core.compile_model(path, "CPU", settings)
-    return lambda batch: compiled(batch)[0]
+    model = core.read_model(path)
+    requests: dict[int, list[Any]] = {}  # By the number of streams.
+
+    def run(batch: Array) -> Array:
+        """Halves of a batch run side by side a quarter quicker. A lone item gets every core."""
+        streams = min(2 if len(batch) >= MIN_SPLIT else 1, thread_limit() or core_count())
+        if streams == 1 and requests and 1 not in requests:
+            streams = 2  # A run's last few items are not worth a second copy of the weights.
+        if streams not in requests:
+            compiled = core.compile_model(model, "CPU", settings | {"NUM_STREAMS": str(streams)})
+            requests[streams] = [compiled.create_infer_request() for _ in range(streams)]
+        parts = np.array_split(batch, min(streams, len(batch)))
+        for request, part in zip(requests[streams], parts, strict=False):
+            request.start_async(part)
+        used = requests[streams][: len(parts)]
+        for request in used:
+            request.wait()
+        return np.concatenate([request.get_output_tensor().data for request in used])
+
+    return run

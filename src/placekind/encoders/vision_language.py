@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
 from placekind.arrays import Array, Bools, Floats, unit
-from placekind.encoders.cache import Cache
 from placekind.encoders.checkpoint import Checkpoint
 from placekind.encoders.pretrained import Encoder, PhotoEncoder
 from placekind.errors import PlacekindError
@@ -67,16 +66,15 @@ class _PhotoTower(nn.Module):
         self.tower = model.vision_model
         self.is_siglip = model.config.model_type == "siglip"
         self.project = nn.Identity() if self.is_siglip else model.visual_projection
+        self.side = self.tower.config.image_size // self.tower.config.patch_size
         self.width = self.tower.config.hidden_size
 
     def forward(self, pixels: Tensor) -> Tensor:
-        size, config = int(pixels.shape[-1]), self.tower.config
-        output = self.tower(pixel_values=pixels, interpolate_pos_encoding=size != config.image_size)
-        side = size // config.patch_size
+        output = self.tower(pixel_values=pixels)
         patches = output.last_hidden_state
         if not self.is_siglip:
             patches = self.tower.post_layernorm(patches[:, 1:])
-        square = patches.transpose(1, 2).reshape(-1, self.width, side, side)
+        square = patches.transpose(1, 2).reshape(-1, self.width, self.side, self.side)
         regions = adaptive_avg_pool2d(square, GRID).flatten(2).transpose(1, 2)
         if self.is_siglip:
             regions = self._pool_each_alone(regions)
@@ -96,14 +94,6 @@ class JointPhotoEncoder(PhotoEncoder):
     recipe = "joint photo 1"
     _processor: Any = None
 
-    def __init__(
-        self, checkpoint: Checkpoint, cache: Cache, device: torch.device, scale: float = 1.0
-    ) -> None:
-        """With a `scale` below 1 it sees smaller photos than it was trained on, and is quicker."""
-        super().__init__(checkpoint, cache, device)
-        self._scale = scale
-        self.recipe += f" at {scale}" * (scale != 1)
-
     def network(self) -> nn.Module:
         return _PhotoTower(_load_model(self.checkpoint))
 
@@ -117,16 +107,7 @@ class JointPhotoEncoder(PhotoEncoder):
         return photo.crop((left, top, left + side, top + side))
 
     def _load_preprocessor(self) -> None:
-        if self._processor is None:
-            config, sizes = self.checkpoint.load("AutoConfig").vision_config, {}
-            if self._scale != 1:
-                patches = config.image_size // config.patch_size
-                side = max(round(self._scale * patches), min(patches, GRID)) * config.patch_size
-                square = {"height": side, "width": side}
-                is_cropped = config.model_type.startswith("clip")
-                sizes = {"size": {"shortest_edge": side} if is_cropped else square}
-                sizes |= {"crop_size": square} if is_cropped else {}
-            self._processor = self.checkpoint.load("AutoImageProcessor", **sizes)
+        self._processor = self._processor or self.checkpoint.load("AutoImageProcessor")
 
     def _pixels(self, photo: Image.Image) -> Array:
         return np.asarray(self._processor(images=photo, return_tensors="np")["pixel_values"][0])

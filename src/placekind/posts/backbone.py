@@ -51,9 +51,7 @@ class Backbone:
         cache, self._reads_all_texts = Cache(), not spec.knowledge
         self.checkpoint = Checkpoint(name, cache, FILES)
         self.texts = JointTextEncoder(self.checkpoint, cache, device)
-        self.photos: PhotoEncoder = JointPhotoEncoder(
-            self.checkpoint, cache, device, spec.photo_scale
-        )
+        self.photos: PhotoEncoder = JointPhotoEncoder(self.checkpoint, cache, device)
         if spec.photo_encoder and spec.photo_backbone:
             checkpoint = Checkpoint(spec.photo_backbone, cache)
             self.photos = spec.photo_encoder.build(checkpoint, cache, device)

@@ -28,7 +28,6 @@ class PostSpec:
     # And what is known of posts, a sentence encoder, and their places and times. The network and
     # its backbone then see only those that have a photo.
     knowledge: bool = False
-    photo_scale: float = 1.0  # Of the size that the backbone was trained on.
     # For baselines that encode photos by another model than the backbone.
     photo_encoder: Part | None = None
     photo_backbone: str | None = None
