@@ -37,7 +37,7 @@ class Doomed(on_ray._Worker):
         if self.batches == 2 and "killed" not in log.read_text():
             note({"killed": os.getpid()})
             os.kill(os.getpid(), 9)
-        if "lon" in batch.column_names:
+        if "name" in batch.column_names:
             note({"towns": len({round(lon) for lon in batch["lon"].to_pylist()})})
         return super().__call__(batch)
 

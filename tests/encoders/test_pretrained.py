@@ -1,6 +1,7 @@
 import shutil
 from itertools import islice
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import huggingface_hub
 import numpy as np
@@ -122,14 +123,15 @@ def test_pickled_weights_are_not_loaded(backbone, tmp_path):
 def test_openvino_keeps_to_the_thread_limit_and_never_uses_float16(
     abilities, precision, monkeypatch
 ):
-    asked = {}
-    core = SimpleNamespace(
-        get_property=lambda device, name: abilities,
-        compile_model=lambda path, device, settings: asked.update(settings),
-    )
+    core = MagicMock()
+    core.get_property.return_value = abilities
+    request = core.compile_model().create_infer_request()
+    request.get_output_tensor().data = np.zeros((8, 1))
     monkeypatch.setattr(parallel, "_limit", None)
     parallel.limit_threads(1)
-    runtime._openvino_runner(SimpleNamespace(Core=lambda: core), "model.xml")
+    runtime._openvino_runner(SimpleNamespace(Core=lambda: core), "model.xml")(np.zeros((8, 1)))
+    asked = core.compile_model.call_args.args[2]
+    assert asked["NUM_STREAMS"] == "1"
     assert (asked["INFERENCE_NUM_THREADS"], asked["INFERENCE_PRECISION_HINT"]) == ("1", precision)
 
 

@@ -1,5 +1,6 @@
 """Annotate a file a chunk at a time, in memory that does not grow with it."""
 
+import shutil
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -42,8 +43,12 @@ def annotate_in_chunks(
         for number, chunk in track(numbered, "Annotating", count):
             headers |= dict.fromkeys(chunk.column_names)
             if not (done := parts.summary(number)):
-                with quiet:
-                    columns, done = answered(model, source, chunk, number == 0, is_trained)
+                try:
+                    with quiet:
+                        columns, done = answered(model, source, chunk, number == 0, is_trained)
+                except LabelledError:
+                    shutil.rmtree(parts.folder)  # No later run can use them.
+                    raise
                 with atomic(parts.path(number)) as draft:
                     part = model.carried(source.opened(chunk), source.columns).add_column(
                         0, "answers", columns.to_struct().to_arrow()
