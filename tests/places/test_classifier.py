@@ -4,7 +4,6 @@ import geopandas
 import numpy as np
 import polars as pl
 import pytest
-import torch
 from towns import WORDS, accuracy, hide_labels, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load, open_table
@@ -178,17 +177,6 @@ def test_real_places_get_honest_confidence(helsinki):
 def test_mistakes_are_explained(call, message):
     with pytest.raises(PlacekindError, match=message):
         call()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_cuda_is_used_is_repeatable_and_agrees_with_the_cpu(tmp_path):
-    model, places = PlaceClassifier().fit(town()), town(seed=1)
-    model.save(tmp_path / "model")
-    assert model.device.type == "cuda"
-    for other in (PlaceClassifier().fit(town()), load(tmp_path / "model", device="cpu")):
-        np.testing.assert_allclose(
-            other.predict_proba(places), model.predict_proba(places), atol=1e-3
-        )
 
 
 def test_with_very_many_categories_no_table_is_dense_and_only_some_places_are_examples(

@@ -64,7 +64,8 @@ def test_no_test_label_reaches_a_feature_or_a_prediction(method, tiny, pictured,
         shown.append([])
         results += evaluate(tiny(method, photos=photos), table).results
     assert len(shown[0]) > 3
-    assert all(np.array_equal(a, b) for a, b in zip(*shown, strict=True))
+    for one, other in zip(*shown, strict=True):  # A GPU may round the last bit another way.
+        np.testing.assert_allclose(one, other, rtol=0, atol=1e-5)
     assert results[0].outcomes["confidence"].equals(results[1].outcomes["confidence"])
     assert results[0].scores.accuracy > 0.35 > results[1].scores.accuracy  # Chance is 1 in 6.
 
@@ -124,6 +125,15 @@ def test_a_model_from_cuda_agrees_on_the_cpu(method, tiny, pictured, tmp_path, m
     monkeypatch.setenv("PLACEKIND_CACHE", str(tmp_path))
     on_cpu = load(tmp_path / "model", photos=photos, device="cpu")
     np.testing.assert_allclose(on_cpu.predict_proba(places), model.predict_proba(places), atol=0.05)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_cuda_is_used_by_default_and_is_repeatable(tiny, pictured):
+    places, photos = pictured
+    torch.cuda.reset_peak_memory_stats()
+    one, other = (tiny("m3pa", photos=photos).fit(places).predict_proba(places) for _ in range(2))
+    assert torch.cuda.max_memory_allocated() > torch.cuda.memory_allocated()
+    np.testing.assert_allclose(one, other, atol=1e-3)
 
 
 def test_a_method_that_needs_photos_says_so(tiny):

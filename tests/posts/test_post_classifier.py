@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from tiny_models import FILLERS, WORDS, save_joint_model, save_resnet, save_vgg
 from towns import accuracy
 
@@ -26,6 +27,16 @@ def test_every_method_learns_saves_and_loads(
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").annotate(new_posts).equals(model.annotate(new_posts))
     assert row.network is None or accuracy(model, new_posts) > 0.9
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_model_from_cuda_agrees_on_the_cpu(tiny_posts, posts, new_posts, tmp_path, monkeypatch):
+    model = tiny_posts(device="cuda").fit(posts)
+    model.save(tmp_path / "model")
+    on_cuda = model.predict_proba(new_posts)
+    monkeypatch.setenv("PLACEKIND_CACHE", str(tmp_path))
+    on_cpu = load(tmp_path / "model", device="cpu").predict_proba(new_posts)
+    np.testing.assert_allclose(on_cpu, on_cuda, atol=0.05)
 
 
 def test_text_alone_and_photo_alone_both_work(post_model, new_posts):
@@ -102,10 +113,15 @@ def test_the_graph_carries_a_label_to_a_tag_that_was_never_labelled(tiny_posts):
 
 def test_a_model_trained_on_text_alone_still_uses_it_beside_a_photo(tiny_posts, posts, new_posts):
     model = tiny_posts().fit(posts.drop("image")).model
-    assessed = model.assess(model.read(new_posts))
-    assert (
-        assessed.probabilities.argmax(axis=1) == model.label_numbers(new_posts["category"])
-    ).mean() > 0.9
+    assessed, crossed = (
+        model.assess(model.read(new_posts.with_columns(pl.col("text").shift(rows))))
+        for rows in (0, 1)
+    )
+    # The tiny backbone's random opinion of a photo may be strong, so compare with a wrong text.
+    true = np.arange(len(new_posts)), model.label_numbers(new_posts["category"])
+    odds = assessed.probabilities[true] / crossed.probabilities[true]
+    assert (odds > 1).all()
+    assert np.median(odds) > 3
     assert not assessed.calibrated.any()
 
 

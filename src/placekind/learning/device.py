@@ -1,12 +1,13 @@
 """Where PyTorch runs, and how its runs are made repeatable."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from placekind.arrays import Array, Arrays
 from placekind.errors import PlacekindError
@@ -58,14 +59,20 @@ def _cpu_has_bfloat16() -> bool:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Draw PyTorch's random numbers from `seed`, and leave the caller's own sequence untouched."""
     on_gpu = device.type == "cuda"
-    # Sums over scattered indices are the one thing here that a GPU does in no fixed order.
-    fix_order = on_gpu and not torch.are_deterministic_algorithms_enabled()
-    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+    with torch.random.fork_rng([device] * on_gpu), _in_fixed_order() if on_gpu else nullcontext():
         torch.manual_seed(seed)
-        if fix_order:
-            torch.use_deterministic_algorithms(True, warn_only=True)
-        try:
+        yield
+
+
+@contextmanager
+def _in_fixed_order() -> Iterator[None]:
+    """A GPU sums over scattered indices in no fixed order, and so does its fused attention."""
+    is_ours = not torch.are_deterministic_algorithms_enabled()
+    if is_ours:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
             yield
-        finally:
-            if fix_order:
-                torch.use_deterministic_algorithms(False)
+    finally:
+        if is_ours:
+            torch.use_deterministic_algorithms(False)

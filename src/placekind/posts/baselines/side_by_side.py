@@ -61,5 +61,6 @@ class BiLstm(_SideBySide):
 
     def read(self, words: Tensor, mask: Tensor) -> Tensor:
         lengths = mask.sum(1).clamp(min=1).cpu()
+        self.lstm.flatten_parameters()  # For cuDNN, since each fold trains a copy.
         _, (last, _) = self.lstm(pack_padded_sequence(words, lengths, True, enforce_sorted=False))
         return torch.cat(last.unbind(), 1)
