@@ -1,6 +1,6 @@
 """Time posts with a new text and photo, from file to answer: one at a time, and many at once.
 
-The photos are JPEG files of 640 x 480 random pixels, since the time does not depend on what they show.
+The photos are 640 x 480 JPEG files of noise, since the time does not depend on what they show.
 """
 
 import argparse

@@ -4,6 +4,7 @@ import geopandas
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from towns import WORDS, accuracy, hide_labels, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load, open_table
