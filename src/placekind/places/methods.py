@@ -23,7 +23,7 @@ FAST = PlaceSpec(
         "details": Part.of(DetailsScorer),
     },
     Part.of(Ranker),
-    Schedule(epochs=6, batch_size=192, learning_rate=0.01, weight_decay=0.4),
+    Schedule(epochs=12, batch_size=192, learning_rate=0.006, weight_decay=0.6),
     photo_views={"photos": Part.of(QuickStreetScorer)},
     prior="world",
 )

@@ -13,6 +13,7 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.learning.folds import fit_with_held_out
 from placekind.learning.reranker import Cases, Reranker, Sizes
 from placekind.learning.shortlist import Shortlist, highest
+from placekind.learning.softmax import softmax
 from placekind.parallel import in_threads
 from placekind.places.context import RunContext
 from placekind.places.data import ExampleSet, Places, Said
@@ -35,7 +36,7 @@ class Ranker:
         spec: PlaceSpec,
         context: RunContext,
         *,
-        shortlist: int = 12,
+        shortlist: int = 16,
         hidden: int = 64,
         folds: int = 4,
     ) -> None:
@@ -127,9 +128,12 @@ class Ranker:
             candidates[is_missing, -1] = known[is_missing]
         shortlist = Shortlist.of(votes, candidates)
         standing = shortlist.narrow[:, :-1]
-        scores = np.vstack([standing[None] / 3, *(own.about(candidates) for own in opinions)])
+        said = [standing[None] / 3, *(own.about(candidates) for own in opinions)]
+        scores = np.vstack(said)
         features = [scores[:, :, 0].T - 1, *(f for own in opinions for f in own.features)]
-        bags = [(candidates, np.exp(standing)), *(bag for own in opinions for bag in own.bags)]
+        # Which categories each scorer favours tells the network what is confused with what.
+        bags = [(candidates, softmax(3 * own[0])) for own in said]
+        bags += [bag for own in opinions for bag in own.bags]
         tokens = [bag[0] + number * self._categories for number, bag in enumerate(bags)]
         cases = Cases(
             candidates,

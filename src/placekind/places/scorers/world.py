@@ -69,7 +69,7 @@ class WorldScorer(Scorer):
             by_hidden = 4 * _linear(self._ridge, guess.hidden, candidates)
             return np.asarray(np.vstack([by_kinds, by_hidden[None]]) * has_name)
 
-        return Opinion(places.has_name, vote, about)
+        return Opinion(places.has_name, vote, about, [2 * guess.hidden * has_name])
 
     def arrays(self) -> Arrays:
         return {"crosswalk": self._crosswalk.matrix.toarray(), "ridge": self._ridge.T}
