@@ -7,7 +7,9 @@ import argparse
 import json
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import polars as pl
@@ -74,10 +76,9 @@ def speed(training: pl.DataFrame, settings: dict, fasttext: FastText, big: pl.Da
         figures["Ten rows, from a cold process"] = "{:.1f} s, {:.1f} GB".format(
             *run_python(*ANNOTATE, source, "--model", model, "-o", output)
         )
-        loaded, start = placekind.load(model), time.perf_counter()
-        for row in big.head(1_000).to_dicts():
-            loaded.predict(row)
-        figures["One place, `predict`"] = f"{time.perf_counter() - start:.1f} ms"
+        predict, rows = placekind.load(model).predict, big.head(1_000).to_dicts()
+        seconds = np.median([timeit(partial(predict, row), number=1) for row in rows])
+        figures["One place, `predict`, the median"] = f"{1e3 * seconds:.1f} ms"
     return figures
 
 
