@@ -11,7 +11,15 @@ import polars as pl
 from placekind.arrays import Floats
 from placekind.knowledge.claims import Claims, Meanings, chosen
 from placekind.knowledge.groups import SHOPS
-from placekind.knowledge.senses import FOREIGN_NAME, NAMED, SHORTENED, SURE, Embed, Senses
+from placekind.knowledge.senses import (
+    FOREIGN_NAME,
+    NAMED,
+    SHORTENED,
+    SURE,
+    Embed,
+    Senses,
+    senses_for,
+)
 from placekind.knowledge.titles import Part, parts_of, plain, with_headings
 from placekind.knowledge.world import World
 
@@ -32,7 +40,7 @@ def interpret(
     """Each path is a category's levels. A table's labels may be a few of a longer list."""
     paths = with_headings([[*dict.fromkeys(path)] for path in paths])
     titles = pl.Series([plain(step) for path in paths for step in path]).unique(maintain_order=True)
-    senses = Senses(world, titles)
+    senses = senses_for(world, titles)
     parts = _parts(paths, titles, senses)
     # Among OpenStreetMap's values, "hotel" is no hostel even where the list has none.
     leaves = pl.Series([plain(path[-1]) for path in paths])

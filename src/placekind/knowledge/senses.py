@@ -1,10 +1,11 @@
 """What a few words may mean: a kind, part of one such as pizzerias, or a group of kinds."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from placekind.arrays import Bools, Floats, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, ngrams, prepare
@@ -32,8 +33,7 @@ ROWS_PER_BATCH = 500
 class Senses:
     """Each way to match gives [texts, senses], from 0 to 1."""
 
-    def __init__(self, world: World, titles: pl.Series) -> None:
-        """`titles` tell which languages to expect."""
+    def __init__(self, world: World, languages: tuple[str, ...]) -> None:
         kinds, grouped = world.kinds, groups.members(world.kinds)
         others = concepts().filter(~pl.col("concept").is_in(kinds))["concept"]
         self.names = [*kinds, *others, *grouped]
@@ -46,7 +46,7 @@ class Senses:
         self.is_whole: Bools = np.asarray(members.any(axis=1))
         self.is_whole[len(kinds) : self.groups.start] = False
         self.commonness: Floats = self.members @ world.commonness * self.is_whole + RARE
-        self._known = self._lexicon(languages_of(titles))
+        self._known = self._lexicon(list(languages))
 
     def share_within(self, group: str) -> Floats:
         """Of each sense's kinds."""
@@ -58,7 +58,7 @@ class Senses:
 
     def within(self, texts: pl.Series) -> Floats:
         """By how much of each text a known name covers."""
-        known = self._local.with_columns(phrase=phrase_hashes(_prepared(self._local["text"])))
+        known = self._local.with_columns(phrase=phrase_hashes(self._characters))
         hashes = np.unique(known["phrase"])
         at = find_phrases(_prepared(texts), hashes)
         found = pl.DataFrame({"row": at.texts, "phrase": hashes[at.phrases], "cover": at.cover})
@@ -81,9 +81,7 @@ class Senses:
         return self._matrix(len(texts), pairs.with_columns(pl.col("weight") * cover))
 
     def by_spelling(self, texts: pl.Series) -> Floats:
-        grams = ngrams(_prepared(self._local["text"]))
-        vocabulary = Vocabulary.of(grams)
-        known = vocabulary.vectors(grams).T.tocsr()
+        vocabulary, known = self._spellings
         own = vocabulary.vectors(ngrams(_prepared(texts)))
         return self._likest(self._local, len(texts), lambda rows: (own[rows] @ known).toarray())
 
@@ -106,6 +104,16 @@ class Senses:
         """The texts in the list's languages, in the order of their senses."""
         local = self._known.filter("is_local").group_by("sense", "text", "key")
         return local.agg(pl.max("weight", "is_name")).sort("sense", "text")
+
+    @cached_property
+    def _characters(self) -> Characters:
+        return _prepared(self._local["text"])
+
+    @cached_property
+    def _spellings(self) -> tuple[Vocabulary, csr_array]:
+        grams = ngrams(self._characters)
+        vocabulary = Vocabulary.of(grams)
+        return vocabulary, vocabulary.vectors(grams).T.tocsr()
 
     def _likest(
         self, known: pl.DataFrame, count: int, compare: Callable[[slice], Floats]
@@ -157,6 +165,14 @@ class Senses:
         known = pl.concat([known, widened.select(known.columns)]).filter(pl.col("key") != "")
         senses = pl.DataFrame({"concept": self.names}).with_row_index("sense")
         return known.join(senses, "concept").cast({"weight": pl.Float32})
+
+
+_latest_senses = lru_cache(1)(Senses)  # Each fold of an audit asks again.
+
+
+def senses_for(world: World, titles: pl.Series) -> Senses:
+    """`titles` tell which languages to expect."""
+    return _latest_senses(world, tuple(sorted(languages_of(titles))))
 
 
 def _value(tag: str) -> str:

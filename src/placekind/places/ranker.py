@@ -4,6 +4,8 @@ The scorers vote on a shortlist, and then say more of those few categories to a 
 the cost hardly follows the number of categories.
 """
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import NamedTuple
 
@@ -23,6 +25,8 @@ from placekind.places.specification import PlaceSpec
 from placekind.progress import track
 
 CELLS_PER_PASS = 400_000  # In places times categories, so that they stay in the processor's cache.
+
+Learn = Callable[[Ints], dict[str, Scorer]]  # From the rows whose labels they may see.
 
 
 class Heard(NamedTuple):
@@ -49,7 +53,8 @@ class Ranker:
         """A label that is only a prediction, accepted unseen, would vouch for the model."""
         rng = np.random.default_rng(self._context.seed)
         example_sets = plan_examples(places, self._length, self._folds // 2, rng)
-        examples, (cases, present) = self._learn_scorers(places, labels, example_sets)
+        learn = self._learner(places, labels)
+        examples, (cases, present) = self._out_of_fold(learn, labels, example_sets)
         rows = np.concatenate([own.rows for own in example_sets])[examples]
         self._sizes = self._sizes_for(cases)
 
@@ -59,14 +64,18 @@ class Ranker:
             return [self._new(s).fit(cases, labels[rows], chosen, schedule, s) for s in seeds]
 
         shown, owners = np.unique(rows, return_inverse=True)
-        self._networks, held_out, logits = fit_with_held_out(
-            fit,
-            lambda own, at: _mean(own, cases.take(at)),
-            labels[shown],
-            owners,
-            rng,
-            in_parallel=True,
-        )
+        # A network learns on one core, which leaves another for the last scorers.
+        with ThreadPoolExecutor(1) as thread:
+            scorers = thread.submit(learn, np.arange(len(places)))
+            self._networks, held_out, logits = fit_with_held_out(
+                fit,
+                lambda own, at: _mean(own, cases.take(at)),
+                labels[shown],
+                owners,
+                rng,
+                in_parallel=True,
+            )
+        self._scorers = scorers.result()
         kept = is_checked[rows[held_out]]
         held_out = held_out[kept]
         even = np.zeros((len(held_out), self._categories), np.float32)
@@ -92,25 +101,24 @@ class Ranker:
             raise ValueError("the number of categories differs")
         self._networks = [Reranker(flat, self._sizes) for flat in arrays["networks"]]
 
-    def _learn_scorers(
-        self, places: Places, labels: Ints, example_sets: list[ExampleSet]
+    def _learner(self, places: Places, labels: Ints) -> Learn:
+        learners = {name: own.learner(places, labels) for name, own in self._scorers.items()}
+        return lambda rows: {name: learn(rows) for name, learn in learners.items()}
+
+    def _out_of_fold(
+        self, learn: Learn, labels: Ints, example_sets: list[ExampleSet]
     ) -> tuple[Ints, Heard]:
         """The examples' numbers, and what scorers that never saw their labels made of them."""
-        learners = {name: own.learner(places, labels) for name, own in self._scorers.items()}
         folds = plan_folds(example_sets, labels, self._folds, self._context.seed)
         size = max(CELLS_PER_PASS // self._categories, 256)
 
-        def run(fold: Fold | None) -> list[Heard]:
-            rows = fold.training if fold else np.arange(len(places))
-            scorers = {name: learn(rows) for name, learn in learners.items()}
-            if not fold:
-                self._scorers = scorers
-                return []
+        def run(fold: Fold) -> list[Heard]:
+            scorers = learn(fold.training)
             shown = example_sets[fold.number].places[fold.validation]
             batches = (shown[first : first + size] for first in range(0, len(shown), size))
             return [self._hear(scorers, batch)[0] for batch in batches]
 
-        runs = track(in_threads(run, [None, *folds]), "Learning from the labels", 1 + len(folds))
+        runs = track(in_threads(run, folds), "Learning from the labels", len(folds))
         cases, present = zip(*chain.from_iterable(runs), strict=True)
         firsts = np.cumsum([0, *(len(own.rows) for own in example_sets)])
         examples = np.concatenate([firsts[own.number] + own.validation for own in folds])

@@ -22,6 +22,7 @@ from placekind.learning.blend import Blend
 from placekind.learning.calibration import Calibration
 from placekind.learning.device import pick_device, seeded
 from placekind.learning.folds import fit_with_held_out
+from placekind.parallel import single_threaded
 from placekind.posts.backbone import Backbone, Names, is_on_disk, wording
 from placekind.posts.categories import choose_categories
 from placekind.posts.clues import MIN_POSTS
@@ -158,7 +159,7 @@ class PostModel(Model):
         return chosen or super()._choose_categories(rows)
 
     def _learn(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
-        with seeded(self.options.seed, self.device):
+        with seeded(self.options.seed, self.device), single_threaded(torch_too=False):
             return self._train(rows, labels)
 
     def _train(self, rows: pl.DataFrame, labels: Ints) -> Calibration:
