@@ -8,6 +8,7 @@ from placekind import PlaceClassifier, PlacekindError, read_places
 from placekind.estimator.copies import deal_rows
 from placekind.estimator.precedents import Precedents
 from placekind.learning.audit import suspicion
+from placekind.places.ranker import Ranker
 
 pytestmark = pytest.mark.usefixtures("short_training")
 
@@ -60,6 +61,24 @@ def test_the_same_chance_is_less_suspect_for_a_rare_label():
     common, rare = suspicion(np.array([[0.01, 0.99]] * 2), np.array([0, 0]), np.array([0.5, 0.005]))
     assert common == pytest.approx(0.02475 / (0.02475 + 0.0095))
     assert rare < 0.03
+
+
+def test_an_audit_rescores_more_categories_than_a_prediction_does(monkeypatch):
+    places, lengths, score = town(200), set(), Ranker.score
+    places = places.with_columns(
+        pl.format("{} {}", "category", pl.int_range(200) % 5).alias("category")
+    )
+
+    def listen(ranker, asked):
+        said = score(ranker, asked)
+        lengths.add(said.shortlist.candidates.shape[1])
+        return said
+
+    monkeypatch.setattr(Ranker, "score", listen)
+    PlaceClassifier().audit(places)
+    assert min(lengths) > 25
+    PlaceClassifier().fit(places).predict(places)
+    assert min(lengths) == 16
 
 
 def test_too_few_labels_are_refused():

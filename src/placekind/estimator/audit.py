@@ -70,7 +70,7 @@ def audit(
     for fold in track(np.unique(folds), "Checking labels", len(np.unique(folds))):
         validation = labelled[folds == fold]
         with quiet:
-            model = untrained.clone(rows)
+            model = untrained.for_audit(rows)
             model.fit(rows.with_columns(rows["category"].scatter(validation, None)))
             for first in range(0, len(validation), ROWS_PER_BATCH):
                 parts.append(

@@ -219,6 +219,10 @@ class Model(ABC):
             raise PlacekindError("The model is not trained. Call `fit`, or `placekind.load`.")
         return self
 
+    def for_audit(self, rows: pl.DataFrame) -> Self:
+        """An untrained model that tells an unlikely category from a very unlikely one."""
+        return self.clone(rows)
+
     def for_stream(self, rows: pl.DataFrame) -> Self | None:
         """A model for a long table with no labels, from its first `rows`. Some have none."""
         return None

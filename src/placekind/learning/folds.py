@@ -33,6 +33,7 @@ def fit_with_held_out(
     rng: np.random.Generator,
     fold_count: int = FOLDS,
     in_parallel: bool = False,
+    enough: int | None = None,
 ) -> tuple[Model, Ints, Floats]:
     """A model, and examples with the logits they got from a model that never saw their labels.
 
@@ -40,8 +41,9 @@ def fit_with_held_out(
     row's examples are held out together. A large table can spare a share of its rows. A small one
     is cross-validated, then fitted again whole.
     """
-    count = max(fold_count, len(labels) // ENOUGH_HELD_OUT)
-    needed = min(math.ceil(ENOUGH_HELD_OUT * count / len(labels)), fold_count, len(labels))
+    enough = enough or ENOUGH_HELD_OUT
+    count = max(fold_count, len(labels) // enough)
+    needed = min(math.ceil(enough * count / len(labels)), fold_count, len(labels))
     folds = deal_folds(labels, count, rng)[owners]
     held_out = [np.flatnonzero(folds == fold) for fold in range(needed)]
     passes = needed + (needed > 1)

@@ -45,6 +45,16 @@ OWN_METHODS = {
 }
 
 
+def with_long_shortlist(spec: PlaceSpec) -> PlaceSpec:
+    """Most wrong labels are off a short list, and so are too many right ones to tell them apart."""
+    if spec.fusion.built is not Ranker:
+        return spec
+    settings = {"shortlist": 128, "held_out": 1_000}  # An audit promises no precision.
+    fusion = replace(spec.fusion, settings=spec.fusion.settings | settings)
+    schedule = replace(spec.schedule, epochs=6, learning_rate=0.01)
+    return replace(spec, fusion=fusion, schedule=schedule)
+
+
 class _Methods(Mapping[str, PlaceSpec]):
     """The paper's are imported only when they are asked for, since they bring PyTorch."""
 

@@ -35,7 +35,7 @@ from placekind.places.calibration import (
 from placekind.places.context import Backbones, RunContext
 from placekind.places.data import Places, Said
 from placekind.places.familiarity import FAMILIES, Familiarity, held_out_families
-from placekind.places.methods import METHODS
+from placekind.places.methods import METHODS, with_long_shortlist
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
 from placekind.places.ranker import Ranker
 from placekind.places.specification import PlaceSpec
@@ -142,6 +142,11 @@ class PlaceModel(Model):
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
         return Answers._make(own[back] for own in super().answer(rows[order], together))
+
+    def for_audit(self, rows: pl.DataFrame) -> Self:
+        model = self.clone(rows)
+        model.spec = with_long_shortlist(model.spec)
+        return model
 
     def for_stream(self, rows: pl.DataFrame) -> Self | None:
         if self.needs_labels:

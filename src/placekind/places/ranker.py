@@ -43,8 +43,13 @@ class Ranker:
         shortlist: int = 16,
         hidden: int = 64,
         folds: int = 4,
+        held_out: int | None = None,
     ) -> None:
-        """With more `folds`, the scorers that the network learns from are more like the last."""
+        """With more `folds`, the scorers that the network learns from are more like the last.
+
+        Calibrating on fewer `held_out` rows than usual spares a small table its cross-validation.
+        """
+        self._enough = held_out
         self._spec, self._context, self._categories = spec, context, len(context.categories)
         self._length, self._hidden, self._folds = shortlist, hidden, folds
         self._scorers: dict[str, Scorer] = {n: v.build(context) for n, v in spec.views.items()}
@@ -74,6 +79,7 @@ class Ranker:
                 owners,
                 rng,
                 in_parallel=True,
+                enough=self._enough,
             )
         self._scorers = scorers.result()
         kept = is_checked[rows[held_out]]
