@@ -20,14 +20,14 @@ from placekind.posts.scenes import Linked, cues, sayings, unclear_posts
 from placekind.posts.text import MAX_LENGTH, any_of
 
 SHARPNESS, WORD_WEIGHT = 10.0, 2.0  # From cosines, and from telling words, to logits.
-CONFIDENCE = 0.45, 0.9  # Its logit: a constant, and the weight of the best category's.
+CONFIDENCE = 0.7, 0.9  # Its logit: a constant, and the weight of the best category's.
 WISH, CUE = (
     (1.2, 2.0),
     4.0,
 )  # The shift and scale of the logit that one is elsewhere, and a cue's part.
 MIN_CLUE = 0.25
 # Where few posts of a large table are clear, more of those that seem so are chance mentions.
-CLEAR_SHARES, RELIABILITY, MIN_POSTS = (0.15, 0.35), (0.72, 1.0), 500
+CLEAR_SHARES, RELIABILITY, MIN_POSTS = (0.15, 0.35), (0.68, 0.98), 500
 # How far a category's usual lead in a table is taken off, since some have vaguer examples.
 EVENING = 0.6
 # An n-gram that several of its posts share takes on what those posts seem to be.
