@@ -66,7 +66,7 @@ def test_no_test_label_reaches_a_feature_or_a_prediction(method, tiny, pictured,
     assert len(shown[0]) > 3
     for one, other in zip(*shown, strict=True):  # A GPU may round the last bit another way.
         np.testing.assert_allclose(one, other, rtol=0, atol=1e-5)
-    assert results[0].outcomes["confidence"].equals(results[1].outcomes["confidence"])
+    np.testing.assert_allclose(*(own.outcomes["confidence"] for own in results), rtol=0, atol=1e-5)
     assert results[0].scores.accuracy > 0.35 > results[1].scores.accuracy  # Chance is 1 in 6.
 
 
