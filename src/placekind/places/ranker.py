@@ -26,6 +26,7 @@ from placekind.progress import track
 
 CELLS_PER_PASS = 400_000  # In places times categories, so that they stay in the processor's cache.
 
+CELLS_PER_SLOT = 8  # A long shortlist gets fewer examples, at no cost to an audit.
 Learn = Callable[[Ints], dict[str, Scorer]]  # From the rows whose labels they may see.
 
 
@@ -57,7 +58,7 @@ class Ranker:
     def fit(self, places: Places, labels: Ints, is_checked: Bools) -> HeldOut:
         """A label that is only a prediction, accepted unseen, would vouch for the model."""
         rng = np.random.default_rng(self._context.seed)
-        example_sets = plan_examples(places, self._length, self._folds // 2, rng)
+        example_sets = plan_examples(places, CELLS_PER_SLOT * self._length, self._folds // 2, rng)
         learn = self._learner(places, labels)
         examples, (cases, present) = self._out_of_fold(learn, labels, example_sets)
         rows = np.concatenate([own.rows for own in example_sets])[examples]
