@@ -61,8 +61,8 @@ def test_no_scorer_has_seen_the_label_of_an_example(method, by_area, tiny, stree
 
     def scores(labels):
         ranker = Ranker(METHODS[method].with_photos(), model.context(model.photos))
-        order, heard = ranker._learn_scorers(
-            places, labels, [ExampleSet(np.arange(90), places, areas)]
+        order, heard = ranker._out_of_fold(
+            ranker._learner(places, labels), labels, [ExampleSet(np.arange(90), places, areas)]
         )
         return heard.cases.scores[:, np.argsort(order)]
 

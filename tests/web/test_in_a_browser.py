@@ -2,7 +2,7 @@
 
 import io
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
@@ -11,6 +11,7 @@ import pytest
 from fastapi import FastAPI, Request, Response
 from PIL import Image
 from reviews import annotated, context, page_of, running
+from selenium.common import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 from towns import town
@@ -122,10 +123,14 @@ def test_filters_search_and_the_map_find_rows_and_a_reload_keeps_the_place(perso
             assert min(a["right"], b["right"]) <= max(a["left"], b["left"]) or min(
                 a["bottom"], b["bottom"]
             ) <= max(a["top"], b["top"])
-    ActionChains(person.browser, duration=0).click(
-        person.find("path.leaflet-interactive:nth-child(2)")
-    ).perform()
-    person.sees("#text", "Place ")
+
+    def a_dot_opens_its_place():  # The search's last letters may still be redrawing the dots.
+        with suppress(StaleElementReferenceException):
+            dot = person.find("path.leaflet-interactive:nth-child(2)")
+            ActionChains(person.browser, duration=0).click(dot).pause(0.2).perform()
+        return person.texts("#text")[0].startswith("Place ")
+
+    person.until(a_dot_opens_its_place)
     assert person.browser.title == "placekind review"
     assert person.complaints() == []
 

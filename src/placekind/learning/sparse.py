@@ -26,7 +26,7 @@ class Rows(NamedTuple):
 
 
 def padded(width: int) -> int:
-    return -(-width // BLOCK) * BLOCK
+    return (width + BLOCK - 1) // BLOCK * BLOCK
 
 
 class Table:
