@@ -29,6 +29,8 @@ COMPLETED, MIN_COVER = 0.7, 0.65
 UNCLAIMED, DOUBT = 0.65, 0.06  # The match that is as likely as none, and how gradually.
 TEMPERATURE, TEMPERATURE_IF_UNSURE = 0.01, 0.13
 SHARE_STEP, MIN_WON, MAX_RIVALS = 0.1, 0.1, 8
+# Beside "other", a catch-all has few words, as in "Other land use". A list has few catch-alls.
+MAX_CATCH_ALL_WORDS, MAX_CATCH_ALLS = 2, 2
 
 
 class Meanings(NamedTuple):
@@ -52,6 +54,9 @@ class Claims:
         matches[:, other] = 0
         # "Other places" is as much as "Other", and "other shops" is not.
         is_bare = self._is_rest & ((matches.max(axis=1) < SURE) | (parts["core"] == "").to_numpy())
+        words = parts["core"].str.count_matches(r"\S+").to_numpy()
+        is_bare &= words <= MAX_CATCH_ALL_WORDS
+        self._has_words = self._highest(words > 0, ~is_parent) > 0
         matches[is_bare | (matches.max(axis=1) < MIN_MATCH)] = 0
         self._says_other = self._highest(is_bare, ~is_parent & ~self._is_excluded) > 0
         # A level that repeats its parent is for what its siblings leave.
@@ -100,6 +105,8 @@ class Claims:
         is_denial = self._highest(best < LIKELY, self._is_excluded) > 0
         is_denial &= self._highest(best, ~self._is_excluded) < LIKELY
         is_other = is_denial | self._says_other & (claims.max(axis=1) <= 0)
+        if is_other.sum() > MAX_CATCH_ALLS:  # Then "Other mining" is for mines, as in NAICS.
+            is_other &= ~self._has_words
         claims[is_other] = 0
 
         speaking = self._is_own | self._is_parent & ~has_name[self._owners]

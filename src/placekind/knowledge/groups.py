@@ -10,7 +10,7 @@ import polars as pl
 
 from placekind.arrays import Bools
 
-OTHER, SHOPS = "other", "shops"
+OTHER, SERVICES, SHOPS = "other", "services", "shops"
 
 
 @cache
@@ -23,7 +23,7 @@ def _groups() -> dict[str, dict[str, str]]:
 
 
 def words(role: str) -> list[str]:
-    text = _file()[OTHER]["names"] if role == OTHER else _file()["words"][role]
+    text = _file()[role]["names"] if role in (OTHER, SERVICES) else _file()["words"][role]
     return str(text).lower().split("; ")
 
 

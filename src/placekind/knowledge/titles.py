@@ -6,7 +6,7 @@ from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
-from placekind.knowledge.groups import OTHER, SHOPS, words
+from placekind.knowledge.groups import OTHER, SERVICES, SHOPS, words
 
 NUMBERING = (
     r"^(?:[a-z]{0,2}\d[\d.-]*[a-z]?|[a-z][.)]|[a-z](?= [\u3040-\ud7ff]))(?:\W+|(?=[^\x00-\u024f]))"
@@ -75,9 +75,11 @@ def _part(text: str, is_excluded: bool) -> Part:
     core, rests = _any_of(OTHER).subn(" ", text)
     core, shops = _any_of("shop").subn(" ", core)
     core = " ".join(_any_of("vague").sub(" ", core).split())
+    # "Other services" names a group, as "other shops" does.
+    group = SHOPS if shops else SERVICES if rests and _any_of(SERVICES).search(text) else ""
     return Part(
         text.strip(" -."),
-        core.strip(" -.") or SHOPS * bool(shops),
+        core.strip(" -.") or group,
         is_excluded,
         shops > 0,
         rests > 0,

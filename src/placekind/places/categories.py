@@ -44,9 +44,9 @@ def explain_categories(
         confidence=links.confidence.round(2),
         typical=_typical(links),
     )
-    path = ["path"] * (table["path"] != "").any()
+    filled = [header for header in ("code", "path") if (table[header] != "").any()]
     return table.select(
-        "category", *path, "confidence", "typical", "tags", "description", "examples"
+        "category", *filled, "confidence", "typical", "tags", "description", "examples"
     )
 
 

@@ -22,7 +22,7 @@ from placekind.places.model import CELLS_PER_BATCH, PlaceModel, PlaceOptions
 from placekind.progress import log
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
 from placekind.tables.columns import Columns, missing_column
-from placekind.tables.crosswalks import read_crosswalk
+from placekind.tables.crosswalks import read_crosswalk, report_unused
 from placekind.tables.frames import Table
 from placekind.tables.places import read_places
 from placekind.tables.rows import open_table, paths_in, with_paths
@@ -142,6 +142,7 @@ def _crosswalk(
             + choices(unknown[0], model.categories)
         )
     lacking = labels.filter(_numbers(labels, given["label"]) < 0)
+    report_unused(given["label"].filter(_numbers(given["label"], labels) < 0), lacking)
     if lacking.is_empty():
         return given
     old = model.link(Taxonomy.of(labels.to_list(), paths_in(rows)), True, are_labels=True)

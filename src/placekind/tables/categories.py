@@ -1,8 +1,10 @@
 """Read a user's list of categories."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,36 +12,53 @@ from typing import Any, Self
 
 import polars as pl
 
-from placekind.errors import PlacekindError
-from placekind.tables.columns import find_columns
+from placekind.errors import PlacekindError, some
+from placekind.tables.columns import NUMBERED, find_columns
 from placekind.tables.files import READ, read_table, reading
 from placekind.tables.formats.base import format_suffix
 from placekind.tables.formats.text import TextFile
 from placekind.tables.frames import Table, as_table, column_at, column_names
 from placekind.tables.labels import PATH_MARK, levels, read_labels
-from placekind.tables.limits import MAX_CELL_BYTES
-from placekind.tables.values import clean_numbers, clean_text, label_key
+from placekind.tables.limits import MAX_UNPACKED
+from placekind.tables.values import clean_text, label_key
 
 MAX_CATEGORIES = 5_000
-# The other columns that a list may have, and their headers.
+# The headers of a list's columns, in lower case, with a space for any other mark.
+TITLE = (
+    "categor(y|ies|[ií]a)|cat[ée]gorie|kategorie|titles?|names?|label|intitul[ée]|libell[ée]|nom"
+    "|titel|bezeichnung|naam|t[ií]tulo|titolo|nom(e|bre)|denomina(ci[óo]n|zione)|nazwa"
+    "|название|наименование|名称|名前|명칭"
+)
+CODE = (
+    r"(codes?|id|key|c[óo]digo|codice|kod|koodi|код|naics|nace|naf|i?sic|mcc) ?\d*"
+    "|.*(代码|编码|コード|코드)"
+)
 HEADERS = {
-    "tags": "tags|osm_?tags?|osm_?values?",
+    "tags": "tags?|osm ?(tags?|values?)",
     "description": "description|definition",
-    "examples": "examples?|example_?names",
-    "parent": "parent|parent_?category|group",
+    "examples": "examples?|example ?names",
+    "parent": "parent|parent ?category|group",
+    "code": f"(.* )?({CODE})",
+    "title": f"(.* )?({TITLE})",
 }
-SEPARATORS = {"tags": " | ", "description": "; ", "examples": " | "}
+# The columns that a taxonomy keeps, and what joins the cells of a category with several rows.
+SEPARATORS = {"code": " | ", "tags": " | ", "description": "; ", "examples": " | "}
+CODE_CELL = r"^([A-Z]|[\w./-]*\d[\w./-]*)$"  # Such as G, 5462, 10.71C and 44-45.
+NO_TEXT = pl.Series(dtype=pl.String)
+UNREAD_FORMATS = (".yaml", ".yml", ".toml", ".ini", ".html", ".htm", ".rtf")
 
 
 @dataclass(frozen=True)
 class Taxonomy:
-    """A row for each `category`, with its `tags`, `description` and `examples`, or else "".
+    """A list of categories.
 
-    `path` has its levels, as "a > b > c", where its name alone does not.
+    `table` has a row for each `category`, with its `code`, `tags`, `description` and `examples`,
+    or else "". `path` has its levels, as "a > b > c", where its name alone does not.
     """
 
     table: pl.DataFrame
-    merged: Mapping[str, str]  # Categories that a `level` took away, and where each went.
+    # The category for the `label_key` of each code, and of each name that a `level` took away.
+    merged: Mapping[str, str]
 
     @classmethod
     def of(cls, categories: list[str], paths: Mapping[str, str] | None = None) -> Self:
@@ -49,20 +68,22 @@ class Taxonomy:
 
     @classmethod
     def read(cls, source: Any, level: int | None = None) -> Self:
-        """From a list, from "a,b,c", from a file with one a line, or from a table."""
-        names, others = _columns(source)
-        paths = _paths(names, others)
-        if level and (paths != "").any():
-            whole, steps = read_labels(names), paths.str.split(PATH_MARK).list.head(level)
+        """Read a list, "a,b,c", a file with one category a line, or a table."""
+        where = str(source) if isinstance(source, str | Path) else "the list"
+        cells, others = _columns(_as_table(source), where)
+        whole = read_labels(cells)
+        paths = _paths(whole.fill_null(""), others)
+        is_cut_by_paths = bool(level) and (paths != "").any()
+        if is_cut_by_paths:
+            steps = paths.str.split(PATH_MARK).list.head(level or 0)
             paths = steps.list.join(PATH_MARK)
             names = steps.list.last().zip_with((paths != "") & whole.is_not_null(), whole)
-            merged = dict(zip(label_key(whole), names, strict=True))
         else:
-            names, merged = read_labels(names, level), {}
-        told = {
-            role: others.get(role, pl.repeat("", len(names), eager=True)) for role in SEPARATORS
-        }
-        rows = pl.DataFrame({"category": names, "path": paths, **told}).drop_nulls("category")
+            names = read_labels(cells, level) if level else whole
+        rows = pl.DataFrame({"category": names, "whole": whole, "path": paths}).with_columns(
+            **{role: others.get(role, pl.lit("")) for role in SEPARATORS}
+        )
+        rows = rows.drop_nulls("category")
         table = rows.group_by("category", maintain_order=True).agg(
             pl.first("path"),
             *(
@@ -75,7 +96,13 @@ class Taxonomy:
                 f"There must be from 2 to {MAX_CATEGORIES:,} categories, not {len(table):,}. "
                 "Give them as home,office,cafe or as a file with one a line."
             )
-        return cls(table, merged)
+        has_aliases = is_cut_by_paths or (not level and any(rows["code"]))
+        return cls(table, _aliases(rows) if has_aliases else {})
+
+    @cached_property
+    def codes(self) -> list[str]:
+        """Each category's code, or "". Of several, the first in the list, which is the broadest."""
+        return [cell.partition(SEPARATORS["code"])[0] for cell in self.table["code"]]
 
     @cached_property
     def categories(self) -> list[str]:
@@ -94,8 +121,8 @@ class Taxonomy:
         return pairs.with_columns(pl.col("text").str.strip_chars()).filter(pl.col("text") != "")
 
     def saved(self) -> list[Any]:
-        """As JSON that `read` takes."""
-        is_plain = all((own == "").all() for own in self.table.drop("category"))
+        """Return the list as JSON values that `read` takes."""
+        is_plain = all((column == "").all() for column in self.table.drop("category"))
         return self.categories if is_plain else self.table.to_dicts()
 
 
@@ -103,65 +130,195 @@ def read_categories(source: Any, level: int | None = None) -> list[str]:
     return Taxonomy.read(source, level).categories
 
 
-def _columns(source: Any) -> tuple[pl.Series, dict[str, pl.Series]]:
-    """The categories' names, and the other columns by their role or header."""
+def _aliases(rows: pl.DataFrame) -> dict[str, str]:
+    """Find the category for each way to write a label. A name wins over a code."""
+    coded = rows.select("category", whole=pl.col("code").str.split(SEPARATORS["code"]))
+    pairs = pl.concat([coded.explode("whole"), rows["category", "whole"]]).filter(
+        pl.col("whole") != ""
+    )
+    return dict(zip(label_key(pairs["whole"]), pairs["category"], strict=True))
+
+
+def _as_table(source: Any) -> Table:
     if isinstance(source, str | Path):
-        file = Path(source)
-        if not os.path.isfile(source) and file.suffix.lower() not in READ:
-            return _from_line(str(source)), {}
-        if format_suffix(file) not in READ.keys() - {".txt"}:
-            return _from_lines(file), {}
-        return _from_table(read_table(file), file)
-    if not hasattr(source, "columns"):
-        source = list(source)
-        if not (source and isinstance(source[0], Mapping)):
-            return pl.Series(source, dtype=pl.String, strict=False), {}
-    return _from_table(as_table(source), None)
+        is_file = os.path.isfile(source) or Path(source).suffix.lower() in READ
+        return _read_file(Path(source)) if is_file else _from_lines([str(source)])
+    if hasattr(source, "columns"):
+        return as_table(source)
+    values = source if isinstance(source, Mapping) else list(source)
+    if (table := _from_values(values)) is not None:
+        return table
+    return _listed(list(values)) if isinstance(values, Mapping) else as_table(values)
 
 
-def _from_line(line: str) -> pl.Series:
-    return pl.Series(re.split("[,，、\n]", line))
+def _listed(names: list[Any]) -> pl.DataFrame:
+    return pl.Series("category", names, pl.String, strict=False).to_frame()
 
 
-def _from_lines(file: Path) -> pl.Series:
-    with reading(file):
-        lines = TextFile(file, None, MAX_CELL_BYTES).whole().strip().splitlines() or [""]
+def _read_file(file: Path) -> Table:
+    suffix = format_suffix(file)
+    if suffix in UNREAD_FORMATS:
+        raise PlacekindError(
+            f"A list of categories is not read from a {suffix} file. "
+            f"Save {file} as .csv, .xlsx or .json, or as .txt with one category a line."
+        )
+    if suffix in (".txt", ".json") or suffix not in READ:
+        with reading(file):
+            text = TextFile(file, None, MAX_UNPACKED).whole().strip()
+        lines = [line for line in text.splitlines() if line.strip()] or [""]
+        if suffix == ".json":
+            with suppress(ValueError, RecursionError):  # The reader of tables names the fault.
+                if (table := _from_values(json.loads(text))) is not None:
+                    return table
+        elif suffix != ".txt" or not all("\t" in line.strip() for line in lines):
+            return _from_lines(lines)
+    table = read_table(file)
+    if READ[suffix] not in ("delimited", "spreadsheet") or _has_header(table):
+        return table
+    return read_table(file, headers=["column_1"]) if len(table) else _listed(column_names(table))
+
+
+def _from_lines(lines: list[str]) -> pl.DataFrame:
     if len(lines) == 1:
-        return _from_line(lines[0])
-    return pl.Series(lines[lines[0].strip().casefold() in ("category", "categories") :])
+        return _listed(re.split("[,，、\n]", lines[0]))
+    first = 1 if re.fullmatch(TITLE, _plain(lines[0])) else 0
+    return _listed([re.sub(r"^\s*[-*•]\s+", "", line) for line in lines[first:]])
 
 
-def _from_table(table: Table, file: Path | None) -> tuple[pl.Series, dict[str, pl.Series]]:
-    found = find_columns(table, ["category"], {}) or find_columns(table, ["name"], {})
-    if not found:
-        return _without_header(table, file), {}
-    [names], others = found.values(), {}
+def _from_values(values: Any) -> Table | None:
+    """Read a list of names, or a dict with an entry for each category. Records give None."""
+    if not isinstance(values, Mapping):
+        is_flat = isinstance(values, list) and not any(map(_is_nested, values))
+        return _listed(values) if is_flat else None
+    if isinstance(values.get("category"), list):
+        return as_table(values)
+    nested = list(filter(_is_nested, values.values()))
+    keys = _listed(list(map(str, values)))
+    if len(nested) == 1:  # As in {"categories": [...]}.
+        return _from_values(nested[0])
+    if nested:
+        is_coded = _are_codes(keys["category"]) and all(isinstance(v, Mapping) for v in nested)
+        return as_table([{"code": k, **v} for k, v in values.items()]) if is_coded else None
+    texts = _listed(list(values.values()))["category"]
+    if _are_codes(keys["category"]):
+        return keys.select(code="category", title=texts)
+    return keys.with_columns(texts.alias("code" if _are_codes(texts) else "description"))
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, Mapping | list)
+
+
+def _plain(header: str) -> str:
+    return " ".join(re.split(r"[\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", header).lower())).strip()
+
+
+def _role(header: str) -> str | None:
+    return next(
+        (r for r, pattern in HEADERS.items() if re.fullmatch(pattern, _plain(header))), None
+    )
+
+
+def _are_codes(cells: pl.Series) -> bool:
+    """Return whether most filled cells are codes or numbers, and not words."""
+    filled = cells.filter(cells != "")
+    return 2 * filled.str.contains(CODE_CELL).sum() > len(filled)
+
+
+def _has_header(table: Table) -> bool:
+    """Tell a header from a first category: it has a word above codes, or names a column."""
+    headers = column_names(table)
+    if find_columns(table, ["category"], {}) or re.fullmatch(NUMBERED, headers[0]):
+        return True
+    if len(headers) == 1:
+        return re.fullmatch(TITLE, _plain(headers[0])) is not None
+    columns = (clean_text(column_at(table, at)) for at in range(len(headers)))
+    coded = [header for header, cells in zip(headers, columns, strict=True) if _are_codes(cells)]
+    has_word = any(header and not _are_codes(pl.Series([header.strip()])) for header in coded)
+    return has_word or any(map(_role, coded or headers))
+
+
+def _columns(table: Table, where: str) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """Return the categories' names, and the other columns by their role, or else their header."""
+    found = find_columns(table, ["category"], {})
+    if found and find_columns(table, ["lon", "position"], {}):
+        # A table of places can serve as a list. Its descriptions and tags are not the categories'.
+        return found["category"], {}
+    texts = _texts(table)
+    names = found.get("category")
+    # A column such as `class` or `type_code` may hold the codes, with the titles beside it.
+    if names is None or (
+        _role(names.name) != "title" and _are_codes(texts.get(names.name, NO_TEXT))
+    ):
+        names = texts[_title_header(texts, where)]
+    texts.pop(names.name, None)
+    # Of a row number and a code, the code has the header for it, or stands nearer to the title.
+    before = column_names(table)[: [*column_names(table), names.name].index(names.name)]
+    coded = [h for h in reversed(before) if h in texts and _are_codes(texts[h])]
+    coded = [h for h in coded if texts[h].n_unique() == len(names)]
+    others = {_role(header) or header: cells for header, cells in reversed(texts.items())}
+    if "code" not in others and coded:
+        others["code"] = others.pop(coded[0], texts[coded[0]])
+    return names, others
+
+
+def _texts(table: Table) -> dict[str, pl.Series]:
+    """Return each column that holds text, numbers or lists of text, as clean text."""
+    texts = {}
     for at, header in enumerate(column_names(table)):
-        plain, column = header.strip().lower().replace(" ", "_"), column_at(table, at)
-        role = next((r for r, pattern in HEADERS.items() if re.fullmatch(pattern, plain)), header)
-        if header != names.name and column.dtype == pl.List(pl.String):
-            others[role] = clean_text(column.list.join(SEPARATORS.get(role, PATH_MARK)))
-        elif header != names.name and column.dtype == pl.String:
-            others[role] = clean_text(column.str.replace_all("\n", SEPARATORS.get(role, " ")))
-    # A table of places can serve as a list. Its descriptions and tags are not the categories'.
-    is_places = "category" in found and find_columns(table, ["lon", "position"], {})
-    return names, {} if is_places else others
+        cells, role = column_at(table, at), _role(header)
+        if cells.dtype == pl.List(pl.String):
+            cells = cells.list.join(SEPARATORS.get(role or "", PATH_MARK))
+        elif cells.dtype == pl.String:
+            # Where examples have a line each, as in NAICS, their commas set nothing apart.
+            if role == "examples" and 2 * cells.str.contains("\n").sum() > (cells != "").sum():
+                cells = cells.str.replace_all("[,;]", " ")
+            cells = cells.str.strip_chars().str.replace_all(
+                r"\s*\n\s*", SEPARATORS.get(role or "", " ")
+            )
+        elif not cells.dtype.is_numeric():
+            continue
+        texts[header] = clean_text(cells).alias(header)
+    return texts
+
+
+def _title_header(texts: dict[str, pl.Series], where: str) -> str:
+    """Choose the column of words that names the categories, where none is called `category`."""
+    worded = [h for h, cells in texts.items() if any(cells) and not _are_codes(cells)]
+    for rivals in (
+        [header for header in worded if re.fullmatch(TITLE, _plain(header))],
+        *(
+            [h for h in worded if _role(h) == role]
+            for role in ("title", None, "code", "description")
+        ),
+        [header for header, cells in texts.items() if any(cells)],
+    ):
+        if len(rivals) == 1:
+            return rivals[0]
+        if rivals:
+            break
+    raise PlacekindError(
+        f"Cannot tell which column of {where} holds the categories, among {some(rivals or texts)}. "
+        "Give it the header 'category', or save them as a .txt file with one a line."
+    )
 
 
 def _paths(names: pl.Series, others: dict[str, pl.Series]) -> pl.Series:
-    """From a column whose cells end in the category, as Overture's does, or one of parents."""
-    if names.dtype == pl.String:
-        own = clean_text(names)
-        for column in others.values():
-            steps = column.str.strip_chars("[]").str.replace_all(r"\s*[>;,]\s*", PATH_MARK)
-            for paths in (column, steps):
-                fits = paths.str.split(PATH_MARK).list.last() == own
-                if fits.sum() > 0.9 * len(own) and (fits & (paths != own)).any():
-                    return paths.set(~fits, "")
-        if "parent" in others:
-            parents = dict(zip(own, others["parent"], strict=True))
-            return pl.Series(PATH_MARK.join(_lineage(name, parents)) for name in own)
-    return pl.repeat("", len(names), eager=True)
+    """Find the levels in a column whose cells end in the category, in parents, or in codes."""
+    for column in others.values():
+        steps = column.str.strip_chars("[]").str.replace_all(r"\s*[>;,]\s*", PATH_MARK)
+        for paths in (column, steps):
+            fits = paths.str.split(PATH_MARK).list.last() == names
+            if fits.sum() > 0.9 * len(names) and (fits & (paths != names)).any():
+                return paths.set(~fits, "")
+    codes = others.get("code", NO_TEXT)
+    if "parent" in others:
+        titles = dict(zip(codes, names, strict=False))  # A parent may be given by its code.
+        parents = dict(
+            zip(names, (titles.get(p, p) if p else p for p in others["parent"]), strict=True)
+        )
+        return pl.Series(PATH_MARK.join(_lineage(name, parents)) for name in names)
+    return _paths_by_code(names, codes)
 
 
 def _lineage(name: str, parents: dict[str, str]) -> list[str]:
@@ -171,21 +328,23 @@ def _lineage(name: str, parents: dict[str, str]) -> list[str]:
     return line
 
 
-def _without_header(table: Table, file: Path | None) -> pl.Series:
-    if file and READ[format_suffix(file)] in ("delimited", "spreadsheet"):
-        # No header says which column it is, so the first row is a category like the others.
-        if not len(table):
-            return pl.Series(column_names(table))
-        table = read_table(file, headers=["column_1"])
-    columns = (column_at(table, at) for at in range(len(column_names(table))))
-    words = [
-        c
-        for c in columns
-        if (clean_numbers(c).is_null() & (clean_text(c) != "")).sum() > len(c) / 2
-    ]
-    if len(words) != 1:
-        raise PlacekindError(
-            f"Cannot tell which column of {file or 'the list'} holds the categories. "
-            "Give it the header 'category', or save them as a .txt file with one a line."
-        )
-    return words[0]
+def _paths_by_code(names: pl.Series, codes: pl.Series) -> pl.Series:
+    """An official list is an outline: 31-33, then 311 under it, then 3111 under that."""
+    outline: list[tuple[str, str]] = []
+    paths, children = [], 0
+    for code, name in zip(codes, names, strict=False):
+        while code and outline and not _is_within(code, outline[-1][0]):
+            outline.pop()
+        children += bool(code and outline)
+        outline += [(code, name)] if code else []
+        paths.append(PATH_MARK.join(dict.fromkeys(step for _, step in outline)) if code else "")
+    are_row_numbers = set(codes) <= set(map(str, range(len(codes) + 1)))
+    is_outline = 2 * children > len(names) and not are_row_numbers
+    return pl.Series(paths if is_outline else [""] * len(names), dtype=pl.String)
+
+
+def _is_within(code: str, parent: str) -> bool:
+    if span := re.fullmatch(r"(\d\d)-(\d\d)", parent):
+        return span[1] <= code[:2] <= span[2]
+    is_section = parent.isalpha() and len(parent) == 1 and code[0].isdigit()
+    return is_section or (code != parent and code.startswith(parent) and not code.isalpha())

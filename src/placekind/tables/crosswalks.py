@@ -1,19 +1,23 @@
 """Read a crosswalk: a row for each old label and a new category that it stands for."""
 
+from difflib import get_close_matches
 from typing import Any
 
 import polars as pl
 
-from placekind.errors import PlacekindError
+from placekind.errors import PlacekindError, some
+from placekind.progress import log
 from placekind.tables.frames import column_at, column_names
 from placekind.tables.rows import open_table
 from placekind.tables.values import clean_numbers, clean_text, label_key
 
+MAX_COMPARED = 100  # Each label is compared with every unused one.
+
 
 def read_crosswalk(source: Any) -> pl.DataFrame:
-    """`label`, `category` and `share`.
+    """Read the columns `label`, `category` and `share`.
 
-    A label's rows with no share divide what the others leave.
+    A label's rows with no share divide what its other rows leave.
     """
     table = open_table(source).table
     found = {h.strip().casefold(): column_at(table, n) for n, h in enumerate(column_names(table))}
@@ -35,3 +39,17 @@ def read_crosswalk(source: Any) -> pl.DataFrame:
     filled = share.fill_null(left.over("key"))
     rows = rows.filter(pl.col("label") != "", pl.col("category") != "").with_columns(filled)
     return rows.select("label", "category", share / share.sum().over("key").clip(1))
+
+
+def report_unused(unused: pl.Series, lacking: pl.Series) -> None:
+    """Name the crosswalk's labels that no row has, and the table's labels that they resemble."""
+    if unused.is_empty():
+        return
+    spellings = dict(zip(label_key(unused), unused, strict=True))
+    typos = [
+        f" Did you mean {label!r} for {spellings[near]!r}?"
+        for label, key in zip(lacking[:MAX_COMPARED], label_key(lacking), strict=False)
+        for near in get_close_matches(key, spellings, n=1, cutoff=0.75)
+    ]
+    report = log.warning if typos else log.info
+    report(f"No row has the crosswalk's {some(spellings.values())}.{''.join(typos[:10])}")
