@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from reviews import annotated, context, review
 
-from placekind import PlacekindError, load
+from placekind import PlaceClassifier, PlacekindError, load
 from placekind.review.rating import Comparison
 from placekind.review.store import Store
 
@@ -64,6 +64,41 @@ def test_a_model_of_format_1_with_its_categories_reordered_is_refused(stored, tm
     path.write_text(json.dumps(settings | {"categories": settings["categories"][::-1]}))
     with pytest.raises(PlacekindError, match="damaged"):
         load(path.parent)
+
+
+@pytest.fixture(scope="module")
+def stored_2(tmp_path_factory):
+    """The same for release 0.2.0. Its models hold a tiny world model of a made-up town."""
+    shutil.unpack_archive(RELEASED / "models-2.zip", folder := tmp_path_factory.mktemp("released"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("fast", "fast-few-labels", "fast-no-labels", "fast-no-knowledge", "fast-photos", "best"),
+        *("m3pa", "wtf", "covla", "zero-shot", "sg-mft"),
+    ],
+)
+def test_each_method_of_format_2_gives_its_answers_also_once_saved_again(
+    name, stored_2, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(stored_2)  # The models name their backbones by relative paths.
+    photos = {"photos": "photos.csv"} if name in ("fast-photos", "best", "m3pa") else {}
+    expected = pl.read_csv(f"{name}.csv")
+    asked = expected.drop("predicted_category", "confidence", "needs_review")
+    load(name, **photos).save(tmp_path / "again")
+    for folder in (name, tmp_path / "again"):
+        found = load(folder, **photos).annotate(asked)
+        assert (found["predicted_category"] == expected["predicted_category"]).mean() >= 0.99
+        np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=0.03)
+
+
+def test_a_world_model_of_format_2_gives_its_answers(stored_2):
+    expected = pl.read_csv(stored_2 / "world.csv")
+    model = PlaceClassifier(world=stored_2 / "world")
+    found = model.fit_annotate(expected.select("name", "lon", "lat"))
+    assert (found["predicted_category"] == expected["predicted_category"]).mean() >= 0.99
 
 
 def test_decisions_of_format_1_still_find_their_rows(tmp_path):
