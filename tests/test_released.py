@@ -116,3 +116,33 @@ def test_decisions_of_format_1_still_find_their_rows(tmp_path):
     for left in range(len(earlier), -1, -1):
         own.undo()
         assert store.decisions() == earlier[:left]
+
+
+def test_decisions_and_ratings_of_format_2_still_find_their_rows(tmp_path):
+    """Release 0.2.0 wrote the file, with decisions on three tables and two raters' marks."""
+    store, shown = Store(shutil.copy(RELEASED / "decisions-2", tmp_path)), context(annotated())
+    places = review(annotated(), store)
+    assert places.reviewed_table().select("type", "review_decision", "review_pick").rows() == [
+        (" Bank", "kept", None),
+        (None, "skipped", "chosen"),
+        ("Café 咖啡", "corrected", "chosen"),
+        ("bar", "accepted", "bulk"),
+        ("pub", "corrected", "bulk"),
+    ]
+    posts = {"text": ["Leg day", "Lunch"], "image": ["photos/a.jpg", None]}
+    posts = review(pl.DataFrame(posts | {"predicted_category": "home"}), store).reviewed_table()
+    assert posts["category"].to_list() == ["gym", "office"]
+    labels = ["Dentists, Health", "bar|pub", "Food > Bar", "NA", *[None] * 6]
+    twins = {"name": "Smile", "lon": 24.9, "lat": 60.2, "categories": labels}
+    twins = review(pl.DataFrame(twins | {"predicted_category": "clinic"}), store).reviewed_table()
+    assert twins["categories"].to_list() == ["clinic"] * 10
+    assert (twins["review_pick"] == "random").arg_true().to_list() == [6, 9]
+    other = context(annotated().with_columns(predicted_category=pl.lit("zoo"))).table
+    scores = Comparison(shown, {"a": shown.table, "b": other}, store).scores()
+    assert scores.select("rows", "raters", "accuracy", "coherence").rows() == [
+        (2, 2, 100, 50),
+        (2, 2, 0, 50),
+    ]
+    assert Path(store.path).read_bytes() == (RELEASED / "decisions-2").read_bytes()
+    assert [places.undo() for _ in range(3)] == [[3, 4], [1], [2]]
+    assert places.reviewed_table()["type"][2] == "cafe"
