@@ -7,6 +7,7 @@ from reviews import annotated, context, review
 
 from placekind import PlacekindError, read_places, read_table, write_table
 from placekind.review.export import apply_decisions
+from placekind.review.rating import Comparison
 from placekind.review.spelling import matches
 from placekind.review.store import Decision, Store
 
@@ -166,3 +167,38 @@ def test_the_export_has_the_level_of_the_predictions(store, labels):
     is_text = isinstance(labels[0], str)
     assert out["type" if is_text else "category"].to_list() == ["Money", None, "Food", "Food", None]
     assert out["type_in_full" if is_text else "type"].to_list() == labels
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+@pytest.mark.parametrize("typed", ["NA", "NULL", "#N/A"])
+def test_a_typed_category_that_looks_like_no_value_stays_a_label(typed, suffix, store, tmp_path):
+    reviewing = review(annotated().with_columns(pl.col("type").fill_null("NA")), store)
+    reviewing.decide(2, typed)
+    reviewing.decide(3, None)
+    write_table(reviewing.reviewed_table(), path := tmp_path / f"out{suffix}")
+    assert read_places(path)["category"].to_list() == ["Bank", None, typed, None, None]
+    assert review(path, Store(tmp_path / "new")).progress()["done"] == 1
+
+
+def test_a_category_that_would_be_read_back_as_another_is_refused(store):
+    with pytest.raises(PlacekindError, match="as one label"):
+        review(annotated(), store).decide(2, "bar|pub")
+
+
+def test_no_output_names_an_absolute_folder(placekind, post_model, tmp_path):
+    (tmp_path / "in").mkdir()
+    (path := tmp_path / "in/posts.csv").write_text("text,image\npicnic,a.jpg\n")
+    out = pl.DataFrame(post_model.annotate(path))
+    assert out["placekind_photo_folder"].to_list() == ["in"]
+    for name in ("a.csv", "in/a.csv"):
+        out.write_csv(tmp_path / name)
+    shown, store = context(tmp_path / "a.csv"), Store(tmp_path / "a.csv.decisions")
+    review(tmp_path / "a.csv", store).decide(0, "park")
+    Comparison(shown, {"a": shown.table, "b": shown.table}, store).rate("a", 0, [(True, True)])
+    assert review(tmp_path / "a.csv", store).reviewed_table()[
+        "placekind_photo_folder"
+    ].to_pylist() == ["in"]
+    arguments = "--compare", tmp_path / "in/a.csv", "--export", "scores.csv"
+    assert placekind("review", tmp_path / "a.csv", *arguments).code == 0
+    assert pl.read_csv("scores.csv")["method"].to_list() == ["1: a.csv", "2: a.csv"]
+    assert bytes(tmp_path) not in store.path.read_bytes()

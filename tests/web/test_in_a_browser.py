@@ -1,6 +1,7 @@
 """The pages, as a person uses them."""
 
 import io
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -162,10 +163,8 @@ def test_bulk_decisions_are_shown_first_and_undone_in_one_step(person, page, sto
     person.sees("#progress", "4 of 30 done")
     assert len(set(decided(store)[1:])) == 1
     assert decided(store)[-1].endswith("=bakery")
-    assert (
-        person.download("#maproulette", "out-challenge.geojson").read_text().count("modifyElement")
-        == 4
-    )
+    challenge = person.download("#maproulette", "out-challenge.geojson").read_text()
+    assert challenge.count("suggested_category") == 4
 
 
 def test_a_double_click_is_one_decision_and_enter_is_not_the_last_button(person, page, store):
@@ -261,7 +260,9 @@ def test_posts_keep_their_photos_in_other_folders(
     person.press("a")
     person.sees("#progress", "1 of 4")
     assert placekind("review", "a/b/out.csv", "--export", "c/decided.csv").code == 0
-    for table in (person.download("#export", "out-reviewed.csv"), "c/decided.csv"):
+    saved = shutil.copy(person.download("#export", "out-reviewed.csv"), "a/b")
+    assert pl.read_csv(saved)["placekind_photo_folder"].to_list() == ["../../in"] * 4
+    for table in (saved, "c/decided.csv"):
         person.open(serve(*page_of(table, store)))
         person.until(lambda: person.run("return document.images[0]?.naturalWidth") == 30)
 

@@ -7,12 +7,13 @@ from threading import Thread
 
 from placekind.cli.review import ReviewOptions
 from placekind.errors import PlacekindError
+from placekind.outputs import atomic
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
 from placekind.progress import log
 from placekind.review.annotated import Annotated, holds_places
 from placekind.review.context import Context
 from placekind.review.export import apply_decisions
-from placekind.review.openstreetmap import challenge, write_challenge
+from placekind.review.openstreetmap import challenge
 from placekind.review.rating import Comparison
 from placekind.review.session import Review
 from placekind.review.store import Decision, Store, beside
@@ -21,6 +22,7 @@ from placekind.review.workbench import Workbench
 from placekind.tables.categories import read_categories
 from placekind.tables.files import check_format, write_table
 from placekind.tables.photo_folder import starting_from
+from placekind.tables.reviewed import is_decided
 from placekind.tables.source import Source
 from placekind.web.local import LOOPBACK, run
 from placekind.web.review_page import make_page
@@ -31,9 +33,10 @@ def run_review(source: Source, options: ReviewOptions) -> None:
     source.check_outputs(options.export, options.maproulette)
     if options.export:
         check_format(options.export)
-        source = source.writing_to(options.export)
-    context = _context(source, options)
-    if (options.export or options.maproulette) and not kept.is_file():
+    context = _context(source.writing_to(options.export or source.file), options)
+    is_export = not options.decisions and is_decided(context.table.opened.table).any()
+    is_reviewed = kept.is_file() or is_export
+    if (options.export or options.maproulette) and not is_reviewed:
         raise PlacekindError(
             f"There are no decisions in {kept}. Review the table first, or name their file with "
             "--decisions."
@@ -41,7 +44,7 @@ def run_review(source: Source, options: ReviewOptions) -> None:
     if options.compare:
         _compare(source, context, kept, options.compare, options)
     elif options.export or options.maproulette:
-        _export(context.table, Store(kept).decisions(), options)
+        _export(context.table, Store(kept).decisions() if kept.is_file() else [], options)
     else:
         table = context.table
         table.predicted_rows()  # Refuses a table that has none, before a file is made beside it.
@@ -56,7 +59,9 @@ def run_review(source: Source, options: ReviewOptions) -> None:
 
 def _export(table: Annotated, decisions: list[Decision], options: ReviewOptions) -> None:
     if options.maproulette:
-        write_challenge(challenge(table, decisions), options.maproulette)
+        tasks = challenge(table, decisions)
+        with atomic(options.maproulette) as draft:
+            draft.write_bytes(tasks.encode())
         log.info(f"Wrote {options.maproulette}")
     if options.export:
         decided = apply_decisions(table, decisions)
@@ -73,7 +78,9 @@ def _compare(
     if options.maproulette:
         raise PlacekindError("Ratings change no place. With --compare, leave out --maproulette.")
     rival = Annotated.read(replace(source, file=other).open(), source.columns)
-    methods = {str(source.file): context.table, str(other): rival}
+    methods = {source.file.name: context.table, other.name: rival}  # The scores get shared.
+    if len(methods) == 1:
+        methods = {f"1: {source.file.name}": context.table, f"2: {other.name}": rival}
     comparison = Comparison(context, methods, Store(kept), options.sample, options.seed)
     if not options.export:
         _open_page(comparison, source.file, kept, options)

@@ -3,8 +3,8 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ from placekind.tables.places import place_columns, read_places
 from placekind.tables.positions import find_positions
 from placekind.tables.posts import read_posts
 from placekind.tables.reviewed import text_column
-from placekind.tables.rows import OpenTable
+from placekind.tables.rows import OpenTable, other_labels
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_numbers, clean_text
 
@@ -36,6 +36,8 @@ class Annotated:
 
     @classmethod
     def read(cls, opened: OpenTable, columns: Columns, level: int | None = None) -> Self:
+        # The page's export is taken to end up beside the table.
+        opened = replace(opened, destination=opened.destination or opened.folder)
         read = read_places if holds_places(opened, columns) else read_posts
         rows = read(opened, columns, check_labels=False)
         if "category" not in rows.columns:
@@ -63,6 +65,19 @@ class Annotated:
     @property
     def texts(self) -> pl.Series:
         return self.rows["name" if self.holds_places else "text"]
+
+    @cached_property
+    def all_labels(self) -> pl.Series:
+        """Each row's label and any further ones, in its cell or its tags, with | between them."""
+        label, others = (
+            self.rows["category"],
+            other_labels(self.opened.table, self.columns, self.level),
+        )
+        joined = pl.select(
+            pl.concat_list(label, others).list.unique(maintain_order=True).list.join("|")
+        )
+        # A label such as "shop=books;music" names them all already.
+        return joined.to_series().zip_with(~label.str.contains(";").fill_null(True), label)
 
     def predicted_rows(self) -> pl.Series:
         rows = self.answers["predicted_category"].is_not_null().arg_true()

@@ -1,8 +1,7 @@
 """Take fixes back to OpenStreetMap, where mappers confirm each. Nothing here uploads anything."""
 
 import json
-from collections.abc import Iterator
-from pathlib import Path
+import re
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,13 +9,14 @@ import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.knowledge.kinds import shipped_kinds
-from placekind.outputs import atomic
 from placekind.progress import log
 from placekind.review.annotated import Annotated
-from placekind.review.export import latest_decisions
+from placekind.review.export import latest_decisions, old_labels
 from placekind.review.store import Decision
-from placekind.tables.frames import Table
+from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.nested import cells_of
 from placekind.tables.reviewed import text_column
+from placekind.tables.tags import CATEGORY_KEYS, PLACE_VALUES, TAG_COLUMNS
 
 TYPES = {"n": "node", "w": "way", "r": "relation"}
 TYPE = "node|way|relation|n|w|r"
@@ -24,7 +24,26 @@ TYPE = "node|way|relation|n|w|r"
 ID_HEADERS = ("osm_id", "osmid", "@id", "::id", "full_id", "feature_id")
 TYPE_HEADERS = ("osm_type", "element_type", "element", "@type", "::type", "type")
 MARGIN_DEGREES = 0.0005
-TAG = r"^[a-z_:]+=[^=;]+$"
+
+# Columns that are tags, in a table that has one for each key.
+KIND_KEYS = (*CATEGORY_KEYS, *PLACE_VALUES, "sport", "cuisine", "religion", "brand", "dispensing")
+# A place has one of these in place of another. `sport=tennis` or `historic=castle` come on top.
+REPLACEABLE = r"(amenity|shop|office|craft|healthcare|tourism)=(?!attraction|viewpoint)[\w-]+"
+# Keys that stay true whatever kind of place it is.
+NEUTRAL_KEYS = (
+    r"(\w+_)?name|addr|contact|phone|email|website|opening_hours|wheelchair|level|building|payment"
+    r"|operator|internet_access|check_date|source|note|fixme|start_date|air_conditioning"
+)
+# Kinds that are mapped alike, with the further keys that suit them all.
+FAMILIES = {
+    "amenity=(restaurant|cafe|fast_food|bar|pub|biergarten|food_court|ice_cream)": (
+        "cuisine|diet|takeaway|delivery|outdoor_seating|indoor_seating|smoking|toilets"
+    ),
+    "tourism=(hotel|hostel|motel|guest_house|apartment|chalet)": "rooms|beds|smoking",
+    "shop=(?!optician|hearing_aids).+": "delivery",  # Those two often have `healthcare` too.
+    "office=(?!government|diplomatic|physician|therapist).+": "",
+    "craft=.+": "",
+}
 
 
 def elements(table: Table) -> pl.Series:
@@ -40,89 +59,113 @@ def elements(table: Table) -> pl.Series:
         cells("id").str.extract("(.*/.*)"),  # One such as "w12" may be anybody's.
         *(kind + cells(header) for header in (*ID_HEADERS, "id")),
     ]
-    found = pl.coalesce(own.str.extract(rf"^((?:{TYPE})/?[1-9]\d*)$") for own in spellings)
+    found = pl.coalesce(text.str.extract(rf"^((?:{TYPE})/?[1-9]\d*)$") for text in spellings)
     name = found.str.head(1).replace_strict(TYPES, default=None)
     return pl.select(name + "/" + found.str.extract(r"(\d+)")).to_series()
 
 
 def editor_links(element: str | None, lon: float, lat: float) -> dict[str, str]:
-    """JOSM's works while it runs with its remote control on."""
+    """Links that open a place in an editor. JOSM must be running, with its remote control on."""
     kind, _, number = (element or "").partition("/")
-    box = {"left": lon - MARGIN_DEGREES, "right": lon + MARGIN_DEGREES}
-    box |= {"bottom": lat - MARGIN_DEGREES, "top": lat + MARGIN_DEGREES}
-    in_josm = {side: f"{at:.6f}" for side, at in box.items()}
-    in_josm |= {"select": kind + number} if element else {}
-    in_id = {"editor": "id"} | ({kind: number} if element else {})
+    in_id = urlencode({"editor": "id"} | ({kind: number} if element else {}))
+    if element:  # By its id: a box around the centre of a large way holds none of its nodes.
+        in_josm = f"load_object?objects={kind[0]}{number}&relation_members=true"
+    else:
+        in_josm = (
+            f"load_and_zoom?left={lon - MARGIN_DEGREES:.6f}&right={lon + MARGIN_DEGREES:.6f}"
+            f"&bottom={lat - MARGIN_DEGREES:.6f}&top={lat + MARGIN_DEGREES:.6f}"
+        )
     return {
-        "iD": f"https://www.openstreetmap.org/edit?{urlencode(in_id)}#map=19/{lat:.6f}/{lon:.6f}",
-        "JOSM": f"http://127.0.0.1:8111/load_and_zoom?{urlencode(in_josm)}",
+        "iD": f"https://www.openstreetmap.org/edit?{in_id}#map=19/{lat:.6f}/{lon:.6f}",
+        "JOSM": f"http://127.0.0.1:8111/{in_josm}",
     }
 
 
 def challenge(table: Annotated, decisions: list[Decision]) -> str:
-    """A MapRoulette task for each place whose category was changed, as line-by-line GeoJSON.
-
-    A challenge has one type of task. They are tag fixes if all can be, and else plain tasks.
-    """
+    """A MapRoulette task for each place that a review has changed, as line-by-line GeoJSON."""
     if not table.holds_places:
         raise PlacekindError("A MapRoulette challenge is made of places, and these are posts.")
-    fixes = table.rows.select("name", "lon", "lat", label="category").with_columns(
-        element=elements(table.opened.table),
-        suggested=latest_decisions(table, decisions)["category"],
+    element = elements(table.opened.table)
+    fixes = table.rows.select("name", "lon", "lat").with_columns(
+        element=element,
+        # A second row for the element is a second label. A label that was cut is not its tag.
+        is_whole=element.is_not_null() & element.is_unique() & (not table.level),
+        old=old_labels(table),
+        new=latest_decisions(table, decisions)["category"].fill_null(table.rows["category"]),
     )
-    fixes = fixes.drop_nulls("suggested").filter(pl.col("suggested").ne_missing(pl.col("label")))
+    is_changed = pl.col("new").ne_missing(pl.col("old").str.replace(r"\|.*", ""))
+    fixes = fixes.with_row_index("row").drop_nulls("new").filter(is_changed)
     if unplaced := fixes["lon"].null_count():
         log.warning(f"Leaving out {unplaced:,} fixes for places that have no position.")
     if (fixes := fixes.drop_nulls("lon")).is_empty():
         raise PlacekindError("No decision changes a place on the map, so there is no task.")
-    fixes = fixes.with_columns(old=_tags(fixes["label"]), new=_tags(fixes["suggested"]))
-    is_vague = pl.any_horizontal(
-        pl.col("element", "new").is_null(), pl.col("old").is_null() & pl.col("label").is_not_null()
-    )
-    if vague := len(fixes.filter(is_vague)):
-        log.warning(
-            f"{vague:,} of the {len(fixes):,} fixes lack an id such as node/123, or a category "
-            "that is a tag. The tasks therefore only describe their fixes."
-        )
-    tasks = (_task(fix, not vague) for fix in fixes.iter_rows(named=True))
+    tags = _tags(table.opened.table, fixes["row"])
+    tasks = [_task(fix, *seen) for fix, seen in zip(fixes.to_dicts(), tags, strict=True)]
+    if plain := sum("cooperativeWork" not in task for task in tasks):
+        log.info(f"{plain:,} of the {len(tasks):,} tasks need a mapper to edit the tags by hand.")
     return "".join(f"\x1e{json.dumps(task, ensure_ascii=False)}\n" for task in tasks)
 
 
-def write_challenge(text: str, path: Path) -> None:
-    with atomic(path) as draft:
-        draft.write_bytes(text.encode())
+def _tags(table: Table, rows: pl.Series) -> list[tuple[dict[str, Any], bool]]:
+    """For each row, the tags that the table shows, and whether those are all that it has."""
+    found: list[tuple[dict[str, Any], bool]] = [({}, False) for _ in rows]
+    for at, header in enumerate(column_names(table)):
+        if header not in (*KIND_KEYS, *TAG_COLUMNS):
+            continue
+        for number, cell in enumerate(cells_of(column_at(table, at)[rows])):
+            tags, has_all = found[number]
+            is_object = header in TAG_COLUMNS and isinstance(cell, dict)
+            more = {k: v for k, v in (cell if is_object else {header: cell}).items() if v}
+            found[number] = tags | more, has_all or (is_object and bool(more))
+    return found
 
 
-def _tags(categories: pl.Series) -> pl.Series:
-    """A bare value such as "cafe" stands for a tag, if only one kind has it."""
-    tags = pl.DataFrame({"tag": shipped_kinds()}).with_columns(
-        value=pl.col("tag").str.replace(".*=", "")
-    )
-    tags = tags.unique("value", keep="none")
-    by_value = categories.replace_strict(tags["value"], tags["tag"], default=None)
-    return categories.zip_with(categories.str.contains(TAG).fill_null(False), by_value)
+def _as_tag(category: str | None) -> str | None:
+    """The known tag that a category is. A bare "cafe" stands for the only tag with that value."""
+    tags = [tag for tag in shipped_kinds() if category in (tag, tag.partition("=")[2])]
+    return tags[0] if len(tags) == 1 and re.fullmatch(REPLACEABLE, tags[0]) else None
 
 
-def _task(fix: dict[str, Any], is_tag_fix: bool) -> dict[str, Any]:
+def _operations(
+    label: str | None, category: str, tags: dict[str, Any], has_all_tags: bool
+) -> list[dict[str, Any]]:
+    """The edits that turn `label` into `category`, or none unless they are whole and harmless.
+
+    Nothing but the label may be overwritten, and no tag that stays may speak of the old kind.
+    """
+    old, new = _as_tag(label), _as_tag(category)
+    if not new or (label and not old) or old == new:
+        return []
+    (key, _, value), (old_key, _, old_value) = new.partition("="), (old or "").partition("=")
+    family = next((kinds for kinds in FAMILIES if re.fullmatch(kinds, new)), "")
+    if not has_all_tags:  # Only within a family are the tags that we cannot see likely to hold.
+        if not (old and re.fullmatch(family, old)):
+            return []
+        tags = {old_key: old_value} | tags
+    if old and tags.get(old_key) != old_value:
+        return []
+    harmless = f"({NEUTRAL_KEYS}|{FAMILIES.get(family, '')})(:.+)?"
+    staying = (k for k, v in tags.items() if k != old_key and (k, v) != (key, "yes"))
+    if not all(re.fullmatch(harmless, other) for other in staying):
+        return []
+    operations = [{"operation": "setTags", "data": {key: value}}]
+    removal = [{"operation": "unsetTags", "data": [old_key]}] if old and old_key != key else []
+    return [*operations, *removal]
+
+
+def _task(fix: dict[str, Any], tags: dict[str, Any], has_all_tags: bool) -> dict[str, Any]:
     told = {"@id": fix["element"], "name": fix["name"]}
-    told |= {"current_category": fix["label"], "suggested_category": fix["suggested"]}
+    told |= {"current_category": fix["old"], "suggested_category": fix["new"]}
     feature = {
         "type": "Feature",
         "geometry": {"type": "Point", "coordinates": [fix["lon"], fix["lat"]]},
         "properties": {key: value for key, value in told.items() if value},
     }
     task: dict[str, Any] = {"type": "FeatureCollection", "features": [feature]}
-    if is_tag_fix:
-        change = {"id": fix["element"], "operations": list(_operations(fix["old"], fix["new"]))}
+    if fix["is_whole"] and (edits := _operations(fix["old"], fix["new"], tags, has_all_tags)):
+        change = {"id": fix["element"], "operations": edits}
         task["cooperativeWork"] = {
             "meta": {"version": 2, "type": 1},
             "operations": [{"operationType": "modifyElement", "data": change}],
         }
     return task
-
-
-def _operations(old: str | None, new: str) -> Iterator[dict[str, Any]]:
-    key, _, value = new.partition("=")
-    yield {"operation": "setTags", "data": {key: value}}
-    if old and (stale := old.partition("=")[0]) != key:
-        yield {"operation": "unsetTags", "data": [stale]}

@@ -19,6 +19,7 @@ from placekind.review.order import MAX_RANDOM, mixed
 from placekind.review.store import Decision, Store
 from placekind.review.suggestions import Suggestions
 from placekind.tables.frames import Table
+from placekind.tables.labels import read_labels
 from placekind.tables.reviewed import BULK, CHOSEN, DECISION, PICK, RANDOM, text_column
 from placekind.tables.values import clean_text
 
@@ -247,6 +248,8 @@ def _categories(table: Annotated, given: Sequence[str]) -> set[str]:
 def _typed(category: str) -> str:
     if not (cleaned := clean_text(pl.Series([category]))[0]):
         raise PlacekindError("The category is empty. Type one, or skip the row.")
+    if read_labels(pl.Series([cleaned]))[0] != cleaned:
+        raise PlacekindError(f"A table cannot hold {cleaned!r} as one label. Type one category.")
     return str(cleaned)
 
 

@@ -39,7 +39,8 @@ def refit(table: Annotated, decisions: list[Decision], options: dict[str, Any]) 
 
     kind = "places" if table.holds_places else "posts"
     model = classifier_class(kind)(level=table.level, **options).model
-    export = replace(table.opened, table=apply_decisions(table, decisions))
+    folder = table.opened.destination or table.opened.folder
+    export = replace(table.opened, table=apply_decisions(table, decisions), folder=folder)
     rows = model.read(export, table.columns, to_learn=True)
     has_label = rows["category"].is_not_null()
     found = model.fit(rows).answer(rows.filter(~has_label), together=True).columns

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from placekind.progress import log
 from placekind.tables.columns import Columns, find_columns, innermost
 from placekind.tables.frames import Table, column_names, with_columns
 from placekind.tables.nested import listed
@@ -51,8 +52,12 @@ def with_photo_folder(opened: OpenTable, columns: Columns) -> Table:
 
 
 def _way(start: Path, destination: Path | None) -> str:
-    """Relative if it can be: an output gets shared, and a whole path says who the user is."""
-    start = start.resolve()
-    if destination is None or start.drive != destination.resolve().drive:
-        return str(start)
-    return Path(os.path.relpath(start, destination.resolve())).as_posix()
+    """Always relative: an output gets shared, and a whole path says who the user is.
+
+    A table in memory has no destination, and its paths start from the working directory.
+    """
+    try:
+        return Path(os.path.relpath(start.resolve(), (destination or Path()).resolve())).as_posix()
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        log.warning(f"The photos are on another drive. Copy them from {start} to the output.")
+        return "."

@@ -68,7 +68,7 @@ def read_places(
             "with --lon-column and --lat-column, or --position-column."
         )
     used = {"name": found.get("name"), **(located.source if located else {}), **found}
-    labels = label_columns(found, chosen, level, categories, check_labels)
+    labels = label_columns(table, found, chosen, level, categories, check_labels)
     taken = [column.name for column in used.values() if column is not None]
     learned = labels.get("category") if check_labels else None
     details = read_details(table, details_among(fields), chosen, taken, located, learned)

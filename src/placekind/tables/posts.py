@@ -73,7 +73,7 @@ def read_posts(
                 f"Row {number} names {len(paths)} photos, and the limit is {MAX_PHOTOS} a post."
             )
     found["image"] = pl.Series(photos, dtype=pl.List(pl.String))
-    labels = label_columns(found, columns or {}, level, categories, check_labels)
+    labels = label_columns(opened.table, found, columns or {}, level, categories, check_labels)
     return plain_posts({"text": nothing, "tags": nothing} | found).with_columns(**labels)
 
 

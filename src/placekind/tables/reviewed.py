@@ -5,7 +5,7 @@ import polars as pl
 from placekind.tables.frames import Table, column_at, column_names
 from placekind.tables.values import clean_text
 
-DECISION, PICK = "review_decision", "review_pick"
+DECISION, PICK, OLD_LABEL = "review_decision", "review_pick", "review_old_label"
 # How a row without a label came before the reviewer: drawn at random, any other way, or unseen.
 RANDOM, CHOSEN, BULK = "random", "chosen", "bulk"
 
@@ -16,6 +16,11 @@ def text_column(table: Table, header: str | None) -> pl.Series:
     if header not in headers:
         return pl.repeat(None, len(table), dtype=pl.String, eager=True)
     return clean_text(column_at(table, headers.index(header))).replace("", None)
+
+
+def is_decided(table: Table) -> pl.Series:
+    """Which rows have a label that a reviewer gave or kept."""
+    return text_column(table, DECISION).fill_null("skipped") != "skipped"
 
 
 def with_review(rows: pl.DataFrame, table: Table, predictions: str | None) -> pl.DataFrame:

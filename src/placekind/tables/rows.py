@@ -21,6 +21,7 @@ from placekind.tables.labels import (
     without_missing,
 )
 from placekind.tables.positions import Georeference
+from placekind.tables.reviewed import is_decided
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_text
 
@@ -68,6 +69,7 @@ def open_table(
 
 
 def label_columns(
+    table: Table,
     found: Mapping[str, pl.Series],
     chosen: Columns,
     level: int | None,
@@ -77,7 +79,10 @@ def label_columns(
     """The clean `category` and `split` columns, where the table has them."""
     cleaned = {}
     if "category" in found:
-        cleaned["category"] = without_missing(read_labels(found["category"], level), categories)
+        labels = read_labels(found["category"], level)
+        # What a reviewer typed is a label, even "NA".
+        others = without_missing(labels.set(decided := is_decided(table), None), categories)
+        cleaned["category"] = labels.zip_with(decided, others)
         if check:
             check_kinds(cleaned["category"], "category" in chosen, categories)
     if "split" in found:
