@@ -17,6 +17,7 @@ from tiny_models import COLOURS
 from placekind import PlacekindError, read_posts
 from placekind.encoders import photos
 from placekind.encoders.photos import PhotoError, read_photo
+from placekind.posts.text import tagged_places
 from placekind.progress import log
 from placekind.tables.archives import members
 from placekind.tables.files import read_table, write_table
@@ -314,6 +315,28 @@ def test_an_early_x_archive(tmp_path):
     assert photos_of(pack(tmp_path / "x.zip", files)) == [[b"old"]]
 
 
+@pytest.mark.parametrize("given", ["x.zip", "x", "x/tweets.csv", "x/data/js/tweets/2024_03.js"])
+def test_an_x_archive_from_before_2019(tmp_path, said, given):
+    time = "2024-03-05 12:00:00 +0000"
+    tweets = [
+        {"id_str": "1", "text": "Fish &amp; chips", "created_at": time, "geo": {}},
+        {"id_str": "2", "text": "Theirs", "created_at": time, "retweeted_status": {"id_str": "9"}},
+    ]
+    header = '"tweet_id","timestamp","source","text","retweeted_status_id","expanded_urls"'
+    table = f"{header}\n1,{time},web,Fish &amp; chips,,\n2,{time},web,Theirs,9,\n"
+    files = {
+        "data/js/tweets/2024_03.js": f"Grailbird.data.t = \n{json.dumps(tweets)}".encode(),
+        "tweets.csv": table.encode(),
+    }
+    pack(tmp_path / "x.zip", files)
+    pack(tmp_path / "x", files)
+    found = rows(tmp_path / given)
+    assert [(r["id"], r["text"], r["time"]) for r in found] == [("1", "Fish & chips", NOON)]
+    assert "Left out: 1 repost." in said[0]
+    (tmp_path / "x/tweets.csv").write_text(table.replace(header, f"{header},category"))
+    assert "category" in read_table(tmp_path / "x/tweets.csv").column_names
+
+
 def test_missing_parts_and_photos_are_reported(tmp_path, said):
     files = x_archive()
     del files["data/tweets.js"], files["data/tweets_media/1-b.jpg"]
@@ -334,6 +357,36 @@ def test_instagram(tmp_path, said, folder):
     assert (found[0]["lon"], found[0]["lat"], found[0]["time"]) == (24.5, 60.0, NOON)
     assert "1 direct message, 1 private post, 1 story." in said[0]
     assert photos_of(path) == [[b"first", b"second"], [], [], []]
+
+
+def test_instagram_since_2026(tmp_path, said):
+    def entry(caption, *names, label="Caption"):
+        located = {"photo_metadata": {"exif_data": [{"latitude": 60, "longitude": 24.5}]}}
+        first, *more = (medium(name, title=caption, media_metadata=located) for name in names)
+        values = [
+            {"label": label, "value": caption},
+            {"label": "Media", "media": [first]},
+            {"dict": [{"dict": [{"label": "Media", "media": [m]}]} for m in [first, *more]]},
+        ]
+        return {"timestamp": NOON_SECONDS, "media": [], "label_values": values}
+
+    folder = "your_instagram_activity/media"
+    posts = [entry("Tea", "a.jpg", "b.jpg"), entry("Tee", "c.mp4", label="Bildunterschrift")]
+    files = {
+        f"{folder}/posts.json": [*posts, entry("Hidden", "d.jpg")],
+        f"{folder}/posts_1.json": [{"media": [medium("c.mp4", title="Tee")]}],
+        f"{folder}/reels.json": entry("Reel", "e.mp4"),
+        f"{folder}/archived_posts.json": [entry("Hidden", "d.jpg")],
+        "media/posts/202403/a.jpg": b"a",
+        "media/posts/202403/b.jpg": b"b",
+    }
+    path = pack(tmp_path / "i.zip", files)
+    expected = [(text, NOON, 24.5) for text in ("Tea", "Tee", "Reel")]
+    assert [(row["text"], row["time"], row["lon"]) for row in rows(path)] == expected
+    assert photos_of(path) == [[b"a", b"b"], [], []]
+    del files[f"{folder}/posts.json"], files[f"{folder}/posts_1.json"]
+    rows(pack(tmp_path / "renamed.zip", files))
+    assert "no file of their posts" in said[-2]
 
 
 def test_an_early_instagram_download(tmp_path, said):
@@ -389,6 +442,45 @@ def test_zeeschuimer(tmp_path, said, form):
     assert "line 1: not a post" in said[0]
     assert "1 repost, 2 private posts, 1 advert, 1 duplicate." in said[1]
     assert next(Source(path).chunks(10).tables).to_pylist() == found
+
+
+def capture(path, platform, *items, item_id=None):
+    records = ({"item_id": item_id, "source_platform": platform, "data": item} for item in items)
+    path.write_bytes(lines(records))
+    return path
+
+
+def test_ids_that_javascript_rounded_are_not_used(tmp_path):
+    ids = ["2028400000000100037", "2028400000000100041"]
+    first, second = ({"legacy": {"id_str": id_, "full_text": "Hi"}} for id_ in ids)
+    items = first | {"rest_id": ids[0]}, {"tweet": second}
+    path = capture(tmp_path / "x.ndjson", "twitter.com", *items, item_id=2028400000000100000)
+    assert [row["id"] for row in rows(path)] == ids
+
+
+def test_captures_of_other_platforms(tmp_path):
+    video = {"id": "7", "desc": "Leg day", "createTime": str(NOON_SECONDS), "poi": {"name": "Gym"}}
+    [row] = rows(capture(tmp_path / "t.ndjson", "tiktok.com", video, {"id": "8", "isAd": True}))
+    assert (row["id"], row["text"], row["time"], row["place"]) == ("7", "Leg day", NOON, "Gym")
+    item = {"author": "A B", "note": {"words": "Leg day at the gym"}}
+    with pytest.raises(PlacekindError, match=r"most words is 'data\.note\.words'"):
+        read_posts(capture(tmp_path / "o.ndjson", "other.example", item))
+
+
+TOWNS = ["Park City, Utah", "Falls Church, VA", "Bad Ems, Deutschland", "Bath, England, UK"]
+VENUES = ["Museum of Art, Boston", "Playa del Postiguet, Alicante", "Joe's Gym, PA", "Heron Cafe"]
+
+
+def test_a_tagged_town_says_nothing_of_the_kind_of_place(tmp_path):
+    names = TOWNS + VENUES
+    items = ({"location": {"name": name, "lat": 60.17, "lng": 24.94}} for name in names)
+    table = {"body": "Hi", "location_name": names, "location_latlong": "60.17,24.94"}
+    pl.DataFrame(table).write_csv(tmp_path / "4cat.csv", separator=";")
+    for path in (capture(tmp_path / "i.ndjson", "instagram.com", *items), tmp_path / "4cat.csv"):
+        posts = read_posts(path)
+        assert tagged_places(posts).to_list() == [""] * len(TOWNS) + VENUES
+        assert posts["lon", "lat"].rows() == [(None, None)] * 4 + [(24.94, 60.17)] * 4
+    assert tagged_places(read_posts({"text": ["So happy @ Park City, Utah"]}))[0] == ""
 
 
 def test_tables_that_resemble_exports_stay_tables(tmp_path):
@@ -475,6 +567,15 @@ def test_a_download_that_was_cut_off(tmp_path, name):
         read_table(path)
     with pytest.raises(PhotoError, match="archive that cannot be read"):
         read_photo(photo)
+
+
+@pytest.mark.parametrize("rest", [b"", b"./b.jpg", b"not a header" * 200])
+def test_a_tar_that_breaks_off_between_two_files(tmp_path, rest):
+    path = pack(tmp_path / "a.tar", {"data/tweets.js": [tweet(1, "Hi")], "b.jpg": b"b"})
+    data = path.read_bytes()
+    path.write_bytes(data[: data.index(b"./b.jpg")] + rest)
+    with pytest.raises(PlacekindError, match="damaged or incomplete"):
+        read_table(path)
 
 
 def test_a_zip_with_a_password(tmp_path):

@@ -98,6 +98,12 @@ def test_examples_with_a_line_each_are_not_cut_at_commas():
     assert Taxonomy.read(table).examples["text"][0] == "Bakeries retail"
 
 
+def test_paragraphs_are_not_read_as_a_list_of_kinds():
+    prose = "This industry makes bread. Cafes and banks are classified elsewhere. " * 6
+    table = {"title": ["Bakeries", "Hotels"], "description": [prose, prose]}
+    assert not any(Taxonomy.read(table).table["description"])
+
+
 def test_the_explanation_has_the_codes_and_the_tags():
     table = {"code": ["7", "9"], "category": ["Food", "Retail"], "tag": ["shop=books", "cafe"]}
     explained = explain_categories(table)

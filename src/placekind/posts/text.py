@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 
 import polars as pl
 
+from placekind.geo.areas import is_area
 from placekind.tables.photos import URL
 from placekind.tables.values import UNSPACED
 
@@ -22,14 +23,11 @@ FEELINGS = re.compile("FACE|HEART|HAND|THUMBS|SIGN|MARK|SYMBOL|SPARKL|STAR|FIRE|
 
 
 def tagged_places(rows: pl.DataFrame) -> pl.Series:
-    """From the table's column, or else from the text. "" where there is none."""
+    """Return each post's tagged venue, from its column or its text. A town, or none, is ""."""
     inline = rows["text"].str.replace_all(URL, "").str.extract(TAGGED)
-    return (
-        rows.get_column("place", default=inline)
-        .fill_null(inline)
-        .fill_null("")
-        .str.strip_chars(" …")
-    )
+    names = rows.get_column("place", default=inline).fill_null(inline).fill_null("")
+    names = names.str.strip_chars(" …")
+    return names.replace(list(filter(is_area, names.unique())), "")
 
 
 def plain_words(rows: pl.DataFrame, rank: Rank) -> pl.Series:

@@ -23,6 +23,7 @@ from placekind.tables.limits import MAX_UNPACKED
 from placekind.tables.values import clean_text, label_key
 
 MAX_CATEGORIES = 5_000
+PROSE_LENGTH = 300  # Characters in the average description.
 # The headers of a list's columns, in lower case, with a space for any other mark.
 TITLE = (
     "categor(y|ies|[ií]a)|cat[ée]gorie|kategorie|titles?|names?|label|intitul[ée]|libell[ée]|nom"
@@ -252,6 +253,13 @@ def _columns(table: Table, where: str) -> tuple[pl.Series, dict[str, pl.Series]]
     ):
         names = texts[_title_header(texts, where)]
     texts.pop(names.name, None)
+    # An official list explains each category in paragraphs, whose every word would claim a kind.
+    texts = {
+        header: cells
+        for header, cells in texts.items()
+        if _role(header) != "description"
+        or cells.str.len_chars().sum() <= PROSE_LENGTH * len(cells)
+    }
     # Of a row number and a code, the code has the header for it, or stands nearer to the title.
     before = column_names(table)[: [*column_names(table), names.name].index(names.name)]
     coded = [h for h in reversed(before) if h in texts and _are_codes(texts[h])]

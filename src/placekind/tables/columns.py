@@ -38,7 +38,7 @@ def could_have_role(header: str, role: str) -> bool:
 
 
 def says_lat_first(header: str) -> bool:
-    return _plain(header).startswith("lat")
+    return re.search("^lat|lat(itude)?(lon|lng)", _plain(header)) is not None
 
 
 def check_roles(chosen: Columns, roles: Sequence[str]) -> None:

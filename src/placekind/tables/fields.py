@@ -76,7 +76,8 @@ PLACE_FIELDS = [
         "column",
         (
             "geometry geom thegeom wkt wkb wkbgeometry shape",
-            "lnglat lonlat latlng latlon latlong coordinates coords 经纬度 坐标",
+            "lnglat lonlat longlat latlng latlon latlong locationlatlong locationlatlng "
+            "coordinates coords 经纬度 坐标",
             "location 位置",
         ),
     ),

@@ -6,22 +6,22 @@ from dataclasses import replace
 from importlib import import_module
 from lzma import LZMAError
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile
 from zlib import error as ZlibError  # noqa: N812
 
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic, unchanged
-from placekind.tables.archives.detect import export_reader
+from placekind.tables.archives.members import is_archive, unpacked_table
+from placekind.tables.archives.reader import export_reader
 from placekind.tables.cells import CELL_STYLES, MIXED_NUMBERS, with_numbers
 from placekind.tables.chunks import Chunks, common_schema, conformed, cut_up
 from placekind.tables.columns import Columns
 from placekind.tables.formats.base import COMPRESSIONS, Reading, format_suffix, paused_gc
 from placekind.tables.frames import Table, declared_geometry, to_arrow
-from placekind.tables.limits import check_cells, check_shape, check_zip
+from placekind.tables.limits import check_cells, check_shape
 from placekind.tables.positions import Georeference
 from placekind.tables.unicode import with_valid_text
 
@@ -41,7 +41,6 @@ READ = {
     **dict.fromkeys([".pbf", ".osm", ".xml"], "osm"),
     ".kml": "kml",
 }
-ARCHIVES = (".zip", ".kmz")
 IN_CHUNKS = {s: m for s, m in READ.items() if m in ("delimited", "parquet", "records", "gdal")}
 COMPRESSIBLE = [s for s, m in READ.items() if m in ("delimited", "records", "kml")] + [
     ".osm",
@@ -89,7 +88,7 @@ def read_table(
     path, how = Path(path), Reading(encoding, layer, frozenset(headers))
     with reading(path), paused_gc():
         read = export_reader(path, how) or (
-            _read_zip if path.suffix.lower() in ARCHIVES else _function("read", path, READ)
+            _read_archive if is_archive(path) else _function("read", path, READ)
         )
         return checked(read(path, how), path)
 
@@ -131,29 +130,11 @@ def reading(path: Path) -> Iterator[None]:
             raise PlacekindError(f"Cannot read {path}: {error}") from error
 
 
-def _read_zip(path: Path, how: Reading) -> pa.Table:
-    """An archive of one table, as Shapefiles are passed around."""
-    check_zip(path)
-    with ZipFile(path) as archive, TemporaryDirectory() as scratch:
-        members = [Path(name) for name in archive.namelist() if not Path(name).name.startswith(".")]
-        tables = [m for m in members if m.suffix.lower() in READ.keys() - {".txt", ".xml"}]
-        if not tables:
-            raise PlacekindError(
-                f"{path} holds no table, and no export's posts. If an export came in several "
-                "zips, unpack them all into one folder and give that."
-            )
-        named = [table for table in tables if table.stem == how.layer]
-        if len(named or tables) != 1:
-            raise PlacekindError(
-                f"{path} holds {len(tables)} tables. Choose one with --layer: "
-                f"{', '.join(table.stem for table in tables)}."
-            )
-        [table] = named or tables
-        for name in archive.namelist():
-            if Path(name).with_suffix("") == table.with_suffix(""):
-                unpacked = Path(archive.extract(name, scratch)).with_name(table.name)
-        read = export_reader(unpacked, how) or _function("read", table, READ)
-        return read(unpacked, replace(how, layer=None) if named else how)
+def _read_archive(path: Path, how: Reading) -> pa.Table:
+    """Read an archive of one table, as Shapefiles are passed around."""
+    with unpacked_table(path, READ.keys() - {".txt", ".xml"}, how.layer) as table:
+        read = export_reader(table, how) or _function("read", table, READ)
+        return read(table, replace(how, layer=None) if table.stem == how.layer else how)
 
 
 def write_table(

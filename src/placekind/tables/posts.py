@@ -1,7 +1,7 @@
 """Read a table of posts."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from placekind.errors import PlacekindError
+from placekind.geo.areas import is_area
 from placekind.progress import log
 from placekind.tables.archives.members import is_file
 from placekind.tables.columns import (
@@ -21,7 +22,8 @@ from placekind.tables.columns import (
     plain_text,
 )
 from placekind.tables.fields import FIELDS, POST_FIELDS, names_of
-from placekind.tables.nested import listed
+from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.photo_folder import photo_folders
 from placekind.tables.photos import URL, locate
 from placekind.tables.positions import Positions, find_positions
@@ -29,10 +31,9 @@ from placekind.tables.rows import OpenTable, label_columns, open_table
 from placekind.tables.times import local_times
 
 MAX_PHOTOS = FIELDS["image"].limits[1]
-USUAL, OPTIONAL = (
-    ("text", "image", "tags", "category", "split"),
-    ("place", "photo_description", "time"),
-)
+USUAL = ("text", "image", "tags", "category", "split")
+OPTIONAL_TEXTS = ("place", "photo_description")
+OPTIONAL = (*OPTIONAL_TEXTS, "time")
 
 # Chinese sites close a hashtag with a second "#", since no space follows it.
 HASHTAG = r"#\w*\p{Han}[^#\s]{0,40}#|#\w+"
@@ -58,13 +59,16 @@ def read_posts(
     check_roles(columns or {}, names_of(POST_FIELDS))
     found = find_columns(opened.table, USUAL, columns or {})
     if not {"text", "image"} & set(found):
-        raise missing_column(opened.table, "text")
+        raise _missing_text(opened.table)
     found |= {
         role: innermost(found[role], role) for role in ("text", "image", "tags") if role in found
     }
     optional, located = _optional(opened, columns or {}, fields, found)
     log.info(describe({**found, **optional, **(located.source if located else {})}))
     found |= optional | ({"lon": located.lon, "lat": located.lat} if located else {})
+    if "place" in found and located and _is_of_tagged_place(located):
+        places = plain_text(found["place"], "place")
+        found["lon"] = located.lon.set(pl.Series(map(is_area, places), dtype=pl.Boolean), None)
     nothing = pl.Series([None] * len(opened.table), dtype=pl.String)
     photos = list(map(_photos, listed(found.get("image", nothing)), photo_folders(opened)))
     for number, paths in enumerate(photos, start=1):
@@ -78,10 +82,12 @@ def read_posts(
 
 
 def plain_posts(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
-    """As `read_posts`, where `image` already lists paths, or files' contents."""
+    """Clean the columns of posts, whose `image` already lists paths or files' contents."""
     text = plain_text(columns["text"], "text").str.normalize("NFC")
     posts = {"text": text, "image": columns["image"], "tags": _tags(text, columns["tags"])}
-    posts |= {r: plain_text(columns[r], r).replace("", None) for r in OPTIONAL[:2] if r in columns}
+    posts |= {
+        r: plain_text(columns[r], r).replace("", None) for r in OPTIONAL_TEXTS if r in columns
+    }
     if "lon" in columns:
         is_whole = columns["lon"].is_not_null() & columns["lat"].is_not_null()
         posts |= {axis: columns[axis].set(~is_whole, None) for axis in ("lon", "lat")}
@@ -109,12 +115,35 @@ def _optional(
     for role in (role for role in OPTIONAL if role in fields or not fields):
         with lenient(role):
             for column in find_columns(opened.table, [role], chosen, taken).values():
-                plain_text(own := innermost(column, role), role)
-                optional[role] = own
+                plain_text(inner := innermost(column, role), role)
+                optional[role] = inner
     if "lon" in fields or not fields:
         with lenient("lon", "lat", "position"):
             located = find_positions(opened.table, chosen, opened.reference)
     return optional, located
+
+
+def _is_of_tagged_place(located: Positions) -> bool:
+    """A column such as `location_latlong` holds a tagged town's centre, not the author's spot."""
+    return all(re.match("(?i)location.", column.name) for column in located.source.values())
+
+
+def _missing_text(table: Table) -> PlacekindError:
+    """Suggest the nested field with the most words, which a platform may call anything."""
+
+    def leaves(column: pl.Series, depth: int) -> Iterator[pl.Series]:
+        for inner in InnerColumns(column).values() if depth else ():
+            yield from leaves(inner, depth - 1) if InnerColumns(inner) else [inner]
+
+    words = {
+        leaf.name: leaf.str.count_matches(r"\w \w|\p{Han}").sum()
+        for at, header in enumerate(column_names(table)[:50])
+        for leaf in leaves(column_at(table, at).head(20).alias(header), 3)
+        if leaf.dtype == pl.String
+    }
+    best = max(words, key=words.__getitem__, default="")
+    hint = f" The field with the most words is {best!r}." if words.get(best) else ""
+    return PlacekindError(f"{missing_column(table, 'text')}{hint}")
 
 
 def _photos(cells: list[str], folder: Path) -> list[str]:
@@ -131,7 +160,7 @@ def _photos(cells: list[str], folder: Path) -> list[str]:
 def _tags(text: pl.Series, given: pl.Series) -> pl.Series:
     hashtags = text.str.replace_all(URL, "").str.normalize("NFKC").str.extract_all(HASHTAG)
     tags = []
-    for own, cells in zip(hashtags.to_list(), listed(given), strict=True):
+    for typed, cells in zip(hashtags.to_list(), listed(given), strict=True):
         named = [tag for cell in cells for tag in re.split(r"[\s,;|#，；、]+", cell)]
-        tags.append(sorted({tag.strip("#").casefold() for tag in own + named} - {""}))
+        tags.append(sorted({tag.strip("#").casefold() for tag in typed + named} - {""}))
     return pl.Series(tags, dtype=pl.List(pl.String))

@@ -1,7 +1,7 @@
 """What the platforms' readers share.
 
-Each has `read(export)`, the `FOLDERS` that its posts' files may lie in, and the `SIGNS` that it is
-known by: patterns for a name in such a folder, and for what that file begins with.
+Each has `read(export)`, the `FOLDERS` that its posts' files may lie in, and the `SIGNS` that reveal
+it: patterns for a name in such a folder, and for what that file begins with.
 """
 
 import json
@@ -67,7 +67,7 @@ class Export:
         return self.members.children(posixpath.join(self.root, folder).rstrip("/"))
 
     def files(self, pattern: str) -> list[str]:
-        """Those in `folder` whose name matches, with part 10 after part 9."""
+        """List the files in `folder` whose name matches, with part 10 after part 9."""
         names = (name for name in self.children(self.folder) if re.fullmatch(pattern, name))
         found = (posixpath.join(self.folder, name) for name in names)
         return sorted(filter(self.has, found), key=lambda name: (len(name), name))
@@ -78,7 +78,7 @@ class Export:
         return (self.members.read(name, self.members.size(name) or 0) for name in inner)
 
     def documents(self, pattern: str) -> Iterator[tuple[str, Any]]:
-        """Each matching file's name and JSON. A script is one assignment of JSON to a variable."""
+        """Yield each matching file's name and JSON. A script assigns JSON to one variable."""
         names = self.files(pattern)
         for name, data in zip(names, self.contents(names), strict=True):
             text = data.decode("utf-8-sig", "replace")
@@ -99,13 +99,13 @@ class Export:
         return found
 
     def count_messages(self, names: Iterable[str], key: str) -> None:
-        """By a key that each has once, so that none is parsed."""
+        """Count direct messages by a key that each has once, so that none is parsed."""
         with suppress(PlacekindError):  # The posts do not depend on these files.
             for data in self.contents(filter(self.has, names)):
                 self.unread[LeftOut.DIRECT] += data.count(f'"{key}"'.encode())
 
     def first(self, *names: str) -> str:
-        """The first that is there, or else the first."""
+        """Return the first of these files that exists, or else the first."""
         return next(filter(self.has, names), names[0])
 
     def damaged(self, name: str, cause: str) -> PlacekindError:
@@ -113,7 +113,7 @@ class Export:
 
 
 def at(value: Any, *keys: str | int) -> Any:
-    """A nested value, or None. The platforms leave out, or set to null, almost anything."""
+    """Return a nested value, or None. The platforms leave out, or set to null, almost anything."""
     for key in keys:
         if isinstance(key, int):
             value = value[key] if isinstance(value, list) and key < len(value) else None
@@ -123,7 +123,7 @@ def at(value: Any, *keys: str | int) -> Any:
 
 
 def text_at(value: Any, *keys: str | int) -> str:
-    """An id may be a number."""
+    """Return a nested string, or "". An id that is a number becomes a string."""
     return str(found) if type(found := at(value, *keys)) in (str, int) else ""
 
 
@@ -132,7 +132,7 @@ def list_at(value: Any, *keys: str | int) -> list[Any]:
 
 
 def to_position(lon: Any, lat: Any) -> Position | None:
-    """From numbers or text. 0,0 stands for none."""
+    """Read a position from numbers or text. The platforms write 0,0 for none."""
     with suppress(TypeError, ValueError, OverflowError):
         lon, lat = float(lon), float(lat)
         if abs(lon) <= 180 and abs(lat) <= 90 and (lon or lat):
@@ -141,10 +141,11 @@ def to_position(lon: Any, lat: Any) -> Position | None:
 
 
 def to_time(value: Any) -> datetime | None:
-    """From Unix seconds or ISO 8601."""
+    """Read a time from Unix seconds, ISO 8601, or X's "Tue Mar 05 12:00:00 +0000 2024"."""
     with suppress(TypeError, ValueError, OverflowError, OSError):
-        if isinstance(value, str):
-            return datetime.fromisoformat(value)
-        if value:
-            return datetime.fromtimestamp(value, UTC)
+        if not isinstance(value, str) or value.isdecimal():
+            return datetime.fromtimestamp(float(value), UTC) if value else None
+        if value[:1].isalpha():
+            return datetime.strptime(value, "%a %b %d %H:%M:%S %z %Y")
+        return datetime.fromisoformat(value.replace(" +", "+"))
     return None

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from placekind.errors import PlacekindError
+from placekind.progress import log
 from placekind.tables.archives.base import (
     Export,
     ExportedPost,
@@ -17,24 +18,25 @@ from placekind.tables.archives.base import (
     to_time,
 )
 from placekind.tables.archives.members import VIDEO_AND_AUDIO
+from placekind.tables.limits import MAX_DEPTH
 
 ACTIVITY = "your_instagram_activity"
+POSTS = r"posts(_\d+)?"
 FOLDERS = (f"{ACTIVITY}/media", f"{ACTIVITY}/content", "content", "")
 SIGNS = {
-    r"(posts_\d+|reels|stories)\.json": rb'"(media|ig_stories)"\s*:\s*\[[\s\S]*"uri"',
+    rf"({POSTS}|reels|stories)\.json": rb'"(media|ig_stories)"\s*:\s*\[[\s\S]*"uri"',
     r"media\.json": rb'\{\s*"(photos|videos|stories|profile|direct)"\s*:[\s\S]*"taken_at"',
     r"posts_\d+\.html": b"",
     ACTIVITY: b"",
 }
-# Each file, the key of its list, and why its posts are left out.
-FILES: list[tuple[str, tuple[str, ...], LeftOut | None]] = [
-    (r"posts_\d+", (), None),
-    ("reels", ("ig_reels_media",), None),
-    ("igtv_videos", ("ig_igtv_media",), None),
-    ("stories", ("ig_stories",), LeftOut.STORY),
-    ("archived_posts", ("ig_archived_post_media",), LeftOut.PRIVATE),
-    ("recently_deleted_content", ("ig_recently_deleted_media",), LeftOut.DELETED),
-]
+# Each kind of file, and why its posts are left out.
+FILES = {
+    POSTS: None,
+    r"reels(_\d+)?|igtv_videos": None,
+    r"stories(_\d+)?": LeftOut.STORY,
+    r"archived_posts(_\d+)?": LeftOut.PRIVATE,
+    "recently_deleted_content": LeftOut.DELETED,
+}
 # The lists in media.json, which downloads had until 2020.
 OLD_LISTS = {"photos": None, "videos": None, "stories": LeftOut.STORY, "direct": LeftOut.DIRECT}
 
@@ -46,6 +48,8 @@ def read(export: Export) -> list[ExportedPost]:
             f"{export.path()} is an Instagram download in HTML. "
             "Download your information again, with the format set to JSON."
         )
+    if export.children("media/posts") and not export.files(rf"{POSTS}\.json"):
+        log.warning(f"{export.path()} has photos in media/posts, but no file of their posts.")
     for inbox in (f"{ACTIVITY}/messages/inbox", "messages/inbox"):
         threads = (f"{inbox}/{thread}" for thread in export.children(inbox))
         names = (f"{thread}/{name}" for thread in threads for name in export.children(thread))
@@ -53,17 +57,41 @@ def read(export: Export) -> list[ExportedPost]:
     return posts
 
 
-def _posts(export: Export) -> Iterator[ExportedPost]:
-    for stem, keys, left_out in FILES:
-        for name, document in export.documents(stem + r"\.json"):
-            listed = at(document, *keys)
-            # A file of one post may hold it bare.
-            for entry in export.entries(name, [listed] if at(listed, "media") else listed):
-                yield _post(entry, left_out)
+def _posts(export: Export) -> list[ExportedPost]:
+    """Read each post once. One that any file lists as private or deleted is left out."""
+    posts: dict[object, ExportedPost] = {}
+    for stem, left_out in FILES.items():
+        for name, document in export.documents(rf"({stem})\.json"):
+            if isinstance(document, dict):  # A post that stands bare, or a list under one key.
+                is_post = "media" in document or "label_values" in document
+                document = [document] if is_post else next(iter(document.values()), [])
+            for entry in export.entries(name, document):
+                post = _post(entry)
+                first = posts.setdefault(post.id or len(posts), post)
+                first.text, first.left_out = first.text or post.text, first.left_out or left_out
+                first.position = first.position or post.position
+    return list(posts.values())
 
 
-def _post(entry: Any, left_out: LeftOut | None) -> ExportedPost:
-    media = list_at(entry, "media") or [entry]  # A story is its own medium.
+def _media(value: Any, depth: int = 0) -> Iterator[Any]:
+    """Yield each photo and video. Since 2026 they lie within `label_values`, at several depths."""
+    if at(value, "uri"):
+        yield value
+    elif isinstance(value, dict | list) and depth < MAX_DEPTH:
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _media(inner, depth + 1)
+
+
+def _post(entry: Any) -> ExportedPost:
+    media = list(_media(entry))
+    labelled = {text_at(pair, "label"): pair for pair in list_at(entry, "label_values")}
+    captions = (
+        text_at(labelled, "Caption", "value"),
+        *(text_at(m, "title") for m in [entry, *media]),
+    )
+    times = (
+        at(item, key) for item in [entry, *media] for key in ("creation_timestamp", "timestamp")
+    )
     positions = (
         to_position(at(exif, "longitude"), at(exif, "latitude"))
         for medium in media
@@ -74,11 +102,10 @@ def _post(entry: Any, left_out: LeftOut | None) -> ExportedPost:
     stills = (medium for medium in media if not at(medium, "media_metadata", "video_metadata"))
     return ExportedPost(
         id=PurePosixPath(text_at(media, 0, "uri")).stem,
-        text=_repaired(text_at(entry, "title") or text_at(media, 0, "title")),
-        photos=_photos([text_at(medium, "uri") for medium in stills], "media"),
-        time=to_time(at(entry, "creation_timestamp") or at(media, 0, "creation_timestamp")),
+        text=_repaired(next(filter(None, captions), "")),
+        photos=_photos([*dict.fromkeys(text_at(medium, "uri") for medium in stills)], "media"),
+        time=to_time(next(filter(None, times), None)),
         position=next(filter(None, positions), None),
-        left_out=left_out,
     )
 
 
@@ -102,7 +129,7 @@ def _old_posts(export: Export) -> list[ExportedPost]:
 
 
 def _photos(paths: list[str], folder: str) -> list[str]:
-    """One outside `folder` is missing: a lone posts_1.json may lie among the user's other files."""
+    """A photo outside `folder` counts as missing: posts_1.json may lie among other files."""
     stills = (path for path in paths if path and not path.lower().endswith(VIDEO_AND_AUDIO))
     return [path if path.startswith(f"{folder}/") else "" for path in stills]
 

@@ -57,7 +57,7 @@ def _post(export: Export, activity: Any, note: Any) -> ExportedPost:
 
 def _restriction(*objects: Any) -> LeftOut | None:
     """An unlisted post has the public in `cc`, and anyone can read it."""
-    audiences = (list_at(own, key) or [at(own, key)] for own in objects for key in ("to", "cc"))
+    audiences = (list_at(item, key) or [at(item, key)] for item in objects for key in ("to", "cc"))
     readers = {text_at(reader) for audience in audiences for reader in audience}
     if readers & PUBLIC:
         return None

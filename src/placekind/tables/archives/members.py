@@ -1,4 +1,4 @@
-"""The files in a zip, a tar or a folder. No name in an archive is ever made into a file on disk."""
+"""The files in a zip, a tar or a folder. No path in an archive is ever followed on disk."""
 
 import os
 import posixpath
@@ -13,14 +13,15 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from lzma import LZMAError
-from pathlib import Path
-from tempfile import TemporaryFile
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory, TemporaryFile
 from threading import Lock
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from placekind.errors import PlacekindError
+from placekind.tables.limits import MAX_UNZIPPED, check_unpacked
 
-SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
+SUFFIXES = (".zip", ".kmz", ".tar", ".tar.gz", ".tgz")
 VIDEO_AND_AUDIO = (".mp4", ".m4v", ".mov", ".webm", ".mp3", ".m4a", ".ogg", ".wav", ".flac")
 MAX_MEMBERS = 500_000
 MAX_JSON_BYTES = 1_000_000_000  # It is parsed in memory.
@@ -36,22 +37,22 @@ class Members(ABC):
 
     @abstractmethod
     def children(self, folder: str) -> list[str]:
-        """The bare names of a folder's files and folders, or none. The top is ""."""
+        """List the bare names in a folder, which may be absent. The top folder is ""."""
 
     @abstractmethod
     def size(self, name: str) -> int | None:
-        """None if there is no such file."""
+        """Return a file's size in bytes, or None if there is no such file."""
 
     @abstractmethod
     def read(self, name: str, limit: int) -> bytes:
-        """Up to `limit` bytes of a file that has a `size`."""
+        """Read up to `limit` bytes of a file that has a `size`."""
 
     def leads_outside(self, name: str) -> bool:
-        """Through a link. An archive's links are not among its members."""
+        """Return whether a link leads out of the folder. An archive's links are not members."""
         return False
 
     def check_json(self, names: Collection[str]) -> None:
-        """Called before they are read."""
+        """Refuse files of JSON that are too large to parse, before they are read."""
         if (size := sum(self.size(name) or 0 for name in names)) > MAX_JSON_BYTES:
             raise PlacekindError(
                 f"{self.path} has {size / 1e9:,.1f} GB of JSON to read, and the limit is "
@@ -86,7 +87,7 @@ class Folder(Members):
 class _Archive(Members):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._sizes: dict[str, int] = {}
+        self.sizes: dict[str, int] = {}
         self._children: dict[str, set[str]] = defaultdict(set)
         self._lock = Lock()
 
@@ -94,12 +95,12 @@ class _Archive(Members):
         return sorted(self._children.get(folder, ()))
 
     def size(self, name: str) -> int | None:
-        return self._sizes.get(name)
+        return self.sizes.get(name)
 
     def _add(self, name: str, size: int) -> str:
-        """Gives its usual name: Windows may write backslashes, and tar a leading "./"."""
+        """Index a file by its usual name. Windows may write backslashes, and tar a leading "./"."""
         name = posixpath.normpath(name.replace("\\", "/"))
-        self._sizes[name] = size
+        self.sizes[name] = size
         parts = name.split("/", 8)  # No export lists anything deeper.
         for depth, part in enumerate(parts):
             self._children["/".join(parts[:depth])].add(part)
@@ -150,7 +151,7 @@ class _Zip(_Archive):
 
 
 class _Tar(_Archive):
-    """It can be read only from its start, so one pass copies it into a nameless temporary file."""
+    """A tar reads only from its start, so one pass copies it into a nameless temporary file."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -167,12 +168,14 @@ class _Tar(_Archive):
                     self._starts[self._add(info.name, info.size)] = self._copy.tell()
                     if info.size <= MAX_JSON_BYTES:  # Nothing larger gets past a reader's limit.
                         shutil.copyfileobj(file, self._copy)
-            tar.fileobj.read(2**20)  # The checksum comes after the padding.
+            # tarfile takes a damaged header for the end. The true end is zeros, then any checksum.
+            if not tar.fileobj.read(2**20).startswith(bytes(tarfile.BLOCKSIZE)):
+                raise EOFError
 
     def read(self, name: str, limit: int) -> bytes:
         with self._lock:
             self._copy.seek(self._starts[name])
-            return self._copy.read(min(limit, self._sizes[name]))
+            return self._copy.read(min(limit, self.sizes[name]))
 
 
 @contextmanager
@@ -197,8 +200,8 @@ def is_archive(path: Path) -> bool:
 _opening = Lock()
 
 
-def open_archive(path: Path) -> Members:
-    """It stays open while it is unchanged, so that its photos share one index."""
+def open_archive(path: Path) -> _Archive:
+    """Open an archive once while it is unchanged, so that its photos share one index."""
     status = path.stat()
     with _opening:
         opened = _opened(path.absolute(), status.st_size, status.st_mtime_ns)
@@ -208,17 +211,17 @@ def open_archive(path: Path) -> Members:
 
 
 @lru_cache(maxsize=32)
-def _opened(path: Path, *stamp: int) -> Members | str:
+def _opened(path: Path, *stamp: int) -> _Archive | str:
     """A failure is remembered too, or each photo of a broken archive would read it again."""
     try:
         with _damage_named(path):
-            return _Zip(path) if path.suffix.lower() == ".zip" else _Tar(path)
+            return _Zip(path) if path.suffix.lower() in (".zip", ".kmz") else _Tar(path)
     except PlacekindError as error:
         return str(error)
 
 
 def find_member(path: Path) -> tuple[Members, str, int] | None:
-    """For a path such as a.zip/data/1.jpg: the archive, and the file's name and size in it."""
+    """Split a path such as a.zip/data/1.jpg into the archive, the file's name and its size."""
     if any(suffix in str(path).lower() for suffix in SUFFIXES):  # Spares most paths the walk.
         for parent in filter(is_archive, path.parents):
             archive, name = open_archive(parent), path.relative_to(parent).as_posix()
@@ -228,7 +231,34 @@ def find_member(path: Path) -> tuple[Members, str, int] | None:
 
 
 def is_file(path: Path) -> bool:
-    """On disk, or in an archive that can be opened."""
+    """Return whether a file is on disk, or in an archive that can be opened."""
     with suppress(PlacekindError):
         return os.path.isfile(path) or find_member(path) is not None
     return False
+
+
+@contextmanager
+def unpacked_table(path: Path, suffixes: Collection[str], layer: str | None) -> Iterator[Path]:
+    """Copy an archive's only table, or the one named `layer`, into a temporary folder."""
+    archive = open_archive(path)
+    names = [name for name in map(PurePosixPath, archive.sizes) if name.name[:1] not in "."]
+    tables = [name for name in names if name.suffix.lower() in suffixes]
+    if not tables:
+        raise PlacekindError(
+            f"{path} holds no table, and no export's posts. If an export came in several "
+            "zips, unpack them all into one folder and give that."
+        )
+    table, *rivals = [name for name in tables if name.stem == layer] or tables
+    if rivals:
+        raise PlacekindError(
+            f"{path} holds {len(tables)} tables. Choose one with --layer: "
+            f"{', '.join(name.stem for name in tables)}."
+        )
+    # A Shapefile is several files with one stem.
+    parts = [name for name in names if name.with_suffix("") == table.with_suffix("")]
+    check_unpacked(path, sum(archive.sizes[str(name)] for name in parts), MAX_UNZIPPED)
+    with TemporaryDirectory() as scratch:
+        for name in parts:
+            copy = Path(scratch, name.name.replace(":", "_"))  # On Windows, "C:a" is another drive.
+            copy.write_bytes(archive.read(str(name), archive.sizes[str(name)]))
+        yield Path(scratch, table.name.replace(":", "_"))

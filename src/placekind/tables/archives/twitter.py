@@ -1,12 +1,12 @@
 """X's archive, and a tweet as it and X's own site give one."""
 
+import csv
 import html
+import io
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import datetime
 from typing import Any, TypeAlias
 
 from placekind.progress import log
@@ -25,22 +25,34 @@ from placekind.tables.archives.base import (
 Notes: TypeAlias = dict[int, list[Any]]  # Long texts, by the Unix second when they were written.
 
 PART = r"(-part\d+)?\.js"
-FOLDERS = ("data", "")
-SIGNS = {"tweets?" + PART: b"", r"manifest\.js": b"__THAR_CONFIG"}
+# Until 2019, an archive had a file for each month, and the same tweets again in tweets.csv.
+MONTH = r"\d{4}_\d\d"
+OLD_HEADER = (  # With no other column, such as one of labels.
+    rb"\A\W*tweet_id(\W+(in_reply_to_\w+|timestamp|source|text))+"
+    rb'(\W+(retweeted_\w+|expanded_urls))+"?\r?\n'
+)
+FOLDERS = ("data/js/tweets", "data", "")
+SIGNS = {
+    "tweets?" + PART: b"",
+    r"manifest\.js": b"__THAR_CONFIG",
+    MONTH + PART: b"Grailbird",
+    r"tweets\.csv": OLD_HEADER,
+}
 # A tweet may be in two of these, and then the first says what it is.
 FILES = {
     "deleted-tweets?": LeftOut.DELETED,
     "twitter-circle-tweet": LeftOut.PRIVATE,
-    "tweets?": None,
+    f"(tweets?|{MONTH})": None,
     "community-tweet": None,
 }
+REPOST_KEYS = ("retweeted_status", "retweeted_status_id", "retweeted_status_result")
 LINK = r"https?://t\.co/\w+"
 NOTE_DELAYS = sorted(range(-10, 11), key=abs)  # Seconds between a long text and its tweet.
 
 
 def read(export: Export) -> list[ExportedPost]:
-    """Oldest first, since the archive has no order."""
-    if not export.files("tweets?" + PART):
+    """Read the tweets, oldest first, since the archive has no order."""
+    if not export.files(f"(tweets?|{MONTH}){PART}|tweets.csv"):
         raise export.damaged(export.folder, "has no tweets.js")
     _check_parts(export)
     export.count_messages(export.files("direct-messages?(-group)?" + PART), "messageCreate")
@@ -65,21 +77,22 @@ def read(export: Export) -> list[ExportedPost]:
 
 
 def from_tweet(tweet: Any) -> ExportedPost:
-    """Its photos are URLs."""
+    """Read one tweet. Its photos are URLs."""
     text = html.unescape(text_at(tweet, "full_text") or text_at(tweet, "text"))
     # `entities` has only the first.
     media = list_at(tweet, "extended_entities", "media") or list_at(tweet, "entities", "media")
     photos = [medium for medium in media if at(medium, "type") == "photo"]
     links = expanded(list_at(tweet, "entities", "urls")) | {text_at(m, "url"): "" for m in media}
+    place = text_at(tweet, "place", "name") or text_at(tweet, "place", "full_name")
     is_venue = at(tweet, "place", "place_type") == "poi"
-    is_repost = text.startswith("RT @") or at(tweet, "retweeted_status_result")
+    is_repost = text.startswith("RT @") or any(at(tweet, key) for key in REPOST_KEYS)
     return ExportedPost(
         id=text_at(tweet, "id_str") or text_at(tweet, "id"),
         text=with_links(text, links),
         photos=[text_at(photo, "media_url_https") for photo in photos],
         tags=[text_at(tag, "text") for tag in list_at(tweet, "entities", "hashtags")],
-        time=_time(text_at(tweet, "created_at")),
-        place=(text_at(tweet, "place", "name") or text_at(tweet, "place", "full_name")) * is_venue,
+        time=to_time(at(tweet, "created_at")),
+        place=place if is_venue else "",
         position=_position(tweet, is_venue),
         descriptions=[text_at(photo, "ext_alt_text") for photo in photos],
         left_out=LeftOut.REPOST if is_repost else None,
@@ -91,7 +104,7 @@ def expanded(urls: list[Any], short: str = "url", whole: str = "expanded_url") -
 
 
 def with_links(text: str, links: dict[str, str]) -> str:
-    """With what the author typed in place of each t.co link."""
+    """Replace each t.co link with what the author typed."""
     return re.sub(LINK, lambda link: links.get(link[0], link[0]), text).strip()
 
 
@@ -100,6 +113,14 @@ def _tweets(export: Export) -> Iterator[tuple[str, Any, LeftOut | None]]:
         for name, document in export.documents(pattern + PART):
             for entry in export.entries(name, document):
                 yield name, entry.get("tweet", entry), left_out  # Early ones have no wrapper.
+    if not export.files(f"(tweets?|{MONTH}){PART}"):
+        for data in export.contents(export.files(r"tweets\.csv")):
+            for row in csv.DictReader(io.StringIO(data.decode("utf-8-sig", "replace"), newline="")):
+                yield (
+                    "",
+                    row | {"id": row.get("tweet_id"), "created_at": row.get("timestamp")},
+                    None,
+                )
 
 
 def _check_parts(export: Export) -> None:
@@ -115,16 +136,10 @@ def _check_parts(export: Export) -> None:
 
 def _file(export: Export, source: str, id_: str, url: str) -> str:
     """The photos of deleted-tweets.js are in deleted_tweets_media, and so on."""
-    own = re.sub(PART, "", posixpath.basename(source)).replace("-", "_")
+    kind = re.sub(PART, "", posixpath.basename(source)).replace("-", "_")
     name = f"{id_}-{url.rpartition('/')[2]}"
-    folders = (posixpath.join(export.folder, f"{stem}_media") for stem in (own, "tweets", "tweet"))
+    folders = (posixpath.join(export.folder, f"{stem}_media") for stem in (kind, "tweets", "tweet"))
     return export.first(*(f"{folder}/{name}" for folder in folders))
-
-
-def _time(text: str) -> datetime | None:
-    with suppress(ValueError):
-        return datetime.strptime(text, "%a %b %d %H:%M:%S %z %Y")
-    return None
 
 
 def _position(tweet: Any, is_venue: bool) -> Position | None:
@@ -166,7 +181,7 @@ def _notes(export: Export) -> Notes:
 
 
 def _note_of(post: ExportedPost, tweet: Any, notes: Notes) -> Any:
-    """No id joins the two. A note has its tweet's time, and starts as the cut-off text does."""
+    """Find a tweet's long text. No id joins the two, so it goes by their time and their start."""
     if not (notes and post.time and (start := _words(text_at(tweet, "full_text")))):
         return None
     second = int(post.time.timestamp())
@@ -175,5 +190,5 @@ def _note_of(post: ExportedPost, tweet: Any, notes: Notes) -> Any:
 
 
 def _words(text: str) -> str:
-    """Without what only one of the two has: a reply's first mentions, links, and the ellipsis."""
+    """Drop what a tweet has and its long text lacks: first mentions, links and the ellipsis."""
     return re.sub(rf"\A(@\w+\s+)+|{LINK}|…|\s", "", html.unescape(text))

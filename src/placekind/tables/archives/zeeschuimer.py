@@ -1,13 +1,13 @@
-"""Captures of Instagram and X by Zeeschuimer, also as 4CAT saves them. They hold no photos."""
+"""Captures of posts by Zeeschuimer, also as 4CAT saves them. They hold no photos."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from placekind.errors import PlacekindError
+from placekind.geo.areas import is_area
 from placekind.tables.archives import twitter
 from placekind.tables.archives.base import (
     ExportedPost,
@@ -19,69 +19,56 @@ from placekind.tables.archives.base import (
     to_time,
 )
 from placekind.tables.formats.base import format_suffix, max_malformed, open_bytes, report_lines
-from placekind.tables.limits import MAX_CELL_BYTES, check_unpacked, too_long
+from placekind.tables.formats.records import json_lines
+from placekind.tables.formats.text import TextFile
+from placekind.tables.limits import MAX_CELL_BYTES, MAX_UNPACKED
 
+SUFFIXES = (".ndjson", ".jsonl")
 LINES_SAMPLED = 5
 LABELS = {"category", "predicted_category"}
 
 
 def is_capture(path: Path) -> bool:
-    """One that has been given labels is a table, so that it keeps them."""
-    if format_suffix(path) not in (".ndjson", ".jsonl"):
+    """Recognise a capture by its first lines. One with labels is a table, so that it keeps them."""
+    if format_suffix(path) not in SUFFIXES:
         return False
     with open_bytes(path) as file:
-        lines = islice(iter(lambda: file.readline(MAX_CELL_BYTES), b""), LINES_SAMPLED)
-        records = [_record(line) for line in lines]
-    return any(map(_post, records)) and not any(LABELS & record.keys() for record in records)
+        for line in islice(iter(lambda: file.readline(MAX_CELL_BYTES), b""), LINES_SAMPLED):
+            with suppress(ValueError, RecursionError):
+                if _post(record := json.loads(line, strict=False)):
+                    return LABELS.isdisjoint(record)
+    return False
 
 
-def read(path: Path) -> list[ExportedPost]:
-    posts: list[ExportedPost] = []
-    unread: list[int] = []
-    for number, line in _lines(path):
-        if post := _post(_record(line)):
-            posts.append(post)
-        else:
-            unread.append(number)
-    if len(unread) > max_malformed(len(posts) + len(unread)):
+def read(path: Path, encoding: str | None) -> list[ExportedPost]:
+    lines = json_lines(TextFile(path, encoding, MAX_UNPACKED))
+    found = {number: _post(record) for number, _, record in lines}
+    unread = [number for number, post in found.items() if not post]
+    if len(unread) > max_malformed(len(found)):
         raise PlacekindError(
-            f"From line {unread[0]} on, too many lines of {path} are not posts from Instagram "
-            "or X. Export it again, one platform to a file."
+            f"From line {unread[0]} on, too many lines of {path} are not posts from Instagram, "
+            "TikTok or X. Export it again, one platform to a file."
         )
-    report_lines(path, unread, "not a post from Instagram or X. It is left out.")
+    report_lines(path, unread, "not a post from Instagram, TikTok or X. It is left out.")
+    posts = list(filter(None, found.values()))
     _mark_duplicates(posts)
+    for post in posts:
+        if post.position and is_area(post.place):  # It is the town's centre, not the author's spot.
+            post.position = None
     return posts
 
 
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    size = 0
-    with open_bytes(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_CELL_BYTES), b""), start=1):
-            check_unpacked(path, size := size + len(line))
-            if len(line) == MAX_CELL_BYTES:
-                raise too_long(str(path))
-            if line.strip():
-                yield number, line
-
-
-def _record(line: bytes) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(
-            record := json.loads(line.decode("utf-8-sig", "replace"), strict=False), dict
-        ):
-            return record
-    return {}
-
-
-def _post(record: dict[str, Any]) -> ExportedPost | None:
+def _post(record: Any) -> ExportedPost | None:
     # 4CAT puts the platform's object on top, and the rest within it.
-    meta = record.get("__import_meta", record)
-    item = record.get("data") if meta is record else record
+    meta = at(record, "__import_meta") or record
+    item = at(record, "data") if meta is record else record
     read_item = PLATFORMS.get(text_at(meta, "source_platform"))
     if not read_item or not isinstance(item, dict):
         return None
     post = read_item(item)
-    post.id = text_at(meta, "item_id") or post.id
+    # JavaScript rounds an id that it holds as a number.
+    ids = (item.get("rest_id"), meta.get("item_id"), post.id)
+    post.id = next((id_ for id_ in ids if id_ and isinstance(id_, str)), text_at(meta, "item_id"))
     return post
 
 
@@ -122,6 +109,7 @@ def _from_instagram(item: Any) -> ExportedPost:
 
 
 def _from_x(item: Any) -> ExportedPost:
+    item = at(item, "tweet") or item  # One with limits on its replies is wrapped.
     post = twitter.from_tweet(at(item, "legacy"))
     note = at(item, "note_tweet", "note_tweet_results", "result")
     if text := text_at(note, "text"):
@@ -135,4 +123,19 @@ def _from_x(item: Any) -> ExportedPost:
     return post
 
 
-PLATFORMS = {"instagram.com": _from_instagram, "twitter.com": _from_x, "x.com": _from_x}
+def _from_tiktok(item: Any) -> ExportedPost:
+    is_private = at(item, "author", "privateAccount") is True
+    return ExportedPost(
+        id=text_at(item, "id"),
+        text=text_at(item, "desc"),
+        time=to_time(at(item, "createTime")),
+        place=text_at(item, "poi", "name"),
+        left_out=LeftOut.ADVERT if at(item, "isAd") else LeftOut.PRIVATE if is_private else None,
+    )
+
+
+PLATFORMS = {
+    "instagram.com": _from_instagram,
+    "tiktok.com": _from_tiktok,
+    **dict.fromkeys(["twitter.com", "x.com"], _from_x),
+}

@@ -137,25 +137,30 @@ def _from_records(records: list[Record], layout: _Layout, path: Path) -> pa.Tabl
     return to_table(records, path, layout.keys)
 
 
-def _by_line(file: TextFile) -> Iterator[Record]:
-    lines, path, unread = chain.from_iterable(map(lines_of, file.blocks())), file.path, []
-    for number, line in enumerate(lines, start=1):
+def json_lines(file: TextFile) -> Iterator[tuple[int, str, Any]]:
+    """Yield each filled line's number, text and value. The value is None if it is not JSON."""
+    for number, line in enumerate(chain.from_iterable(map(lines_of, file.blocks())), start=1):
         if line := line.strip().lstrip("\ufeff"):
             try:
-                record = DECODER.decode(line)
+                yield number, line, DECODER.decode(line)
             except ValueError:
-                record = None
+                yield number, line, None
             except RecursionError as error:
-                raise too_deep(str(path)) from error
-            if not isinstance(record, dict):
-                unread.append(number)
-                record = {UNREAD_COLUMN: line}
-                if len(unread) > max_malformed(file.line_count):
-                    raise PlacekindError(
-                        f"{path} is not JSON Lines: from line {unread[0]} on, too many lines are "
-                        "not one JSON object each."
-                    )
-            yield record
+                raise too_deep(str(file.path)) from error
+
+
+def _by_line(file: TextFile) -> Iterator[Record]:
+    path, unread = file.path, []
+    for number, line, record in json_lines(file):
+        if not isinstance(record, dict):
+            unread.append(number)
+            record = {UNREAD_COLUMN: line}
+            if len(unread) > max_malformed(file.line_count):
+                raise PlacekindError(
+                    f"{path} is not JSON Lines: from line {unread[0]} on, too many lines are "
+                    "not one JSON object each."
+                )
+        yield record
     report_lines(path, unread, f"not a JSON object. It is kept in the column {UNREAD_COLUMN!r}.")
 
 

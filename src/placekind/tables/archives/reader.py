@@ -1,21 +1,28 @@
-"""An export's posts as a table of plain columns."""
+"""Tell an export from a table, find where it starts, and read its posts into plain columns."""
 
 import os
+import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.archives import zeeschuimer
+from placekind.tables.archives import instagram, mastodon, twitter, zeeschuimer
 from placekind.tables.archives.base import Export, ExportedPost, LeftOut
+from placekind.tables.archives.members import Folder, Members, is_archive, open_archive
+from placekind.tables.columns import NO_COLUMN
 from placekind.tables.fields import FIELDS
-from placekind.tables.formats.base import Reading
+from placekind.tables.formats.base import Reading, format_suffix
 from placekind.tables.unicode import text_array, whole_characters
 
+PLATFORMS = (twitter, instagram, mastodon)
+HEAD_BYTES = 16_384
 COLUMNS = ("id", "text", "image", "tags", "time", "place", "lon", "lat", "photo_description")
 ALL = "all"
 MAX_PHOTOS = FIELDS["image"].limits[1]
@@ -24,9 +31,68 @@ SEPARATOR = r"[;|,\n]"
 UNSAFE = rf"{SEPARATOR}|[\\:\0]|^/|(^|/)\.\.(/|$)|^$"
 
 
-def from_export(export: Export, posts: list[ExportedPost], path: Path, how: Reading) -> pa.Table:
+def export_reader(path: Path, how: Reading) -> Callable[[Path, Reading], pa.Table] | None:
+    """Find the reader for an export's archive, folder or file of posts. A table has none."""
+    if path.is_dir():
+        found = _search(Folder(path), path)
+    elif is_archive(path):
+        found = _search(open_archive(path.parent.resolve() / path.name), path)
+    elif format_suffix(path) in (".csv", *zeeschuimer.SUFFIXES) and how.headers - {
+        *COLUMNS,
+        NO_COLUMN,
+    }:
+        return None  # Whoever names one of the file's columns wants the table as it is.
+    elif zeeschuimer.is_capture(path):
+        return _read_capture
+    else:
+        file = path.resolve()
+        beside = Folder(file.parent)
+        found = next(((p, beside, "") for p in PLATFORMS if _is_sign(p, beside, file.name)), None)
+    return partial(_read_export, *found) if found else None
+
+
+def _split(platform: ModuleType, folder: str) -> tuple[str, str]:
+    """Split a folder of posts into the export's root and the rest."""
+    inner = next(f for f in platform.FOLDERS if not f or f"/{folder}".endswith(f"/{f}"))
+    return folder.removesuffix(inner).rstrip("/"), inner
+
+
+def _search(members: Members, path: Path) -> tuple[ModuleType, Members, str] | None:
+    """Look at the top and one folder down, as when an unpacked export is zipped again."""
+    names = (name for name in members.children("") if not name.startswith((".", "__MACOSX")))
+    tops = ["", *filter(members.children, names)]
+    found: dict[tuple[ModuleType, str], str] = {}
+    for platform in PLATFORMS:
+        for folder in (posixpath.join(t, f).rstrip("/") for f in platform.FOLDERS for t in tops):
+            children = (posixpath.join(folder, name) for name in members.children(folder))
+            if any(_is_sign(platform, members, name) for name in children):
+                found.setdefault((platform, _split(platform, folder)[0]), folder)
+    if len(found) > 1:
+        roots = ", ".join(root or "." for _, root in found)
+        raise PlacekindError(f"{path} holds {len(found)} exports: {roots}. Give one at a time.")
+    return next(((platform, members, folder) for (platform, _), folder in found.items()), None)
+
+
+def _is_sign(platform: ModuleType, members: Members, name: str) -> bool:
+    """Recognise a platform's file by its name, and by its start if a table could be so named."""
+    for pattern, mark in platform.SIGNS.items():
+        if re.fullmatch(pattern, posixpath.basename(name)):
+            if not mark:
+                return True
+            return bool(members.size(name) and re.search(mark, members.read(name, HEAD_BYTES)))
+    return False
+
+
+def _read_export(
+    platform: ModuleType, members: Members, folder: str, path: Path, how: Reading
+) -> pa.Table:
     """Photos' paths start from the folder that holds `path`, as any table's do."""
-    posts = _chosen(posts, export.unread, path, how)
+    if isinstance(members, Folder):  # The root may be above what the user named.
+        root, folder = _split(platform, (members.path / folder).as_posix())
+        export = Export(Folder(Path(root + "/")), "", folder)
+    else:
+        export = Export(members, *_split(platform, folder))
+    posts = _chosen(platform.read(export), export.unread, path, how)
     start, missing = path.parent.resolve(), 0
     for post in posts:
         names, post.photos = post.photos[:MAX_PHOTOS], []
@@ -46,8 +112,8 @@ def from_export(export: Export, posts: list[ExportedPost], path: Path, how: Read
     return _table(posts, how)
 
 
-def from_capture(path: Path, how: Reading) -> pa.Table:
-    posts = _chosen(zeeschuimer.read(path), Counter(), path, how)
+def _read_capture(path: Path, how: Reading) -> pa.Table:
+    posts = _chosen(zeeschuimer.read(path, how.encoding), Counter(), path, how)
     for post in posts:
         urls = (url for url in post.photos if re.fullmatch(r"https?://[^\s;|]+", url))
         post.photos = list(urls)[:MAX_PHOTOS]
@@ -70,7 +136,7 @@ def _chosen(
         message = f"Left out: {', '.join(listed)}."
     if optional:
         never = " and the ".join(kind.value[1] for kind in +unread)
-        message += f" --layer {ALL} includes them{f', but for the {never}' * bool(never)}."
+        message += f" --layer {ALL} includes them" + (f", but for the {never}." if never else ".")
     if not chosen:
         advice = message if optional else "Export again with posts, or give the part that has them."
         raise PlacekindError(f"{path} has no posts to read. {advice}")
