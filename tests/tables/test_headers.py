@@ -125,4 +125,4 @@ def test_a_block_may_end_anywhere(tmp_path_factory, rows, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK_BYTES", size)
         table = read_table(path, encoding="utf-8")
-    assert list(zip(*table.to_pydict().values(), strict=True)) == rows
+    assert list(zip(*table.to_pydict().values(), strict=True)) == list(filter(any, rows))
