@@ -126,3 +126,70 @@ def test_a_block_may_end_anywhere(tmp_path_factory, rows, size):
         patch.setattr(text, "BLOCK_BYTES", size)
         table = read_table(path, encoding="utf-8")
     assert list(zip(*table.to_pydict().values(), strict=True)) == list(filter(any, rows))
+
+
+def test_a_line_of_separators_is_blank(save):
+    rows = [["Places to try"], [], ["Title", "Note", "URL"], [""] * 3, ["A", "", ""], [""] * 3]
+    assert read_places(save([*rows, ["", "no name", ""]]))["name"].to_list() == ["A", ""]
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        (
+            [["Name", "Coordinates", "", "Type"], ["", "Longitude", "Latitude", ""]],
+            ["Name", "Longitude", "Latitude", "Type"],
+        ),
+        (
+            [["Register"], ["Name", "Where", "", ""], ["", "X", "Y", "Category"]],
+            ["Name", "X", "Y", "Category"],
+        ),
+        (
+            [["Name", "Position", "", "Type"], ["", "WGS 84", "", ""], ["", "Lon", "Lat", ""]],
+            ["Name", "Lon", "Lat", "Type"],
+        ),
+        (
+            [["名称", "东", "北", "类别"], ["name", "lon", "lat", "category"]],
+            ["name", "lon", "lat", "category"],
+        ),
+        (
+            [["Name", "Lon", "Lat", "Type", "Staff", ""], ["", "", "", "", "2024", "2025"]],
+            ["Name", "Lon", "Lat", "Type", "Staff 2024", "Staff 2025"],
+        ),
+    ],
+)
+def test_a_header_may_take_up_several_rows(save, header, names):
+    path = save([*header, *([*row, "3", "4"][: len(names)] for row in PLACES)])
+    assert read_table(path).column_names == names
+    assert read_places(path).rows() == [
+        ("Alder Cafe", 13.5, 52.25, "cafe"),
+        ("Snaps", 13.75, 52.5, "photo"),
+    ]
+
+
+@pytest.mark.parametrize("first", [["", "", "", "cafe", "shut"], ["Lat", "n/a", "n/a", "bar", ""]])
+def test_a_first_row_with_gaps_is_no_second_header(save, first):
+    rows = [["name", "lon", "lat", "category", ""], first, *([*row, ""] for row in PLACES)]
+    assert len(read_table(save(rows))) == 3
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [
+        ["Register of shops"],
+        ["Name", "Coordinates", None, "Category"],
+        [None, "Longitude", "Latitude"],
+        ["Crust", 1.5, 2.5, "Bakery"],
+        [],
+        ["Lee"],
+        ["Willows", 3.5, 4.5],
+    ]:
+        book.active.append(row)
+    for cells in ("A1:D1", "A2:A3", "B2:C2", "D2:D3", "B4:B6", "C4:C6", "D4:D6"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "a.xlsx")
+    assert read_places(tmp_path / "a.xlsx", {"lon": "Longitude"}).rows() == [
+        ("Crust", 1.5, 2.5, "Bakery"),
+        ("Lee", 1.5, 2.5, "Bakery"),
+        ("Willows", 3.5, 4.5, None),
+    ]

@@ -74,3 +74,45 @@ def test_a_trained_model_does_not_mind_what_the_labels_are(place_model):
     assert list(place_model.predict(new | {"type": ["node"] * 30})) == list(
         place_model.predict(new)
     )
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "labels"),
+    [
+        ("categories", ["Bakeries, Food", "Dentists,Health", None], ["Bakeries", "Dentists", None]),
+        ("type", ["Bar, Cafe", "Cafe, Bakery", "Bakery", "Gym"], ["Bar", "Cafe", "Bakery", "Gym"]),
+    ],
+)
+def test_commas_may_divide_several_labels(header, cells, labels):
+    assert read_places(places(cells, header))["category"].to_list() == labels
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("category", ["Contractor, Electrical", "Contractor, Plumbing", "Contractor"]),
+        ("category", ["Services, NEC", "Retail, NEC"]),
+        ("categories", ["Beer, Wine, and Liquor Stores", "Cafe, Coffee, and Tea House"]),
+        ("categories", ["food,bar", "food,cafe"]),
+        ("categories", ["Hotels, motels", "Bakeries", "Dentists"]),
+    ],
+)
+def test_one_label_may_hold_commas(header, cells):
+    assert read_places(places(cells, header))["category"].to_list() == cells
+
+
+def test_a_listed_category_keeps_its_commas():
+    cells = ["Hotels, motels", "Bars, pubs"]
+    found = read_places(places(cells, "categories"), categories=cells)
+    assert found["category"].to_list() == cells
+
+
+@pytest.mark.parametrize("header", ["NAICS Description", "primary_sic_desc", "Business Activity"])
+def test_a_column_that_may_hold_labels_is_named(header, caplog):
+    table = {"NAICS Code": ["311811"], "music": ["none"]} | places(["Retail Bakeries"], header)
+    assert "category" not in read_places(table)
+    assert f"{header!r}, 'NAICS Code' may hold some" in caplog.text
+    assert f'--category-column "{header}"' in caplog.text
+    caplog.clear()
+    read_places(table, {"category": "none"})
+    assert "may hold" not in caplog.text

@@ -70,3 +70,22 @@ def test_any_column_can_be_chosen_and_the_input_is_not_changed():
 def test_a_bad_table_gets_a_message_with_the_cause(table, message):
     with pytest.raises(PlacekindError, match=message):
         read_places(table)
+
+
+@pytest.mark.parametrize("columns", [None, {"position": "Location"}])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1 Main St\nSpringfield, IL 62701\n(39.8, -89.6)", "(39.9, -89.5)", "2 Main St (rear)"],
+        ["1 Main St\nPOINT (-89.6 39.8)", "POINT (-89.5 39.9)", "2 Main St"],
+    ],
+)
+def test_a_position_may_follow_an_address(cells, columns):
+    found = read_places({"name": [*"abc"], "Location": cells}, columns)
+    assert found["lon", "lat"].rows() == [(-89.6, 39.8), (-89.5, 39.9), (None, None)]
+
+
+def test_a_named_column_that_holds_no_positions_stops_the_run():
+    table = {"name": ["a", "b"], "Where": [None, "1 Main St"]}
+    with pytest.raises(PlacekindError, match=r"'Where' holds no positions, but .* '1 Main St'"):
+        read_places(table, {"position": "Where"})

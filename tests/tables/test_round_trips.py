@@ -3,6 +3,7 @@
 import datetime
 import json
 import zipfile
+from decimal import Decimal
 
 import geopandas
 import openpyxl
@@ -309,3 +310,17 @@ def test_a_sheet_is_read_as_other_programs_spell_it(tmp_path):
     written = openpyxl.load_workbook(tmp_path / "b.xlsx").active
     assert list(written.values) == [("name", "n"), ("東京", 1000), ("Bar", None)]
     assert written["A3"].hyperlink.target == "https://a.invalid/"
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".json", ".geojson", ".gpkg"])
+def test_every_type_of_number_stays_a_number_with_all_its_digits(suffix, tmp_path):
+    long = 12345678901234567890123
+    columns = {
+        "rating": pa.array([Decimal("4.5"), None], pa.decimal128(38, 1)),
+        "seats": pa.array([7, 8], pa.uint16()),
+        "id": pa.array([Decimal(long)] * 2, pa.decimal128(38, 0)),
+        "score": pa.array([4.1, 2], pa.float32()),
+    }
+    back = through(pa.table(columns), tmp_path, suffix)
+    assert (to_values(back["rating"]), to_values(back["seats"])) == ([4.5, None], [7, 8])
+    assert (int(to_values(back["id"])[0]), to_values(back["score"])) == (long, [4.1, 2])

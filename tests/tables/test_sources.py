@@ -11,7 +11,15 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from placekind import open_table, read_photos, read_places, read_posts, read_table, write_table
+from placekind import (
+    PlacekindError,
+    open_table,
+    read_photos,
+    read_places,
+    read_posts,
+    read_table,
+    write_table,
+)
 from placekind.geo.datums import SHIFTS, to_wgs84, wgs84_to_bd09, wgs84_to_gcj02
 
 POINT = shapely.Point(13.5, 52.25)
@@ -196,3 +204,28 @@ def test_posts_read_the_same_in_each_form(suffix, tmp_path):
         read_posts(tmp_path / "a.parquet", level=1)
     )
     assert read_posts(tmp_path / f"a{suffix}", level=1)["category"].to_list() == ["a", None]
+
+
+def test_the_rows_may_lie_deep_in_an_answer_beside_other_lists(tmp_path, caplog):
+    venue = {"name": "Beans", "location": {"lat": 51.5, "lng": -0.15}}
+    checkin = {
+        "type": "checkin",
+        "venue": venue | {"categories": [{"name": "Cafe", "primary": True}]},
+    }
+    answer = {"notifications": [{"type": "tray"}], "response": {"visits": {"items": [checkin] * 2}}}
+    (path := tmp_path / "a.json").write_text(json.dumps(answer))
+    assert read_places(path, {"name": "venue.name"}).rows() == [("Beans", -0.15, 51.5, "Cafe")] * 2
+    assert "only the list 'response.visits.items'" in caplog.text
+    assert read_table(path, layer="notifications").to_pydict() == {"type": ["tray"]}
+    with pytest.raises(PlacekindError, match="Did you mean 'notifications'"):
+        read_table(path, layer="notification")
+
+
+def test_ways_may_carry_the_positions_of_their_nodes(tmp_path):
+    (tmp_path / "in.opl").write_text(
+        "w1 Tname=Arms,amenity=pub Nn1x1y1,n2x3y1,n3x3y3,n4x1y3,n1x1y1"
+    )
+    file = osmium.io.File(str(tmp_path / "a.osm.pbf"), "pbf,locations_on_ways=true")
+    with osmium.SimpleWriter(file) as writer:
+        osmium.apply(tmp_path / "in.opl", writer)
+    assert read_places(tmp_path / "a.osm.pbf").rows() == [("Arms", 2, 2, "amenity=pub")]

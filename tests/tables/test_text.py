@@ -138,3 +138,50 @@ def test_kml_gives_the_placemarks_of_every_folder(tmp_path):
         ("Nowhere", None, None, None),
     ]
     assert read_table(tmp_path / "a.kmz")["folder"].to_pylist() == ["Food", "Green", None]
+
+
+def placemark(name, shape="Point", coordinates="1.5,2.5"):
+    shape = f"<{shape}><coordinates>{coordinates}</coordinates></{shape}>"
+    return f"<Placemark><name>{name}</name>{shape}</Placemark>"
+
+
+@pytest.mark.parametrize(
+    ("name", "declared", "encoding", "option"),
+    [
+        ("康健大药房镕", "GB2312", "gbk", None),
+        ("康健大药房", "UTF-8", "gbk", "gbk"),
+        ("①番ラーメン", "Shift_JIS", "cp932", None),
+        ("Café", "ISO-8859-1", "latin-1", None),
+        ("Café", "UTF-8", "utf-16", None),
+        ("Café", "utf-16", "utf-8-sig", None),
+    ],
+)
+def test_kml_is_read_in_any_encoding(name, declared, encoding, option, tmp_path):
+    kml = f'\n<?xml version="1.0" encoding="{declared}"?><kml>{placemark(name)}</kml>'
+    (tmp_path / "a.kml").write_bytes(kml.encode(encoding))
+    assert read_table(tmp_path / "a.kml", encoding=option)["name"].to_pylist() == [name]
+
+
+def test_kml_may_use_a_prefix_that_it_does_not_declare(tmp_path):
+    kml = (
+        f'<kml:kml><Document xsi:schemaLocation="a b"><gx:x/>{placemark("A")}</Document></kml:kml>'
+    )
+    (tmp_path / "a.kml").write_text(kml)
+    assert read_places(tmp_path / "a.kml").rows() == [("A", 1.5, 2.5)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "coordinates"), [("LineString", "1,2"), ("Point", "null,null"), ("Point", "1.5")]
+)
+def test_a_broken_placemark_is_kept_and_named(shape, coordinates, tmp_path, caplog):
+    kml = f"<kml>{placemark('Walk', shape, coordinates)}{placemark('A')}</kml>"
+    (tmp_path / "a.kml").write_text(kml)
+    assert read_places(tmp_path / "a.kml").rows() == [("Walk", None, None), ("A", 1.5, 2.5)]
+    assert "no position: 'Walk'" in caplog.text
+
+
+def test_ascii_with_control_characters_is_no_other_encoding(tmp_path, caplog):
+    feature = {"type": "Feature", "properties": {"name": "Sunrise Bakery"}, "geometry": None}
+    (tmp_path / "a.geojsons").write_text(f"\x1e{json.dumps(feature)}\n" * 4)
+    assert len(read_table(tmp_path / "a.geojsons")) == 4
+    assert not caplog.records

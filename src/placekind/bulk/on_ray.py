@@ -161,7 +161,7 @@ class _Steps:
                 rows = rows.with_columns(**dict.fromkeys(absent, pl.lit("")))
                 if self.kind == "posts":
                     rows = with_every_field(rows, self._fields)
-                rows = rows.drop("split", strict=False).with_columns(
+                rows = rows.drop("split", "is_place", strict=False).with_columns(
                     pl.lit(number, pl.Int64).alias(PIECE),
                     (first + pl.int_range(pl.len())).alias(ROW),
                     category=rows.get_column("category", default=pl.lit(None, pl.String)),

@@ -11,13 +11,14 @@ from pyarrow import feather
 
 from placekind.bulk.parts import Parts, kept_parts
 from placekind.estimator.model import Model
-from placekind.estimator.predictions import Summary, add_predictions, added_names
+from placekind.estimator.predictions import Summary, add_predictions, added_names, spread
 from placekind.outputs import atomic, put_in_place
 from placekind.parallel import ahead
 from placekind.progress import Quiet, track
 from placekind.tables.chunks import Chunks
 from placekind.tables.files import alike, write_chunks
 from placekind.tables.frames import with_columns
+from placekind.tables.rows import is_place
 from placekind.tables.source import Source
 
 
@@ -67,8 +68,10 @@ def answered(
     rows = model.read(source.opened(chunk, not is_first), source.columns)
     if not is_trained and "category" in rows.columns and rows["category"].count():
         raise LabelledError
-    answers = model.answer(rows, together=not is_trained)
-    return answers.columns, Summary.of(answers, len(chunk))
+    wanted = is_place(rows)
+    answers = model.answer(rows.filter(wanted), together=not is_trained)
+    columns = answers.columns if wanted.all() else spread(answers.columns, wanted)
+    return columns, Summary.of(answers, len(chunk))
 
 
 def handed_over(tables: list[pa.Table]) -> Iterator[pa.Table]:

@@ -23,7 +23,7 @@ from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, Columns, read_groups
 from placekind.tables.frames import Table, from_objects, take_rows, with_headers
 from placekind.tables.labels import read_labels
-from placekind.tables.rows import OpenTable, open_table, other_labels
+from placekind.tables.rows import OpenTable, is_place, open_table, other_labels
 
 
 class Classifier(Options):
@@ -160,7 +160,9 @@ class Classifier(Options):
         """
         opened, model = self._open(X, columns), self.model
         groups = None if by is None else read_groups(opened.table, by)
-        self.summary = count(model, model.read(opened, columns, not model.is_fitted), groups)
+        rows = model.read(opened, columns, not model.is_fitted)
+        groups = None if groups is None else groups.filter(is_place(rows))
+        self.summary = count(model, rows.filter(is_place(rows)), groups)
         return self.summary.table
 
     def save(self, folder: str | Path) -> None:
@@ -246,6 +248,7 @@ class Classifier(Options):
     def _annotate(
         self, model: Model, table: Table, rows: pl.DataFrame, wanted: pl.Series, together: bool
     ) -> Table:
+        wanted &= is_place(rows)
         answers = model.answer(rows.filter(wanted), together)
         self.summary = Summary.of(answers, len(rows))
         self.summary.warn()

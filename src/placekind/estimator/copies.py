@@ -10,7 +10,7 @@ from placekind.tables.fields import details_among
 
 def identity(rows: pl.DataFrame) -> pl.DataFrame:
     """The columns that tell one clean row from another."""
-    told = "category", "path", "split", "pick", "suggested"
+    told = "category", "path", "split", "pick", "suggested", "is_place"
     return rows.drop(*told, *details_among(rows.columns), strict=False)
 
 

@@ -6,6 +6,7 @@ A column of nested or mixed values is held as JSON, so that each comes back as i
 import json
 from collections import Counter
 from collections.abc import Container, Sequence
+from decimal import Decimal
 from itertools import count
 from typing import Any
 
@@ -108,6 +109,8 @@ def to_json_texts(column: pa.ChunkedArray) -> pl.Series:
     """Each cell as one line of JSON, or null."""
     if is_json(column):
         return pl.Series(column.cast(column.type.storage_type)).str.replace_all("[\r\n]", " ")
+    if pa.types.is_decimal(column.type):
+        return pl.Series(column.cast(pa.string()))
     if column.type not in PLAIN_TYPES:
         return pl.Series(as_json(to_values(column)).storage)
     objects = pl.DataFrame({"": pl.Series(column)}).to_struct().struct.json_encode()
@@ -119,9 +122,16 @@ def to_values(column: pa.ChunkedArray) -> list[Any]:
         return [text and json.loads(text) for text in to_json_texts(column).to_list()]
     if pa.types.is_timestamp(column.type) and column.type.unit == "ns":  # Finer than Python's.
         return pl.Series(column).dt.to_string().to_list()
+    if pa.types.is_float32(column.type):  # Or else 4.1 would become 4.099999904632568.
+        column = column.cast(pa.string()).cast(pa.float64())
     maps = "lossy" if pa.types.is_nested(column.type) else None  # It makes any column slower.
     values: list[Any] = column.to_pylist(maps_as_pydicts=maps)
     return values
+
+
+def fits_a_float(value: Decimal) -> bool:
+    """Whether a float, and Excel's 15 digits, keep all of it."""
+    return Decimal(f"{float(value):.15g}") == value
 
 
 def to_texts(column: pa.ChunkedArray) -> pl.Series:

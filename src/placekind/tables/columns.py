@@ -1,7 +1,8 @@
 """Find which of a table's columns plays which role."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeAlias
 
 import polars as pl
@@ -21,6 +22,12 @@ LEVEL_COLUMNS = (("大类", "中类", "小类"), ("一级分类", "二级分类"
 NUMBERED = r"column_\d+"
 # In place of a header: no column has the role, whatever it is called.
 NO_COLUMN = "none"
+IN_NESTED_PLACE = ("lon", "lat", "position", "category")
+# Words in the header of a column that may hold labels, such as "NAICS Description".
+LABEL_WORDS = re.compile(
+    r"(?i)(?<![a-z])(naics|sic|nace|naf|isic|anzsic|scian|mcc)(?![abe-z])|categor|kategor|industr"
+    r"|sector|activit|branche|classification|(business|facility|premises?|licen[cs]e).?type|行业"
+)
 _TELLING = [field for field in FIELDS.values() if not details_among([field.name])]
 _KNOWN = {word for f in _TELLING for word in " ".join([f.name, *f.spellings]).split()}
 
@@ -31,6 +38,11 @@ def _plain(header: str) -> str:
 
 def is_known_header(cell: str) -> bool:
     return _plain(cell) in _KNOWN
+
+
+def is_field_header(cell: str) -> bool:
+    """As `is_known_header`, and also for a detail such as "Street"."""
+    return any(could_have_role(cell, role) for role in FIELDS)
 
 
 def could_have_role(header: str, role: str) -> bool:
@@ -48,7 +60,7 @@ def check_roles(chosen: Columns, roles: Sequence[str]) -> None:
 
 
 def find_columns(
-    table: Table, roles: Sequence[str], chosen: Columns, ignored: Collection[str] = ()
+    table: Table, roles: Iterable[str], chosen: Columns, ignored: Collection[str] = ()
 ) -> dict[str, pl.Series]:
     """The column for each role that has one, under the name that it has in the table."""
     found: dict[str, pl.Series] = {}
@@ -56,7 +68,10 @@ def find_columns(
         if chosen.get(role) in {NO_COLUMN} - {*column_names(table)}:
             continue
         taken = {*chosen.values(), *ignored, *(column.name for column in found.values())}
-        column = _named(table, role, chosen[role]) if role in chosen else _usual(table, role, taken)
+        if role in chosen:
+            column: pl.Series | None = _named(table, role, chosen[role])
+        else:
+            column = _usual(table, role, taken, _beside_name(table, role, chosen))
         if column is not None:
             found[role] = column
     return found
@@ -82,13 +97,32 @@ def _named(table: Table, role: str, header: str) -> pl.Series:
     return column
 
 
-def _usual(table: Table, role: str, taken: Collection[str]) -> pl.Series | None:
+def _beside_name(table: Table, role: str, chosen: Columns) -> dict[str, str]:
+    """Paths by their last key. A place named at "venue.name" has the rest in "venue" too."""
+    parent = chosen.get("name", "").rpartition(".")[0]
+    if role not in IN_NESTED_PLACE or not parent or parent.endswith("tags"):  # OpenStreetMap's.
+        return {}
+    flat = [header for header in column_names(table) if header.startswith(f"{parent}.")]
+    if flat:  # As pandas flattens JSON.
+        return {path.removeprefix(f"{parent}."): path for path in flat}
+    top = table.slice(0, 100) if hasattr(table, "slice") else table.head(100)
+    with suppress(PlacekindError):
+        return {key: f"{parent}.{key}" for key in InnerColumns(_named(top, "name", parent))}
+    return {}
+
+
+def _usual(
+    table: Table, role: str, taken: Collection[str], nested: Mapping[str, str]
+) -> pl.Series | None:
     headers = ["" if header in taken else header for header in column_names(table)]
     if role == "category" and "category" not in map(_plain, headers):
         for names in LEVEL_COLUMNS:
             if len(used := [name for name in names if name in headers]) > 1:
                 return _joined_levels(table, used)
-    return _only(table, role, _matching(headers, role, FIELDS[role].spellings))
+    matches = _matching([*headers, *nested], role, FIELDS[role].spellings)
+    if matches and matches[0] >= len(headers):
+        return _named(table, role, [*nested.values()][matches[0] - len(headers)])
+    return _only(table, role, [at for at in matches if at < len(headers)])
 
 
 def _joined_levels(table: Table, names: list[str]) -> pl.Series:
@@ -143,9 +177,18 @@ def plain_text(column: pl.Series, role: str) -> pl.Series:
     return clean_text(column)
 
 
+def label_candidates(table: Table) -> list[str]:
+    """The headers that suggest labels, with those of codes last."""
+    headers = filter(LABEL_WORDS.search, column_names(table))
+    found = [header for header in headers if not re.search("(predicted|sure)_category$", header)]
+    return sorted(found, key=lambda header: bool(re.search("(?i)(code|id)$", header)))
+
+
 def missing_column(table: Table, role: str) -> PlacekindError:
     headers = column_names(table)
     candidates = [header for header in headers if role in re.split(r"[\W_]", header.casefold())]
+    if role == "category":
+        candidates = label_candidates(table)
     for at, header in enumerate(headers[:50]):
         keys = list(InnerColumns(column_at(table, at).head(100)))
         candidates += [f"{header}.{keys[n]}" for n in _matching(keys, role, FIELDS[role].spellings)]

@@ -15,13 +15,16 @@ PATH_MARK = " > "
 LEVEL_MARK = r"\s*[;；>]\s*"
 # These are marks only in a code such as "amenity=cafe" or "food/bar", and not in "Bar / Pub".
 CODE, CODE_MARK = r"[a-z_]+([=/,][a-z0-9_:]+)+", "[=/,]"
+# Commas do not divide labels in a code, levels, a nested value, or "Beer, Wine, and Gin".
+ONE_LABEL = rf"^{CODE}$|[>;；|]|^\s*[\[{{]|, (and|or|&) |\([^)]*,"
 # What R, databases and spreadsheets write for no value. The errors' names are translated.
 MISSING = r"^(NA|<NA>|NaN|NULL|\\N|Err:\d+|#(N/[ADB]|NV|Н/Д|¡?¿?\p{Lu}[\p{Lu}\d/_.]*[!?]))$"
 # What exports keep in a column such as "type": the kind of record, not of place.
 KINDS_OF_RECORD = (
     "node way relation multipolygon site area feature place point linestring polygon "
     "image video photo sidecar carousel carouselalbum album reel clips story gif text link "
-    "graphimage graphvideo graphsidecar post status tweet retweet reply quote comment message"
+    "graphimage graphvideo graphsidecar post status tweet retweet reply quote comment message "
+    "checkin"
 )
 MIN_IDS, MAX_EXAMPLES = 20, 200
 
@@ -68,6 +71,27 @@ def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
         log.warning(f"The labels in {inner.name!r} have no levels, so they are used whole.")
     cut = pl.Series([_cut(label, level) for label in firsts], dtype=pl.String)
     return clean_labels(texts.replace(distinct, cut)).alias(column.name)
+
+
+def split_at_commas(column: pl.Series, categories: Collection[str] = ()) -> pl.Series:
+    """Put | between the labels in a column of cells such as "Bakeries, Food".
+
+    One label may hold commas too, as "Contractor, Electrical" does. So most cells must have them
+    under a header in the plural, or else the parts must come first in other cells too.
+    """
+    if column.dtype != pl.String or not column.str.contains(",", literal=True).any():
+        return column
+    cells = column.drop_nulls().unique()
+    cells = cells.filter(cells != "")
+    is_whole = cells.str.contains(ONE_LABEL) | cells.is_in(list(categories))
+    parts = cells.str.replace_all(r"\s*,\s*", "|").str.split("|")
+    lists = parts.filter(~is_whole & (parts.list.len() > 1))
+    firsts = set(parts.list.first())
+    reordered = sum(not firsts.isdisjoint(labels[1:]) for labels in lists.to_list())
+    is_plural = re.search("(?i)(categories|types|labels|keywords)$", column.name)
+    if (is_plural and 2 * len(lists) > len(cells)) or reordered > max(1, len(cells) / 5):
+        return column.replace(cells.filter(~is_whole), parts.filter(~is_whole).list.join("|"))
+    return column
 
 
 def every_label(column: pl.Series, level: int | None) -> pl.Series:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -116,7 +117,14 @@ class InnerColumns(Mapping[str, pl.Series]):
         return len(self._keys)
 
     def first(self, *keys: str) -> pl.Series | None:
-        return next((self[key] for key in keys if key in self._keys), None)
+        """The column of the first key that is there. One such as "primary": true comes last."""
+        key = min((key for key in keys if key in self._keys), key=self._is_flag, default=None)
+        return None if key is None else self[key]
+
+    def _is_flag(self, key: str) -> bool:
+        cells = islice(filter(None, self._cells or self._column.head(100)), 100)
+        values = {str(found.get(key)).lower() for cell in cells for found in _objects(cell)}
+        return values - {"none", "false"} == {"true"}
 
 
 def _may_hold_objects(column: pl.Series) -> bool:

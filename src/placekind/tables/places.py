@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from placekind.errors import PlacekindError, some
 from placekind.progress import log
 from placekind.tables import positions
 from placekind.tables.columns import (
@@ -14,15 +15,17 @@ from placekind.tables.columns import (
     describe,
     find_columns,
     innermost,
+    label_candidates,
     missing_column,
     plain_text,
 )
 from placekind.tables.details import read_details
 from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 from placekind.tables.frames import Table, column_at, column_names
-from placekind.tables.labels import are_kinds_of_record
+from placekind.tables.labels import are_kinds_of_record, split_at_commas
 from placekind.tables.rows import label_columns, open_table
 from placekind.tables.tags import TagTable
+from placekind.tables.totals import find_non_places
 from placekind.tables.values import clean_text
 
 # In an export from OpenStreetMap, a column this much emptier than the tags is a stray tag itself.
@@ -42,7 +45,8 @@ def read_places(
     """Read a file or table into clean `name`, `lon`, `lat`, `category` and `split` columns.
 
     There is one row for each input row, in order. A missing name is "". An unusable position and
-    an empty category are null. `category` and `split` are there only if the input has them.
+    an empty category are null. `category` and `split` are there only if the input has them. If some
+    rows are no places, such as a total or a footnote, a column `is_place` is False for those.
 
     Args:
         source: A file's path, a table, or what `open_table` gives.
@@ -56,16 +60,23 @@ def read_places(
     opened, chosen = open_table(source, columns), columns or {}
     check_roles(chosen, names_of(PLACE_FIELDS))
     table = opened.table
-    found = place_columns(table, chosen)
+    found = place_columns(table, chosen, categories)
     located = positions.find_positions(table, chosen, opened.reference)
     if needs_names and "name" not in found and not (opened.is_partial and located):
         raise missing_column(table, "name")
+    if not (located or opened.is_partial):
+        _refuse_unread_positions(table, chosen)
     if needs_names and not (located or opened.is_partial):
         if halves := find_columns(table, ["lon", "lat"], chosen):
             raise missing_column(table, "lat" if "lon" in halves else "lon")
         log.warning(
             "The table has no positions, so neighbours are not used. If it has, name their columns "
             "with --lon-column and --lat-column, or --position-column."
+        )
+    if check_labels and "category" not in {*found, *chosen} and (left := label_candidates(table)):
+        log.warning(
+            f"No column is used as labels, though {some(left)} may hold some. "
+            f'To learn from one, add --category-column "{left[0]}".'
         )
     used = {"name": found.get("name"), **(located.source if located else {}), **found}
     labels = label_columns(table, found, chosen, level, categories, check_labels)
@@ -78,10 +89,37 @@ def read_places(
         {"lon": located.lon, "lat": located.lat} if located else {"lon": nothing, "lat": nothing}
     )
     names = found["name"] if "name" in found else clean_text(nothing)
-    return pl.DataFrame({"name": names} | position | details | labels)
+    rows = pl.DataFrame({"name": names} | position | details | labels)
+    return _with_non_places_marked(rows, table, names) if "name" in found else rows
 
 
-def place_columns(table: Table, chosen: Columns) -> dict[str, pl.Series]:
+def _refuse_unread_positions(table: Table, chosen: Columns) -> None:
+    """Stop if the user has named a column of positions, and what it holds are none."""
+    cells = find_columns(table, {"position"} & {*chosen}, chosen).get("position")
+    if cells is not None and (example := next(filter(None, cells), None)):
+        raise PlacekindError(
+            f"The column {cells.name!r} holds no positions, but values such as "
+            f'{str(example)[:60]!r}. Write them in decimal degrees as "24.94,60.17", longitude '
+            "first, or as WKT. An address is not looked up."
+        )
+
+
+def _with_non_places_marked(rows: pl.DataFrame, table: Table, names: pl.Series) -> pl.DataFrame:
+    non_places = find_non_places(table, names, rows["lon"].is_not_null())
+    if not non_places.any():
+        return rows
+    examples = some(names.filter(non_places & (names != "")).unique(maintain_order=True))
+    log.warning(
+        f"Totals, footnotes and repeated headers are kept, but not predicted or counted. Found "
+        f"{non_places.sum():,}{f': {examples}' if examples else ''}."
+    )
+    unlabelled = [rows["category"].set(non_places, None)] if "category" in rows.columns else []
+    return rows.with_columns(*unlabelled, is_place=~non_places)
+
+
+def place_columns(
+    table: Table, chosen: Columns, categories: Collection[str] = ()
+) -> dict[str, pl.Series]:
     """As `find_columns`, with clean names, and with what OpenStreetMap's tags say."""
     tags, found = TagTable.of(table), find_columns(table, ["name", "split"], chosen)
     if "name" in found:
@@ -100,7 +138,8 @@ def place_columns(table: Table, chosen: Columns) -> dict[str, pl.Series]:
         else None
     )
     if labels is None or not labels.count():
-        return found | find_columns(table, ["category"], chosen)
+        columns = find_columns(table, ["category"], chosen)
+        return found | {role: split_at_commas(cells, categories) for role, cells in columns.items()}
     own = find_columns(table, ["category"], chosen, _stray_tags(table, labels.count()))
     return found | {"category": own.get("category", labels)}
 

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 ROLES = ("lon", "lat", "position")
 _NUMBER = r"[-+−]?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
 PAIR = rf"^[(\[]?\s*({_NUMBER})°?\s*[,#;，| ]\s*({_NUMBER})°?\s*[)\]]?$"
+# Open-data portals put a position after an address, as "(latitude, longitude)" or as WKT.
+AFTER_ADDRESS = r"(?:^| )\((-?\d+\.\d+)°?, ?(-?\d+\.\d+)°?\)$"
+POINT = rf"POINT ?\(({_NUMBER}) ({_NUMBER})\)$"
 SHAPE = r"(?i)^(SRID=\d+;)?\s*((MULTI)?(POINT|LINESTRING|POLYGON)|GEOMETRYCOLL)|^0[01][0-9a-f]{40}"
 # A centimetre, so that one table gives the same numbers in every CRS. The odd half keeps a value
 # with eight decimals from landing on the boundary.
@@ -56,14 +59,15 @@ class Positions(NamedTuple):
 
 def find_positions(table: Table, chosen: Columns, reference: Georeference) -> Positions | None:
     """The user's choice comes first, then a file's own geometry, then two columns, then one."""
-    chosen = {role: header for role, header in chosen.items() if role in ROLES}
+    named = {role: header for role, header in chosen.items() if role in ROLES}
+    chosen = named | {role: header for role, header in chosen.items() if role == "name"}
     declared = declared_geometry(table)
-    if declared and chosen in ({}, {"position": declared.cells.name}):
+    if declared and named in ({}, {"position": declared.cells.name}):
         return _from_shapes(declared.cells, reference, declared.crs, declared.encoding)
     pair = {} if "position" in chosen else find_columns(table, ("lon", "lat"), chosen)
     if len(pair) == 2:
         x, y = pair.values()
-        return from_numbers(x, y, pair, reference, is_chosen=bool(chosen))
+        return from_numbers(x, y, pair, reference, is_chosen=bool(named))
     cells = find_columns(table, ["position"], chosen).get("position")
     return None if cells is None else _from_one_column(cells, reference)
 
@@ -83,6 +87,13 @@ def _from_one_column(cells: pl.Series, reference: Georeference) -> Positions | N
     if cells.dtype == pl.Binary:
         return _from_shapes(cells, reference)
     texts = clean_text(cells)
+    if texts.str.ends_with(")").any():
+        if texts.str.contains(f".{AFTER_ADDRESS}").any():
+            lat, lon = (texts.str.extract(AFTER_ADDRESS, group) for group in (1, 2))
+            return from_numbers(lon, lat, source, reference)
+        if (texts.str.contains(" POINT", literal=True) & ~texts.str.contains(SHAPE)).any():
+            lon, lat = (texts.str.extract(POINT, group) for group in (1, 2))
+            return from_numbers(lon, lat, source, reference)
     if texts.str.contains(SHAPE + '|"coordinates"').any():
         return _from_shapes(cells, reference)
     if not texts.str.contains(PAIR).any():

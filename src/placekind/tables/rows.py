@@ -18,6 +18,7 @@ from placekind.tables.labels import (
     every_label,
     label_paths,
     read_labels,
+    split_at_commas,
     without_missing,
 )
 from placekind.tables.positions import Georeference
@@ -90,6 +91,11 @@ def label_columns(
     return cleaned
 
 
+def is_place(rows: pl.DataFrame) -> pl.Series:
+    """False for the clean rows, such as a total, that are kept but never predicted or counted."""
+    return rows.get_column("is_place", default=pl.repeat(True, len(rows), eager=True))
+
+
 def with_paths(
     rows: pl.DataFrame, table: Table, chosen: Columns, level: int | None
 ) -> pl.DataFrame:
@@ -113,7 +119,8 @@ def other_labels(table: Table, chosen: Columns, level: int | None) -> pl.Series:
     sources: list[pl.Series] = []
     with suppress(PlacekindError):
         sources += (
-            innermost(c, "category") for c in find_columns(table, ["category"], chosen).values()
+            innermost(split_at_commas(column), "category")
+            for column in find_columns(table, ["category"], chosen).values()
         )
     if "category" not in chosen and (tags := TagTable.of(table)):
         sources.append(tags.all_categories(pl.int_range(len(table), eager=True)))

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from placekind.errors import PlacekindError
@@ -72,7 +73,16 @@ def _tables(file: TextFile, how: Reading) -> Iterator[pa.Table]:
             ]
         else:
             mender.line += block.count("\n") or block.count("\r")
-        yield pa.Table.from_arrays(list(map(unescaped, columns)), names)
+        yield pa.Table.from_arrays(list(map(unescaped, _without_blank_rows(columns))), names)
+
+
+def _without_blank_rows(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+    """A spreadsheet saves a blank row as a line of separators."""
+    is_blank = pl.repeat(len(columns) > 1, len(columns[0]), eager=True)
+    for column in columns:
+        if not (is_blank := is_blank & pl.Series(pc.binary_length(column)).eq(0)).any():
+            return columns
+    return [column.filter((~is_blank).to_arrow()) for column in columns]
 
 
 def _choose_layout(top: list[str], how: Reading, path: Path) -> _Layout:
@@ -96,7 +106,7 @@ def _layout(top: list[str], separator: str, how: Reading) -> _Layout | None:
     if header.at is None:
         names, above, end = numbered_names(mode(map(len, rows))), 0, 0
     else:
-        (names, end), above = records[header.at], header.at
+        names, above, end = list(header.names), header.at, records[header.end - 1][1]
     fit = sum(len(row) == len(names) for row in rows[above:]) / len(rows)
     return _Layout(separator, header, names, above, end, fit)
 

@@ -13,7 +13,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from placekind.errors import PlacekindError, choices
-from placekind.tables.cells import free_name, is_json, to_texts, with_distinct_names
+from placekind.tables.cells import fits_a_float, free_name, is_json, to_texts, with_distinct_names
 from placekind.tables.chunks import Chunks, cut_up
 from placekind.tables.conversion import geometry_as_wkb
 from placekind.tables.formats.base import Reading
@@ -119,12 +119,17 @@ def _choose_layer(path: Path, wanted: str | None) -> str:
 
 
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
-    """By way of a scratch file, since GDAL must know every kind of shape before the first row."""
+    """By way of a scratch file, since GDAL must know every column's type before the first row."""
     kinds, scratch = set[str](), draft.with_suffix(".arrows")
+    decimals: dict[str, bool] = {}  # Whether floats hold all of each column's values.
     with ExitStack() as files:
         for number, table in enumerate(tables):
             table, name, geometry = geometry_as_wkb(with_distinct_names(table, ignoring_case=True))
             kinds |= {s.geom_type + " Z" * s.has_z for s in _one_of_each(geometry.shapes)}
+            for field in table.schema:
+                if pa.types.is_decimal(field.type) and decimals.get(field.name, True):
+                    values = table[field.name].drop_null().unique().to_pylist()
+                    decimals[field.name] = all(map(fits_a_float, values))
             columns = [
                 column if at == name else _storable(column)
                 for at, column in zip(table.column_names, table.columns, strict=True)
@@ -137,8 +142,10 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
     pyogrio.set_gdal_config_options({"OGR_GPKG_MAX_RAM_USAGE_RTREE": MAX_INDEX_BYTES})
     # It warns of a missing CRS, which stays missing.
     with _gdal_errors(), warnings.catch_warnings(action="ignore"), scratch.open("rb") as file:
+        batches = pa.ipc.open_stream(file)
+        types = [f.with_type(pa.float64()) if decimals.get(f.name) else f for f in batches.schema]
         pyogrio.write_arrow(
-            pa.ipc.open_stream(file),
+            batches.cast(pa.schema(types)),
             draft,
             layer=re.sub("(?i)^(?=gpkg|sqlite)", "_", path.stem),  # Those are reserved.
             driver="GPKG",
@@ -170,6 +177,8 @@ def _storable(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     native = (types.is_signed_integer, types.is_floating, types.is_boolean, types.is_binary)
     if not is_json(column) and any(is_it(kind) for is_it in (*native, types.is_date32)):
         return column
+    if types.is_unsigned_integer(kind) and kind.bit_width < 64:
+        return column.cast(pa.int64())
     if types.is_timestamp(kind) and kind.unit in ("s", "ms"):
         return column
     return to_texts(column).to_arrow()

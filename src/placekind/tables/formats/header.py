@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple
 
 from placekind.progress import log
-from placekind.tables.columns import NUMBERED, is_known_header
+from placekind.tables.columns import NUMBERED, is_field_header, is_known_header
 from placekind.tables.formats.base import Reading
 
 ROWS_LOOKED_AT = 100
@@ -20,6 +21,8 @@ Row = Sequence[str]
 class Header(NamedTuple):
     at: int | None  # Among the rows. None if there is no header.
     known: int = 0  # How many of its cells name a column that we look for.
+    names: Row = ()
+    end: int = 0  # Where the table's rows start.
 
     def report(self, path: Path, lines_above: int) -> None:
         if self.at is None:
@@ -30,14 +33,67 @@ class Header(NamedTuple):
 
 
 def find_header(top: Sequence[Row], how: Reading) -> Header:
-    """`top` is a file's first rows, less the blank ones.
-
-    The search ends at the first row that spans the table, so what a later row says never counts.
-    """
+    """`top` is a file's first rows, less the blank ones. A header may take up several."""
     rows = [[cell.strip() for cell in row] for row in top]
+    header = _find_header_row(rows, how)
+    if header.at is None:
+        return header
+    width = median_high(map(_span, rows))
+    spanning = next((at for at, row in enumerate(rows) if not _is_title(row, width)), 0)
+    for at in range(min(spanning, MAX_TITLES) + 1):
+        names, end = rows[at], at + 1
+        while end < len(rows) and _continues_header(names, rows[end], rows[end + 1 :], how):
+            names, end = _stacked(names, rows[end], how), end + 1
+        if end > max(at + 1, header.at):
+            return Header(at, sum(_has_role(name, how) for name in names), names, end)
+    return header._replace(names=top[header.at], end=header.at + 1)
+
+
+def _has_role(cell: str, how: Reading) -> bool:
+    return cell in how.headers or is_known_header(cell)
+
+
+def _continues_header(upper: Row, lower: Row, below: Sequence[Row], how: Reading) -> bool:
+    """Whether `lower` names the columns that `upper` has put into groups, or names them again."""
+    pairs = list(zip_longest(upper, lower, fillvalue=""))
+    words = {at: cell for at, (above, cell) in enumerate(pairs) if cell not in ("", above)}
+    is_data = any(
+        DECIMAL.fullmatch(cell) or any(cell in row[at : at + 1] for row in below)
+        for at, cell in words.items()
+    )
+    if is_data or not below or sum(map(bool, upper)) < 2:
+        return False
+    # "Name" stands above a gap, and "Coordinates" above "Latitude" and a neighbour.
+    singles = [above for at, (above, _) in enumerate(pairs) if above and at not in words]
+    gaps = (at for at, (above, _) in enumerate(pairs) if not above and at - 1 in words)
+    has_group = any(pairs[at - 1][0] and (at in words or at < _span(upper)) for at in gaps)
+    if singles and has_group:
+        return any(_has_role(cell, how) for cell in (*singles, *words.values()))
+    # Or "Latitude" stands between the same word in another language and a column of numbers.
+    has_axes = any(_has_role(words[at], how) and _holds_decimals(below, at) for at in words)
+    return has_axes and all(above for above, _ in pairs) and any(_has_role(c, how) for c in upper)
+
+
+def _stacked(upper: Row, lower: Row, how: Reading) -> list[str]:
+    """One name for each column: the one of the two that we look for, or else both."""
+    pairs, names, group = list(zip_longest(upper, lower, fillvalue="")), [], ""
+    for at, (above, cell) in enumerate(pairs):
+        group = above or group
+        is_grouped = not above or any(c and not a for a, c in pairs[at + 1 : at + 2])
+        if cell in ("", above):
+            names.append(above)
+        elif lower.count(cell) == 1 and (cell in how.headers or is_field_header(cell)):
+            names.append(cell)
+        else:
+            names.append(above if _has_role(above, how) and not is_grouped else f"{group} {cell}")
+    return names
+
+
+def _find_header_row(rows: Sequence[Row], how: Reading) -> Header:
+    """The search ends at the first row that spans the table, so a later row never counts."""
 
     def known(row: Row) -> list[int]:
-        return [at for at, cell in enumerate(row) if cell in how.headers or is_known_header(cell)]
+        return [at for at, cell in enumerate(row) if _has_role(cell, how)]
 
     numbered = {header for header in how.headers if re.fullmatch(NUMBERED, header)}
     if numbered and not any(numbered & {*row} for row in rows[:MAX_TITLES]):
@@ -77,13 +133,13 @@ def _is_title(row: Row, width: int) -> bool:
 
 def _has_numbers_like(row: Row, below: Sequence[Row]) -> bool:
     """Whether it has decimals, and no word where the rows below have them."""
-
-    def is_numeric(at: int) -> bool:
-        cells = [other[at] for other in below if at < len(other) and other[at]]
-        return 2 * sum(map(bool, map(DECIMAL.fullmatch, cells))) > len(cells)
-
     words = [at for at, cell in enumerate(row) if re.search(r"[^\W\d]", cell)]
-    return any(map(DECIMAL.fullmatch, row)) and not any(map(is_numeric, words))
+    return any(map(DECIMAL.fullmatch, row)) and not any(_holds_decimals(below, n) for n in words)
+
+
+def _holds_decimals(rows: Sequence[Row], at: int) -> bool:
+    cells = [row[at] for row in rows if at < len(row) and row[at]]
+    return 2 * sum(map(bool, map(DECIMAL.fullmatch, cells))) > len(cells)
 
 
 def numbered_names(width: int) -> list[str]:

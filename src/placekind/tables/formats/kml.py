@@ -3,40 +3,78 @@
 Not by GDAL, which would make a layer of each folder, and go by the contents for the format.
 """
 
-import sys
+import codecs
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 import pyarrow as pa
 import shapely
 
-from placekind.errors import PlacekindError
+from placekind.errors import PlacekindError, some
+from placekind.progress import log
 from placekind.tables.cells import free_name
 from placekind.tables.formats.base import Reading, open_bytes
 from placekind.tables.formats.records import to_table
+from placekind.tables.formats.text import TextFile
 from placekind.tables.geometry import WGS84, geometry_field
+from placekind.tables.limits import MAX_UNPACKED
 
-OWN_FIELDS = ("name", "description", "address", "phoneNumber")
+STANDARD_FIELDS = ("name", "description", "address", "phoneNumber")
+# Programs declare the first of each pair, and write the second, which has more characters.
+WIDER_ENCODINGS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 
 
 def read(path: Path, how: Reading) -> pa.Table:
     try:
-        with open_bytes(path) as file:
-            root = ElementTree.parse(file).getroot()
-        for element in root.iter():  # Programs differ in their namespaces.
-            element.tag = sys.intern(element.tag.rpartition("}")[2])
+        root = _parse(TextFile(path, how.encoding or _declared_encoding(path), MAX_UNPACKED))
         placemarks = list(_placemarks(root, None))
-        shapes = [_shape(placemark) for placemark, _ in placemarks]
-    except (ElementTree.ParseError, ValueError, RecursionError, shapely.GEOSException) as error:
+    except (expat.ExpatError, RecursionError) as error:
         raise PlacekindError(f"Cannot read {path} as KML: {error}") from error
     if not placemarks:
         raise PlacekindError(f"{path} has no placemarks. A link to a map online is never followed.")
+    shapes, broken = [], []
+    for number, (placemark, _) in enumerate(placemarks, start=1):
+        try:
+            shapes.append(_shape(placemark))
+        except (ValueError, shapely.errors.ShapelyError):
+            shapes.append(None)
+            broken.append(placemark.findtext("name") or f"number {number}")
+    if broken:
+        log.warning(
+            f"These placemarks of {path} have a broken shape, and so no position: {some(broken)}."
+        )
     table = to_table([_record(*placemark) for placemark in placemarks], path)
     field = geometry_field(free_name("geometry", table.column_names), pa.binary(), WGS84)
     return table.append_column(field, pa.array(shapely.to_wkb(shapes, flavor="iso"), pa.binary()))
+
+
+def _declared_encoding(path: Path) -> str | None:
+    """None for UTF-8 and UTF-16, which a file goes on declaring however it is saved later."""
+    with open_bytes(path) as file, suppress(LookupError):
+        if found := re.match(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""", file.read(200)):
+            name = codecs.lookup(found[1].decode()).name
+            return None if name.startswith("utf") else WIDER_ENCODINGS.get(name, name)
+    return None
+
+
+def _parse(file: TextFile) -> Element:
+    """Without namespaces: programs differ in them, and ArcGIS uses one that it never declares."""
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler, parser.buffer_text = builder.data, True
+    for number, block in enumerate(file.blocks(max_line_length=None)):
+        parser.Parse(block if number else block.lstrip())
+    parser.Parse("", True)
+    root = builder.close()
+    for element in root.iter():
+        if ":" in element.tag:
+            element.tag = element.tag.rpartition(":")[2]
+    return root
 
 
 def _placemarks(parent: Element, folder: str | None) -> Iterator[tuple[Element, str | None]]:
@@ -50,7 +88,7 @@ def _placemarks(parent: Element, folder: str | None) -> Iterator[tuple[Element, 
 
 
 def _record(placemark: Element, folder: str | None) -> dict[str, Any]:
-    cells = [(name, placemark.findtext(name)) for name in OWN_FIELDS]
+    cells = [(name, placemark.findtext(name)) for name in STANDARD_FIELDS]
     cells += [(d.get("name", ""), d.findtext("value")) for d in placemark.iter("Data")]
     cells += [(d.get("name", ""), d.text) for d in placemark.iter("SimpleData")]
     record: dict[str, Any] = {}

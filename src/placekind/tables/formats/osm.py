@@ -107,6 +107,10 @@ def _from_pbf(path: Path) -> Iterator[Element]:
         if way.id in wanted["way"]:
             wanted["node"].update(nodes := [node.ref for node in way.nodes])
             yield {"type": "way", "id": way.id, "nodes": nodes}
+            # After `osmium add-locations-to-ways`, only the way has its nodes' positions.
+            for node in way.nodes:
+                if node.location.valid():
+                    yield {"type": "node", "id": node.ref, "lon": node.lon, "lat": node.lat}
     for node in objects(NODE):
         if node.id in wanted["node"] and node.location.valid():
             yield {"type": "node", "id": node.id, "lon": node.lon, "lat": node.lat}

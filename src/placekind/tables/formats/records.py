@@ -11,7 +11,8 @@ import polars as pl
 import pyarrow as pa
 
 from placekind.arrays import Ints
-from placekind.errors import PlacekindError
+from placekind.errors import PlacekindError, choices, some
+from placekind.progress import log
 from placekind.tables.cells import (
     free_name,
     json_column,
@@ -32,7 +33,7 @@ from placekind.tables.formats.base import (
 from placekind.tables.formats.document import DECODER, Document
 from placekind.tables.formats.text import TextFile, lines_of
 from placekind.tables.frames import CRS_KEY
-from placekind.tables.limits import MAX_COLUMNS, MAX_UNPACKED, check_shape, too_deep
+from placekind.tables.limits import MAX_COLUMNS, MAX_DEPTH, MAX_UNPACKED, check_shape, too_deep
 from placekind.tables.unicode import whole_characters
 
 Record = dict[str, Any]
@@ -58,7 +59,7 @@ def read(path: Path, how: Reading) -> pa.Table:
     if not _is_by_line(file):
         rows = list(document := _document(file))
         if not document.has_more:  # Or else it is JSON Lines, saved as .json.
-            return _from_document(rows, document.members, path)
+            return _from_document(rows, document.members, path, how)
     return _from_records(list(_by_line(file)), _Layout(), path)
 
 
@@ -118,16 +119,16 @@ def _is_collection(members: Record) -> bool:
     return members.get("type") == "FeatureCollection" and members.get("features", []) == []
 
 
-def _from_document(rows: list[Any], members: Record | None, path: Path) -> pa.Table:
+def _from_document(rows: list[Any], members: Record | None, path: Path, how: Reading) -> pa.Table:
     if members is None or _is_collection(members):
-        return _from_records(_records(rows, path), _Layout(members), path)
+        return _from_records(_records(rows, path, how), _Layout(members), path)
     if "elements" in members and {"osm3s", "version"} & {*members}:
         from placekind.tables.formats import osm  # Slow to import.
 
         if osm.are_elements(members["elements"]):
             return osm.from_elements([members, *members["elements"]], path)
     members |= {"features": rows} if rows else {}
-    return _from_records(_records(members, path), _Layout(), path)
+    return _from_records(_records(members, path, how), _Layout(), path)
 
 
 def _from_records(records: list[Record], layout: _Layout, path: Path) -> pa.Table:
@@ -164,23 +165,47 @@ def _by_line(file: TextFile) -> Iterator[Record]:
     report_lines(path, unread, f"not a JSON object. It is kept in the column {UNREAD_COLUMN!r}.")
 
 
-def _records(document: Any, path: Path) -> list[Record]:
-    """A list of them, perhaps within a web service's answer, as AMap's "pois" is. Or just one."""
-
-    def are_records(value: Any) -> bool:
-        return isinstance(value, list) and all(isinstance(item, dict) for item in value)
-
+def _records(document: Any, path: Path, how: Reading) -> list[Record]:
+    """The rows: a list, one object, or a list at any depth within a web service's answer."""
+    if _are_records(document):
+        return list(document)
+    lists = dict(_record_lists(document, ()))
+    if how.layer is not None and lists:
+        if how.layer not in lists:
+            raise PlacekindError(f"{path} has no list {how.layer!r}. {choices(how.layer, lists)}")
+        return lists[how.layer]
     if isinstance(document, dict):
-        lists = [value for value in document.values() if value and are_records(value)]
         is_row = sum(map(is_known_header, document)) > 2 or document.get("type") == "Feature"
         if is_row or not any(isinstance(value, list | dict) for value in document.values()):
             return [document]
-        document = lists[0] if len(lists) == 1 else None
-    if not are_records(document):
+    if not lists:
         raise PlacekindError(
-            f"Cannot tell the rows in {path}. It must hold one list, with an object for each row."
+            f"Cannot tell the rows in {path}. It must hold a list, with an object for each row."
         )
-    return list(document)
+    named = {header.partition(".")[0] for header in how.headers}
+    fitting = [key for key, rows in lists.items() if named & {*rows[0]}] or lists
+    cells = {key: sum(map(len, lists[key])) for key in fitting}
+    largest, *others = sorted(cells, key=cells.__getitem__, reverse=True)
+    if others and cells[largest] < 2 * cells[others[0]]:
+        raise PlacekindError(
+            f"Cannot tell the rows in {path}. Choose a list with --layer: {some(lists, 20)}."
+        )
+    if len(lists) > 1:
+        log.warning(f"Reading only the list {largest!r} of {path}. --layer chooses another.")
+    return lists[largest]
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _record_lists(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, list[Record]]]:
+    """Each list of objects within `value`, after its path, such as "response.checkins.items"."""
+    if value and _are_records(value):
+        yield ".".join(keys), value
+    elif isinstance(value, dict) and len(keys) < MAX_DEPTH:
+        for key, inner in value.items():
+            yield from _record_lists(inner, (*keys, key))
 
 
 def to_table(

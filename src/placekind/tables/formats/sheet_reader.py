@@ -68,6 +68,7 @@ class Workbook:
             cells += len(row.values)
             check_unpacked(self._path, CELL_BYTES * cells, MAX_UNZIPPED)
             yield row
+        _fill_merged_cells(rows, rest[0])
         self._add_links(rows, rest[0], get_rels_path(self.sheets[title]))
 
     def _row(self, element: Element, number: int, formulas: dict[str | None, str]) -> Row:
@@ -98,10 +99,7 @@ class Workbook:
                 values.append(value)
                 formats.append(shown_as)
             elif value is not None:
-                gap = [None] * (at + 1 - len(values))
-                values += gap
-                formats += gap
-                values[at], formats[at] = value, shown_as
+                _put(row, at, value, shown_as)
         return row
 
     def _typed(self, text: str, kind: str, shown_as: str) -> Any:
@@ -145,6 +143,24 @@ class Workbook:
                     del parent[:-1]
         parser.close()
         yield from next(root.iter(_NS + tag), ())
+
+
+def _fill_merged_cells(rows: dict[int, Row], sheet: Element) -> None:
+    """A cell that is merged down several rows belongs to each of them that is not blank."""
+    last = max(rows, default=0)
+    filled = {number: row for number, row in rows.items() if any(row.values)}
+    for merged in sheet.iter(f"{_NS}mergeCell"):
+        left, top, _, bottom = range_boundaries(merged.attrib["ref"])
+        if left and top in rows and left <= len(rows[top].values):
+            for row in filter(None, map(filled.get, range(top + 1, min(bottom, last) + 1))):
+                _put(row, left - 1, rows[top].values[left - 1], rows[top].formats[left - 1])
+
+
+def _put(row: Row, at: int, value: Any, number_format: str | None) -> None:
+    gap = [None] * (at + 1 - len(row.values))
+    row.values.extend(gap)
+    row.formats.extend(gap)
+    row.values[at], row.formats[at] = value, number_format
 
 
 @cache

@@ -9,6 +9,7 @@ import io
 import math
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -19,7 +20,7 @@ from openpyxl.utils.datetime import to_excel
 from xlsxwriter.utility import xl_col_to_name, xl_range
 
 from placekind.errors import PlacekindError
-from placekind.tables.cells import NUMBER_FORMAT, to_json, to_values
+from placekind.tables.cells import NUMBER_FORMAT, fits_a_float, to_json, to_values
 from placekind.tables.limits import MAX_COLUMNS
 
 # Excel's own limits.
@@ -164,6 +165,8 @@ def _storable(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, int):
         return value if abs(value) <= MAX_EXACT else str(value)
+    if isinstance(value, Decimal):
+        return float(value) if fits_a_float(value) else str(value)
     if isinstance(value, datetime.date):
         fits = value.toordinal() >= FIRST_DATE.toordinal() and not getattr(value, "tzinfo", None)
         return value if fits else value.isoformat()

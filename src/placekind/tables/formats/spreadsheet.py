@@ -50,7 +50,7 @@ def read(path: Path, how: Reading) -> pa.Table:
     header = _find_header(rows, how)
     header.report(path, header.at or 0)
     check_unpacked(path, CELL_BYTES * len(rows) * max(len(r.values) for r in rows), MAX_UNZIPPED)
-    return _table(rows[header.at :], has_header=header.at is not None)
+    return _table(rows, header)
 
 
 def _is_filled(values: Iterable[Any]) -> bool:
@@ -63,8 +63,11 @@ def _text(value: Any) -> str:
 
 def _find_header(rows: Iterable[Row], how: Reading) -> Header:
     top = islice(filter(_is_filled, (row.values for row in rows)), ROWS_LOOKED_AT)
-    columns = filter(_is_filled, zip_longest(*top))
-    return find_header([[*map(_text, row)] for row in zip(*columns, strict=True)] or [[]], how)
+    columns = {at: cells for at, cells in enumerate(zip_longest(*top)) if _is_filled(cells)}
+    texts = [[*map(_text, row)] for row in zip(*columns.values(), strict=True)]
+    header = find_header(texts or [[]], how)
+    names = dict(zip(columns, header.names, strict=False))
+    return header._replace(names=[names.get(at, "") for at in range(max(names, default=-1) + 1)])
 
 
 def _choose(book: Workbook, how: Reading, path: Path) -> str:
@@ -82,21 +85,20 @@ def _choose(book: Workbook, how: Reading, path: Path) -> str:
     return chosen
 
 
-def _table(rows: list[Row], has_header: bool) -> pa.Table:
+def _table(rows: list[Row], header: Header) -> pa.Table:
+    rows = [Row(0, list(header.names), [None] * len(header.names), {}), *rows[header.end :]]
     columns = list(zip_longest(*(row.values for row in rows)))
     formats = list(zip_longest(*(row.formats for row in rows)))
     filled = [at for at, values in enumerate(columns) if _is_filled(values)]
-    names = [_text(columns[at][0]) for at in filled] if has_header else numbered_names(len(filled))
+    names = [_text(columns[at][0]) for at in filled] if header.end else numbered_names(len(filled))
     links: dict[int, dict[int, str]] = defaultdict(dict)
-    for number, row in enumerate(rows[has_header:]):
+    for number, row in enumerate(rows[1:]):
         for at, link in row.links.items():
             links[at][number] = link
     fields, arrays = [], []
     styles: dict[int, dict[int, Any]] = defaultdict(dict)
     for position, (name, at) in enumerate(zip(names, filled, strict=True)):
-        field, array, own = _column(
-            name, columns[at][has_header:], formats[at][has_header:], links[at]
-        )
+        field, array, own = _column(name, columns[at][1:], formats[at][1:], links[at])
         fields.append(field)
         arrays.append(array)
         for number, style in own.items():

@@ -30,6 +30,8 @@ codecs.register_error("placekind", lambda error: (UNDECODED, error.end))
 def detect_encoding(sample: bytes, path: Path, among: Sequence[str] = ENCODINGS) -> str:
     # The detector rules UTF-8 out for one bad byte, as a cell that was cut to a length ends in.
     words = [found[0] for found in islice(re.finditer(rb"[\x80-\xff]+", sample), WORDS_SAMPLED)]
+    if not words and b"\0" not in sample:  # The detector takes control characters for Windows's.
+        return "utf-8"
     if 2 * sum("\ufffd" not in word.decode(errors="replace") for word in words) > len(words):
         return "utf-8"
     found = chardet.detect(sample, max_bytes=max(len(sample), 1), include_encodings=among)
