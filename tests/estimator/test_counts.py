@@ -4,7 +4,7 @@ import pytest
 from towns import town
 
 from placekind import PlaceClassifier, PlacekindError
-from placekind.learning.counts import Sums, corrected
+from placekind.learning.counts import Sums, corrected, p_values, rounded
 
 pytestmark = pytest.mark.usefixtures("short_training")
 
@@ -17,23 +17,61 @@ def beside_truth(counts, places, *keys):
     return counts.join(places.group_by(*keys, "category").len(), [*keys, "category"])
 
 
-def test_intervals_hold_the_truth_for_a_biased_model_and_beat_the_labels_alone():
+def assert_adds_up(counts, places, by):
+    totals = counts.group_by(by).agg(pl.sum("estimate"))
+    assert dict(totals.rows()) == dict(places[by].value_counts().rows())
+    assert counts["estimate"].is_between(counts["low"], counts["high"]).all()
+
+
+def sums(labels, chances, groups, among):
+    members = np.eye(groups.max() + 1)[groups[among]].T
+    parts = np.ones((len(labels), 1)), labels, chances, chances**2, labels * chances
+    return Sums(*(members @ part[among] for part in parts))
+
+
+@pytest.mark.parametrize("group_count", [1, 5])
+@pytest.mark.parametrize("with_chosen", [False, True])
+def test_intervals_hold_the_truth_for_a_biased_model_and_beat_the_labels_alone(
+    group_count, with_chosen
+):
     rng, held, errors = np.random.default_rng(0), [], []
-    truth = rng.choice(4, 5_000, p=[0.6, 0.25, 0.1, 0.05])
+    truth, groups = rng.choice(4, 5_000, p=[0.6, 0.25, 0.1, 0.05]), np.arange(5_000) % group_count
     labels = np.eye(4)[truth]
     guesses = np.where(rng.random(5_000) < 0.85, truth, 1)
     chances = 0.9 * np.eye(4)[guesses] + 0.025
     for _ in range(200):
-        known = rng.permutation(5_000) < 400
-        own, rest = chances[known], chances[~known]
-        parts = labels[known], own, (labels[known] - own) ** 2, rest, rest * (1 - rest)
-        sums = Sums(*(part.sum(axis=0, keepdims=True) for part in parts))
-        estimate, low, high = corrected(sums, 400, np.array([4_600.0]))
-        true = labels.sum(axis=0)
-        held.append((low <= true) & (true <= high))
-        errors.append([abs(guess - true).sum() for guess in (estimate, sums.labels * 12.5)])
-    assert np.mean(held, axis=0).min() >= 0.92
+        drawn = rng.permutation(5_000) < 400
+        # Someone then finds the model's errors in one category, and puts them all right.
+        chosen = ~drawn & (guesses != truth) & (truth == 0) & with_chosen
+        sample, rest, fixed = (
+            sums(labels, chances, groups, among) for among in (drawn, ~drawn & ~chosen, chosen)
+        )
+        estimate, low, high = corrected(sample, rest, fixed, 400)
+        assert estimate.sum(axis=1) == pytest.approx(rest.rows[:, 0])
+        held.append((low <= rest.labels) & (rest.labels <= high))
+        alone = sample.labels * 11.5 - fixed.labels
+        errors.append([abs(guess - rest.labels).sum() for guess in (estimate, alone)])
+    assert np.mean(held, axis=(0, 1)).min() >= 0.92
     assert np.divide(*np.mean(errors, axis=0)) < 0.75
+
+
+def test_rounding_keeps_the_total_of_each_group_and_each_category():
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(0, 9, (200, 1))
+    cells = rng.dirichlet(1 / np.arange(1, 61), 200) * sizes
+    whole = rounded(cells)
+    assert (whole.sum(axis=1, keepdims=True) == sizes).all()
+    assert np.abs(whole.sum(axis=0) - cells.sum(axis=0)).max() < 1
+    assert (whole >= np.floor(cells)).all()
+    assert (np.abs(whole - cells) < 1).mean() > 0.999
+
+
+def test_a_random_sample_is_seldom_refused_and_a_small_lopsided_one_is():
+    rng = np.random.default_rng(0)
+    traits = rng.random((1_000, 2_000)) < 0.1
+    for size in (10, 400, 950):
+        assert (p_values(traits, np.arange(1_000) < size) < 0.05).mean() < 0.06
+    assert p_values(traits, traits[:, 0] & (traits[:, 0].cumsum() <= 10))[0] < 1e-6
 
 
 def test_a_random_sample_gives_intervals_for_each_group(placekind, tmp_path):
@@ -45,6 +83,7 @@ def test_a_random_sample_gives_intervals_for_each_group(placekind, tmp_path):
     assert counts.columns == ["side", "category", "estimate", "low", "high"]
     found = beside_truth(counts, places.fill_null(""), "side")
     assert len(found) == 10
+    assert_adds_up(counts, places.fill_null(""), "side")
     assert found["len"].is_between(found["low"], found["high"]).all()
     assert (found["high"] - found["low"] < found["len"] / 2).all()
     page = (tmp_path / "counts.html").read_text(encoding="utf-8")
@@ -92,9 +131,86 @@ def test_a_trained_model_is_corrected_for_a_category_that_it_lacks(place_model, 
     assert "learned from these labels" in caplog.text
 
 
+@pytest.mark.parametrize("label_count", [0, 10, 100])
+def test_small_groups_add_up_and_leave_the_totals_as_they_are(label_count):
+    places = town(300).with_columns(street=(pl.int_range(300) % 70).cast(pl.String))
+    table, model = labelled(places, pl.int_range(300) < label_count), PlaceClassifier()
+    counts, overall = model.count(table, by="street"), model.count(table)
+    assert_adds_up(counts, places, "street")
+    totals = overall.join(counts.group_by("category").agg(pl.sum("estimate")), "category")
+    assert (totals["estimate"] - totals["estimate_right"]).abs().max() <= 1
+    assert overall["estimate"].sum() == 300
+
+
+@pytest.mark.usefixtures("no_text_model")
+def test_a_category_with_one_label_brings_no_other_list_into_its_fold():
+    labels = ["Public", *["Commercial"] * 40, *[None] * 259]
+    counts = PlaceClassifier().count(town(300).with_columns(category=pl.Series(labels)))
+    assert counts["category"].to_list() == ["Commercial", "Public"]
+    assert counts["estimate"].sum() == 300
+
+
+@pytest.mark.parametrize("label_count", [5, 60, 200])
+def test_labels_from_another_list_stop_the_count(label_count, place_model):
+    places = labelled(town(200, seed=3), pl.int_range(200) < label_count)
+    with pytest.raises(PlacekindError, match="places convert"):
+        PlaceClassifier(categories="Eating out,Retail,Other").count(places)
+    with pytest.raises(PlacekindError, match="places convert"):
+        place_model.count(places.with_columns(category="Some " + pl.col("category")))
+
+
+def test_a_lone_label_is_counted_only_beside_its_own_list():
+    places = town(200).with_columns(category=pl.when(pl.int_range(200) < 40).then(pl.lit("Shop")))
+    with pytest.raises(PlacekindError, match="--categories"):
+        PlaceClassifier().count(places)
+    counts = PlaceClassifier().count(
+        places.with_columns(pl.col("category").replace("Shop", "shop=bakery"))
+    )
+    assert counts["category"].str.contains("=").all()
+
+
+@pytest.mark.usefixtures("no_text_model")
+def test_places_that_are_off_a_short_list_are_not_spread_over_it():
+    places = town(300)
+    counts = dict(
+        PlaceClassifier(categories="bank,school").count(places.drop("category"))[:, :2].rows()
+    )
+    assert sum(counts.values()) == 300
+    assert counts["bank"] == pytest.approx((places["category"] == "bank").sum(), rel=0.3)
+    assert counts["(none of these)"] > 150
+
+
+def reviewed(places, in_file, picks):
+    """The labels that the file came with, and those that were then given in the review page."""
+    picks = pl.when(~in_file).then(picks)
+    decisions = pl.when(picks.is_not_null()).then(pl.lit("accepted"))
+    table = places.with_columns(review_decision=decisions, review_pick=picks)
+    return labelled(table, in_file | pl.col("review_pick").is_not_null())
+
+
+def test_labels_from_the_review_page_add_to_the_files_random_labels(place_model):
+    places, row, widths = town(1500, seed=3), pl.int_range(1500), []
+    for drawn in (0, 29, 30, 100):
+        picks = pl.when(row < 300 + drawn).then(pl.lit("random"))
+        picks = picks.when(category="boat").then(pl.lit("chosen"))
+        found = beside_truth(place_model.count(reviewed(places, row < 300, picks)), places)
+        assert place_model.summary.sample == 300 + drawn
+        assert found["len"].is_between(found["low"], found["high"]).all()
+        widths.append((found["high"] - found["low"]).sum())
+    assert widths == sorted(widths, reverse=True)
+
+
+def test_the_review_pages_sample_stands_alone_if_the_files_labels_are_not_random(place_model):
+    places, picks = town(1500, seed=3), pl.when(pl.int_range(1500) < 100).then(pl.lit("random"))
+    table = reviewed(places, pl.col("category") == "bank", picks)
+    found = beside_truth(place_model.count(table), places)
+    assert place_model.summary.sample == (table["review_pick"] == "random").sum()
+    assert found["len"].is_between(found["low"], found["high"]).all()
+
+
 def test_posts_are_counted_too(post_model, new_posts):
     counts = post_model.count(new_posts.drop("category"))
-    assert counts["estimate"].sum() == pytest.approx(len(new_posts), abs=2)
+    assert counts["estimate"].sum() == len(new_posts)
     assert set(counts["category"]) == set(post_model.classes_)
 
 

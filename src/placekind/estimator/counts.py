@@ -2,47 +2,67 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
+from itertools import chain
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
 from placekind.arrays import Bools, Floats, Ints
-from placekind.errors import PlacekindError
+from placekind.errors import PlacekindError, some
 from placekind.estimator.copies import first_copies
 from placekind.estimator.model import Model
 from placekind.geo.points import split_into_areas, to_points
-from placekind.learning.counts import FALSE_ALARMS, Sums, corrected, differences
+from placekind.learning.counts import Interval, Sums, corrected, p_values, raked, rounded, scaled_to
 from placekind.learning.folds import FOLDS
 from placekind.progress import Quiet, log, track
 from placekind.tables.reviewed import BULK, CHOSEN, RANDOM, picked
-from placekind.tables.values import folded, label_key
+from placekind.tables.values import folded
 
-MIN_LABELS, MAX_GROUPS = 30, 1_000
+MIN_SAMPLE, MAX_GROUPS = 30, 1_000
 MAX_SKIPPED = 0.2  # The rows that are hard to label are those that the model gets wrong.
-AREAS, COMMONEST = 16, 30
-COLUMNS = ("category", "estimate", "low", "high")
-HOW_TO_SAMPLE = (
-    f"For an interval, label {MIN_LABELS} or more rows chosen at random (400 is a good number), "
-    "and no others."
-)
+MAX_LEARNED = 0.05  # The share of a sample that a trained model may have learned from.
+# A sample is refused if a random one would differ so much from the rest only this often.
+FALSE_ALARMS = 0.002
+AREA_COUNTS, COMMONEST = (2, 4, 16), 30
+# A model learned its categories from other labels, and may lack rare ones. If it lacks more than
+# this share of a table's labels, they are from another list.
+MAX_NEW_LABELS = 0.25
+# If more than this share of the rows seem to be off the user's list, they get a row of their own.
+MAX_OFF_LIST, OFF_LIST = 0.5, "(none of these)"
+
+
+class Origin(IntEnum):
+    """Where a row's label came from. All but the first two are from the review page."""
+
+    NONE, FILE, RANDOM, CHOSEN, BULK = range(5)
 
 
 @dataclass(frozen=True)
 class Counts:
+    """What a run of `count` found."""
+
     kind: str
-    table: pl.DataFrame  # A group's column, if any, and then `COLUMNS`.
+    table: pl.DataFrame  # The groups' column, if any, and category, estimate, low and high.
+    overall: pl.DataFrame  # The same for all groups together.
     rows: pl.DataFrame  # Each row's label or likeliest `category`, and any `lon` and `lat`.
     labelled: int
+    sample: int  # The labels that corrected the counts.
     no_interval: str | None  # The reason.
 
     def __str__(self) -> str:
         counted = f"Counted {len(self.rows):,} {self.kind}, of which {self.labelled:,} have a label"
-        return counted + (". `low` and `high` are a 95% interval." * (not self.no_interval))
+        if not self.sample:
+            return f"{counted}."
+        return (
+            f"{counted}. A random sample of {self.sample:,} labels corrected the counts, and `low` "
+            "and `high` are a 95% interval."
+        )
 
 
 def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
-    """A model that is not trained is cross-fitted: a row is predicted without its own fold."""
+    """Count clean `rows`, overall and in `groups`, which gives each row's group by any rule."""
     if "category" not in rows.columns:
         rows = rows.with_columns(category=pl.lit(None, pl.String))
     names = pl.Series([""]) if groups is None else groups.unique().sort()
@@ -52,163 +72,227 @@ def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
             f"{MAX_GROUPS:,}."
         )
     numbers = np.zeros(len(rows), int) if groups is None else groups.rank("dense").to_numpy() - 1
-    is_recorded = (picked(rows, RANDOM) & rows["category"].is_not_null()).sum() >= MIN_LABELS
-    if is_recorded:  # The sample then corrects what was accepted unseen, as it does predictions.
-        rows = rows.with_columns(rows["category"].set(picked(rows, BULK), None))
-    is_labelled = rows["category"].is_not_null().to_numpy()
-    drawn = picked(rows, RANDOM) if is_recorded else ~picked(rows, CHOSEN, BULK)
-    in_sample = is_labelled & drawn.to_numpy()
-    tally = _Tally(rows, numbers.astype(int), len(names), in_sample)
-    for own, wanted in _models(model, rows):
-        tally.add(own, wanted)
-    sums, known = tally.sums(), tally.labels(is_labelled & ~in_sample)
-    reason = _why_no_interval(model, rows, tally, is_recorded)
-    blank = np.full_like(sums.labels, np.nan)
-    figures = {"estimate": known + sums.labels + sums.others, "low": blank, "high": blank}
-    if not reason:
-        others = np.bincount(numbers[~is_labelled], minlength=len(names)).astype(float)
-        estimate, low, high = (
-            known + own for own in corrected(sums, max(int(in_sample.sum()), 1), others)
-        )
-        figures = {"estimate": estimate, "low": np.floor(low), "high": np.ceil(high)}
+    tally = _Tally(model, rows, numbers.astype(int), len(names))
+    sampled, reason = _choose_sample(model, rows, tally)
+    categories = tally.categories
+    if sampled:
+        overall, by_group = _corrected(tally, sampled)
     else:
-        log.warning(f"These counts are the model's own, with no interval: {reason} {HOW_TO_SAMPLE}")
-    shape, categories = sums.labels.shape, pl.Series(tally.categories.values(), dtype=pl.String)
-    group, category = np.indices(shape).reshape(2, -1)
-    cells = {name: own.ravel().round() for name, own in figures.items()}
-    table = pl.DataFrame({"category": categories[category], **cells}, nan_to_null=True)
-    table = table.cast(dict.fromkeys(figures, pl.Int64))
-    if groups is not None:
-        table.insert_column(0, names[group].alias(names.name + "_group" * (names.name in COLUMNS)))
-    order = np.lexsort((category, -cells["estimate"], group))
-    shown = rows.select(pl.col("^lon|lat$"), pl.col("category").fill_null(categories[tally.best]))
-    return Counts(model.kind, table[order], shown, int(is_labelled.sum()), reason)
-
-
-def _models(model: Model, rows: pl.DataFrame) -> Iterator[tuple[Model, Ints]]:
-    """Trained models, each with the rows that it predicts."""
-    labels = rows["category"]
-    if model.is_fitted or labels.count() < MIN_LABELS or not labels.has_nulls():
-        is_ready = model.is_fitted or (len(rows) and not labels.has_nulls())
-        yield model if is_ready else model.clone().fit(rows), np.arange(len(rows))
-        return
-    log.info(f"Predicting each of {labels.count():,} labelled rows by a model that never saw it.")
-    # Not by category: a fold's labelled rows must be like its others.
-    dealt = np.random.default_rng(model.options.seed).permutation(len(rows)) % FOLDS
-    folds, quiet = dealt[first_copies(rows)], Quiet()
-    for fold in track(range(FOLDS), "Counting", FOLDS):
-        with quiet:
-            wanted = np.flatnonzero(folds == fold)
-            yield (
-                model.clone(rows).fit(rows.with_columns(labels.clone().scatter(wanted, None))),
-                wanted,
-            )
+        categories, estimate = _uncorrected(tally, is_listed=bool(model.given_categories))
+        bound = np.full_like(estimate, np.nan) if reason else estimate
+        by_group = Interval(estimate, bound, bound)
+        overall = Interval._make(part.sum(axis=0, keepdims=True) for part in by_group)
+    if reason:
+        log.warning(
+            f"These counts are the model's own, with no interval: {reason} For an interval, label "
+            f"{MIN_SAMPLE} or more rows chosen at random (400 is a good number), and no others."
+        )
+    return Counts(
+        model.kind,
+        _table(by_group, categories, None if groups is None else names),
+        _table(overall, categories, None),
+        rows.select(pl.col("^lon|lat$"), pl.col("category").fill_null(categories[tally.best])),
+        labelled=rows["category"].count(),
+        sample=int(np.isin(tally.origins, sampled).sum()),
+        no_interval=reason,
+    )
 
 
 class _Tally:
-    """Adds up probabilities a batch at a time. Each fold's model may know other categories."""
+    """Predicts a table, and adds up its probabilities by origin, group and category."""
 
-    def __init__(
-        self, rows: pl.DataFrame, groups: Ints, group_count: int, in_sample: Bools
-    ) -> None:
-        self.in_sample = in_sample
-        self._rows, self.groups, self._group_count = rows, groups, group_count
-        self.categories: dict[str, str] = {}  # By their keys.
-        self._labels, self._parts = np.full(len(rows), -1), list[tuple[Ints, Floats]]()
+    def __init__(self, model: Model, rows: pl.DataFrame, groups: Ints, group_count: int) -> None:
+        labels = rows["category"]
+        self.groups, self.origins = groups, _origins(rows)
         self.best, self.confidence = np.zeros(len(rows), int), np.zeros(len(rows))
+        if model.given_categories:
+            _check_labels(model, labels, allowed_share=0)
+        folds = _trained_models(model, rows, self.origins)
+        trained, _ = first = next(folds)
+        if trained.categories:
+            _check_labels(trained, labels, MAX_NEW_LABELS)
+        numbers = trained.label_numbers(labels).copy()
+        is_new = (numbers < 0) & labels.is_not_null().to_numpy()
+        new = labels.filter(is_new)
+        numbers[is_new] = len(trained.categories) + new.rank("dense").to_numpy() - 1
+        self.categories = pl.Series([*trained.categories, *new.unique().sort()], dtype=pl.String)
 
-    def add(self, model: Model, wanted: Ints) -> None:
-        columns = self._numbers(pl.Series(model.categories, dtype=pl.String))
-        rows = self._rows[wanted]
-        self._labels[wanted] = self._numbers(rows["category"])
-        if not (self._rows["category"].has_nulls() and len(rows)):
-            return
-        own, sums = (
-            model.label_numbers(rows["category"]),
-            np.zeros((4, self._group_count, len(columns))),
+        self._labels, self._cells = numbers, self.origins * group_count + groups
+        self._shape = (len(Origin), group_count, -1)
+        sizes = np.bincount(self._cells, minlength=len(Origin) * group_count)
+        self._sums = Sums(sizes.astype(float), *np.zeros((4, len(sizes), len(self.categories))))
+        np.add.at(self._sums.labels, (self._cells[numbers >= 0], numbers[numbers >= 0]), 1)
+        for trained, wanted in chain([first], folds):
+            done = 0
+            for batch in trained.expected(rows[wanted].drop("category")) if len(wanted) else ():
+                self._add(wanted[done : done + len(batch)], batch)
+                done += len(batch)
+
+    def sums(self, *origins: Origin) -> Sums:
+        return Sums._make(part.reshape(self._shape)[[*origins]].sum(axis=0) for part in self._sums)
+
+    def _add(self, rows: Ints, probabilities: Floats) -> None:
+        self.best[rows], self.confidence[rows] = probabilities.argmax(1), probabilities.max(1)
+        width, labels = probabilities.shape[1], self._labels[rows]
+        cells, cell_of_row = np.unique(self._cells[rows], return_inverse=True)
+        members = csr_array((np.ones(len(rows)), (cell_of_row, np.arange(len(rows)))))
+        self._sums.predicted[cells, :width] += members @ probabilities
+        self._sums.squares[cells, :width] += members @ probabilities**2
+        at = np.flatnonzero((labels >= 0) & (labels < width))
+        np.add.at(
+            self._sums.hits, (self._cells[rows[at]], labels[at]), probabilities[at, labels[at]]
         )
-        first = 0
-        for chances in model.expected(rows.drop("category")):
-            at, first = slice(first, first + len(chances)), first + len(chances)
-            truth, is_labelled = (
-                own[at, None] == np.arange(len(columns)),
-                self._labels[wanted[at]] >= 0,
-            )
-            cells, shape = (
-                (self.groups[wanted[at]], np.arange(len(chances))),
-                (self._group_count, len(chances)),
-            )
-            labelled, others = (
-                csr_array((1.0 * w, cells), shape)
-                for w in (self.in_sample[wanted[at]], ~is_labelled)
-            )
-            # The labels' own part of the squared error is added later, for every category.
-            sums[:2] += labelled @ chances, labelled @ (chances * (chances - 2 * truth))
-            sums[2:] += others @ chances, others @ (chances * (1 - chances))
-            self.best[wanted[at]] = columns[chances.argmax(axis=1)]
-            self.confidence[wanted[at]] = chances.max(axis=1)
-        self._parts.append((columns, sums))
-
-    def labels(self, among: Bools) -> Floats:
-        counts = np.zeros((self._group_count, len(self.categories)))
-        np.add.at(counts, (self.groups[among], self._labels[among]), 1)
-        return counts
-
-    def sums(self) -> Sums:
-        totals = np.zeros((5, self._group_count, len(self.categories)))
-        totals[0] = self.labels(self.in_sample)
-        for columns, sums in self._parts:
-            totals[1:, :, columns] += sums
-        totals[2] += totals[0]
-        return Sums(*totals)
-
-    def _numbers(self, labels: pl.Series) -> Ints:
-        distinct = labels.drop_nulls().unique(maintain_order=True)
-        for key, label in zip(label_key(distinct), distinct, strict=True):
-            self.categories.setdefault(key, label)
-        keys = pl.Series(self.categories.keys(), dtype=pl.String)
-        numbers = label_key(labels).replace_strict(keys, range(len(keys)), default=-1)
-        return numbers.fill_null(-1).cast(pl.Int64).to_numpy()
 
 
-def _why_no_interval(
-    model: Model, rows: pl.DataFrame, tally: _Tally, is_recorded: bool
-) -> str | None:
-    is_labelled, in_sample = rows["category"].is_not_null().to_numpy(), tally.in_sample
-    if picked(rows, BULK).any() and not is_recorded:
-        return "predictions were accepted in bulk, and too few random rows check them."
-    if is_labelled.all():
-        return None
-    if in_sample.sum() < MIN_LABELS:
-        how = " and were drawn at random" * bool(is_labelled.sum() > in_sample.sum())
-        return f"{in_sample.sum() or 'no'} rows have a label{how}."
-    if model.is_fitted and model.has_seen(rows.filter(in_sample))["rows"].mean() > 0.05:
-        return "the model learned from these labels, so they cannot check it. Leave out --model."
-    if is_recorded:
-        skipped = 1 - in_sample.sum() / picked(rows, RANDOM).sum()
-        return f"{skipped:.0%} of the random rows were skipped." if skipped > MAX_SKIPPED else None
+def _origins(rows: pl.DataFrame) -> Ints:
+    origins = np.full(len(rows), Origin.FILE)
+    for pick, origin in {RANDOM: Origin.RANDOM, CHOSEN: Origin.CHOSEN, BULK: Origin.BULK}.items():
+        origins[picked(rows, pick).to_numpy()] = origin
+    return np.where(rows["category"].is_null().to_numpy(), Origin.NONE, origins)
+
+
+def _trained_models(
+    model: Model, rows: pl.DataFrame, origins: Ints
+) -> Iterator[tuple[Model, Ints]]:
+    """Yield models with the same categories, each with the rows that it is to predict.
+
+    If the labels may be a sample, a row is predicted by a model that never saw its label.
+    """
+    labels, every_row = rows["category"], np.arange(len(rows))
+    may_be_sample = np.isin(origins, [Origin.FILE, Origin.RANDOM]).sum() >= MIN_SAMPLE
+    if len(rows) and not (labels.has_nulls() or (may_be_sample and Origin.BULK in origins)):
+        yield model, every_row[:0]
+    elif model.is_fitted:
+        yield model, every_row
+    elif labels.drop_nulls().n_unique() < 2:  # One category teaches nothing, and makes no list.
+        yield model.clone().fit(rows.with_columns(category=pl.lit(None, pl.String))), every_row
+    elif not may_be_sample:
+        yield model.clone().fit(rows), every_row
+    else:
+        log.info(
+            f"Predicting each of {labels.count():,} labelled rows by a model that never saw it."
+        )
+        # Not by category: a fold's labelled rows must be like its others.
+        dealt = np.random.default_rng(model.options.seed).permutation(len(rows)) % FOLDS
+        folds, quiet = dealt[first_copies(rows)], Quiet()
+        for fold in track(range(FOLDS), "Counting", FOLDS):
+            hidden = labels.set(pl.Series((folds == fold) | (origins == Origin.BULK)), None)
+            with quiet:
+                trained = model.clone().fit(rows.with_columns(hidden), categories_from=rows)
+                yield trained, np.flatnonzero(folds == fold)
+
+
+def _check_labels(model: Model, labels: pl.Series, allowed_share: float) -> None:
+    """Labels from one list cannot correct, or be added to, counts in another."""
+    unlisted = labels.filter(model.label_numbers(labels) < 0).drop_nulls()
+    if len(unlisted) > allowed_share * labels.count():
+        fix = "`placekind places convert`" if model.kind == "places" else "find and replace"
+        raise PlacekindError(
+            f"{len(unlisted):,} of the {labels.count():,} labels "
+            f"({some(unlisted.unique(maintain_order=True))}) are not among the categories to count "
+            f"({some(model.categories)}). Convert the labels with {fix} first, count in the "
+            "labels' list with --categories, or leave them out with --category-column none."
+        )
+
+
+def _choose_sample(
+    model: Model, rows: pl.DataFrame, tally: _Tally
+) -> tuple[list[Origin], str | None]:
+    """The origins whose labels are a random sample, or else the reason why there is no sample."""
+    if not np.isin(tally.origins, [Origin.NONE, Origin.BULK]).any():
+        return [], None
+    sampled, reasons = [], []
+    for origin in (Origin.FILE, Origin.RANDOM):
+        in_sample = tally.origins == origin
+        if not in_sample.any():
+            continue
+        skipped = 1 - in_sample.sum() / max(picked(rows, RANDOM).sum(), 1)
+        if model.is_fitted and model.has_seen(rows.filter(in_sample))["rows"].mean() > MAX_LEARNED:
+            reasons.append("the model learned from these labels. Leave out --model to use them.")
+        elif origin == Origin.RANDOM and skipped > MAX_SKIPPED:
+            reasons.append(f"{skipped:.0%} of the random rows were skipped.")
+        elif origin == Origin.FILE and (ways := _differences(rows, model, tally, in_sample)):
+            reasons.append(f"the labelled rows are no random sample. They differ in {ways}.")
+        else:
+            sampled.append(origin)
+    size = np.isin(tally.origins, sampled).sum()
+    if size >= MIN_SAMPLE:
+        return sampled, None
+    how = " and were drawn at random" if size < rows["category"].count() else ""
+    return [], next(iter(reasons), f"{size or 'no'} rows have a label{how}.")
+
+
+def _differences(rows: pl.DataFrame, model: Model, tally: _Tally, in_sample: Bools) -> str:
+    """The ways in which some rows differ from the rest by more than chance, in words."""
     texts = folded(rows[model.text_column]).to_frame("text")
     copies = texts.select(pl.len().over("text"))[:, 0].to_numpy()
-    traits = {
-        "how often their text occurs": copies[:, None] > [1, 4],
-        "what they seem to be": _commonest(tally.best),
-        "how sure the model is of them": tally.confidence[:, None],
-        "the groups that they are in": _commonest(tally.groups),
-    }
+    quartiles = np.quantile(tally.confidence, [0.25, 0.5, 0.75])
+    traits = [
+        ("how often their text occurs", copies[:, None] > [1, 4]),
+        ("what they seem to be", _commonest(tally.best)),
+        ("how sure the model is of them", tally.confidence[:, None] > quartiles),
+        ("the groups that they are in", _commonest(tally.groups)),
+    ]
     if "lon" in rows.columns:
         points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
-        areas = [_commonest(split_into_areas(points, count)) for count in (2, 4, AREAS)]
-        traits["where they are"] = np.hstack(areas)
-    least = FALSE_ALARMS / len(traits)
-    pool = in_sample | ~is_labelled
-    tests = {
-        way: differences(own[pool].astype(np.float32), in_sample[pool])
-        for way, own in traits.items()
-    }
-    if ways := [way for way, found in tests.items() if found.min() * len(found) < least]:
-        return f"the labelled rows are no random sample. They differ in {', and in '.join(ways)}."
-    return None
+        areas = [_commonest(split_into_areas(points, count)) for count in AREA_COUNTS]
+        traits.append(("where they are", np.hstack(areas)))
+    return ", and in ".join(
+        way
+        for way, trait in traits
+        if p_values(trait, in_sample).min() < FALSE_ALARMS / len(traits) / trait.shape[1]
+    )
 
 
 def _commonest(values: Ints) -> Bools:
     return np.asarray(values[:, None] == np.argsort(-np.bincount(values))[:COMMONEST])
+
+
+def _corrected(tally: _Tally, sampled: list[Origin]) -> tuple[Interval, Interval]:
+    """The counts overall and by group. The sample checks what was accepted in bulk, too."""
+    labels = tally.sums(Origin.FILE, Origin.RANDOM, Origin.CHOSEN).labels
+    chosen = {Origin.RANDOM, Origin.CHOSEN} - {*sampled}
+    sums = tally.sums(*sampled), tally.sums(Origin.NONE, Origin.BULK), tally.sums(*chosen)
+    drawn_first = int((tally.origins == Origin.FILE).sum()) if Origin.FILE in sampled else 0
+    sample, unlabelled, others = (part.pooled() for part in sums)
+    overall, cells = (
+        corrected(sample, unlabelled, others, drawn_first),
+        corrected(*sums, drawn_first),
+    )
+    # The whole sample knows a category's total better than the groups' small parts of it do.
+    cells = cells._replace(estimate=raked(cells.estimate, sums[1].rows, overall.estimate))
+    return (
+        Interval._make(part + labels.sum(axis=0) for part in overall),
+        Interval._make(part + labels for part in cells),
+    )
+
+
+def _uncorrected(tally: _Tally, is_listed: bool) -> tuple[pl.Series, Floats]:
+    """The categories, and in each group their labels plus the other rows' probabilities."""
+    labels, unlabelled = tally.sums(*Origin).labels, tally.sums(Origin.NONE)
+    off_list = (unlabelled.rows - unlabelled.predicted.sum(axis=1, keepdims=True)).clip(min=0)
+    if is_listed and off_list.sum() > MAX_OFF_LIST * unlabelled.rows.sum():
+        categories = pl.Series([*tally.categories, OFF_LIST])
+        return categories, np.hstack([labels + unlabelled.predicted, off_list])
+    totals = scaled_to(unlabelled.pooled().predicted, unlabelled.pooled().rows)
+    return tally.categories, labels + raked(unlabelled.predicted, unlabelled.rows, totals)
+
+
+def _table(counts: Interval, categories: pl.Series, groups: pl.Series | None) -> pl.DataFrame:
+    """One row for each group and category, with the commonest of a group first."""
+    estimate = rounded(counts.estimate)
+    low, high = np.floor(counts.low + 1e-6), np.ceil(counts.high - 1e-6)
+    group, category = np.indices(estimate.shape).reshape(2, -1)
+    table = pl.DataFrame(
+        {
+            "category": categories[category],
+            "estimate": estimate.ravel(),
+            "low": np.minimum(low, estimate).ravel(),
+            "high": np.maximum(high, estimate).ravel(),
+        },
+        nan_to_null=True,
+    ).cast({"low": pl.Int64, "high": pl.Int64})
+    if groups is not None:
+        header = f"{groups.name}_group" if groups.name in table.columns else groups.name
+        table.insert_column(0, groups[group].alias(header))
+    return table[np.lexsort((category, -estimate.ravel(), group))]

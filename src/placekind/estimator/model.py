@@ -227,15 +227,17 @@ class Model(ABC):
         """A model for a long table with no labels, from its first `rows`. Some have none."""
         return None
 
-    def fit(self, rows: pl.DataFrame) -> Self:
+    def fit(self, rows: pl.DataFrame, categories_from: pl.DataFrame | None = None) -> Self:
+        """The categories are those that `rows` give, or a whole table that they are a fold of."""
         # A copy of a row would vouch for its own label, and make the model overconfident.
         rows = rows.unique([*identity(rows).columns, "category"], keep="first", maintain_order=True)
-        listed = [] if self.taxonomy or self.needs_labels else self._earlier_list(rows)
-        if len(listed) > max(rows["category"].drop_nulls().n_unique(), 1):
+        whole = rows if categories_from is None else categories_from
+        listed = [] if self.taxonomy or self.needs_labels else self._earlier_list(whole)
+        if len(listed) > max(whole["category"].drop_nulls().n_unique(), 1):
             log.info("Keeping the categories of the table's earlier predictions.")
-            self.taxonomy = Taxonomy.of(listed, paths_in(rows))
-        self.categories = self._choose_categories(rows)
-        self._set_paths(self.taxonomy_for(rows).paths)
+            self.taxonomy = Taxonomy.of(listed, paths_in(whole))
+        self.categories = self._choose_categories(whole)
+        self._set_paths(self.taxonomy_for(whole).paths)
         labels = self.label_numbers(rows["category"])
         labelled = rows.filter(labels >= 0)
         log.info(
@@ -303,7 +305,7 @@ class Model(ABC):
 
     def label_numbers(self, labels: pl.Series) -> Ints:
         """Each label's place in `categories`, or -1."""
-        known = label_key(pl.Series(self.categories))
+        known = label_key(pl.Series(self.categories, dtype=pl.String))
         numbers = label_key(labels).replace_strict(known, range(len(known)), default=-1)
         return numbers.fill_null(-1).cast(pl.Int64).to_numpy()
 
