@@ -31,17 +31,17 @@ OURS = f"""
 import sys, pathlib, pyarrow as pa
 from placekind.tables.files import write_chunks
 from placekind.tables.positions import find_positions
-from placekind.tables.source import Source
+from placekind.tables.rows import Source
 
 def annotated(table):
-    find_positions(table, {{}}, source.reference)
+    find_positions(table, {{}}, source.options)
     for name, value in {ANSWERS}.items():
         table = table.append_column(name, pa.repeat(value, len(table)))
     return table
 
 source = Source.of(sys.argv[1])
 tables = map(annotated, source.chunks(200_000).tables)
-write_chunks(tables, pathlib.Path(sys.argv[2]), {{}}, source.reference)
+write_chunks(tables, pathlib.Path(sys.argv[2]), {{}}, source.options)
 """
 PEER = f"""
 import sys, pandas as pd

@@ -21,7 +21,7 @@ from placekind.posts.text import tagged_places
 from placekind.progress import log
 from placekind.tables.archives import members
 from placekind.tables.files import read_table, write_table
-from placekind.tables.source import Source
+from placekind.tables.rows import Source
 
 PUBLIC = "https://www.w3.org/ns/activitystreams#Public"
 NOON, NOON_SECONDS = "2024-03-05T12:00:00+00:00", 1709640000

@@ -9,9 +9,7 @@ import pytest
 
 from placekind import PlacekindError, read_table, write_table
 from placekind.tables.files import alike, read_chunks, write_chunks
-from placekind.tables.formats import text
-from placekind.tables.formats.base import Reading
-from placekind.tables.positions import Georeference
+from placekind.tables.formats import ReadOptions, text
 
 CRS = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::3067"}}
 
@@ -30,8 +28,8 @@ FEATURES = [
 
 
 def in_chunks(source, output, rows=2):
-    tables = list(read_chunks(source, Reading(), rows).tables)
-    write_chunks(alike(lambda: tables, output), output, {}, Georeference())
+    tables = list(read_chunks(source, ReadOptions(), rows).tables)
+    write_chunks(alike(lambda: tables, output), output, {}, ReadOptions())
     return [len(table) for table in tables]
 
 
@@ -59,9 +57,9 @@ def test_a_collection_on_one_line_is_never_in_memory_whole(tmp_path, monkeypatch
     monkeypatch.setattr(text, "BLOCK_BYTES", 10_000)
     given = {"type": "FeatureCollection", "features": [feature(1, note="a" * 4_000)] * 1_000}
     (source := tmp_path / "in.geojson").write_text(json.dumps(given))
-    next(read_chunks(source, Reading("utf-8"), 20).tables)  # Imports what it needs.
+    next(read_chunks(source, ReadOptions("utf-8"), 20).tables)  # Imports what it needs.
     tracemalloc.start()
-    rows = sum(map(len, read_chunks(source, Reading("utf-8"), 20).tables))
+    rows = sum(map(len, read_chunks(source, ReadOptions("utf-8"), 20).tables))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 1_000
@@ -81,7 +79,7 @@ def test_broken_json_is_refused_with_its_place(rows, cause, block, tmp_path, mon
     monkeypatch.setattr(text, "BLOCK_BYTES", block)
     (tmp_path / "a.geojson").write_text('{"type": "FeatureCollection", "features": [\n' + rows)
     with pytest.raises(PlacekindError, match=cause):
-        read_chunks(tmp_path / "a.geojson", Reading(), 1)
+        read_chunks(tmp_path / "a.geojson", ReadOptions(), 1)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +92,7 @@ def test_broken_json_is_refused_with_its_place(rows, cause, block, tmp_path, mon
 )
 def test_other_json_has_the_same_rows_in_chunks(document, tmp_path):
     (tmp_path / "a.json").write_text(document)
-    tables = read_chunks(tmp_path / "a.json", Reading(), 1).tables
+    tables = read_chunks(tmp_path / "a.json", ReadOptions(), 1).tables
     assert [table["name"].to_pylist() for table in tables] == [["A"], ["B"]]
 
 

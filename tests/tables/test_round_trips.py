@@ -20,9 +20,9 @@ from towns import hide_labels, town
 
 from placekind import PlacekindError, open_table, read_places, read_table, write_table
 from placekind.tables.cells import to_values
-from placekind.tables.conversion import own_geometry
 from placekind.tables.files import WRITTEN
 from placekind.tables.formats.parquet import _Wkb
+from placekind.tables.geometry import own_geometry
 
 FORMS = sorted(WRITTEN.keys() - {".pq", ".txt", ".ndjson", ".geojsons", ".geojsonseq"})
 texts = st.text(

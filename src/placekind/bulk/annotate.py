@@ -14,7 +14,7 @@ from placekind.loading import classifier_class, kind_of
 from placekind.progress import Quiet
 from placekind.tables.chunks import Chunks
 from placekind.tables.files import check_format, write_table
-from placekind.tables.source import Source
+from placekind.tables.rows import Source
 
 
 def annotate_file(
@@ -87,6 +87,6 @@ def fill_in(classifier: Classifier, source: Source, output: Path) -> Summary:
                 return annotate_in_chunks(streaming, source, chunks, output, key, is_trained=False)
         whole = source.open()
     table = classifier.fit_annotate(whole, source.columns)
-    write_table(table, output, source.columns, source.reference)
+    write_table(table, output, source.columns, source.options)
     assert isinstance(classifier.summary, Summary)
     return classifier.summary

@@ -28,10 +28,10 @@ from placekind.tables.fields import details_among
 from placekind.tables.files import checked, reading, write_chunks
 from placekind.tables.formats.parquet import Piece, pieces
 from placekind.tables.frames import with_columns
-from placekind.tables.photo_folder import with_photo_folder
+from placekind.tables.photos import with_photo_folder
 from placekind.tables.places import read_places
 from placekind.tables.posts import read_posts, with_every_field
-from placekind.tables.source import Source
+from placekind.tables.rows import Source
 
 if TYPE_CHECKING:  # Only the workers that predict should wait for PyTorch.
     from placekind.estimator.classifier import Classifier
@@ -191,7 +191,7 @@ class _Steps:
                 yield with_columns(own, named.slice(first, len(table)))
                 first += len(table)
 
-        write_chunks(tables(), self._parts.path(number), source.columns, source.reference)
+        write_chunks(tables(), self._parts.path(number), source.columns, source.options)
         answers = Answers(columns, notes.rename(lambda name: name.removeprefix(NOTE)))
         self._parts.complete(number, Summary.of(answers, piece.rows))
         return {PIECE: np.array([number])}

@@ -18,8 +18,7 @@ from placekind.progress import Quiet, track
 from placekind.tables.chunks import Chunks
 from placekind.tables.files import alike, write_chunks
 from placekind.tables.frames import with_columns
-from placekind.tables.rows import is_place
-from placekind.tables.source import Source
+from placekind.tables.rows import Source, is_place
 
 
 class LabelledError(Exception):
@@ -35,7 +34,7 @@ def annotate_in_chunks(
     if len(first) == 1:  # Too little to be worth keeping parts of.
         columns, summary = answered(model, source, first[0], True, is_trained)
         table = model.carried(source.opened(first[0]), source.columns)
-        write_chunks([add_predictions(table, columns)], output, source.columns, source.reference)
+        write_chunks([add_predictions(table, columns)], output, source.columns, source.options)
         return summary
     model.read(source.opened(first[0].slice(0, 1_000)), source.columns)  # Says which columns.
     numbered, summaries, quiet = enumerate(chain(handed_over(first), ahead(tables))), [], Quiet()
@@ -92,5 +91,5 @@ def _assemble(parts: Parts, count: int, headers: list[str], source: Source, outp
 
     whole = parts.folder / "whole" / output.name
     chunks = alike(lambda: ahead(map(annotated, range(count))), output)
-    write_chunks(track(chunks, "Writing", count), whole, source.columns, source.reference)
+    write_chunks(track(chunks, "Writing", count), whole, source.columns, source.options)
     put_in_place(whole, output)

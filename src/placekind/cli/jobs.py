@@ -25,7 +25,7 @@ from placekind.progress import log
 
 if TYPE_CHECKING:
     from placekind.estimator.classifier import Classifier
-    from placekind.tables.source import Source
+    from placekind.tables.rows import Source
 
 
 def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()) -> None:
@@ -101,7 +101,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         source.check_output(output)
         check_format(output)
         ranked = classifier.audit(source.writing_to(output).open(), source.columns)
-        write_table(ranked, output, source.columns, source.reference)
+        write_table(ranked, output, source.columns, source.options)
         log.info(f"Wrote {output}\n{classifier.summary}")
 
     @command(app, *groups, without=["split_column", "precision"])

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, names_of
 
 if TYPE_CHECKING:
-    from placekind.tables.source import Source
+    from placekind.tables.rows import Source
 
 
 def option(metavar: str, about: str) -> Any:
@@ -48,7 +48,7 @@ class TableOptions:
 
     def source(self, *others: str | Path | None) -> "Source":
         """`others` are the run's other inputs."""
-        from placekind.tables.source import Source
+        from placekind.tables.rows import Source
 
         return Source.of(**given(self), others=others)
 

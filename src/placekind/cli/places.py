@@ -61,7 +61,7 @@ def convert(
     done = convert(
         opened, categories, columns, crosswalk=crosswalk, precision=precision, **given(options)
     )
-    write_table(done.table, output, columns, source.reference)
+    write_table(done.table, output, columns, source.options)
     if write_crosswalk:
         write_table(done.crosswalk, write_crosswalk)
     log.info(f"Wrote {output}\n{done}")

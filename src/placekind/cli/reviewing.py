@@ -21,9 +21,9 @@ from placekind.review.suggestions import Refitter
 from placekind.review.workbench import Workbench
 from placekind.tables.categories import read_categories
 from placekind.tables.files import check_format, write_table
-from placekind.tables.photo_folder import starting_from
+from placekind.tables.photos import starting_from
 from placekind.tables.reviewed import is_decided
-from placekind.tables.source import Source
+from placekind.tables.rows import Source
 from placekind.web.local import LOOPBACK, run
 from placekind.web.review_page import make_page
 
@@ -65,7 +65,7 @@ def _export(table: Annotated, decisions: list[Decision], options: ReviewOptions)
         log.info(f"Wrote {options.maproulette}")
     if options.export:
         decided = apply_decisions(table, decisions)
-        write_table(decided, options.export, table.columns, table.opened.reference)
+        write_table(decided, options.export, table.columns, table.opened.options)
         log.info(f"Wrote {options.export}")
 
 

@@ -36,7 +36,7 @@ from placekind.progress import Quiet, log, track
 from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.columns import Columns, find_columns
 from placekind.tables.places import read_places
-from placekind.tables.source import Source
+from placekind.tables.rows import Source
 from placekind.tables.values import clean_text
 
 MAX_NGRAMS, CELL_WIDTH, HIDDEN, NARROW = 900_000, 32, 384, 64

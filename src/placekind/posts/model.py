@@ -47,7 +47,7 @@ from placekind.posts.scorers import (
 from placekind.posts.times import time_slots
 from placekind.progress import log
 from placekind.tables.categories import Taxonomy
-from placekind.tables.photo_folder import with_photo_folder
+from placekind.tables.photos import with_photo_folder
 from placekind.tables.posts import read_posts
 from placekind.tables.reviewed import BULK, picked
 

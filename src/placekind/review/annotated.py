@@ -130,7 +130,7 @@ def holds_places(opened: OpenTable, columns: Columns) -> bool:
     if {"text", "image", "tags"} & set(columns) or "text_share" in column_names(opened.table):
         return False
     is_named = find_columns(opened.table, ["name"], columns) or TagTable.of(opened.table)
-    if is_named and find_positions(opened.table, columns, opened.reference):
+    if is_named and find_positions(opened.table, columns, opened.options):
         return True
     return not find_columns(opened.table, ["text", "image"], {})
 

@@ -6,7 +6,7 @@ from placekind.progress import log
 from placekind.review.annotated import Annotated, label_column, own_header
 from placekind.review.store import Decision
 from placekind.tables.frames import Table, column_at, column_names, with_columns
-from placekind.tables.photo_folder import with_photo_folder
+from placekind.tables.photos import with_photo_folder
 from placekind.tables.reviewed import DECISION, OLD_LABEL, PICK, text_column
 from placekind.tables.values import clean_text
 

@@ -15,7 +15,7 @@ import polars as pl
 from placekind.errors import PlacekindError, some
 from placekind.tables.columns import NUMBERED, find_columns
 from placekind.tables.files import READ, read_table, reading
-from placekind.tables.formats.base import format_suffix
+from placekind.tables.formats import format_suffix
 from placekind.tables.formats.text import TextFile
 from placekind.tables.frames import Table, as_table, column_at, column_names
 from placekind.tables.labels import PATH_MARK, levels, read_labels

@@ -16,14 +16,12 @@ from placekind.errors import PlacekindError
 from placekind.outputs import atomic, unchanged
 from placekind.tables.archives.members import is_archive, unpacked_table
 from placekind.tables.archives.reader import export_reader
-from placekind.tables.cells import CELL_STYLES, MIXED_NUMBERS, with_numbers
+from placekind.tables.cells import CELL_STYLES, MIXED_NUMBERS, with_numbers, with_valid_text
 from placekind.tables.chunks import Chunks, common_schema, conformed, cut_up
 from placekind.tables.columns import Columns
-from placekind.tables.formats.base import COMPRESSIONS, Reading, format_suffix, paused_gc
+from placekind.tables.formats import COMPRESSIONS, ReadOptions, format_suffix, paused_gc
 from placekind.tables.frames import Table, declared_geometry, to_arrow
 from placekind.tables.limits import check_cells, check_shape
-from placekind.tables.positions import Georeference
-from placekind.tables.unicode import with_valid_text
 
 # The module in `formats` for each extension. Each is imported only when it is needed.
 WRITTEN = {
@@ -85,15 +83,18 @@ def read_table(
     `layer` names a GeoPackage's layer or a workbook's sheet. `headers` names columns with unusual
     spellings, which helps to find the header line.
     """
-    path, how = Path(path), Reading(encoding, layer, frozenset(headers))
+    return read_whole(Path(path), ReadOptions(encoding, layer, headers=tuple(headers)))
+
+
+def read_whole(path: Path, options: ReadOptions) -> pa.Table:
     with reading(path), paused_gc():
-        read = export_reader(path, how) or (
+        read = export_reader(path, options) or (
             _read_archive if is_archive(path) else _function("read", path, READ)
         )
-        return checked(read(path, how), path)
+        return checked(read(path, options), path)
 
 
-def read_chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
+def read_chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
     """A format that cannot be read a part at a time is read whole, and then cut up."""
 
     def each_checked(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -103,9 +104,9 @@ def read_chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
     if path.is_dir() or format_suffix(path) in IN_CHUNKS:
         with reading(path):
             chunks = _function("chunks", path, IN_CHUNKS)
-            if not export_reader(path, how) and (found := chunks(path, how, max_rows)):
+            if not export_reader(path, options) and (found := chunks(path, options, max_rows)):
                 return Chunks(each_checked(found.tables), found.expected)
-    table = read_table(path, encoding=how.encoding, layer=how.layer, headers=how.headers)
+    table = read_whole(path, options)
     return Chunks(cut_up([table], max_rows), len(table) // max_rows + 1)
 
 
@@ -130,24 +131,24 @@ def reading(path: Path) -> Iterator[None]:
             raise PlacekindError(f"Cannot read {path}: {error}") from error
 
 
-def _read_archive(path: Path, how: Reading) -> pa.Table:
+def _read_archive(path: Path, options: ReadOptions) -> pa.Table:
     """Read an archive of one table, as Shapefiles are passed around."""
-    with unpacked_table(path, READ.keys() - {".txt", ".xml"}, how.layer) as table:
-        read = export_reader(table, how) or _function("read", table, READ)
-        return read(table, replace(how, layer=None) if table.stem == how.layer else how)
+    with unpacked_table(path, READ.keys() - {".txt", ".xml"}, options.layer) as table:
+        read = export_reader(table, options) or _function("read", table, READ)
+        return read(table, replace(options, layer=None) if table.stem == options.layer else options)
 
 
 def write_table(
     table: Table,
     path: str | Path,
     columns: Columns | None = None,
-    reference: Georeference | None = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Write a table. The file appears only once it is complete.
 
-    A geo format gets its geometry from the table's positions, found by `columns` and `reference`.
+    A geo format gets its geometry from the table's positions, found by `columns` and `options`.
     """
-    write_chunks([to_arrow(table)], Path(path), columns or {}, reference or Georeference())
+    write_chunks([to_arrow(table)], Path(path), columns or {}, options or ReadOptions())
 
 
 def alike(tables: Callable[[], Iterable[pa.Table]], path: Path) -> Iterable[pa.Table]:
@@ -176,17 +177,17 @@ def _for_format(table: pa.Table, module: str) -> pa.Table:
 
 
 def write_chunks(
-    tables: Iterable[pa.Table], path: Path, columns: Columns, reference: Georeference
+    tables: Iterable[pa.Table], path: Path, columns: Columns, options: ReadOptions
 ) -> None:
     """`write_table`, for one or more chunks of one schema."""
 
     def fitted(table: pa.Table) -> pa.Table:
         table = _for_format(table, WRITTEN[suffix])
         if suffix in NEED_GEOMETRY or declared_geometry(table):
-            from placekind.tables import conversion  # Slow to import.
+            from placekind.tables.geometry import geometry_as_text, with_geometry  # Slow to import.
 
-            table = conversion.with_geometry(table, columns, reference)
-            return table if suffix in KEEP_GEOMETRY else conversion.geometry_as_text(table)
+            table = with_geometry(table, columns, options)
+            return table if suffix in KEEP_GEOMETRY else geometry_as_text(table)
         return table
 
     write, suffix = _function("write", path, WRITTEN), path.suffix.lower()

@@ -13,8 +13,7 @@ import pyarrow as pa
 
 from placekind.arrays import Array
 from placekind.errors import PlacekindError
-from placekind.tables.cells import to_column, to_series
-from placekind.tables.unicode import whole_characters, with_valid_text
+from placekind.tables.cells import to_column, to_series, whole_characters, with_valid_text
 
 # A pandas or GeoPandas DataFrame, a Polars DataFrame or an Arrow Table.
 Table: TypeAlias = Any

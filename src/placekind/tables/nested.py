@@ -10,9 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from placekind.tables.cells import to_json
+from placekind.tables.cells import text_array, to_json
 from placekind.tables.limits import MAX_DEPTH
-from placekind.tables.unicode import text_array
 from placekind.tables.values import clean_text
 
 # How an object, a list of objects and PostgreSQL's hstore begin.

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from placekind.errors import PlacekindError, choices
+from placekind.errors import PlacekindError
 from placekind.geo.datums import SHIFTS, to_wgs84
 from placekind.progress import log
 from placekind.tables.columns import Columns, find_columns, says_lat_first
+from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import Table, declared_geometry
 from placekind.tables.nested import InnerColumns
 from placekind.tables.values import clean_numbers, clean_text
@@ -33,21 +34,6 @@ STEPS_PER_DEGREE, HALF = 1e7, 0.5001234
 INHABITED_LATITUDES = (-60, 83)
 
 
-@dataclass(frozen=True)
-class Georeference:
-    """What a table's coordinates mean, where the file does not say, or says it wrongly."""
-
-    crs: str | None = None
-    datum: str = "wgs84"
-    swap_axes: bool = False
-
-    def __post_init__(self) -> None:
-        datum = re.sub(r"[\W_]|ll$", "", self.datum.lower())  # Baidu's own name is "bd09ll".
-        if datum not in SHIFTS:
-            raise PlacekindError(f"There is no datum {self.datum!r}. {choices(datum, SHIFTS)}")
-        object.__setattr__(self, "datum", datum)
-
-
 class Positions(NamedTuple):
     """Both are null where a row has no usable position."""
 
@@ -57,60 +43,60 @@ class Positions(NamedTuple):
     geometry: "Geometry | None" = None
 
 
-def find_positions(table: Table, chosen: Columns, reference: Georeference) -> Positions | None:
+def find_positions(table: Table, chosen: Columns, options: ReadOptions) -> Positions | None:
     """The user's choice comes first, then a file's own geometry, then two columns, then one."""
     named = {role: header for role, header in chosen.items() if role in ROLES}
     chosen = named | {role: header for role, header in chosen.items() if role == "name"}
     declared = declared_geometry(table)
     if declared and named in ({}, {"position": declared.cells.name}):
-        return _from_shapes(declared.cells, reference, declared.crs, declared.encoding)
+        return _from_shapes(declared.cells, options, declared.crs, declared.encoding)
     pair = {} if "position" in chosen else find_columns(table, ("lon", "lat"), chosen)
     if len(pair) == 2:
         x, y = pair.values()
-        return from_numbers(x, y, pair, reference, is_chosen=bool(named))
+        return from_numbers(x, y, pair, options, is_chosen=bool(named))
     cells = find_columns(table, ["position"], chosen).get("position")
-    return None if cells is None else _from_one_column(cells, reference)
+    return None if cells is None else _from_one_column(cells, options)
 
 
-def _from_one_column(cells: pl.Series, reference: Georeference) -> Positions | None:
+def _from_one_column(cells: pl.Series, options: ReadOptions) -> Positions | None:
     source = {"position": cells}
     fields = InnerColumns(cells)
     fields = InnerColumns(fields["location"]) if "location" in fields else fields
     # As Baidu's and Google's JSON has it.
     lon, lat = fields.first("lng", "lon", "longitude"), fields.first("lat", "latitude")
     if lon is not None and lat is not None:
-        return from_numbers(lon, lat, source, reference)
+        return from_numbers(lon, lat, source, options)
     if isinstance(cells.dtype, pl.List | pl.Array):
         cells = cells.cast(pl.List(pl.String)).list.join(",")
     elif cells.dtype == pl.Struct:
         cells = cells.struct.json_encode().set(cells.is_null(), None)
     if cells.dtype == pl.Binary:
-        return _from_shapes(cells, reference)
+        return _from_shapes(cells, options)
     texts = clean_text(cells)
     if texts.str.ends_with(")").any():
         if texts.str.contains(f".{AFTER_ADDRESS}").any():
             lat, lon = (texts.str.extract(AFTER_ADDRESS, group) for group in (1, 2))
-            return from_numbers(lon, lat, source, reference)
+            return from_numbers(lon, lat, source, options)
         if (texts.str.contains(" POINT", literal=True) & ~texts.str.contains(SHAPE)).any():
             lon, lat = (texts.str.extract(POINT, group) for group in (1, 2))
-            return from_numbers(lon, lat, source, reference)
+            return from_numbers(lon, lat, source, options)
     if texts.str.contains(SHAPE + '|"coordinates"').any():
-        return _from_shapes(cells, reference)
+        return _from_shapes(cells, options)
     if not texts.str.contains(PAIR).any():
         return None  # Such as a "location" that is an address.
     x, y = (texts.str.extract(PAIR, n) for n in ((2, 1) if says_lat_first(cells.name) else (1, 2)))
-    return from_numbers(x, y, source, reference)
+    return from_numbers(x, y, source, options)
 
 
 def _from_shapes(
-    cells: pl.Series, reference: Georeference, crs: str | None = None, encoding: str = ""
+    cells: pl.Series, options: ReadOptions, crs: str | None = None, encoding: str = ""
 ) -> Positions:
     from placekind.tables.geometry import decode, inner_points  # Slow to import.
 
-    geometry = decode(cells, reference.crs or crs, encoding)
+    geometry = decode(cells, options.crs or crs, encoding)
     x, y = (pl.Series(cells.name, values) for values in inner_points(geometry.shapes))
-    reference = Georeference(geometry.crs, reference.datum, reference.swap_axes)
-    found = from_numbers(x, y, {"position": cells}, reference, is_chosen=bool(geometry.crs))
+    options = replace(options, crs=geometry.crs)
+    found = from_numbers(x, y, {"position": cells}, options, is_chosen=bool(geometry.crs))
     return found._replace(geometry=geometry)
 
 
@@ -118,38 +104,38 @@ def from_numbers(
     x_cells: pl.Series,
     y_cells: pl.Series,
     source: Mapping[str, pl.Series],
-    reference: Georeference,
+    options: ReadOptions,
     is_chosen: bool = False,
 ) -> Positions:
     """`is_chosen` says that the user or the file has vouched for which axis is which."""
     x, y = _numbers(x_cells), _numbers(y_cells)
-    lon, lat = (y, x) if reference.swap_axes else (x, y)
+    lon, lat = (y, x) if options.swap_axes else (x, y)
     given = ~np.isnan(lon + lat) & ((lon != 0) | (lat != 0))  # Geocoders write 0,0 when they fail.
-    if reference.crs:
+    if options.crs:
         from placekind.tables.geometry import to_lon_lat  # Slow to import.
 
-        lon, lat = to_lon_lat(lon, lat, reference.crs)
+        lon, lat = to_lon_lat(lon, lat, options.crs)
     usable = given & (lon >= -180) & (lon <= 360) & (np.abs(lat) <= 90)
-    is_sure = is_chosen or reference.swap_axes or bool(reference.crs)
+    is_sure = is_chosen or options.swap_axes or bool(options.crs)
     likely = usable if is_sure else usable & (lat == lat.clip(*INHABITED_LATITUDES))
     # A few bad rows have no position. When most are bad, the columns are not what they seem.
     if len(lon) > 1 and likely.sum() < given.sum() / 2:
         swapped = (given & (np.abs(lon) <= 90) & (np.abs(lat) <= 180)).sum() > given.sum() / 2
         if swapped or usable.sum() < given.sum() / 2:
             raise _not_positions(source, swapped)
-    datum = _datum_of(x_cells.name, reference)
+    datum = _datum_of(x_cells.name, options)
     degrees = to_wgs84(np.where(usable, lon, np.nan), np.where(usable, lat, np.nan), datum)
     rounded = (np.floor(values * STEPS_PER_DEGREE + HALF) / STEPS_PER_DEGREE for values in degrees)
     longitudes, latitudes = (pl.Series(values, nan_to_null=True) for values in rounded)
     return Positions(longitudes, latitudes, source)
 
 
-def _datum_of(header: str, reference: Georeference) -> str:
+def _datum_of(header: str, options: ReadOptions) -> str:
     """Exports from AMap and Baidu often hold positions twice, and a header says which it is."""
     plain = re.sub(r"[\W_]", "", header.lower())
-    named = next((datum for datum in SHIFTS if datum.removesuffix("84") in plain), reference.datum)
-    if reference.datum in ("wgs84", named):
-        return reference.datum
+    named = next((datum for datum in SHIFTS if datum.removesuffix("84") in plain), options.datum)
+    if options.datum in ("wgs84", named):
+        return options.datum
     log.warning(f"The header {header!r} says {named}, so --datum does not apply to it.")
     return named
 

@@ -24,11 +24,10 @@ from placekind.tables.columns import (
 from placekind.tables.fields import FIELDS, POST_FIELDS, names_of
 from placekind.tables.frames import Table, column_at, column_names
 from placekind.tables.nested import InnerColumns, listed
-from placekind.tables.photo_folder import photo_folders
-from placekind.tables.photos import URL, locate
+from placekind.tables.photos import URL, locate, photo_folders
 from placekind.tables.positions import Positions, find_positions
 from placekind.tables.rows import OpenTable, label_columns, open_table
-from placekind.tables.times import local_times
+from placekind.tables.values import local_times
 
 MAX_PHOTOS = FIELDS["image"].limits[1]
 USUAL = ("text", "image", "tags", "category", "split")
@@ -119,7 +118,7 @@ def _optional(
                 optional[role] = inner
     if "lon" in fields or not fields:
         with lenient("lon", "lat", "position"):
-            located = find_positions(opened.table, chosen, opened.reference)
+            located = find_positions(opened.table, chosen, opened.options)
     return optional, located
 
 

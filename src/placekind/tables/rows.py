@@ -1,17 +1,21 @@
-"""What the readers of places and of posts share."""
+"""Where rows come from, a file or an open table, and what places and posts share in reading."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
+import pyarrow as pa
 
 from placekind.errors import PlacekindError
+from placekind.outputs import check_output
+from placekind.tables.chunks import Chunks
 from placekind.tables.columns import Columns, find_columns, innermost
-from placekind.tables.files import read_table
+from placekind.tables.files import read_chunks, read_whole
+from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import Table, as_table, is_record
 from placekind.tables.labels import (
     check_kinds,
@@ -21,7 +25,6 @@ from placekind.tables.labels import (
     split_at_commas,
     without_missing,
 )
-from placekind.tables.positions import Georeference
 from placekind.tables.reviewed import is_decided
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_text
@@ -32,7 +35,7 @@ class OpenTable:
     table: Table
     folder: Path  # Where its relative paths start.
     is_partial: bool = False  # One row given as a dict, or a chunk. It may lack a usual column.
-    reference: Georeference = field(default_factory=Georeference)
+    options: ReadOptions = field(default_factory=ReadOptions)
     name: str | None = None  # Its file's.
     destination: Path | None = None  # The folder that its output goes to, if that is known.
 
@@ -61,12 +64,66 @@ def open_table(
     """
     if isinstance(source, OpenTable):
         return source
-    reference = Georeference(crs, datum, swap_axes)
     if isinstance(source, str | PathLike):
-        headers = (columns or {}).values()
-        table = read_table(Path(source), encoding=encoding, layer=layer, headers=headers)
-        return OpenTable(table, Path(source).parent, False, reference, Path(source).name)
-    return OpenTable(as_table(source), Path(), is_record(source), reference)
+        return Source.of(
+            source, columns, encoding, layer, crs=crs, datum=datum, swap_axes=swap_axes
+        ).open()
+    options = ReadOptions(crs=crs, datum=datum, swap_axes=swap_axes)
+    return OpenTable(as_table(source), Path(), is_record(source), options)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file that is yet to be read, whole or in chunks."""
+
+    file: Path
+    columns: Columns = field(default_factory=dict)
+    options: ReadOptions = field(default_factory=ReadOptions)
+    others: tuple[Path, ...] = ()  # The run's other inputs, which no output may replace either.
+    destination: Path | None = None  # As in `OpenTable`.
+
+    @classmethod
+    def of(
+        cls,
+        file: str | PathLike[str],
+        columns: Columns | None = None,
+        encoding: str | None = None,
+        layer: str | None = None,
+        others: Iterable[str | Path | None] = (),
+        **coordinates: Any,
+    ) -> Self:
+        """Make one from the arguments of `open_table`."""
+        columns, paths = columns or {}, tuple(Path(other) for other in others if other)
+        options = ReadOptions(encoding, layer, headers=tuple(columns.values()), **coordinates)
+        return cls(Path(file), columns, options, paths)
+
+    def writing_to(self, output: Path) -> Self:
+        return replace(self, destination=output.parent)
+
+    def open(self) -> OpenTable:
+        return self.opened(read_whole(self.file, self.options))
+
+    def chunks(self, max_rows: int) -> Chunks:
+        return read_chunks(self.file, self.options, max_rows)
+
+    def opened(self, table: pa.Table, is_partial: bool = False) -> OpenTable:
+        """Wrap the file's table, or a chunk of it."""
+        return OpenTable(
+            table, self.file.parent, is_partial, self.options, self.file.name, self.destination
+        )
+
+    def check_output(self, output: Path, folder: bool = False) -> None:
+        if self.file.is_dir() and self.file.resolve() in output.resolve().parents:
+            raise PlacekindError(f"The output {output} is within the input. Choose another folder.")
+        for source in (self.file, *self.others):
+            check_output(output, source=source, folder=folder)
+
+    def check_outputs(self, *outputs: Path | None) -> None:
+        paths = [output for output in outputs if output]
+        for output in paths:
+            self.check_output(output)
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise PlacekindError(f"Two outputs are both {paths[-1]}. Give each its own file.")
 
 
 def label_columns(

@@ -152,7 +152,7 @@ def _review_routes(bench: Workbench, file: Path) -> APIRouter:
         suffix = file.suffix if file.suffix.lower() in WRITTEN else ".parquet"
         with TemporaryDirectory() as scratch:
             path, table = Path(scratch, f"{file.stem}-reviewed{suffix}"), review.table
-            write_table(review.reviewed_table(), path, table.columns, table.opened.reference)
+            write_table(review.reviewed_table(), path, table.columns, table.opened.options)
             return _download(path.read_bytes(), path.name)
 
     @routes.get("/maproulette")

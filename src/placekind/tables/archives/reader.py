@@ -16,10 +16,10 @@ from placekind.progress import log
 from placekind.tables.archives import instagram, mastodon, twitter, zeeschuimer
 from placekind.tables.archives.base import Export, ExportedPost, LeftOut
 from placekind.tables.archives.members import Folder, Members, is_archive, open_archive
+from placekind.tables.cells import text_array, whole_characters
 from placekind.tables.columns import NO_COLUMN
 from placekind.tables.fields import FIELDS
-from placekind.tables.formats.base import Reading, format_suffix
-from placekind.tables.unicode import text_array, whole_characters
+from placekind.tables.formats import ReadOptions, format_suffix
 
 PLATFORMS = (twitter, instagram, mastodon)
 HEAD_BYTES = 16_384
@@ -31,13 +31,15 @@ SEPARATOR = r"[;|,\n]"
 UNSAFE = rf"{SEPARATOR}|[\\:\0]|^/|(^|/)\.\.(/|$)|^$"
 
 
-def export_reader(path: Path, how: Reading) -> Callable[[Path, Reading], pa.Table] | None:
+def export_reader(
+    path: Path, options: ReadOptions
+) -> Callable[[Path, ReadOptions], pa.Table] | None:
     """Find the reader for an export's archive, folder or file of posts. A table has none."""
     if path.is_dir():
         found = _search(Folder(path), path)
     elif is_archive(path):
         found = _search(open_archive(path.parent.resolve() / path.name), path)
-    elif format_suffix(path) in (".csv", *zeeschuimer.SUFFIXES) and how.headers - {
+    elif format_suffix(path) in (".csv", *zeeschuimer.SUFFIXES) and set(options.headers) - {
         *COLUMNS,
         NO_COLUMN,
     }:
@@ -84,7 +86,7 @@ def _is_sign(platform: ModuleType, members: Members, name: str) -> bool:
 
 
 def _read_export(
-    platform: ModuleType, members: Members, folder: str, path: Path, how: Reading
+    platform: ModuleType, members: Members, folder: str, path: Path, options: ReadOptions
 ) -> pa.Table:
     """Photos' paths start from the folder that holds `path`, as any table's do."""
     if isinstance(members, Folder):  # The root may be above what the user named.
@@ -92,7 +94,7 @@ def _read_export(
         export = Export(Folder(Path(root + "/")), "", folder)
     else:
         export = Export(members, *_split(platform, folder))
-    posts = _chosen(platform.read(export), export.unread, path, how)
+    posts = _chosen(platform.read(export), export.unread, path, options)
     start, missing = path.parent.resolve(), 0
     for post in posts:
         names, post.photos = post.photos[:MAX_PHOTOS], []
@@ -109,26 +111,26 @@ def _read_export(
             f"{path} lacks {missing:,} of its posts' photos. "
             "If it came in several zips, unpack them all into one folder."
         )
-    return _table(posts, how)
+    return _table(posts, options)
 
 
-def _read_capture(path: Path, how: Reading) -> pa.Table:
-    posts = _chosen(zeeschuimer.read(path, how.encoding), Counter(), path, how)
+def _read_capture(path: Path, options: ReadOptions) -> pa.Table:
+    posts = _chosen(zeeschuimer.read(path, options.encoding), Counter(), path, options)
     for post in posts:
         urls = (url for url in post.photos if re.fullmatch(r"https?://[^\s;|]+", url))
         post.photos = list(urls)[:MAX_PHOTOS]
-    return _table(posts, how)
+    return _table(posts, options)
 
 
 def _chosen(
-    posts: list[ExportedPost], unread: Counter[LeftOut], path: Path, how: Reading
+    posts: list[ExportedPost], unread: Counter[LeftOut], path: Path, options: ReadOptions
 ) -> list[ExportedPost]:
-    if how.layer not in (None, ALL):
+    if options.layer not in (None, ALL):
         raise PlacekindError(
-            f"{path} is an export, and has no layer {how.layer!r}. Leave --layer out, or use "
+            f"{path} is an export, and has no layer {options.layer!r}. Leave --layer out, or use "
             f"--layer {ALL} to include reposts and private posts."
         )
-    optional = Counter(post.left_out for post in posts if post.left_out and how.layer != ALL)
+    optional = Counter(post.left_out for post in posts if post.left_out and options.layer != ALL)
     chosen = [post for post in posts if post.left_out not in optional]
     counts, message = optional + unread, ""
     if counts:
@@ -145,7 +147,7 @@ def _chosen(
     return chosen
 
 
-def _table(posts: list[ExportedPost], how: Reading) -> pa.Table:
+def _table(posts: list[ExportedPost], options: ReadOptions) -> pa.Table:
     def texts(values: Iterable[str | None]) -> pa.Array:
         return text_array([value or None for value in values])
 
@@ -164,7 +166,7 @@ def _table(posts: list[ExportedPost], how: Reading) -> pa.Table:
         texts(joined("\n", post.descriptions) for post in posts),
     ]
     table = pa.table(columns, names=COLUMNS)
-    if how.layer == ALL:
+    if options.layer == ALL:
         reasons = texts(post.left_out.value[0] if post.left_out else None for post in posts)
         return table.append_column("left_out_as", reasons)
     return table

@@ -18,7 +18,7 @@ from placekind.tables.archives.base import (
     to_position,
     to_time,
 )
-from placekind.tables.formats.base import format_suffix, max_malformed, open_bytes, report_lines
+from placekind.tables.formats import format_suffix, max_malformed, open_bytes, report_lines
 from placekind.tables.formats.records import json_lines
 from placekind.tables.formats.text import TextFile
 from placekind.tables.limits import MAX_CELL_BYTES, MAX_UNPACKED

@@ -1,1 +1,84 @@
-"""One module for each kind of file. Each reads into, and writes from, an Arrow table."""
+"""One module for each kind of file, and what they share.
+
+Each module has `read(path, options)`, which gives an Arrow table. Those that can be read a part at
+a time also have `chunks(path, options, max_rows)`, and most have `write(tables, draft, path)`.
+"""
+
+import bz2
+import gc
+import gzip
+import lzma
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BufferedReader
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from placekind.errors import PlacekindError, choices
+from placekind.geo.datums import SHIFTS
+from placekind.progress import log
+
+MAX_LINES_LISTED = 100
+COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: BufferedReader(pa.input_stream(path, compression="zstd")),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about a table that its file does not, as `open_table` documents it."""
+
+    encoding: str | None = None
+    layer: str | None = None
+    crs: str | None = None
+    datum: str = "wgs84"
+    swap_axes: bool = False
+    headers: tuple[str, ...] = ()  # Those that the user has named, which helps to find the header.
+
+    def __post_init__(self) -> None:
+        datum = re.sub(r"[\W_]|ll$", "", self.datum.lower())  # Baidu calls it "bd09ll".
+        if datum not in SHIFTS:
+            raise PlacekindError(f"There is no datum {self.datum!r}. {choices(datum, SHIFTS)}")
+        object.__setattr__(self, "datum", datum)
+
+
+def format_suffix(path: Path) -> str:
+    """Both a.csv and a.CSV.gz give .csv."""
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    decompress = COMPRESSIONS.get(path.suffix.lower())
+    file: IO[bytes] = decompress(path) if decompress else path.open("rb")
+    return file
+
+
+@contextmanager
+def paused_gc() -> Iterator[None]:
+    """A parser makes millions of objects and no cycles. Looking for some would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def report_lines(path: Path, lines: Sequence[int], what: str) -> None:
+    if lines:
+        listed = ", ".join(map(str, lines[:MAX_LINES_LISTED]))
+        more = f" and {len(lines) - MAX_LINES_LISTED:,} more" * (len(lines) > MAX_LINES_LISTED)
+        log.warning(f"{path}, line{'s' * (len(lines) > 1)} {listed}{more}: {what}")
+
+
+def max_malformed(lines: int) -> float:
+    """Past this many bad lines, the file as a whole is not what it seems."""
+    return min(max(10, lines / 20), lines / 2)

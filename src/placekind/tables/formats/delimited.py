@@ -7,6 +7,7 @@ is mended first.
 import csv
 import io
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -23,14 +24,31 @@ from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.cells import NUMBER_FORMAT, to_texts
 from placekind.tables.chunks import BYTES_PER_CHUNK, Chunks, cut_up
-from placekind.tables.formats.base import Reading, format_suffix
-from placekind.tables.formats.formulas import escaped, unescaped
+from placekind.tables.columns import find_columns
+from placekind.tables.formats import ReadOptions, format_suffix, max_malformed, report_lines
 from placekind.tables.formats.header import ROWS_LOOKED_AT, Header, find_header, numbered_names
-from placekind.tables.formats.malformed import Mender
 from placekind.tables.formats.text import TextFile, lines_of
 from placekind.tables.limits import MAX_CELL_BYTES, MAX_UNPACKED, check_shape
+from placekind.tables.values import clean_numbers
 
 SEPARATORS = ",;\t|"
+_SIGN = r"[-+@－＋＠][-+@(\s]*"
+_OPERATOR = r"\s*[-+*/^&<>=,;:%)][-+*/^&<>=@(\s]*"
+_CELL = r"\$?[A-Za-z]{1,3}\$?\d+"
+# A call, a reference, a string or an array: what makes a formula do anything.
+_ACTIVE = (
+    rf"""[A-Za-z_][\w.]*\(|{_CELL}(?:{_OPERATOR}|\s*$)|\$?[A-Z]{{1,3}}:\$?[A-Z]{{1,3}}\b"""
+    r"""|(?:'[^']*'|\w+)!\$?\w|["{\[]"""
+)
+_SUM = r"[\d.]+\s*[+*^&<>=]\s*[-+\d(]"
+# These reach other programs or the network, so they are marked wherever they stand.
+_REACHING_OUT = (
+    r"\|[\s\S]*!"
+    r"|(?i:HYPERLINK|WEBSERVICE|FILTERXML|IMPORT[A-Z]*|IMAGE|DDE|RTD|CALL|EXEC|REGISTER[.ID]*)\("
+)
+_AFTER_A_SIGN = rf"(?:[\w.]+{_OPERATOR})*(?:{_ACTIVE})|{_SUM}|[\s\S]*(?:{_REACHING_OUT})"
+FORMULA = rf"'*\s*(?:[=＝]|{_SIGN}(?:{_AFTER_A_SIGN}))"
+ROWS_SAMPLED = 2_000
 
 
 class _Layout(NamedTuple):
@@ -42,22 +60,22 @@ class _Layout(NamedTuple):
     fit: float  # The share of the first rows that have a cell for each name.
 
 
-def read(path: Path, how: Reading) -> pa.Table:
-    return pa.concat_tables(_tables(TextFile(path, how.encoding, MAX_UNPACKED), how))
+def read(path: Path, options: ReadOptions) -> pa.Table:
+    return pa.concat_tables(_tables(TextFile(path, options.encoding, MAX_UNPACKED), options))
 
 
-def chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
-    file = TextFile(path, how.encoding)
+def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
+    file = TextFile(path, options.encoding)
     expected = max(file.line_count // max_rows, file.size // BYTES_PER_CHUNK) + 1
-    return Chunks(cut_up(_tables(file, how), max_rows), expected)
+    return Chunks(cut_up(_tables(file, options), max_rows), expected)
 
 
-def _tables(file: TextFile, how: Reading) -> Iterator[pa.Table]:
+def _tables(file: TextFile, options: ReadOptions) -> Iterator[pa.Table]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
     blocks = file.blocks()
     first = next(blocks, "")
     top = list(islice(lines_of(first), ROWS_LOOKED_AT))
-    layout = _choose_layout(top, how, file.path)
+    layout = _choose_layout(top, options, file.path)
     layout.header.report(file.path, layout.lines_above)
     names, separator = (
         unescaped(pl.Series(layout.names, dtype=pl.String).to_arrow()).to_pylist(),
@@ -85,10 +103,10 @@ def _without_blank_rows(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]
     return [column.filter((~is_blank).to_arrow()) for column in columns]
 
 
-def _choose_layout(top: list[str], how: Reading, path: Path) -> _Layout:
+def _choose_layout(top: list[str], options: ReadOptions, path: Path) -> _Layout:
     """By the separator that gives a known header, and then rows of its width."""
     separators = "\t" + SEPARATORS if format_suffix(path) == ".tsv" else SEPARATORS
-    layouts = [layout for separator in separators if (layout := _layout(top, separator, how))]
+    layouts = [layout for separator in separators if (layout := _layout(top, separator, options))]
     if not layouts:
         raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
     return max(
@@ -96,13 +114,13 @@ def _choose_layout(top: list[str], how: Reading, path: Path) -> _Layout:
     )
 
 
-def _layout(top: list[str], separator: str, how: Reading) -> _Layout | None:
+def _layout(top: list[str], separator: str, options: ReadOptions) -> _Layout | None:
     reader = csv.reader(top, delimiter=separator)
     records = [(row, reader.line_num) for row in reader if "".join(row).strip()]
     if not records:
         return None
     rows = [row for row, _ in records]
-    header = find_header(rows, how)
+    header = find_header(rows, options)
     if header.at is None:
         names, above, end = numbered_names(mode(map(len, rows))), 0, 0
     else:
@@ -156,3 +174,121 @@ def _texts(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
     texts, style = to_texts(column), (field.metadata or {}).get(NUMBER_FORMAT, b"")
     is_padded = pa.types.is_integer(field.type) and re.fullmatch(b"0+", style)
     return texts.str.zfill(len(style)) if is_padded else texts.replace("", None)
+
+
+def escaped(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(f"^({FORMULA})", "'$1")
+
+
+def unescaped(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if not pc.any(pc.starts_with(cells, "'")).as_py():
+        return cells
+    return pl.Series(cells).str.replace(f"^'({FORMULA})", "$1").to_arrow().cast(cells.type)
+
+
+class Mender:
+    def __init__(self, file: TextFile, names: list[str], separator: str, line: int) -> None:
+        self.line = line  # The next one's number, counted from 1.
+        self._file, self._names, self._separator = file, names, separator
+        self._malformed: set[int] = set()
+        self._problems: dict[str, list[int]] = defaultdict(list)
+
+    def columns(self, block: str, later: Iterator[str]) -> list[pl.Series]:
+        """If the block ends within a cell, the next one is taken from `later` too."""
+        width, rows, long_rows = len(self._names), list[list[str]](), {}
+        for line, row in self._records(block, later):
+            if len(row) != width and not "".join(row).strip():
+                continue
+            if "".join(row[width:]).strip():
+                self._note_malformed(line)
+                long_rows[len(rows)], row = (line, row), []
+            elif len(row) < width:
+                self._problems["too few cells. The last are taken to be empty."].append(line)
+            rows.append(row)
+        check_shape(self._file.path, width, len(rows), sum(map(len, rows)))
+        padded = (row if len(row) == width else (row + [""] * width)[:width] for row in rows)
+        cells = pl.Series(list(chain.from_iterable(padded)), dtype=pl.String)
+        columns = [cells.gather_every(width, at) for at in range(width)]
+        if long_rows:
+            self._join_extra_cells(columns, long_rows)
+        for problem, lines in self._problems.items():
+            report_lines(self._file.path, lines, problem)
+        self._problems.clear()
+        return columns
+
+    def _records(self, block: str, later: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
+        """Each record's first line, and its cells."""
+        waiting, taken = deque(lines_of(block)), list[str]()
+
+        def feed() -> Iterator[str]:
+            while True:
+                if taken and not waiting:
+                    waiting.extend(lines_of(next(later, "")))
+                if not waiting:
+                    return
+                taken.append(waiting.popleft())
+                yield taken[-1]
+
+        while waiting:
+            try:
+                for row in csv.reader(feed(), delimiter=self._separator, strict=True):
+                    if len(row) != len(self._names) and self._are_whole_rows(taken):
+                        raise csv.Error  # An open quote has swallowed the rows after it.
+                    yield self.line, row
+                    self.line += len(taken)
+                    taken.clear()
+            except csv.Error:
+                self._note_malformed(self.line)
+                self._problems["a stray quote. Its quotes are kept as text."].append(self.line)
+                yield self.line, taken[0].rstrip("\r\n").split(self._separator)
+                waiting.extendleft(reversed(taken[1:]))
+                self.line += 1
+                taken.clear()
+
+    def _are_whole_rows(self, lines: list[str]) -> bool:
+        counts = [line.count(self._separator) + 1 for line in lines if line.strip()]
+        return len(counts) > 1 and min(counts) >= len(self._names)
+
+    def _note_malformed(self, line: int) -> None:
+        self._malformed.add(line)
+        if len(self._malformed) > max_malformed(self._file.line_count - 2):
+            raise PlacekindError(
+                f"Too many lines of {self._file.path} do not fit its header of {len(self._names)} "
+                f"cells, from line {min(self._malformed)} on. Put double quotes around a cell that "
+                f'holds {self._separator!r} or a quote, and write its quotes as "".'
+            )
+
+    def _join_extra_cells(
+        self, columns: list[pl.Series], long_rows: dict[int, tuple[int, list[str]]]
+    ) -> None:
+        """In a column that leaves numbers where the other rows have them.
+
+        Of several such, the name or text is likeliest to hold a separator, and then the longest.
+        """
+        names = self._names
+        samples = [column.head(ROWS_SAMPLED).replace("", None).drop_nulls() for column in columns]
+        numeric = [at for at, cells in enumerate(samples) if len(cells) and _are_numbers(cells)]
+        empty = pa.table([[]] * len(names), names=names)
+        free_text = {column.name for column in find_columns(empty, ("name", "text"), {}).values()}
+        lengths = [cells.str.len_chars().mean() or 0 for cells in samples]
+        mended = []
+        for line, row in long_rows.values():
+            extra = len(row) - len(names) + 1
+            ways = [
+                [*row[:at], self._separator.join(row[at : at + extra]), *row[at + extra :]]
+                for at in range(len(names))
+            ]
+            fits = [
+                _are_numbers(pl.Series([w[n] for n in numeric if w[n]], dtype=pl.String))
+                for w in ways
+            ]
+            at = max(range(len(ways)), key=lambda n: (fits[n], names[n] in free_text, lengths[n]))
+            mended.append(ways[at])
+            problem = f"too many cells. The extra ones are kept, as part of {names[at]!r}."
+            self._problems[problem].append(line)
+        for column, cells in zip(columns, zip(*mended, strict=True), strict=True):
+            column.scatter(list(long_rows), list(cells))
+
+
+def _are_numbers(cells: pl.Series) -> bool:
+    return clean_numbers(cells).null_count() <= len(cells) // 10

@@ -15,10 +15,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from placekind.errors import PlacekindError, choices
 from placekind.tables.cells import fits_a_float, free_name, is_json, to_texts, with_distinct_names
 from placekind.tables.chunks import Chunks, cut_up
-from placekind.tables.conversion import geometry_as_wkb
-from placekind.tables.formats.base import Reading
+from placekind.tables.formats import ReadOptions
 from placekind.tables.formats.text import ENCODINGS, detect_encoding
-from placekind.tables.geometry import WGS84, geometry_field
+from placekind.tables.geometry import WGS84, geometry_as_wkb, geometry_field
 
 # GDAL goes by contents, and some of its formats tell it to open other files or URLs.
 SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a", ".fgb": b"fgb"}
@@ -31,12 +30,12 @@ BATCH_ROWS = 10_000
 MAX_INDEX_BYTES = 100_000_000
 
 
-def read(path: Path, how: Reading) -> pa.Table:
-    return pa.concat_tables(_tables(path, *_layer_and_encoding(path, how)))
+def read(path: Path, options: ReadOptions) -> pa.Table:
+    return pa.concat_tables(_tables(path, *_layer_and_encoding(path, options)))
 
 
-def chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
-    layer, encoding = _layer_and_encoding(path, how)
+def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
+    layer, encoding = _layer_and_encoding(path, options)
     with _gdal_errors():
         count = pyogrio.read_info(path.absolute(), layer, encoding)["features"]
     return Chunks(cut_up(_tables(path, layer, encoding), max_rows), max(count, 0) // max_rows + 1)
@@ -51,13 +50,13 @@ def _gdal_errors() -> Iterator[None]:
         raise OSError(str(error)) from error
 
 
-def _layer_and_encoding(path: Path, how: Reading) -> tuple[str, str | None]:
+def _layer_and_encoding(path: Path, options: ReadOptions) -> tuple[str, str | None]:
     suffix = path.suffix.lower()
     with path.open("rb") as file:
         if not file.read(16).startswith(SIGNATURES[suffix]):
             raise PlacekindError(f"{path} is damaged, or is not the {suffix} file that it says.")
-    encoding = _shapefile_encoding(path, how) if suffix == ".shp" else None
-    return _choose_layer(path, how.layer), encoding
+    encoding = _shapefile_encoding(path, options) if suffix == ".shp" else None
+    return _choose_layer(path, options.layer), encoding
 
 
 def _tables(path: Path, layer: str, encoding: str | None) -> Iterator[pa.Table]:
@@ -83,13 +82,13 @@ def _tables(path: Path, layer: str, encoding: str | None) -> Iterator[pa.Table]:
         yield from (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
 
 
-def _shapefile_encoding(path: Path, how: Reading) -> str | None:
+def _shapefile_encoding(path: Path, options: ReadOptions) -> str | None:
     """None where the files state it in a way that GDAL reads itself."""
     parts = {p.suffix.lower(): p for p in path.parent.iterdir() if p.stem == path.stem}
     if ".dbf" not in parts or ".shx" not in parts:
         raise PlacekindError(f"A Shapefile is several files. Put its .dbf and .shx beside {path}.")
-    if how.encoding:
-        return how.encoding
+    if options.encoding:
+        return options.encoding
     stated = parts[".cpg"].read_text("utf-8-sig", "replace").strip() if ".cpg" in parts else ""
     if page := re.fullmatch(r"(?i)(?:ANSI|OEM) *(\d+)|(65001)", stated):  # ArcGIS's spellings.
         return f"CP{page[1]}" if page[1] else "UTF-8"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from placekind.progress import log
 from placekind.tables.columns import NUMBERED, is_field_header, is_known_header
-from placekind.tables.formats.base import Reading
+from placekind.tables.formats import ReadOptions
 
 ROWS_LOOKED_AT = 100
 MAX_TITLES = 30
@@ -32,28 +32,28 @@ class Header(NamedTuple):
             log.warning(f"Leaving out the {lines} above the header of {path}.")
 
 
-def find_header(top: Sequence[Row], how: Reading) -> Header:
+def find_header(top: Sequence[Row], options: ReadOptions) -> Header:
     """`top` is a file's first rows, less the blank ones. A header may take up several."""
     rows = [[cell.strip() for cell in row] for row in top]
-    header = _find_header_row(rows, how)
+    header = _find_header_row(rows, options)
     if header.at is None:
         return header
     width = median_high(map(_span, rows))
     spanning = next((at for at, row in enumerate(rows) if not _is_title(row, width)), 0)
     for at in range(min(spanning, MAX_TITLES) + 1):
         names, end = rows[at], at + 1
-        while end < len(rows) and _continues_header(names, rows[end], rows[end + 1 :], how):
-            names, end = _stacked(names, rows[end], how), end + 1
+        while end < len(rows) and _continues_header(names, rows[end], rows[end + 1 :], options):
+            names, end = _stacked(names, rows[end], options), end + 1
         if end > max(at + 1, header.at):
-            return Header(at, sum(_has_role(name, how) for name in names), names, end)
+            return Header(at, sum(_has_role(name, options) for name in names), names, end)
     return header._replace(names=top[header.at], end=header.at + 1)
 
 
-def _has_role(cell: str, how: Reading) -> bool:
-    return cell in how.headers or is_known_header(cell)
+def _has_role(cell: str, options: ReadOptions) -> bool:
+    return cell in options.headers or is_known_header(cell)
 
 
-def _continues_header(upper: Row, lower: Row, below: Sequence[Row], how: Reading) -> bool:
+def _continues_header(upper: Row, lower: Row, below: Sequence[Row], options: ReadOptions) -> bool:
     """Whether `lower` names the columns that `upper` has put into groups, or names them again."""
     pairs = list(zip_longest(upper, lower, fillvalue=""))
     words = {at: cell for at, (above, cell) in enumerate(pairs) if cell not in ("", above)}
@@ -68,13 +68,15 @@ def _continues_header(upper: Row, lower: Row, below: Sequence[Row], how: Reading
     gaps = (at for at, (above, _) in enumerate(pairs) if not above and at - 1 in words)
     has_group = any(pairs[at - 1][0] and (at in words or at < _span(upper)) for at in gaps)
     if singles and has_group:
-        return any(_has_role(cell, how) for cell in (*singles, *words.values()))
+        return any(_has_role(cell, options) for cell in (*singles, *words.values()))
     # Or "Latitude" stands between the same word in another language and a column of numbers.
-    has_axes = any(_has_role(words[at], how) and _holds_decimals(below, at) for at in words)
-    return has_axes and all(above for above, _ in pairs) and any(_has_role(c, how) for c in upper)
+    has_axes = any(_has_role(words[at], options) and _holds_decimals(below, at) for at in words)
+    return (
+        has_axes and all(above for above, _ in pairs) and any(_has_role(c, options) for c in upper)
+    )
 
 
-def _stacked(upper: Row, lower: Row, how: Reading) -> list[str]:
+def _stacked(upper: Row, lower: Row, options: ReadOptions) -> list[str]:
     """One name for each column: the one of the two that we look for, or else both."""
     pairs, names, group = list(zip_longest(upper, lower, fillvalue="")), [], ""
     for at, (above, cell) in enumerate(pairs):
@@ -82,25 +84,27 @@ def _stacked(upper: Row, lower: Row, how: Reading) -> list[str]:
         is_grouped = not above or any(c and not a for a, c in pairs[at + 1 : at + 2])
         if cell in ("", above):
             names.append(above)
-        elif lower.count(cell) == 1 and (cell in how.headers or is_field_header(cell)):
+        elif lower.count(cell) == 1 and (cell in options.headers or is_field_header(cell)):
             names.append(cell)
         else:
-            names.append(above if _has_role(above, how) and not is_grouped else f"{group} {cell}")
+            names.append(
+                above if _has_role(above, options) and not is_grouped else f"{group} {cell}"
+            )
     return names
 
 
-def _find_header_row(rows: Sequence[Row], how: Reading) -> Header:
+def _find_header_row(rows: Sequence[Row], options: ReadOptions) -> Header:
     """The search ends at the first row that spans the table, so a later row never counts."""
 
     def known(row: Row) -> list[int]:
-        return [at for at, cell in enumerate(row) if _has_role(cell, how)]
+        return [at for at, cell in enumerate(row) if _has_role(cell, options)]
 
-    numbered = {header for header in how.headers if re.fullmatch(NUMBERED, header)}
+    numbered = {header for header in options.headers if re.fullmatch(NUMBERED, header)}
     if numbered and not any(numbered & {*row} for row in rows[:MAX_TITLES]):
         return Header(None)
     width = median_high(map(_span, rows))
     if width == 1 and not known(rows[0]):  # Titles span one column too, so it takes a plain word.
-        plain = {"category", "categories", "name", "text", *map(str.casefold, how.headers)}
+        plain = {"category", "categories", "name", "text", *map(str.casefold, options.headers)}
         words = (at for at, row in enumerate(rows[:MAX_TITLES]) if "".join(row).casefold() in plain)
         if (at := next(words, None)) is not None:
             return Header(at, 1)

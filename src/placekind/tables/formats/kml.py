@@ -18,7 +18,7 @@ import shapely
 from placekind.errors import PlacekindError, some
 from placekind.progress import log
 from placekind.tables.cells import free_name
-from placekind.tables.formats.base import Reading, open_bytes
+from placekind.tables.formats import ReadOptions, open_bytes
 from placekind.tables.formats.records import to_table
 from placekind.tables.formats.text import TextFile
 from placekind.tables.geometry import WGS84, geometry_field
@@ -29,9 +29,9 @@ STANDARD_FIELDS = ("name", "description", "address", "phoneNumber")
 WIDER_ENCODINGS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 
 
-def read(path: Path, how: Reading) -> pa.Table:
+def read(path: Path, options: ReadOptions) -> pa.Table:
     try:
-        root = _parse(TextFile(path, how.encoding or _declared_encoding(path), MAX_UNPACKED))
+        root = _parse(TextFile(path, options.encoding or _declared_encoding(path), MAX_UNPACKED))
         placemarks = list(_placemarks(root, None))
     except (expat.ExpatError, RecursionError) as error:
         raise PlacekindError(f"Cannot read {path} as KML: {error}") from error

@@ -19,7 +19,7 @@ from osmium.osm import NODE, RELATION, WAY
 from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.cells import as_json, to_column
-from placekind.tables.formats.base import Reading, format_suffix, open_bytes
+from placekind.tables.formats import ReadOptions, format_suffix, open_bytes
 from placekind.tables.geometry import WGS84, geometry_field
 from placekind.tables.tags import CATEGORY_KEYS, NAME_KEYS, category_of, is_place, name_of
 
@@ -29,7 +29,7 @@ Point = tuple[float, float]
 KINDS = ("node", "way", "relation")
 
 
-def read(path: Path, how: Reading) -> pa.Table:
+def read(path: Path, options: ReadOptions) -> pa.Table:
     return from_elements((_from_pbf if format_suffix(path) == ".pbf" else _from_xml)(path), path)
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from placekind.errors import PlacekindError
 from placekind.tables.cells import with_distinct_names
 from placekind.tables.chunks import Chunks, rows_per_chunk
-from placekind.tables.formats.base import Reading
+from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import CRS_KEY, GEOARROW_KEY, declared_geometry
 from placekind.tables.limits import check_unpacked
 
@@ -35,7 +35,7 @@ class Piece(NamedTuple):
         return list(_as_part(_empty_table(self.file), self.file, self.root).column_names)
 
     def tables(self) -> Iterator[pa.Table]:
-        # Reading ahead would hold a whole row group, which may be the whole file.
+        # ReadOptions ahead would hold a whole row group, which may be the whole file.
         with pq.ParquetFile(self.file, buffer_size=BUFFER_BYTES, pre_buffer=False) as opened:
             batches = opened.iter_batches(self.rows_per_chunk, self.groups) if self.rows else [None]
             for batch in batches:
@@ -43,7 +43,7 @@ class Piece(NamedTuple):
                 yield _as_part(_with_geometry_types(table, opened), self.file, self.root)
 
 
-def read(path: Path, how: Reading) -> pa.Table:
+def read(path: Path, options: ReadOptions) -> pa.Table:
     def whole(file: Path) -> pa.Table:
         with pq.ParquetFile(file) as opened:
             return _as_part(_with_geometry_types(opened.read(), opened), file, path)
@@ -54,7 +54,7 @@ def read(path: Path, how: Reading) -> pa.Table:
     return parts[0] if len(parts) == 1 else pa.concat_tables(parts, promote_options="permissive")
 
 
-def chunks(path: Path, how: Reading, max_rows: int) -> Chunks:
+def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
     found = pieces(path, max_rows)
     count = sum(-(-piece.rows // piece.rows_per_chunk) for piece in found)
     return Chunks(chain.from_iterable(piece.tables() for piece in found), count)
@@ -190,8 +190,10 @@ def _storable(table: pa.Table) -> pa.Table:
 
 
 def _as_geoparquet(table: pa.Table) -> pa.Table:
-    from placekind.tables.conversion import geometry_as_wkb  # Slow to import.
-    from placekind.tables.geometry import to_projjson
+    from placekind.tables.geometry import (
+        geometry_as_wkb,  # Slow to import.
+        to_projjson,
+    )
 
     table, name, geometry = geometry_as_wkb(table)
     metadata = table.schema.metadata or {}

@@ -19,12 +19,13 @@ from placekind.tables.cells import (
     to_field,
     to_json,
     to_json_texts,
+    whole_characters,
     with_distinct_names,
 )
 from placekind.tables.chunks import Chunks, rows_per_chunk
 from placekind.tables.columns import is_known_header
-from placekind.tables.formats.base import (
-    Reading,
+from placekind.tables.formats import (
+    ReadOptions,
     format_suffix,
     max_malformed,
     paused_gc,
@@ -34,7 +35,6 @@ from placekind.tables.formats.document import DECODER, Document
 from placekind.tables.formats.text import TextFile, lines_of
 from placekind.tables.frames import CRS_KEY
 from placekind.tables.limits import MAX_COLUMNS, MAX_DEPTH, MAX_UNPACKED, check_shape, too_deep
-from placekind.tables.unicode import whole_characters
 
 Record = dict[str, Any]
 
@@ -54,18 +54,18 @@ class _Layout(NamedTuple):
     properties: Sequence[str] = ()
 
 
-def read(path: Path, how: Reading) -> pa.Table:
-    file = TextFile(path, how.encoding, MAX_UNPACKED)
+def read(path: Path, options: ReadOptions) -> pa.Table:
+    file = TextFile(path, options.encoding, MAX_UNPACKED)
     if not _is_by_line(file):
         rows = list(document := _document(file))
         if not document.has_more:  # Or else it is JSON Lines, saved as .json.
-            return _from_document(rows, document.members, path, how)
+            return _from_document(rows, document.members, path, options)
     return _from_records(list(_by_line(file)), _Layout(), path)
 
 
-def chunks(path: Path, how: Reading, max_rows: int) -> Chunks | None:
+def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks | None:
     """None for an object that is no FeatureCollection, as a web service's answer is."""
-    file = TextFile(path, how.encoding)
+    file = TextFile(path, options.encoding)
     records, layout, count = _by_line(file), _Layout(), file.line_count
     if not _is_by_line(file):
         # In a pass of its own, since the CRS may follow the features.
@@ -119,16 +119,18 @@ def _is_collection(members: Record) -> bool:
     return members.get("type") == "FeatureCollection" and members.get("features", []) == []
 
 
-def _from_document(rows: list[Any], members: Record | None, path: Path, how: Reading) -> pa.Table:
+def _from_document(
+    rows: list[Any], members: Record | None, path: Path, options: ReadOptions
+) -> pa.Table:
     if members is None or _is_collection(members):
-        return _from_records(_records(rows, path, how), _Layout(members), path)
+        return _from_records(_records(rows, path, options), _Layout(members), path)
     if "elements" in members and {"osm3s", "version"} & {*members}:
         from placekind.tables.formats import osm  # Slow to import.
 
         if osm.are_elements(members["elements"]):
             return osm.from_elements([members, *members["elements"]], path)
     members |= {"features": rows} if rows else {}
-    return _from_records(_records(members, path, how), _Layout(), path)
+    return _from_records(_records(members, path, options), _Layout(), path)
 
 
 def _from_records(records: list[Record], layout: _Layout, path: Path) -> pa.Table:
@@ -165,15 +167,17 @@ def _by_line(file: TextFile) -> Iterator[Record]:
     report_lines(path, unread, f"not a JSON object. It is kept in the column {UNREAD_COLUMN!r}.")
 
 
-def _records(document: Any, path: Path, how: Reading) -> list[Record]:
+def _records(document: Any, path: Path, options: ReadOptions) -> list[Record]:
     """The rows: a list, one object, or a list at any depth within a web service's answer."""
     if _are_records(document):
         return list(document)
     lists = dict(_record_lists(document, ()))
-    if how.layer is not None and lists:
-        if how.layer not in lists:
-            raise PlacekindError(f"{path} has no list {how.layer!r}. {choices(how.layer, lists)}")
-        return lists[how.layer]
+    if options.layer is not None and lists:
+        if options.layer not in lists:
+            raise PlacekindError(
+                f"{path} has no list {options.layer!r}. {choices(options.layer, lists)}"
+            )
+        return lists[options.layer]
     if isinstance(document, dict):
         is_row = sum(map(is_known_header, document)) > 2 or document.get("type") == "Feature"
         if is_row or not any(isinstance(value, list | dict) for value in document.values()):
@@ -182,7 +186,7 @@ def _records(document: Any, path: Path, how: Reading) -> list[Record]:
         raise PlacekindError(
             f"Cannot tell the rows in {path}. It must hold a list, with an object for each row."
         )
-    named = {header.partition(".")[0] for header in how.headers}
+    named = {header.partition(".")[0] for header in options.headers}
     fitting = [key for key, rows in lists.items() if named & {*rows[0]}] or lists
     cells = {key: sum(map(len, lists[key])) for key in fitting}
     largest, *others = sorted(cells, key=cells.__getitem__, reverse=True)
@@ -316,8 +320,11 @@ def _to_records(table: pa.Table) -> pl.Series:
 
 def _geojson_parts(table: pa.Table, must_be_wgs84: bool) -> tuple[pa.Table, pl.Series, Record]:
     """The other columns, the shapes, and the collection's members."""
-    from placekind.tables.conversion import geometry_as_geojson  # Slow to import.
-    from placekind.tables.geometry import is_wgs84, parse_crs
+    from placekind.tables.geometry import (
+        geometry_as_geojson,  # Slow to import.
+        is_wgs84,
+        parse_crs,
+    )
 
     table, shapes, own_crs = geometry_as_geojson(table)
     collection = json.loads((table.schema.metadata or {}).get(COLLECTION, "{}"))

@@ -24,30 +24,32 @@ from placekind.tables.cells import (
     is_json,
     to_field,
     to_values,
+    whole_characters,
 )
-from placekind.tables.formats.base import Reading
+from placekind.tables.formats import ReadOptions
 from placekind.tables.formats.header import ROWS_LOOKED_AT, Header, find_header, numbered_names
 from placekind.tables.formats.sheet_reader import Row, Workbook
 from placekind.tables.formats.sheet_writer import TIMES, Style, write_sheet
 from placekind.tables.limits import CELL_BYTES, MAX_UNZIPPED, check_unpacked, check_zip
-from placekind.tables.unicode import whole_characters
 
 BLANK = frozenset([None, ""])
 
 
-def read(path: Path, how: Reading) -> pa.Table:
+def read(path: Path, options: ReadOptions) -> pa.Table:
     check_zip(path)
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             book = Workbook(file, path)
-            rows = [row for row in book.rows(_choose(book, how, path)) if _is_filled(row.values)]
+            rows = [
+                row for row in book.rows(_choose(book, options, path)) if _is_filled(row.values)
+            ]
     except PlacekindError:
         raise
     except Exception as error:  # A damaged workbook raises all kinds, from several libraries.
         raise PlacekindError(f"Cannot read {path} as an Excel workbook: {error}") from error
     if not rows:
         raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
-    header = _find_header(rows, how)
+    header = _find_header(rows, options)
     header.report(path, header.at or 0)
     check_unpacked(path, CELL_BYTES * len(rows) * max(len(r.values) for r in rows), MAX_UNZIPPED)
     return _table(rows, header)
@@ -61,26 +63,26 @@ def _text(value: Any) -> str:
     return "" if value is None else whole_characters(str(value))
 
 
-def _find_header(rows: Iterable[Row], how: Reading) -> Header:
+def _find_header(rows: Iterable[Row], options: ReadOptions) -> Header:
     top = islice(filter(_is_filled, (row.values for row in rows)), ROWS_LOOKED_AT)
     columns = {at: cells for at, cells in enumerate(zip_longest(*top)) if _is_filled(cells)}
     texts = [[*map(_text, row)] for row in zip(*columns.values(), strict=True)]
-    header = find_header(texts or [[]], how)
+    header = find_header(texts or [[]], options)
     names = dict(zip(columns, header.names, strict=False))
     return header._replace(names=[names.get(at, "") for at in range(max(names, default=-1) + 1)])
 
 
-def _choose(book: Workbook, how: Reading, path: Path) -> str:
+def _choose(book: Workbook, options: ReadOptions, path: Path) -> str:
     """The named sheet, or the first that has the most known headers."""
-    if how.layer is not None:
-        if how.layer not in book.sheets:
+    if options.layer is not None:
+        if options.layer not in book.sheets:
             raise PlacekindError(
-                f"{path} has no sheet {how.layer!r}. {choices(how.layer, book.sheets)}"
+                f"{path} has no sheet {options.layer!r}. {choices(options.layer, book.sheets)}"
             )
-        return how.layer
+        return options.layer
     if len(book.sheets) == 1:
         return next(iter(book.sheets))
-    chosen = max(book.sheets, key=lambda title: _find_header(book.rows(title), how).known)
+    chosen = max(book.sheets, key=lambda title: _find_header(book.rows(title), options).known)
     log.warning(f"Reading only the sheet {chosen!r} of {path}. --layer chooses another.")
     return chosen
 

@@ -11,7 +11,7 @@ import chardet
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.formats.base import open_bytes, report_lines
+from placekind.tables.formats import open_bytes, report_lines
 from placekind.tables.limits import MAX_CELL_BYTES, check_unpacked, too_long
 
 # What spreadsheets save. Given every encoding, the detector takes "café" for Maltese or Baltic.
