@@ -17,7 +17,7 @@ from placekind import (
     read_table,
     write_table,
 )
-from placekind.bulk import stream
+from placekind.bulk.parts import Parts
 
 KILLED = """
 import os, sys
@@ -38,15 +38,15 @@ def model(place_model, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def chunks(monkeypatch):
-    """Small ones. Lists the length of each that is predicted."""
+    """Make chunks small, and list the length of each block that is predicted."""
     monkeypatch.setattr(PlaceClassifier.model_class, "rows_per_chunk", 64)
-    lengths, answered = [], stream.answered
+    lengths, complete = [], Parts.complete
 
-    def watched(model, source, chunk, *more):
-        lengths.append(len(chunk))
-        return answered(model, source, chunk, *more)
+    def watched(parts, number, summary):
+        lengths.append(summary.rows)
+        complete(parts, number, summary)
 
-    monkeypatch.setattr(stream, "answered", watched)
+    monkeypatch.setattr(Parts, "complete", watched)
     return lengths
 
 
@@ -188,13 +188,7 @@ def test_a_column_of_the_users_in_a_late_chunk_is_not_mixed_with_ours(suffix, mo
 def test_an_input_that_is_rewritten_meanwhile_stops_the_run(suffix, city, model, monkeypatch):
     write_table(table := read_table(city), source := city.with_name(f"in{suffix}"))
     write_table(table[:70], shorter := city.with_name(f"shorter{suffix}"))
-    answered = stream.answered
-
-    def rewrite(*arguments, **options):
-        source.write_bytes(shorter.read_bytes())
-        return answered(*arguments, **options)
-
-    monkeypatch.setattr(stream, "answered", rewrite)
+    monkeypatch.setattr(Parts, "complete", lambda *_: source.write_bytes(shorter.read_bytes()))
     with pytest.raises(PlacekindError, match="has changed while it was being read"):
         annotate_file(model, source, city.with_name("out.csv"))
     assert not city.with_name("out.csv").exists()
@@ -219,7 +213,7 @@ def test_a_long_table_streams_without_a_model_unless_it_has_labels(
     listed = ",".join(places["category"].unique().sort())
     run = placekind("places", "annotate", "in.csv", "--categories", listed, "-o", "out.csv")
     assert run.code == 0
-    assert chunks == [150, 150, 100]
+    assert chunks == [150, 150, 100][: 2 if late_labels else None]
     out = pl.read_csv(tmp_path / "out.csv", infer_schema_length=None)
     whole = PlaceClassifier(categories=listed).fit_annotate(given)
     assert out["id"].to_list() == list(range(400))
@@ -228,6 +222,30 @@ def test_a_long_table_streams_without_a_model_unless_it_has_labels(
     assert is_same.filter(places["category"].is_in(list(WORDS))).all()
     assert is_same.all() or not late_labels
     assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.usefixtures("no_text_model")
+@pytest.mark.parametrize("count", [240, 700])
+def test_with_no_labels_the_answers_do_not_depend_on_how_the_table_is_saved(
+    count, placekind, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(PlaceClassifier.model_class, "rows_per_chunk", 250)
+    brand = pl.when(pl.int_range(count) == 200).then(pl.lit("Starbucks"))
+    places = town(count, seed=1).drop("category").with_columns(brand=brand)
+
+    def answers(name):
+        assert placekind("places", "annotate", name, "-o", "out.parquet").code == 0
+        return pl.read_parquet(tmp_path / "out.parquet").drop(places.columns)
+
+    places.write_csv(tmp_path / "in.csv")
+    expected = answers("in.csv")
+    places.write_parquet(tmp_path / "groups.parquet", row_group_size=170)
+    assert answers("groups.parquet").equals(expected)
+    monkeypatch.setattr("placekind.tables.chunks.BYTES_PER_CHUNK", 5_000)
+    places.write_parquet(tmp_path / "wide.parquet")
+    places.write_ndjson(tmp_path / "wide.jsonl")
+    for name in ("wide.parquet", "wide.jsonl"):
+        assert answers(name).equals(expected)
 
 
 def test_many_places_get_their_own_answers_though_they_are_taken_by_area(place_model, monkeypatch):

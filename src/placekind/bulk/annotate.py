@@ -1,20 +1,41 @@
-"""From file to file."""
+"""Annotate from file to file, in memory that does not grow with the file.
 
+A reader cuts a file into *chunks*, whose sizes depend on its format and its bytes. A model is given
+*blocks* of a fixed number of clean rows instead, so that no answer depends on how a table is saved.
+"""
+
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
-from placekind.bulk.parts import run_key
-from placekind.bulk.stream import LabelledError, annotate_in_chunks, handed_over
+import polars as pl
+import pyarrow as pa
+from pyarrow import feather
+
+from placekind.bulk.parts import Parts, kept_parts, run_key
 from placekind.estimator.classifier import Classifier
-from placekind.estimator.predictions import Summary
+from placekind.estimator.model import Model
+from placekind.estimator.predictions import Summary, added_names, spread
 from placekind.loading import classifier_class, kind_of
-from placekind.progress import Quiet
+from placekind.outputs import atomic, writing
+from placekind.parallel import ahead
+from placekind.progress import Quiet, track
 from placekind.tables.chunks import Chunks
-from placekind.tables.files import check_format, write_table
-from placekind.tables.rows import Source
+from placekind.tables.fields import details_among
+from placekind.tables.files import alike, check_format, write_chunks, write_table
+from placekind.tables.frames import with_columns
+from placekind.tables.rows import Source, is_place
+
+Item = TypeVar("Item")
+
+
+class _NeedsWholeTableError(Exception):
+    """An untrained model must see the whole table: there are labels, or it cannot stream."""
 
 
 def annotate_file(
@@ -46,30 +67,30 @@ def annotate_file(
 def annotate_source(
     kind: str, model: Path, changes: dict[str, Any], source: Source, output: Path, ray: str | None
 ) -> Summary:
-    if not ray:
-        source.check_output(output)
-        check_format(output)
-    source = source.writing_to(output)
+    """Annotate a file with a saved model, in this process or on Ray."""
     changes = {name: value for name, value in changes.items() if value is not None}
     for name in ("photos", "places"):
         if isinstance(changes.get(name), str | Path):  # Workers start in other folders.
             changes[name] = Path(changes[name]).absolute()
     load = partial(classifier_class(kind).load, model.absolute(), **changes)
-    key = run_key([source.file, *source.others], (source, changes, bool(ray)))
+    source = source.writing_to(output)
     if ray:
         from placekind.bulk.on_ray import annotate_on_ray
 
-        summary = annotate_on_ray(load, source, output, key, ray)
-    else:
-        loaded = load().model
-        chunks = source.chunks(loaded.rows_per_chunk)
-        summary = annotate_in_chunks(loaded, source, chunks, output, key)
-    summary.warn()
-    return summary
+        summary = annotate_on_ray(load, source, output, run_key(source, changes, "ray"), ray)
+        summary.warn()
+        return summary
+    return fill_in(load(), source, output, changes)
 
 
-def fill_in(classifier: Classifier, source: Source, output: Path) -> Summary:
-    """As `fit_annotate`, from file to file. A long table with no labels is streamed."""
+def fill_in(
+    classifier: Classifier, source: Source, output: Path, settings: dict[str, Any] | None = None
+) -> Summary:
+    """Do what `annotate` does, or `fit_annotate` if the classifier is untrained, from file to file.
+
+    A long table is streamed, unless it has labels to learn from. A run resumes only with the same
+    `settings`, which by default are the classifier's arguments.
+    """
     source.check_output(output)
     check_format(output)
     source, model = source.writing_to(output), classifier.model
@@ -78,15 +99,108 @@ def fill_in(classifier: Classifier, source: Source, output: Path) -> Summary:
     if len(first) == 1:
         whole = source.opened(first.pop())
     else:
-        with Quiet():
-            rows = model.read(source.opened(first[0]), source.columns, to_learn=True)
-        if not rows["category"].count() and (streaming := model.for_stream(rows)):
-            key = run_key([source.file, *source.others], (source, classifier.get_params()))
-            chunks = Chunks(chain(handed_over(first), tables), count)
-            with suppress(LabelledError):
-                return annotate_in_chunks(streaming, source, chunks, output, key, is_trained=False)
+        # This read says which columns are used, and the later ones keep quiet.
+        sample = first[0].slice(0, 1_000 if model.is_fitted else None)
+        rows = model.read(source.opened(sample), source.columns, to_learn=not model.is_fitted)
+        chunks = Chunks(chain(_handed_over(first), ahead(tables)), count)
+        key = run_key(source, classifier.get_params() if settings is None else settings)
+        with suppress(_NeedsWholeTableError):
+            _check_can_stream(model, rows)
+            del sample, rows
+            return _stream(model, source, chunks, output, key)
         whole = source.open()
-    table = classifier.fit_annotate(whole, source.columns)
-    write_table(table, output, source.columns, source.options)
+    annotate = classifier.annotate if model.is_fitted else classifier.fit_annotate
+    write_table(annotate(whole, source.columns), output, source.columns, source.options)
     assert isinstance(classifier.summary, Summary)
     return classifier.summary
+
+
+def _stream(model: Model, source: Source, chunks: Chunks, output: Path, key: str) -> Summary:
+    """Copy each chunk to disk, keep each block's answers as a part, and then join the two."""
+    lengths: list[int] = []
+    headers: dict[str, None] = {}
+    quiet = Quiet()
+
+    def clean_rows() -> Iterator[pl.DataFrame]:
+        for chunk in track(chunks.tables, "Annotating", chunks.expected):
+            opened = source.opened(chunk, is_partial=bool(lengths))
+            with quiet:
+                rows = model.read(opened, source.columns)
+                carried = model.carried(opened, source.columns)
+            _check_can_stream(model, rows)
+            with writing(output):
+                feather.write_feather(carried, Path(copies, str(len(lengths))), compression="lz4")
+            lengths.append(len(chunk))
+            headers.update(dict.fromkeys(chunk.column_names))
+            yield rows.with_columns(is_place=is_place(rows))
+
+    def annotated() -> Iterator[pa.Table]:
+        answers = (pl.read_ipc(parts.path(number).read_bytes()) for number in range(len(summaries)))
+        for number, columns in enumerate(_recut(answers, lengths)):
+            # Our columns get their names only now, since any chunk may bring a clashing header.
+            columns = columns.rename(added_names(list(headers), columns.columns))
+            yield with_columns(feather.read_table(Path(copies, str(number))), columns)
+
+    with kept_parts(output, key, ".arrow") as parts, TemporaryDirectory(dir=parts.folder) as copies:
+        blocks = takewhile(len, _recut(clean_rows(), repeat(model.rows_per_chunk)))
+        try:
+            summaries = _answer_blocks(model, map(_without_gaps, blocks), parts, quiet)
+        except _NeedsWholeTableError:
+            shutil.rmtree(parts.folder)  # No later run can use them.
+            raise
+        with quiet:
+            tables = track(alike(lambda: ahead(annotated()), output), "Writing", len(lengths))
+            write_chunks(tables, output, source.columns, source.options)
+    summary = Summary.total(summaries)
+    summary.warn()
+    return summary
+
+
+def _answer_blocks(
+    model: Model, blocks: Iterator[pl.DataFrame], parts: Parts, quiet: Quiet
+) -> list[Summary]:
+    """Answer each block that an earlier run did not. An untrained model starts from the first."""
+    is_trained, summaries = model.is_fitted, []
+    if not is_trained:
+        first = list(islice(blocks, 2))
+        rows = first[0].with_columns(category=pl.lit(None, pl.String))
+        if not (fitted := model.for_stream(rows) if len(first) > 1 else model.clone().fit(rows)):
+            raise _NeedsWholeTableError
+        model, blocks = fitted, chain(_handed_over(first), blocks)
+    for number, rows in enumerate(blocks):
+        if not (summary := parts.summary(number)):
+            wanted = is_place(rows)
+            with quiet:
+                answers = model.answer(rows.filter(wanted), together=not is_trained)
+            with atomic(parts.path(number)) as draft:
+                columns = answers.columns if wanted.all() else spread(answers.columns, wanted)
+                columns.write_ipc(draft, compression="lz4")
+            parts.complete(number, summary := Summary.of(answers, len(rows)))
+        summaries.append(summary)
+    return summaries
+
+
+def _check_can_stream(model: Model, rows: pl.DataFrame) -> None:
+    if not model.is_fitted and "category" in rows.columns and rows["category"].count():
+        raise _NeedsWholeTableError
+
+
+def _recut(frames: Iterator[pl.DataFrame], lengths: Iterable[int]) -> Iterator[pl.DataFrame]:
+    """Yield the rows of `frames` again in frames of other `lengths`, as far as they last."""
+    held = next(frames)
+    for length in lengths:
+        while len(held) < length and (frame := next(frames, None)) is not None:
+            held = pl.concat([held, frame], how="diagonal_relaxed")
+        yield held[:length]
+        held = held[length:]
+
+
+def _without_gaps(rows: pl.DataFrame) -> pl.DataFrame:
+    """A chunk in which no row has a detail, such as a brand, lacks that column."""
+    return rows.with_columns(pl.col(details_among(rows.columns)).fill_null(""))
+
+
+def _handed_over(items: list[Item]) -> Iterator[Item]:
+    """Yield each item and drop it from the list, so that its memory is free once it is done."""
+    while items:
+        yield items.pop(0)

@@ -17,6 +17,7 @@ from placekind.errors import PlacekindError
 from placekind.estimator.predictions import Summary
 from placekind.outputs import atomic, stamps, writing
 from placekind.progress import log
+from placekind.tables.rows import Source
 
 
 class Parts(NamedTuple):
@@ -27,7 +28,7 @@ class Parts(NamedTuple):
         return self.folder / f"part-{number:06}{self.suffix}"
 
     def summary(self, number: int) -> Summary | None:
-        """None unless the part is complete, and still as it was written."""
+        """Return a part's summary, or None unless the part is complete and unchanged."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             record = json.loads(self.path(number).with_suffix(".json").read_bytes())
             if record.pop("sha256") == self._hash(number):
@@ -44,16 +45,15 @@ class Parts(NamedTuple):
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def run_key(inputs: list[Path], settings: object) -> str:
-    """Changes with anything that would change a part."""
-    return content_key(
-        version("placekind"), repr(settings), *(s for p in inputs for s in stamps(p))
-    )
+def run_key(source: Source, *settings: object) -> str:
+    """A key that changes with anything that would change a part."""
+    files = (stamp for path in (source.file, *source.others) for stamp in stamps(path))
+    return content_key(version("placekind"), repr((source, settings)), *files)
 
 
 @contextmanager
 def kept_parts(output: Path, key: str, suffix: str) -> Iterator[Parts]:
-    """Those of an earlier run with the same key are still there. They go once the run succeeds."""
+    """Give a run's parts, with any that an earlier run of this key left. Success deletes them."""
     home = output.resolve().with_name(f".{output.resolve().name}.partial")
     parts, lock = Parts(home / key[:32], suffix), FileLock(home / "lock", blocking=False)
     with writing(output):
