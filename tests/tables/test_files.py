@@ -11,6 +11,7 @@ import xlsxwriter
 
 from placekind import PlacekindError, read_places, read_table, write_table
 from placekind.tables import limits
+from placekind.tables.formats import excel_reader
 
 CLEAN = "name,lon,lat,category\nCafé Größe,13.5,52.25,cafe\nNA,13.75,52.5,bar\nNone,13,52,\n"
 ROWS = [("Café Größe", 13.5, 52.25, "cafe"), ("NA", 13.75, 52.5, "bar"), ("None", 13, 52, None)]
@@ -164,7 +165,7 @@ def test_what_would_unpack_too_large_is_refused_unread(tmp_path, monkeypatch):
         writer.write_table(pa.table({"a": pa.nulls(10**6, pa.int8())}))
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", bytes(2 * 10**6))
-    monkeypatch.setattr(limits, "MAX_UNZIPPED", 10**6)
+    monkeypatch.setattr(excel_reader, "MAX_UNZIPPED", 10**6)
     monkeypatch.setattr(limits.check_unpacked, "__defaults__", (10**6,))
     for name in ("a.parquet", "a.xlsx"):
         assert (tmp_path / name).stat().st_size < 10**4

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pyogrio
 import pytest
 import shapely
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyproj import CRS
@@ -324,3 +325,18 @@ def test_every_type_of_number_stays_a_number_with_all_its_digits(suffix, tmp_pat
     back = through(pa.table(columns), tmp_path, suffix)
     assert (to_values(back["rating"]), to_values(back["seats"])) == ([4.5, None], [7, 8])
     assert (int(to_values(back["id"])[0]), to_values(back["score"])) == (long, [4.1, 2])
+
+
+def test_a_workbook_may_count_its_dates_from_1904_and_spell_its_parts_in_any_case(tmp_path):
+    day = datetime.datetime(2020, 4, 30)
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"date_1904": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "since")
+        sheet.write_datetime(1, 0, day, book.add_format({"num_format": 14}))
+    with (
+        zipfile.ZipFile(tmp_path / "a.xlsx") as old,
+        zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name.replace("shared", "Shared"), old.read(name))
+    assert read_table(tmp_path / "b.xlsx").to_pydict() == {"since": [day]}

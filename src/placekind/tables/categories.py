@@ -174,7 +174,7 @@ def _read_file(file: Path) -> Table:
         elif suffix != ".txt" or not all("\t" in line.strip() for line in lines):
             return _from_lines(lines)
     table = read_table(file)
-    if READ[suffix] not in ("delimited", "spreadsheet") or _has_header(table):
+    if READ[suffix] not in ("delimited", "excel_reader") or _has_header(table):
         return table
     return read_table(file, headers=["column_1"]) if len(table) else _listed(column_names(table))
 

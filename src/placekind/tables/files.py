@@ -26,7 +26,7 @@ from placekind.tables.limits import check_cells, check_shape
 # The module in `formats` for each extension. Each is imported only when it is needed.
 WRITTEN = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], "delimited"),
-    ".xlsx": "spreadsheet",
+    ".xlsx": "excel_writer",
     **dict.fromkeys([".parquet", ".pq", ".geoparquet"], "parquet"),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "records"),
     **dict.fromkeys([".geojson", ".geojsonl", ".geojsonseq", ".geojsons"], "records"),
@@ -34,7 +34,7 @@ WRITTEN = {
 }
 READ = {
     **WRITTEN,
-    ".xlsm": "spreadsheet",
+    **dict.fromkeys([".xlsx", ".xlsm"], "excel_reader"),
     **dict.fromkeys([".shp", ".fgb"], "gdal"),
     **dict.fromkeys([".pbf", ".osm", ".xml"], "osm"),
     ".kml": "kml",
@@ -169,7 +169,7 @@ def _unmixed(field: pa.Field) -> pa.Field:
 
 
 def _for_format(table: pa.Table, module: str) -> pa.Table:
-    if module != "spreadsheet":
+    if module != "excel_writer":
         table = table.select(
             [at for at, f in enumerate(table.schema) if CELL_STYLES not in (f.metadata or {})]
         )

@@ -1,7 +1,6 @@
 """How much a file may hold. Each limit is far above what a real table needs."""
 
 from pathlib import Path
-from zipfile import ZipFile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -52,12 +51,6 @@ def check_shape(path: Path | str, columns: int, rows: int = 0, values: int = 0) 
             "has a value, which is the limit. Keep only the columns that you need."
         )
     check_unpacked(path, CELL_BYTES * columns * rows)
-
-
-def check_zip(path: Path) -> None:
-    """Python reads no more of a member than the size that it declares, so that can be trusted."""
-    with ZipFile(path) as archive:
-        check_unpacked(path, sum(member.file_size for member in archive.infolist()), MAX_UNZIPPED)
 
 
 def check_cells(table: pa.Table, path: Path) -> None:

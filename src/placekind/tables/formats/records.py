@@ -1,7 +1,9 @@
 """JSON, JSON Lines and GeoJSON. Not by GDAL, which would retype mixed and nested properties."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,10 +33,15 @@ from placekind.tables.formats import (
     paused_gc,
     report_lines,
 )
-from placekind.tables.formats.document import DECODER, Document
 from placekind.tables.formats.text import TextFile, lines_of
 from placekind.tables.frames import CRS_KEY
-from placekind.tables.limits import MAX_COLUMNS, MAX_DEPTH, MAX_UNPACKED, check_shape, too_deep
+from placekind.tables.limits import (
+    MAX_CELL_BYTES,
+    MAX_DEPTH,
+    MAX_UNPACKED,
+    check_shape,
+    too_deep,
+)
 
 Record = dict[str, Any]
 
@@ -44,6 +51,13 @@ UNREAD_COLUMN = "unread_line"
 # properties, and on the table for the collection's own members.
 SPARSE, MEMBER, COLLECTION = b"placekind.sparse", b"placekind.member", b"placekind.collection"
 ROWS_WRITTEN_AT_ONCE = 20_000
+DECODER = json.JSONDecoder(strict=False)  # Scripts leave line breaks in strings.
+MAX_STREAMED_ROW = 10 * MAX_CELL_BYTES
+_LIST_START = re.compile(r'(?s)\s*\[|\s*\{.*?"features"\s*:\s*\[')
+_OBJECT_A_LINE = re.compile(r"\x1e|\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
+_TO_NEXT_OBJECT = re.compile(r"\s*,\s*(?=\{)")
+# From an object to the last one that is followed by another with the same first key.
+_RUN = re.compile(r'(?s)((\{\s*"[^"]*").*\})\s*,\s*(?=\2)')
 
 
 class _Layout(NamedTuple):
@@ -56,24 +70,35 @@ class _Layout(NamedTuple):
 
 def read(path: Path, options: ReadOptions) -> pa.Table:
     file = TextFile(path, options.encoding, MAX_UNPACKED)
-    if not _is_by_line(file):
-        rows = list(document := _document(file))
-        if not document.has_more:  # Or else it is JSON Lines, saved as .json.
-            return _from_document(rows, document.members, path, options)
+    if not _is_by_line(file) and (document := _document(file.whole(), path)) is not None:
+        return _from_document(document, path, options)
     return _from_records(list(_by_line(file)), _Layout(), path)
 
 
+def _document(text: str, path: Path) -> Any:
+    """Parse a whole text. It gives None for several values, as in JSON Lines saved as .json."""
+    try:
+        return DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            return None
+        cause = f"{error.msg.removesuffix(' at')} at line {error.lineno:,}, column {error.colno:,}"
+    except ValueError:
+        cause = "a number is too long"
+    except RecursionError as error:
+        raise too_deep(str(path)) from error
+    raise PlacekindError(f"{path} is not valid JSON: {cause}.")
+
+
 def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks | None:
-    """None for an object that is no FeatureCollection, as a web service's answer is."""
+    """None for a file that `read` must take: a web service's answer, or broken JSON."""
     file = TextFile(path, options.encoding)
     records, layout, count = _by_line(file), _Layout(), file.line_count
     if not _is_by_line(file):
-        # In a pass of its own, since the CRS may follow the features.
-        survey = _survey(document := _document(file))
-        if not document.has_more:
-            if survey is None:
-                return None
-            records, (count, layout) = iter(_document(file)), survey
+        if not (survey := _survey(file)):
+            return None
+        count, layout = survey
+        records = chain.from_iterable(_rows_of(part) for part in _parts(file))
     # As Python's objects, records take several times the room that they do as text.
     size = rows_per_chunk(max_rows, count, 4 * file.size)
 
@@ -91,46 +116,87 @@ def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks | None:
 def _is_by_line(file: TextFile) -> bool:
     start = next(file.blocks(max_line_length=None), "")
     is_named_so = format_suffix(file.path) in BY_LINE
-    return start.startswith("\x1e") or (is_named_so and not start.lstrip().startswith("["))
+    return bool(_OBJECT_A_LINE.match(start)) or (is_named_so and start.lstrip()[:1] != "[")
 
 
-def _document(file: TextFile) -> Document:
-    return Document(file.blocks(max_line_length=None), file.path)
+def _parts(file: TextFile) -> Iterator[Any]:
+    """Yield a long list's rows a few at a time, and then the document with the last of them.
+
+    Not by ijson, which refuses what scripts write: NaN, line breaks in strings and long numbers.
+    """
+    head, text, unparsed = "", "", 0
+    for block in file.blocks(max_line_length=None):
+        text += block
+        if len(text) > MAX_STREAMED_ROW:
+            raise ValueError("no end to a row")
+        if len(text) < 2 * unparsed:  # So that a long row is tried only a few times.
+            continue
+        if not head and (start := _LIST_START.match(text)):
+            head, text = start[0], text[start.end() :]
+            DECODER.decode(
+                head + ("]}" if "{" in head else "]")
+            )  # It fails for a list deeper down.
+        if head:
+            rows, text = _leading_rows(text.lstrip())
+            yield rows
+        unparsed = len(text)
+    yield DECODER.decode(head + text)
+
+
+def _leading_rows(text: str) -> tuple[list[Any], str]:
+    """The whole objects at the start of `text` that another one follows, and the rest of it."""
+    rows, at = [], 0
+    # One call for many rows takes half the time. Only a right guess at their end is valid JSON.
+    with suppress(ValueError):
+        if run := _RUN.match(text):
+            rows, at = DECODER.decode(f"[{run[1]}]"), run.end()
+    with suppress(ValueError):
+        while True:
+            row, end = DECODER.raw_decode(text, at)
+            if not (comma := _TO_NEXT_OBJECT.match(text, end)):
+                break
+            rows.append(row)
+            at = comma.end()
+    return rows, text[at:]
+
+
+def _rows_of(document: Any) -> list[Record]:
+    """The rows of a list or a FeatureCollection. Any other document raises a ValueError."""
+    rows = document.get("features", []) if _is_collection(document) else document
+    if not _are_records(rows):
+        raise ValueError("not a list of objects")
+    return list(rows)
 
 
 @paused_gc()
-def _survey(document: Document) -> tuple[int, _Layout] | None:
-    """How many rows there are, and their layout. None if they are no table's."""
+def _survey(file: TextFile) -> tuple[int, _Layout] | None:
+    """Count the rows and find their layout in a pass of its own, since the CRS may come last."""
     count, keys, properties = 0, Record(), Record()
-    for row in document:
-        if not isinstance(row, dict):
-            return None
-        count += 1
-        keys |= row
-        properties |= _object(row.get("properties"))
-        if len(keys) > MAX_COLUMNS or len(properties) > MAX_COLUMNS:
-            return None
-    if document.members is None or _is_collection(document.members):
-        return count, _Layout(document.members, list(keys), list(properties))
+    with suppress(ValueError, RecursionError):
+        for part in _parts(file):
+            for row in _rows_of(part):
+                count += 1
+                keys |= row
+                properties |= _object(row.get("properties"))
+            check_shape(file.path, max(len(keys), len(properties)))
+        return count, _Layout(part if _is_collection(part) else None, [*keys], [*properties])
     return None
 
 
-def _is_collection(members: Record) -> bool:
-    return members.get("type") == "FeatureCollection" and members.get("features", []) == []
+def _is_collection(document: Any) -> bool:
+    return _object(document).get("type") == "FeatureCollection"
 
 
-def _from_document(
-    rows: list[Any], members: Record | None, path: Path, options: ReadOptions
-) -> pa.Table:
-    if members is None or _is_collection(members):
-        return _from_records(_records(rows, path, options), _Layout(members), path)
-    if "elements" in members and {"osm3s", "version"} & {*members}:
+def _from_document(document: Any, path: Path, options: ReadOptions) -> pa.Table:
+    if _is_collection(document):
+        features = _records(document.get("features", []), path, options)
+        return _from_records(features, _Layout(document), path)
+    if "elements" in _object(document) and {"osm3s", "version"} & {*document}:
         from placekind.tables.formats import osm  # Slow to import.
 
-        if osm.are_elements(members["elements"]):
-            return osm.from_elements([members, *members["elements"]], path)
-    members |= {"features": rows} if rows else {}
-    return _from_records(_records(members, path, options), _Layout(), path)
+        if osm.are_elements(document["elements"]):
+            return osm.from_elements([document, *document["elements"]], path)
+    return _from_records(_records(document, path, options), _Layout(), path)
 
 
 def _from_records(records: list[Record], layout: _Layout, path: Path) -> pa.Table:

@@ -8,7 +8,8 @@ import datetime
 import io
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from openpyxl.utils.datetime import to_excel
 from xlsxwriter.utility import xl_col_to_name, xl_range
 
 from placekind.errors import PlacekindError
-from placekind.tables.cells import NUMBER_FORMAT, fits_a_float, to_json, to_values
+from placekind.tables.cells import CELL_STYLES, NUMBER_FORMAT, fits_a_float, to_json, to_values
 from placekind.tables.limits import MAX_COLUMNS
 
 # Excel's own limits.
@@ -52,7 +53,8 @@ class Style(NamedTuple):
 Styles = Mapping[int, Mapping[int, Style]]  # By column, and then by row from 0.
 
 
-def write_sheet(table: pa.Table, styles: Styles, draft: Path) -> None:
+def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
+    table, styles = _split_off_styles(pa.concat_tables(tables))
     if len(table) > MAX_ROWS or table.num_columns > MAX_COLUMNS:
         raise _does_not_fit(f"{MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns")
     formats = [TEXT, LINK, "General", *TIMES.values(), *filter(None, map(_usual, table.schema))]
@@ -79,6 +81,20 @@ def write_sheet(table: pa.Table, styles: Styles, draft: Path) -> None:
             for text in cells.strings:
                 file.write(f'<si><t xml:space="preserve">{_SPECIAL.sub(_escaped, text)}</t></si>')
             file.write("</sst>")
+
+
+def _split_off_styles(table: pa.Table) -> tuple[pa.Table, Styles]:
+    """The table without the column of styles that the reader added, and what that column says."""
+    styles: dict[int, dict[int, Style]] = defaultdict(dict)
+    for at, field in enumerate(table.schema):
+        if CELL_STYLES in (field.metadata or {}):
+            table, by_row = table.remove_column(at), to_values(table[at])
+            names = dict(enumerate(table.column_names))
+            for row, cells in enumerate(by_row):
+                for column, (name, *style) in (cells or {}).items():
+                    if names.get(int(column)) == name:  # Or else someone has moved the columns.
+                        styles[int(column)][row] = Style(*style)
+    return table, styles
 
 
 def _template(formats: list[str], styles: Styles) -> io.BytesIO:
