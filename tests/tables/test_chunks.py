@@ -70,7 +70,7 @@ def test_a_collection_on_one_line_is_never_in_memory_whole(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ('{"a": 1}\n  {"a": 2}]}', "Expecting ',' or ']' at line 3, column 3"),
+        ('{"a": 1}\n  {"a": 2}]}', "Expecting ',' delimiter at line 3, column 3"),
         ('{"a": 1},\n{"a": tru}, {"a": 3}, {"a": 4}]}', "Expecting value at line 3, column 7"),
         ('{"a": 1},\n{"a": "cut', "Unterminated string starting at line 3, column 7"),
     ],
@@ -105,3 +105,14 @@ def test_a_geopackage_declares_the_shapes_of_every_chunk(last, kind, tmp_path):
     assert in_chunks(source, output := tmp_path / "out.gpkg") == [2, 1]
     assert read_table(output).equals(read_table(source))
     assert pyogrio.read_info(output)["geometry_type"] == kind
+
+
+@pytest.mark.parametrize("block", [9, 10**6])
+def test_only_the_list_of_rows_is_streamed(block, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block)
+    about = {"features": [{"name": "X"}, {"name": "Y"}]}
+    given = {"type": "FeatureCollection", "about": about, "features": FEATURES, "more": FEATURES}
+    for members in (given, given | {"about": None}):
+        (source := tmp_path / "in.geojson").write_text(json.dumps(members))
+        in_chunks(source, tmp_path / "out.geojson")
+        assert json.loads((tmp_path / "out.geojson").read_bytes()) == members
