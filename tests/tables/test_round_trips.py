@@ -23,7 +23,7 @@ from placekind import PlacekindError, open_table, read_places, read_table, write
 from placekind.tables.cells import to_values
 from placekind.tables.files import WRITTEN
 from placekind.tables.formats.parquet import _Wkb
-from placekind.tables.geometry import own_geometry
+from placekind.tables.geometry import decode_declared
 
 FORMS = sorted(WRITTEN.keys() - {".pq", ".txt", ".ndjson", ".geojsons", ".geojsonseq"})
 texts = st.text(
@@ -160,7 +160,7 @@ def test_an_area_stands_at_a_point_inside_it(tmp_path, encoding):
     nowhere, inside = read_places(tmp_path / "a.parquet").select("lon", "lat").rows()
     assert nowhere == (None, None)
     assert ring.contains(shapely.Point(inside))
-    assert list(own_geometry(through(frame, tmp_path, ".gpkg"))[1].shapes) == [None, ring]
+    assert list(decode_declared(through(frame, tmp_path, ".gpkg"))[1].shapes) == [None, ring]
 
 
 def test_a_shapefile_in_gbk_with_no_crs(frame, places, tmp_path):

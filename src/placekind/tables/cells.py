@@ -38,7 +38,7 @@ MAX_BAD_CELLS = 10
 
 
 def to_field(name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
-    """`to_column`, and what `with_numbers` needs to give each number back as it was written."""
+    """Make a column, and a field that lets `with_numbers` give numbers back as written."""
     column = to_column(values)
     if not (pa.types.is_floating(column.type) and int in map(type, values)):
         return pa.field(name, column.type), column
@@ -48,7 +48,7 @@ def to_field(name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
 
 
 def with_numbers(table: pa.Table, as_written: bool) -> pa.Table:
-    """A column of mixed numbers as they were written, or else as floats."""
+    """Turn columns that mix 4 and 4.5 into JSON that keeps them `as_written`, or into floats."""
     for at, field in enumerate(table.schema):
         if MIXED_NUMBERS in (field.metadata or {}) and is_json(table[at]) != as_written:
             values = to_values(table[at])
@@ -98,7 +98,7 @@ def is_json(column: pa.ChunkedArray) -> bool:
 
 
 def to_json(value: Any) -> str:
-    """Strict JSON has no NaN, bytes or dates. They become null, hexadecimal and ISO 8601."""
+    """Write a value as strict JSON: NaN becomes null, bytes hexadecimal, and dates ISO 8601."""
     try:
         data = pydantic_core.to_json(value, bytes_mode="hex", inf_nan_mode="null", fallback=str)
     except pydantic_core.PydanticSerializationError as error:
@@ -110,7 +110,7 @@ def to_json(value: Any) -> str:
 
 
 def to_json_texts(column: pa.ChunkedArray) -> pl.Series:
-    """Each cell as one line of JSON, or null."""
+    """Write each cell as one line of JSON. A null stays null."""
     if is_json(column):
         return pl.Series(column.cast(column.type.storage_type)).str.replace_all("[\r\n]", " ")
     if pa.types.is_decimal(column.type):
@@ -134,12 +134,12 @@ def to_values(column: pa.ChunkedArray) -> list[Any]:
 
 
 def fits_a_float(value: Decimal) -> bool:
-    """Whether a float, and Excel's 15 digits, keep all of it."""
+    """Tell whether a float, and Excel's 15 digits, keep all of a decimal."""
     return Decimal(f"{float(value):.15g}") == value
 
 
 def to_texts(column: pa.ChunkedArray) -> pl.Series:
-    """For a cell that holds only text: nested values become JSON, and bytes hexadecimal."""
+    """Write each cell as text. Nested values become JSON, and bytes hexadecimal."""
     if is_json(column) or pa.types.is_nested(column.type):
         texts = to_json_texts(column).replace("null", None)
         strings = texts.str.starts_with('"').arg_true()
@@ -160,7 +160,7 @@ def to_series(column: pa.ChunkedArray) -> pl.Series:
 
 
 def with_distinct_names(table: pa.Table, ignoring_case: bool = False) -> pa.Table:
-    """For formats in which a name is a key. A repeated one gets a number."""
+    """Number the repeated headers, for a format in which a header is a key."""
     fold = str.casefold if ignoring_case else str
     taken, seen, fields = set(map(fold, table.column_names)), Counter[str](), list(table.schema)
     renamed = []
@@ -173,7 +173,7 @@ def with_distinct_names(table: pa.Table, ignoring_case: bool = False) -> pa.Tabl
             renamed.append(f"one {field.name!r} is {name!r}")
     if not renamed:
         return table
-    more = f", and {len(renamed) - 1:,} more are numbered" * (len(renamed) > 1)
+    more = f", and {len(renamed) - 1:,} more are numbered" if len(renamed) > 1 else ""
     log.warning(f"This format cannot repeat a header, so {renamed[0]}{more}.")
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields, table.schema.metadata))
 
@@ -186,7 +186,7 @@ def free_name(wanted: str, taken: Container[str], fold: Any = str, first: int = 
 
 
 def whole_characters(text: str) -> str:
-    """JSON and Excel can spell half an emoji, as a post that was cut off ends in."""
+    """Replace half an emoji, which JSON and Excel can spell, as at the end of a cut-off post."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -207,7 +207,7 @@ def with_valid_text(table: pa.Table, where: str) -> pa.Table:
 
 
 def _mended(column: pa.ChunkedArray, where: str, error: Exception) -> pa.Array:
-    """Half a character at a cell's end is dropped: formats of fixed width cut text by bytes."""
+    """Decode a column again, and drop half a character where a cell was cut off by bytes."""
     try:
         cells = column.cast(pa.large_binary()).to_pylist()
     except pa.ArrowException:

@@ -1,5 +1,6 @@
 """A table as a run of chunks, so that a large one is never in memory whole."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -16,12 +17,12 @@ class Chunks(NamedTuple):
 
 
 def rows_per_chunk(most: int, rows: int, size: int) -> int:
-    """Fewer than `most` where `rows` of this `size` in bytes are wide."""
+    """Choose a chunk's length: `most`, or fewer if `rows` of this `size` in bytes are wide."""
     return max(1, min(most, BYTES_PER_CHUNK * rows // max(size, 1)))
 
 
 def cut_up(tables: Iterable[pa.Table], max_rows: int) -> Iterator[pa.Table]:
-    """The rows of one or more tables of one schema, in chunks that are as full as they may be."""
+    """Deal the rows of one or more tables of one schema into chunks that are as full as may be."""
     left, is_first = None, True
     for table in tables:
         left = table if left is None else pa.concat_tables([left, table])
@@ -32,27 +33,22 @@ def cut_up(tables: Iterable[pa.Table], max_rows: int) -> Iterator[pa.Table]:
         yield left
 
 
-def _filled_schema(table: pa.Table) -> pa.Schema:
-    """Its schema, but with no type for a column that is empty."""
-    pairs = zip(table.schema, table.columns, strict=True)
-    fields = [f.with_type(pa.null()) if c.null_count == len(c) else f for f, c in pairs]
-    return pa.schema(fields, table.schema.metadata)
-
-
 def common_schema(tables: Iterable[pa.Table], widen: bool) -> pa.Schema:
-    """One that holds them all. Chunks of JSON Lines, and files of a folder, may differ.
+    """Find a schema that holds all the tables, since chunks of JSON Lines or of a folder differ.
 
     A column whose types differ becomes JSON, unless it may `widen`, as from integers to floats.
     """
-    schemas, filled = zip(*((t.schema, _filled_schema(t)) for t in tables), strict=True)
+    schemas, filled = [], defaultdict(list)  # An empty column's type says nothing.
+    for table in tables:
+        schemas.append(table.schema)
+        for field, column in zip(table.schema, table.columns, strict=True):
+            if column.null_count < len(column):
+                filled[field.name].append(field)
     if all(schema == schemas[0] for schema in schemas):
         return schemas[0]
-    declared: dict[str, list[pa.Field]] = {}
-    for field in (field for schema in (*filled, *schemas) for field in schema):
-        declared.setdefault(field.name, []).append(field.with_nullable(True))
     fields = []
-    for own in declared.values():
-        typed = [field for field in own[: len(own) // 2] if field.type != pa.null()] or own[-1:]
+    for name, last in {field.name: field for schema in schemas for field in schema}.items():
+        typed = [field.with_nullable(True) for field in filled[name] or [last]]
         try:
             options = "permissive" if widen else "default"
             fields += pa.unify_schemas([pa.schema([f]) for f in typed], promote_options=options)

@@ -28,20 +28,21 @@ LABEL_WORDS = re.compile(
     r"(?i)(?<![a-z])(naics|sic|nace|naf|isic|anzsic|scian|mcc)(?![abe-z])|categor|kategor|industr"
     r"|sector|activit|branche|classification|(business|facility|premises?|licen[cs]e).?type|行业"
 )
-_TELLING = [field for field in FIELDS.values() if not details_among([field.name])]
-_KNOWN = {word for f in _TELLING for word in " ".join([f.name, *f.spellings]).split()}
+_MAIN_FIELDS = [field for field in FIELDS.values() if not details_among([field.name])]
+_MAIN_SPELLINGS = {word for f in _MAIN_FIELDS for word in " ".join([f.name, *f.spellings]).split()}
 
 
 def _plain(header: str) -> str:
     return re.sub(r"[\W_]", "", header.casefold())
 
 
-def is_known_header(cell: str) -> bool:
-    return _plain(cell) in _KNOWN
+def is_main_header(cell: str) -> bool:
+    """Tell whether a header could have a role other than a detail's, as a title seldom could."""
+    return _plain(cell) in _MAIN_SPELLINGS
 
 
 def is_field_header(cell: str) -> bool:
-    """As `is_known_header`, and also for a detail such as "Street"."""
+    """Tell whether a header could have any role, even that of a detail such as "Street"."""
     return any(could_have_role(cell, role) for role in FIELDS)
 
 
@@ -62,7 +63,7 @@ def check_roles(chosen: Columns, roles: Sequence[str]) -> None:
 def find_columns(
     table: Table, roles: Iterable[str], chosen: Columns, ignored: Collection[str] = ()
 ) -> dict[str, pl.Series]:
-    """The column for each role that has one, under the name that it has in the table."""
+    """Find the column for each role that has one. It keeps the name that it has in the table."""
     found: dict[str, pl.Series] = {}
     for role in roles:
         if chosen.get(role) in {NO_COLUMN} - {*column_names(table)}:
@@ -78,12 +79,12 @@ def find_columns(
 
 
 def read_groups(table: Table, header: str) -> pl.Series:
-    """A column whose values the rows are grouped by. An empty cell is a group too."""
+    """Read the column by whose values the rows are grouped. An empty cell is a group too."""
     return clean_text(_named(table, "by", header))
 
 
 def _named(table: Table, role: str, header: str) -> pl.Series:
-    """A dot reaches into a nested column: "names.primary"."""
+    """Find the column that the user named. A dot reaches into a nested one: "names.primary"."""
     column = _only(table, role, _matching(column_names(table), header, ()))
     if column is None and "." in header:
         outer, *keys = header.split(".")
@@ -98,7 +99,7 @@ def _named(table: Table, role: str, header: str) -> pl.Series:
 
 
 def _beside_name(table: Table, role: str, chosen: Columns) -> dict[str, str]:
-    """Paths by their last key. A place named at "venue.name" has the rest in "venue" too."""
+    """List the paths beside a nested name, by key: "venue.name" has "venue.location" beside it."""
     parent = chosen.get("name", "").rpartition(".")[0]
     if role not in IN_NESTED_PLACE or not parent or parent.endswith("tags"):  # OpenStreetMap's.
         return {}
@@ -149,7 +150,7 @@ def _only(table: Table, role: str, matches: list[int]) -> pl.Series | None:
 
 
 def innermost(column: pl.Series, role: str) -> pl.Series:
-    """The strings, or lists of them, that a column of objects holds for a role."""
+    """Take from a column of objects the strings, or lists of them, that it holds for a role."""
     fields = InnerColumns(column)
     if (inner := fields.first(*FIELDS[role].inner_keys)) is not None:
         return innermost(inner, role)
@@ -163,7 +164,7 @@ def innermost(column: pl.Series, role: str) -> pl.Series:
 
 
 def plain_text(column: pl.Series, role: str) -> pl.Series:
-    """Of a list, the first name, or all the pieces of a text. "[deleted]" is no list."""
+    """Read clean text. A list gives its first name or all of a text, and "[deleted]" is no list."""
     if column.dtype == pl.String and column.str.starts_with("[").any():
         rows = column.str.contains(r"""(?s)^\[\s*(['"].*['"]|null)?\s*\]$""").arg_true()
     elif isinstance(column.dtype, pl.List):
@@ -171,14 +172,14 @@ def plain_text(column: pl.Series, role: str) -> pl.Series:
     else:
         return clean_text(column)
     if len(rows):
-        texts = [" ".join(own if role == "text" else own[:1]) for own in listed(column[rows])]
+        texts = [" ".join(items if role == "text" else items[:1]) for items in listed(column[rows])]
         others = column.clone() if column.dtype == pl.String else pl.Series(texts, dtype=pl.String)
         column = others.scatter(rows, texts)
     return clean_text(column)
 
 
 def label_candidates(table: Table) -> list[str]:
-    """The headers that suggest labels, with those of codes last."""
+    """List the headers that suggest labels, with those of codes last."""
     headers = filter(LABEL_WORDS.search, column_names(table))
     found = [header for header in headers if not re.search("(predicted|sure)_category$", header)]
     return sorted(found, key=lambda header: bool(re.search("(?i)(code|id)$", header)))
@@ -199,7 +200,7 @@ def missing_column(table: Table, role: str) -> PlacekindError:
     both = ", or one that holds both with --position-column" if role == "lon" else ""
     advice = f"{cause}. Name the column that holds it with --{role}-column{both}. "
     advice += choices(role, dict.fromkeys([*candidates, *headers]))
-    if not any(is_known_header(header) or re.fullmatch(NUMBERED, header) for header in headers):
+    if not any(is_main_header(header) or re.fullmatch(NUMBERED, header) for header in headers):
         advice += f" If the first line is no header, use numbers: --{role}-column column_1."
     return PlacekindError(advice)
 

@@ -164,5 +164,6 @@ def names_of(fields: list[Field], *types: str) -> list[str]:
 
 
 def details_among(names: Iterable[str]) -> list[str]:
-    details = names_of(PLACE_FIELDS, "text", "number")[3:]
+    """Keep the names of details, which are a place's values other than its name and position."""
+    details = set(names_of(PLACE_FIELDS, "text", "number")) - {"name", "lon", "lat"}
     return [name for name in names if name in details]

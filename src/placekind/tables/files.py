@@ -95,7 +95,7 @@ def read_whole(path: Path, options: ReadOptions) -> pa.Table:
 
 
 def read_chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
-    """A format that cannot be read a part at a time is read whole, and then cut up."""
+    """Read a file a part at a time. A format that cannot be is read whole, and then cut up."""
 
     def each_checked(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         with reading(path):
@@ -111,14 +111,14 @@ def read_chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
 
 
 def checked(table: pa.Table, path: Path) -> pa.Table:
-    """Every table that comes from a file goes through this."""
+    """Check the limits and the text of a table that comes from a file."""
     check_cells(table, path)
     return with_valid_text(table, str(path))
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Whatever is wrong with the file becomes a message that names it."""
+    """Turn whatever is wrong with a file into a message that names it."""
     if not (path.is_file() or path.is_dir()):
         raise PlacekindError(f"There is no file {path}. Check the path.")
     if path.is_file() and path.stat().st_size == 0:
@@ -152,7 +152,7 @@ def write_table(
 
 
 def alike(tables: Callable[[], Iterable[pa.Table]], path: Path) -> Iterable[pa.Table]:
-    """Chunks whose keys and types may differ, made as alike as the format of `path` needs."""
+    """Give chunks whose keys and types may differ one schema, if the format of `path` needs it."""
     module = WRITTEN[path.suffix.lower()]
     if module == "records":
         return tables()
@@ -179,7 +179,7 @@ def _for_format(table: pa.Table, module: str) -> pa.Table:
 def write_chunks(
     tables: Iterable[pa.Table], path: Path, columns: Columns, options: ReadOptions
 ) -> None:
-    """`write_table`, for one or more chunks of one schema."""
+    """Write one or more chunks of one schema to one file, as `write_table` does."""
 
     def fitted(table: pa.Table) -> pa.Table:
         table = _for_format(table, WRITTEN[suffix])

@@ -54,12 +54,12 @@ def with_headers(rows: Any, fields: Sequence[str]) -> Any:
     cells = np.asarray(rows, dtype=object)
     columns = (cells[:, None] if cells.ndim == 1 else cells).T
     return pl.DataFrame(
-        {name: from_objects(own) for name, own in zip(fields, columns, strict=False)}
+        {name: from_objects(values) for name, values in zip(fields, columns, strict=False)}
     )
 
 
 def from_objects(values: Array) -> pl.Series:
-    """From Python's or NumPy's values, of any types. NaN and pandas's NA are null."""
+    """Make a column from Python's or NumPy's values of any types. NaN and pandas's NA are null."""
     plain = (value.item() if isinstance(value, np.generic) else value for value in values)
     filled = [None if repr(value) in ("nan", "<NA>") else value for value in plain]
     return to_series(pa.chunked_array([to_column(filled)]))
@@ -74,7 +74,7 @@ def _valid(value: Any) -> Any:
 
 
 def is_record(rows: Any) -> bool:
-    """Whether `rows` is a dict of one row's values rather than of whole columns."""
+    """Tell whether `rows` is a dict of one row's values rather than of whole columns."""
     return isinstance(rows, Mapping) and any(
         isinstance(value, str) or not hasattr(value, "__len__") for value in rows.values()
     )
@@ -103,7 +103,7 @@ def column_at(table: Table, position: int) -> pl.Series:
 
 
 def declared_geometry(table: Table) -> DeclaredGeometry | None:
-    """The column that a GeoDataFrame, a geo format or GeoParquet's metadata calls the geometry."""
+    """Find the column that a GeoDataFrame, a geo format or GeoParquet calls the geometry."""
 
     def declared(name: str, crs: Any, encoding: str = "") -> DeclaredGeometry:
         cells = column_at(table, column_names(table).index(name)).alias(name)
@@ -129,7 +129,7 @@ def declared_geometry(table: Table) -> DeclaredGeometry | None:
 
 
 def with_columns(table: Table, added: pl.DataFrame) -> Table:
-    """A copy of `table`, of its own type, with columns appended or replaced."""
+    """Copy a table, in the same library's type, with columns appended or replaced."""
     if isinstance(table, pl.DataFrame):
         return table.with_columns(added)
     columns = added.to_arrow()

@@ -38,7 +38,7 @@ def geometry_field(name: str, kind: pa.DataType, crs: str | None) -> pa.Field:
 
 
 def decode(cells: pl.Series, crs: str | None, encoding: str = "") -> Geometry:
-    """From WKB, WKT, either with an SRID, GeoJSON, or one of GeoParquet's native encodings."""
+    """Read shapes from WKB or WKT, either with an SRID, from GeoJSON, or from GeoArrow."""
     if cells.dtype.is_nested():
         return Geometry(_from_native(cells, encoding), crs)
     _refuse_deep_nesting(cells)
@@ -65,7 +65,7 @@ def decode(cells: pl.Series, crs: str | None, encoding: str = "") -> Geometry:
 
 
 def _refuse_deep_nesting(cells: pl.Series) -> None:
-    """GEOS reads collections recursively, and would crash on thousands within one another."""
+    """Refuse thousands of collections within one another, on which GEOS would crash."""
     if cells.dtype == pl.Binary:
         cells = cells.filter(cells.bin.size() > MAX_DEPTH * 9).bin.encode("hex")
     texts = cells.cast(pl.String)
@@ -99,6 +99,11 @@ def _from_native(cells: pl.Series, encoding: str) -> Array:
     return without(shapes, cells.is_null().to_numpy())
 
 
+def collected(parts: list[Any]) -> Any:
+    """Make one shape of any number of them, or None of none."""
+    return shapely.GeometryCollection(parts) if len(parts) > 1 else next(iter(parts), None)
+
+
 def without(shapes: Array, missing: Bools) -> Array:
     return np.where(missing, np.array(None), shapes)
 
@@ -117,14 +122,14 @@ def is_wgs84(crs: str | None) -> bool:
 
 
 def inner_points(shapes: Array) -> tuple[Floats, Floats]:
-    """A point on each shape: a centroid may lie outside it. NaN where there is none."""
+    """Find a point on each shape, since a centroid may lie outside it. No shape gives NaN."""
     inner = shapely.point_on_surface(shapes)
     inner = without(inner, shapely.is_empty(inner))
     return shapely.get_x(inner), shapely.get_y(inner)
 
 
 def square_metres(geometry: Geometry, lat: Floats) -> Floats:
-    """Roughly. `lat` is each shape's latitude."""
+    """Estimate each shape's area in square metres. `lat` is its latitude."""
     areas, crs = shapely.area(geometry.shapes), parse_crs(geometry.crs or WGS84)
     if crs.is_geographic:
         return np.asarray(areas * METRES_PER_DEGREE**2 * np.cos(np.radians(lat)))
@@ -145,7 +150,7 @@ def to_lon_lat(x: Floats, y: Floats, crs: str) -> tuple[Floats, Floats]:
 
 
 def to_wkt(geometry: Geometry) -> list[str | None]:
-    """Another CRS than WGS 84 goes before each shape, as PostGIS writes it."""
+    """Write shapes as WKT. Another CRS than WGS 84 goes before each, as PostGIS writes it."""
     code = None if is_wgs84(geometry.crs) else parse_crs(str(geometry.crs)).to_epsg()
     texts = shapely.to_wkt(geometry.shapes, rounding_precision=-1)
     return [f"SRID={code};{text}" if code and text else text for text in texts]
@@ -155,8 +160,8 @@ def to_projjson(crs: str) -> Any:
     return json.loads(parse_crs(crs).to_json())
 
 
-def own_geometry(table: pa.Table) -> tuple[int, Geometry]:
-    """Which column it is, and its shapes. The table must have one."""
+def decode_declared(table: pa.Table) -> tuple[int, Geometry]:
+    """Give the number of the geometry's column, and its shapes. The table must declare one."""
     declared = declared_geometry(table)
     assert declared is not None
     at = table.column_names.index(declared.cells.name)
@@ -164,7 +169,7 @@ def own_geometry(table: pa.Table) -> tuple[int, Geometry]:
 
 
 def with_geometry(table: pa.Table, chosen: Columns, options: ReadOptions) -> pa.Table:
-    """The table's own geometry stays. Otherwise a column of shapes or points is added."""
+    """Keep the geometry that a table declares, or else add one from its positions."""
     if declared := declared_geometry(table):
         if not options.crs or {"lon", "lat"} & set(chosen):  # Then it is those columns' CRS.
             return table
@@ -178,14 +183,19 @@ def with_geometry(table: pa.Table, chosen: Columns, options: ReadOptions) -> pa.
         points = shapely.points(found.lon.to_numpy(), found.lat.to_numpy())
         geometry = Geometry(without(points, found.lon.is_null().to_numpy()), WGS84)
     shapes, crs = geometry or (np.full(len(table), None), WGS84)
+    return with_shapes(table, shapes, crs or WGS84)
+
+
+def with_shapes(table: pa.Table, shapes: Any, crs: str = WGS84) -> pa.Table:
+    """Append a geometry column that holds Shapely's `shapes`."""
     name = free_name("geometry", set(map(str.casefold, table.column_names)))
-    field = geometry_field(name, pa.binary(), crs or WGS84)
+    field = geometry_field(name, pa.binary(), crs)
     return table.append_column(field, pa.array(shapely.to_wkb(shapes, flavor="iso"), pa.binary()))
 
 
 def geometry_as_wkb(table: pa.Table) -> tuple[pa.Table, str, Geometry]:
-    """The table, and its geometry's name and shapes."""
-    at, geometry = own_geometry(table)
+    """Store the geometry as WKB, and give the table with the geometry's name and shapes."""
+    at, geometry = decode_declared(table)
     name, column = table.column_names[at], table.column(at)
     if column.type not in (pa.binary(), pa.large_binary()):
         column = pa.array(shapely.to_wkb(geometry.shapes, flavor="iso"), pa.binary())
@@ -193,7 +203,7 @@ def geometry_as_wkb(table: pa.Table) -> tuple[pa.Table, str, Geometry]:
 
 
 def geometry_as_geojson(table: pa.Table) -> tuple[pa.Table, pl.Series, str | None]:
-    """The other columns, the geometry's cells, and their CRS. GeoJSON stays as it was written."""
+    """Split off the geometry as GeoJSON, with its CRS. What was GeoJSON stays as it was written."""
     declared = declared_geometry(table)
     assert declared is not None
     at = table.column_names.index(declared.cells.name)
@@ -208,7 +218,7 @@ def geometry_as_geojson(table: pa.Table) -> tuple[pa.Table, pl.Series, str | Non
 
 
 def geometry_as_text(table: pa.Table) -> pa.Table:
-    at, geometry = own_geometry(table)
+    at, geometry = decode_declared(table)
     texts = pl.Series(to_wkt(geometry), dtype=pl.String)
     if texts.null_count() > table[at].null_count:  # What is no shape is kept as it was.
         texts = texts.fill_null(to_texts(table[at]))

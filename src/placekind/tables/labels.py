@@ -38,7 +38,7 @@ def levels(label: str) -> list[str]:
 
 
 def ancestors(label: str, path: list[str]) -> list[str]:
-    """The broader categories, as `level` would spell them. A tag's key is not one."""
+    """List a label's broader categories, as `level` would spell them. A tag's key is not one."""
     if path != levels(label):
         return path[:-1]
     is_tag = re.fullmatch(CODE, label) and "=" in label
@@ -46,7 +46,7 @@ def ancestors(label: str, path: list[str]) -> list[str]:
 
 
 def label_paths(column: pl.Series, level: int | None) -> pl.Series | None:
-    """The levels that Overture's taxonomy gives beside each label."""
+    """Read the levels that Overture's taxonomy gives beside each label."""
     path = InnerColumns(column).get("hierarchy")
     if path is None:
         return None
@@ -55,12 +55,12 @@ def label_paths(column: pl.Series, level: int | None) -> pl.Series | None:
 
 
 def plain_name(label: str) -> str:
-    """As a text model would want it: "fast food", from "amenity=fast_food"."""
+    """Spell a label for a text model: "amenity=fast_food" becomes "fast food"."""
     return levels(label)[-1].replace("_", " ")
 
 
 def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
-    """Each row's first label, cut off after `level` levels. A shorter one stays whole."""
+    """Read each row's first label, cut off after `level` levels. A shorter one stays whole."""
     if level and (paths := label_paths(column, level)) is not None:
         return clean_labels(paths.str.split(PATH_MARK).list.last()).alias(column.name)
     inner = innermost(column, "category")
@@ -95,14 +95,14 @@ def split_at_commas(column: pl.Series, categories: Collection[str] = ()) -> pl.S
 
 
 def every_label(column: pl.Series, level: int | None) -> pl.Series:
-    """Each row's list of them. "shop=books;music" is two."""
+    """List all of each row's labels. "shop=books;music" is two."""
 
     def split(label: str) -> list[str]:
         key, _, values = label.partition("=")
         is_tag = re.fullmatch(r"[a-z_]+=[a-z_;]+", label)
         return [f"{key}={value}" for value in values.split(";")] if is_tag else [label]
 
-    cells = ([p.strip() for cell in own for p in cell.split("|")] for own in listed(column))
+    cells = ([p.strip() for cell in row for p in cell.split("|")] for row in listed(column))
     labels = [[_cut(one, level) for part in parts for one in split(part)] for parts in cells]
     return pl.Series(labels, dtype=pl.List(pl.String))
 

@@ -39,7 +39,7 @@ def check_unpacked(path: Path | str, size: int, limit: int = MAX_UNPACKED) -> No
 
 
 def check_shape(path: Path | str, columns: int, rows: int = 0, values: int = 0) -> None:
-    """Called before the table is built, from how many `values` its cells will hold."""
+    """Refuse a table too wide or too empty, before it is built. Its cells will hold `values`."""
     if columns > MAX_COLUMNS:
         raise PlacekindError(
             f"{path} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "

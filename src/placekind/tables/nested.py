@@ -26,7 +26,7 @@ _GAP, _ARRAY_END = re.compile(r"\s*,?\s*"), re.compile(r"(?:,\s+dtype=\w+)?\)")
 
 
 def parsed(text: str) -> Any:
-    """A nested value as JSON, pandas, NumPy, DuckDB or PostgreSQL writes it, or else the text."""
+    """Parse a value as JSON, pandas, NumPy, DuckDB or PostgreSQL writes it, or keep the text."""
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     with suppress(ValueError, SyntaxError, IndexError):
@@ -38,7 +38,7 @@ def parsed(text: str) -> Any:
 
 
 def _parse(text: str, at: int, bare: re.Pattern[str], depth: int) -> tuple[Any, int]:
-    """The value that starts `at`, and where it ends."""
+    """Parse the value that starts `at`, and say where it ends."""
     if depth > MAX_DEPTH:
         raise ValueError("too deep")
     if text.startswith("array([", at):
@@ -76,7 +76,7 @@ def _unquoted(text: str) -> str:
 
 
 def cells_of(column: pl.Series) -> list[Any]:
-    """As Python's values, with each object parsed."""
+    """List a column's cells as Python's values, with each object parsed."""
     if column.dtype != pl.String:
         return column.to_list()
     cells = column.to_list()
@@ -96,7 +96,7 @@ class InnerColumns(Mapping[str, pl.Series]):
         elif _may_hold_objects(column):
             self._cells = cells_of(column)
             objects = [[*_objects(cell)] for cell in self._cells if cell]
-            self._keys = [*{key: None for own in objects for found in own for key in found}]
+            self._keys = [*{key: None for row in objects for found in row for key in found}]
             self.share = sum(map(bool, objects)) / max(len(objects), 1)
 
     def __getitem__(self, key: str) -> pl.Series:
@@ -116,7 +116,7 @@ class InnerColumns(Mapping[str, pl.Series]):
         return len(self._keys)
 
     def first(self, *keys: str) -> pl.Series | None:
-        """The column of the first key that is there. One such as "primary": true comes last."""
+        """Give the column of the first key that is there. A flag ("primary": true) comes last."""
         key = min((key for key in keys if key in self._keys), key=self._is_flag, default=None)
         return None if key is None else self[key]
 
@@ -139,14 +139,14 @@ def _objects(cell: Any) -> Iterator[dict[str, Any]]:
 
 
 def _picked(cell: Any, key: str) -> Any:
-    """Plain text among objects, as where someone has corrected a row, stands for itself."""
+    """Take a key's value. Plain text among objects, as in a corrected row, stands for itself."""
     if isinstance(cell, list):
         return [_picked(item, key) for item in cell]
     return cell.get(key) if isinstance(cell, dict) else cell
 
 
 def listed(column: pl.Series) -> list[list[str]]:
-    """Each row's strings, from a column of strings, of lists, or of lists saved as text."""
+    """List each row's strings, from a column of strings, of lists, or of lists saved as text."""
     if isinstance(column.dtype, pl.List | pl.Array):
         cells = column.to_list()
     else:

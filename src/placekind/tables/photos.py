@@ -29,7 +29,7 @@ HEADER = "placekind_photo_folder"
 
 
 def read_photo_table(source: Any, datum: str) -> pl.DataFrame:
-    """Clean `path`, `lon`, `lat` and `heading` columns. Paths start from the file's folder."""
+    """Read clean `path`, `lon`, `lat` and `heading` columns. Paths start from the file's folder."""
     opened = open_table(source, datum=datum)
     is_zensvi = isinstance(source, str | Path) and Path(source).name in ZENSVI
     role = "id" if is_zensvi else "image"
@@ -58,14 +58,14 @@ def read_photo_table(source: Any, datum: str) -> pl.DataFrame:
 
 
 def zensvi_lists(folder: Path) -> list[Path]:
-    """For the folder of a download, or the folder of photos within it."""
+    """Find ZenSVI's lists of photos, from the folder of a download or of the photos within it."""
     folder = folder.resolve()
     beside = [folder.parent / name for name, photos in ZENSVI.items() if folder.name == photos]
     return [path for path in beside or [folder / name for name in ZENSVI] if path.is_file()]
 
 
 def _downloaded(opened: OpenTable, name: str, ids: pl.Series) -> pl.Series:
-    """Each photo is ID.png, in whichever batch it came in."""
+    """Find each photo of a download. It is ID.png, in whichever batch it came in."""
     folder = (opened.folder / name).absolute()
     files = {path.stem: str(path) for path in sorted(folder.rglob("*.*"))}
     numbers = clean_text(ids).str.strip_suffix(".0")
@@ -73,7 +73,7 @@ def _downloaded(opened: OpenTable, name: str, ids: pl.Series) -> pl.Series:
 
 
 def locate(name: str, folder: Path) -> str:
-    """The absolute path of a photo that a cell names. A URL stays as it is."""
+    """Give the absolute path of a photo that a cell names. A URL stays as it is."""
     if re.match(URL, name) or name.startswith("data:"):
         return name
     if not os.path.isfile(folder / name):
@@ -82,7 +82,7 @@ def locate(name: str, folder: Path) -> str:
 
 
 def photo_folders(opened: OpenTable) -> list[Path]:
-    """Where each row's paths start. If that folder is gone, the photos came along with the file."""
+    """Find where each row's paths start. If that folder is gone, the photos came with the file."""
     cells = text_column(opened.table, HEADER)
     starts = {cell: opened.folder / cell for cell in cells.drop_nulls().unique()}
     starts = {cell: start for cell, start in starts.items() if os.path.isdir(start)}
@@ -90,7 +90,7 @@ def photo_folders(opened: OpenTable) -> list[Path]:
 
 
 def starting_from(opened: OpenTable, folder: Path) -> OpenTable:
-    """With the user's own word on where the paths start."""
+    """Make every path of a table start from the `folder` that the user names."""
     if HEADER not in column_names(opened.table):
         return replace(opened, folder=folder)
     here = pl.select(pl.repeat(".", len(opened.table)).alias(HEADER))
@@ -98,7 +98,7 @@ def starting_from(opened: OpenTable, folder: Path) -> OpenTable:
 
 
 def with_photo_folder(opened: OpenTable, columns: Columns) -> Table:
-    """The table, as it must be in its `destination`."""
+    """Add the column that keeps a table's photos within reach of its `destination`."""
     photos = find_columns(opened.table, ["image"], columns).get("image")
     if photos is None or not opened.name:
         return opened.table
@@ -113,7 +113,7 @@ def with_photo_folder(opened: OpenTable, columns: Columns) -> Table:
 
 
 def _way(start: Path, destination: Path | None) -> str:
-    """Always relative: an output gets shared, and a whole path says who the user is.
+    """Give a relative path, since an output gets shared and a whole path says who the user is.
 
     A table in memory has no destination, and its paths start from the working directory.
     """

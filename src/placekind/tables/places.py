@@ -87,7 +87,7 @@ def read_places(
     labels = label_columns(table, found, chosen, level, categories, check_labels)
     taken = [column.name for column in used.values() if column is not None]
     learned = labels.get("category") if check_labels else None
-    details = read_details(table, details_among(fields), chosen, taken, located, learned)
+    details = _read_details(table, details_among(fields), chosen, taken, located, learned)
     log.info(describe(used | details))
     nothing = pl.Series(dtype=pl.Float64).clear(len(table))
     position = (
@@ -125,7 +125,7 @@ def _with_non_places_marked(rows: pl.DataFrame, table: Table, names: pl.Series) 
 def place_columns(
     table: Table, chosen: Columns, categories: Collection[str] = ()
 ) -> dict[str, pl.Series]:
-    """As `find_columns`, with clean names, and with what OpenStreetMap's tags say."""
+    """Find the names, labels and split, also where OpenStreetMap's tags hold them."""
     tags, found = TagTable.of(table), find_columns(table, ["name", "split"], chosen)
     if "name" in found:
         found["name"] = _names(found["name"], table, "name" in chosen)
@@ -145,8 +145,8 @@ def place_columns(
     if labels is None or not labels.count():
         columns = find_columns(table, ["category"], chosen)
         return found | {role: split_at_commas(cells, categories) for role, cells in columns.items()}
-    own = find_columns(table, ["category"], chosen, _stray_tags(table, labels.count()))
-    return found | {"category": own.get("category", labels)}
+    columns = find_columns(table, ["category"], chosen, _stray_tags(table, labels.count()))
+    return found | {"category": columns.get("category", labels)}
 
 
 def _names(column: pl.Series, table: Table, is_chosen: bool) -> pl.Series:
@@ -161,7 +161,7 @@ def _names(column: pl.Series, table: Table, is_chosen: bool) -> pl.Series:
 
 
 def _stray_tags(table: Table, labelled: int) -> list[str]:
-    """The columns that might pass for labels, and are only tags such as `type=multipolygon`."""
+    """List the columns that might pass for labels, and are tags such as `type=multipolygon`."""
     strays = []
     for at, header in enumerate(column_names(table)):
         if (
@@ -170,12 +170,13 @@ def _stray_tags(table: Table, labelled: int) -> list[str]:
         ):
             values = clean_text(cells).replace("", None)
             least = labelled if header == "type" else STRAY * labelled
-            strays += [header] * (values.count() < least or are_kinds_of_record(values))
+            if values.count() < least or are_kinds_of_record(values):
+                strays.append(header)
     return strays
 
 
 def plain_places(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
-    """As `read_places`, for columns that are known to be plain text and WGS 84 degrees."""
+    """Clean places as `read_places` does, from columns of plain text and WGS 84 degrees."""
     lon, lat, _, _ = positions.from_numbers(
         columns["lon"], columns["lat"], {}, ReadOptions(), is_chosen=True
     )
@@ -183,7 +184,7 @@ def plain_places(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(texts | {"lon": lon, "lat": lat})
 
 
-def read_details(
+def _read_details(
     table: Table,
     roles: Collection[str],
     chosen: Columns,
@@ -191,7 +192,7 @@ def read_details(
     located: Positions | None,
     labels: pl.Series | None,
 ) -> dict[str, pl.Series]:
-    """Each role that has a value in some row, as text under its column's name.
+    """Read each detail that has a value in some row, as text under its column's name.
 
     `taken` are the headers that have other roles, and `labels` those that will be learned from.
     """
@@ -200,12 +201,12 @@ def read_details(
         column = (
             _extra(table, chosen, labels)
             if role == "extra"
-            else _column(table, role, chosen, taken)
+            else _detail(table, role, chosen, taken)
         )
         if column is None and tags and role not in chosen:
             column = tags.values(FIELDS[role].tags)
         if role == "area":
-            column = _sizes(column, located)
+            column = _areas(column, located)
         if column is None or not (column != "").any():
             continue
         if role == "description" and labels is not None and _repeats(column, labels):
@@ -215,8 +216,8 @@ def read_details(
     return found
 
 
-def _column(table: Table, role: str, chosen: Columns, taken: Collection[str]) -> pl.Series | None:
-    """Unless the user has named it, one that is ambiguous or cannot be read is passed over."""
+def _detail(table: Table, role: str, chosen: Columns, taken: Collection[str]) -> pl.Series | None:
+    """Read one detail. An ambiguous or unreadable column is skipped unless the user named it."""
     with suppress(*([] if role in chosen else [PlacekindError])):
         if (column := find_columns(table, [role], chosen, taken).get(role)) is not None:
             inner = innermost(column, role)
@@ -225,11 +226,11 @@ def _column(table: Table, role: str, chosen: Columns, taken: Collection[str]) ->
 
 
 def _extra(table: Table, chosen: Columns, labels: pl.Series | None) -> pl.Series | None:
-    """The columns that the user lists, with each word marked by its column."""
+    """Join the columns that the user lists, with each word marked by its column."""
     listed, parts = chosen.get("extra", ""), []
     headers = [listed] if listed in column_names(table) else listed.split(",")
     for number, header in enumerate(filter(None, map(str.strip, headers))):
-        column = _column(table, "extra", {"extra": header}, ())
+        column = _detail(table, "extra", {"extra": header}, ())
         if column is not None and labels is not None and _repeats(column, labels):
             raise PlacekindError(
                 f"The column {header!r} says nearly the same as the labels, so a model would learn "
@@ -241,8 +242,8 @@ def _extra(table: Table, chosen: Columns, labels: pl.Series | None) -> pl.Series
     return None if joined is None else pl.select(joined).to_series().alias(listed)
 
 
-def _sizes(column: pl.Series | None, located: Positions | None) -> pl.Series | None:
-    """In square metres, from a column or else from the shapes."""
+def _areas(column: pl.Series | None, located: Positions | None) -> pl.Series | None:
+    """Read areas in square metres, from a column or else from the shapes."""
     if column is not None and clean_numbers(column).count():
         return clean_numbers(column).cast(pl.String).fill_null("").alias(column.name)
     if located is None or located.geometry is None:
@@ -254,7 +255,7 @@ def _sizes(column: pl.Series | None, located: Positions | None) -> pl.Series | N
 
 
 def _repeats(column: pl.Series, labels: pl.Series) -> bool:
-    """Whether one nearly decides the other, as Overture's basic category or an `amenity` does."""
+    """Tell whether a column and the labels nearly decide each other, as an `amenity` would."""
     pairs = pl.DataFrame({"value": column.replace("", None), "label": labels}).drop_nulls()
 
     def entropy(*names: str) -> float:

@@ -35,7 +35,7 @@ INHABITED_LATITUDES = (-60, 83)
 
 
 class Positions(NamedTuple):
-    """Both are null where a row has no usable position."""
+    """Longitudes and latitudes in WGS 84. Both are null where a row has no usable position."""
 
     lon: pl.Series
     lat: pl.Series
@@ -44,7 +44,7 @@ class Positions(NamedTuple):
 
 
 def find_positions(table: Table, chosen: Columns, options: ReadOptions) -> Positions | None:
-    """The user's choice comes first, then a file's own geometry, then two columns, then one."""
+    """Read positions from the user's choice, or else a geometry, two columns or one column."""
     named = {role: header for role, header in chosen.items() if role in ROLES}
     chosen = named | {role: header for role, header in chosen.items() if role == "name"}
     declared = declared_geometry(table)
@@ -107,7 +107,7 @@ def from_numbers(
     options: ReadOptions,
     is_chosen: bool = False,
 ) -> Positions:
-    """`is_chosen` says that the user or the file has vouched for which axis is which."""
+    """Clean two columns of coordinates. `is_chosen` means that their order is vouched for."""
     x, y = _numbers(x_cells), _numbers(y_cells)
     lon, lat = (y, x) if options.swap_axes else (x, y)
     given = ~np.isnan(lon + lat) & ((lon != 0) | (lat != 0))  # Geocoders write 0,0 when they fail.
@@ -131,7 +131,7 @@ def from_numbers(
 
 
 def _datum_of(header: str, options: ReadOptions) -> str:
-    """Exports from AMap and Baidu often hold positions twice, and a header says which it is."""
+    """Find a column's datum. AMap's and Baidu's exports hold several, named in the headers."""
     plain = re.sub(r"[\W_]", "", header.lower())
     named = next((datum for datum in SHIFTS if datum.removesuffix("84") in plain), options.datum)
     if options.datum in ("wgs84", named):

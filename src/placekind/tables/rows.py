@@ -50,7 +50,7 @@ def open_table(
     datum: str = "wgs84",
     swap_axes: bool = False,
 ) -> OpenTable:
-    """A file or a table, with how to read it. Whatever takes a table also takes this.
+    """Open a file or a table, with how to read it. Whatever takes a table also takes the result.
 
     Args:
         source: A file's path, or a table.
@@ -134,7 +134,7 @@ def label_columns(
     categories: Collection[str],
     check: bool,
 ) -> dict[str, pl.Series]:
-    """The clean `category` and `split` columns, where the table has them."""
+    """Clean the `category` and `split` columns, where the table has them."""
     cleaned = {}
     if "category" in found:
         labels = read_labels(found["category"], level)
@@ -149,14 +149,14 @@ def label_columns(
 
 
 def is_place(rows: pl.DataFrame) -> pl.Series:
-    """False for the clean rows, such as a total, that are kept but never predicted or counted."""
+    """Mark which clean rows are places. The others, such as totals, get no prediction."""
     return rows.get_column("is_place", default=pl.repeat(True, len(rows), eager=True))
 
 
 def with_paths(
     rows: pl.DataFrame, table: Table, chosen: Columns, level: int | None
 ) -> pl.DataFrame:
-    """Adds each label's `path`, where the table gives that beside it."""
+    """Add each label's `path`, where the table gives that beside it."""
     with suppress(PlacekindError, KeyError):
         paths = label_paths(find_columns(table, ["category"], chosen)["category"], level)
         return rows if paths is None else rows.with_columns(path=paths)
@@ -164,14 +164,14 @@ def with_paths(
 
 
 def paths_in(rows: pl.DataFrame) -> dict[str, str]:
-    """By label, from what `with_paths` gave."""
+    """Give each label's path, from the rows that `with_paths` gave."""
     if "path" not in rows.columns:
         return {}
     return dict(rows["category", "path"].drop_nulls().unique(maintain_order=True).rows())
 
 
 def other_labels(table: Table, chosen: Columns, level: int | None) -> pl.Series:
-    """For each row that has several labels, in its cell or in its tags, a list of them all."""
+    """List all the labels of each row that has several, in its cell or in its tags."""
     found = pl.Series([[]] * len(table), dtype=pl.List(pl.String))
     sources: list[pl.Series] = []
     with suppress(PlacekindError):

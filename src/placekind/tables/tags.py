@@ -56,7 +56,7 @@ def category_of(tags: Tags) -> str | None:
 
 
 def is_place(tags: Tags, is_relation: bool) -> bool:
-    """`shop=yes` says that it is one, though not of which kind."""
+    """Tell whether tags mark a place. `shop=yes` does, though it does not say of which kind."""
     if category_of(tags) or any(tags.get(key, "no") != "no" for key in CATEGORY_KEYS):
         return True
     is_grouping = is_relation and tags.get("type") not in PLACE_RELATIONS
@@ -77,15 +77,10 @@ class TagTable:
         is_export = any(map(EXPORTED.fullmatch, headers)) or len({*CATEGORY_KEYS} & {*headers}) > 2
         if nested is None and not is_export:
             return None
-        own = (
-            at
-            for at, header in enumerate(headers)
-            if header in keys or LOCAL_NAME.fullmatch(header)
-        )
-        columns = {headers[at]: column_at(table, at) for at in own}
-        return cls(
-            {h: clean_text(c) for h, c in columns.items() if not c.dtype.is_nested()}, nested
-        )
+        wanted = (at for at, h in enumerate(headers) if h in keys or LOCAL_NAME.fullmatch(h))
+        columns = {headers[at]: column_at(table, at) for at in wanted}
+        plain = {header: clean_text(c) for header, c in columns.items() if not c.dtype.is_nested()}
+        return cls(plain, nested)
 
     def names(self, rows: pl.Series) -> pl.Series:
         return self._each(name_of, rows)
@@ -94,11 +89,11 @@ class TagTable:
         return self._each(category_of, rows)
 
     def all_categories(self, rows: pl.Series) -> pl.Series:
-        """With | between them."""
+        """Give all of each row's categories, with | between them."""
         return self._each(lambda tags: "|".join(categories_of(tags)), rows)
 
     def values(self, keys: Sequence[str]) -> pl.Series | None:
-        """Of the first of these keys that a row has among its nested tags."""
+        """Give the value of the first of these keys that each row has among its nested tags."""
         if not (keys and self._nested is not None):
             return None
         found = (next(filter(None, map(tags.get, keys)), None) for tags in self._parsed)
@@ -108,18 +103,19 @@ class TagTable:
 
     @cached_property
     def _parsed(self) -> list[dict[str, Any]]:
-        cells = [] if self._nested is None else cells_of(self._nested)
-        return [own if isinstance(own, dict) else {} for own in cells]
+        return [] if self._nested is None else _objects(self._nested)
 
     def _each(self, read: Callable[[Tags], str | None], rows: pl.Series) -> pl.Series:
-        tags: list[dict[str, Any]] = [{} for _ in range(len(rows))]
-        if self._nested is not None:
-            tags = [own if isinstance(own, dict) else {} for own in cells_of(self._nested[rows])]
+        tags = [{} for _ in rows] if self._nested is None else _objects(self._nested[rows])
         for key, column in self._columns.items():
             filled = (column[rows] != "").arg_true()
             for row, value in zip(filled.to_list(), column[rows][filled].to_list(), strict=True):
                 tags[row][key] = value
         return pl.Series("OpenStreetMap's tags", map(read, tags), pl.String, strict=False)
+
+
+def _objects(column: pl.Series) -> list[dict[str, Any]]:
+    return [cell if isinstance(cell, dict) else {} for cell in cells_of(column)]
 
 
 def _holds_objects(column: pl.Series) -> bool:

@@ -33,7 +33,7 @@ MAX_FOOTER_ROWS = 30
 
 
 def find_non_places(table: Table, names: pl.Series, has_position: pl.Series) -> pl.Series:
-    """Whether each row is a total, a footnote or a copy of the header.
+    """Mark each row that is a total, a footnote or a copy of the header.
 
     `names` are the rows' clean names, under the header of their column.
     """
@@ -51,7 +51,7 @@ def find_non_places(table: Table, names: pl.Series, has_position: pl.Series) -> 
 
 
 def _totals(table: Table, names: pl.Series, is_unlocated: pl.Series) -> pl.Series:
-    """Rows that say "Total" and then only numbers, and have no name or add the others up."""
+    """Find the rows that say "Total" and then only numbers, and have no name or hold a sum."""
     is_suspect = names.str.contains(TOTAL)
     if len(unnamed := (is_unlocated & (names == "")).arg_true()):
         for column in _plain_columns(take_rows(table, unnamed)):
@@ -70,7 +70,7 @@ def _totals(table: Table, names: pl.Series, is_unlocated: pl.Series) -> pl.Serie
 
 
 def _footer(table: Table, first: int, found: pl.Series) -> list[int]:
-    """The rows at the table's end, from `first` on, that are a footnote or follow a total."""
+    """Find the rows at the table's end, from `first` on, that are a footnote or follow a total."""
     footer: list[int] = []
     last = _filled_cells(table, pl.int_range(first, len(table), eager=True))
     top = _filled_cells(table, pl.int_range(min(first, 10), eager=True)) if last else {0: []}
@@ -87,7 +87,7 @@ def _footer(table: Table, first: int, found: pl.Series) -> list[int]:
 
 
 def _exceeds_sum(table: Table, row: int) -> bool:
-    """Whether a cell of `row` is above its column's sum, as a total is in a file's last chunk."""
+    """Tell whether a cell of `row` is above its column's sum, as a total is in a last chunk."""
     amounts = (_amounts(column[: row + 1]) for column in _plain_columns(table))
     return any(column[-1] > column[:-1].sum() for column in amounts)
 
@@ -98,7 +98,7 @@ def _plain_columns(table: Table) -> list[pl.Series]:
 
 
 def _filled_cells(table: Table, rows: pl.Series) -> dict[int, list[str]]:
-    """By row. A dash, an earlier run's `needs_review` and a sheet's cell styles count as empty."""
+    """List each row's texts, less a dash, an earlier run's `needs_review` and a sheet's styles."""
     if rows.is_empty():
         return {}
     columns = [clean_text(column) for column in _plain_columns(take_rows(table, rows))]
@@ -111,7 +111,7 @@ def _texts(cells: list[str]) -> list[str]:
 
 
 def _amounts(cells: pl.Series) -> pl.Series:
-    """A column's numbers, which may have marks between their thousands. Any other cell is 0."""
+    """Read a column's numbers, which may have marks between thousands. Any other cell is 0."""
     if cells.dtype == pl.String:
         cells = cells.str.replace_all(r"[\s,.](\d{3})\b|[$€£¥]", "$1")
     return clean_numbers(cells).fill_null(0)

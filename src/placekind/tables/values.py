@@ -17,7 +17,7 @@ ANY_WEEKDAY = pl.date(2001, 1, 3)
 
 
 def clean_text(column: pl.Series) -> pl.Series:
-    """Text with single spaces. An empty cell is "", and "NA" or "None" is text like any other."""
+    """Read text with single spaces. An empty cell is "", and "NA" or "None" is plain text."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         raise PlacekindError(
             f"The column {column.name!r} holds {column.dtype} values. It must hold plain text."
@@ -39,12 +39,12 @@ def folded(texts: pl.Series) -> pl.Series:
 
 
 def label_key(labels: pl.Series) -> pl.Series:
-    """What two spellings of one label have in common."""
+    """Reduce labels to what two spellings of one label have in common."""
     return folded(labels).str.replace_all(" ", "", literal=True)
 
 
 def clean_labels(column: pl.Series) -> pl.Series:
-    """Labels that differ only in case or spaces get their commonest spelling. Empty is null."""
+    """Give labels that differ only in case or spaces their commonest spelling. Empty is null."""
     labels = clean_text(column).alias("label")
     spellings = labels.value_counts().sort("count", "label", descending=True)
     spellings = spellings.with_columns(key=label_key(spellings["label"]))
@@ -53,7 +53,7 @@ def clean_labels(column: pl.Series) -> pl.Series:
 
 
 def clean_numbers(column: pl.Series) -> pl.Series:
-    """Numbers, with a decimal point or comma. Anything else is null."""
+    """Read numbers, with a decimal point or comma. Anything else is null."""
     if column.dtype != pl.String and not column.dtype.is_numeric():
         column = clean_text(column)
     numbers = column.cast(pl.Float64, strict=False)
@@ -68,28 +68,28 @@ def clean_numbers(column: pl.Series) -> pl.Series:
 
 
 def local_times(cells: pl.Series, lon: pl.Series | None) -> pl.Series:
-    """A time in UTC is moved to the sun's time at its geotag, if it has one."""
+    """Read the time on each writer's clock. UTC is moved to the sun's time at a geotag, if any."""
     text = clean_text(
         cells.dt.to_string("%F %T%z" if getattr(cells.dtype, "time_zone", None) else "%F %T")
         if cells.dtype == pl.Datetime
         else cells
     )
-    own, number = pl.col("text"), pl.col("number")
+    cell, number = pl.col("text"), pl.col("number")
     # X writes "Wed Oct 10 20:19:24 +0000 2018".
-    dates = [own.str.replace(r" \d+:\S+ \S+", "").str.to_date("%a %b %d %Y", strict=False)]
+    dates = [cell.str.replace(r" \d+:\S+ \S+", "").str.to_date("%a %b %d %Y", strict=False)]
     for pattern, layout in DATES.items():
         dates.append(
-            own.str.extract(pattern).str.replace_all("[/.]", "-").str.to_date(layout, strict=False)
+            cell.str.extract(pattern).str.replace_all("[/.]", "-").str.to_date(layout, strict=False)
         )
-    hour, minute = (own.str.extract(CLOCK, group).cast(pl.Int64) for group in (1, 2))
-    half = own.str.extract(CLOCK, 3).str.to_lowercase()
+    hour, minute = (cell.str.extract(CLOCK, group).cast(pl.Int64) for group in (1, 2))
+    half = cell.str.extract(CLOCK, 3).str.to_lowercase()
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     written = pl.coalesce(*dates, ANY_WEEKDAY).cast(pl.Datetime("us")) + pl.duration(
         hours=hour, minutes=minute
     )
     seconds = pl.when(number > 1e11).then(number / 1_000).otherwise(number)
     counted = pl.from_epoch(pl.when(seconds.is_between(1e8, 1e10)).then(seconds).cast(pl.Int64))
-    is_utc = counted.is_not_null() | own.str.contains(r"\dZ$|\+00:?00\b|UTC|GMT$")
+    is_utc = counted.is_not_null() | cell.str.contains(r"\dZ$|\+00:?00\b|UTC|GMT$")
     shift = pl.when(is_utc).then(4 * pl.col("lon")).fill_null(0).cast(pl.Int64)
     rows = pl.DataFrame({"text": text, "number": clean_numbers(text)}).with_columns(
         lon=pl.lit(lon, pl.Float64)

@@ -50,7 +50,7 @@ class ReadOptions:
 
 
 def format_suffix(path: Path) -> str:
-    """Both a.csv and a.CSV.gz give .csv."""
+    """Give the extension that picks the format: .csv for both a.csv and a.CSV.gz."""
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
 
 
@@ -62,7 +62,7 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 @contextmanager
 def paused_gc() -> Iterator[None]:
-    """A parser makes millions of objects and no cycles. Looking for some would double its time."""
+    """Pause garbage collection, which would double the time to parse millions of objects."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -75,10 +75,11 @@ def paused_gc() -> Iterator[None]:
 def report_lines(path: Path, lines: Sequence[int], what: str) -> None:
     if lines:
         listed = ", ".join(map(str, lines[:MAX_LINES_LISTED]))
-        more = f" and {len(lines) - MAX_LINES_LISTED:,} more" * (len(lines) > MAX_LINES_LISTED)
-        log.warning(f"{path}, line{'s' * (len(lines) > 1)} {listed}{more}: {what}")
+        if len(lines) > MAX_LINES_LISTED:
+            listed += f" and {len(lines) - MAX_LINES_LISTED:,} more"
+        log.warning(f"{path}, {'line' if len(lines) == 1 else 'lines'} {listed}: {what}")
 
 
 def max_malformed(lines: int) -> float:
-    """Past this many bad lines, the file as a whole is not what it seems."""
+    """Say how many bad lines a file may have before it is taken for another kind of file."""
     return min(max(10, lines / 20), lines / 2)

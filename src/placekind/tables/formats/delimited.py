@@ -95,7 +95,7 @@ def _tables(file: TextFile, options: ReadOptions) -> Iterator[pa.Table]:
 
 
 def _without_blank_rows(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-    """A spreadsheet saves a blank row as a line of separators."""
+    """Drop the lines of bare separators, which is how a spreadsheet saves a blank row."""
     is_blank = pl.repeat(len(columns) > 1, len(columns[0]), eager=True)
     for column in columns:
         if not (is_blank := is_blank & pl.Series(pc.binary_length(column)).eq(0)).any():
@@ -104,13 +104,13 @@ def _without_blank_rows(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]
 
 
 def _choose_layout(top: list[str], options: ReadOptions, path: Path) -> _Layout:
-    """By the separator that gives a known header, and then rows of its width."""
+    """Choose the separator that gives a header with roles, and then rows of that header's width."""
     separators = "\t" + SEPARATORS if format_suffix(path) == ".tsv" else SEPARATORS
     layouts = [layout for separator in separators if (layout := _layout(top, separator, options))]
     if not layouts:
         raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
     return max(
-        layouts, key=lambda way: (way.header.known > 0, len(way.names) > 1, way.fit, len(way.names))
+        layouts, key=lambda way: (way.header.roles > 0, len(way.names) > 1, way.fit, len(way.names))
     )
 
 
@@ -130,7 +130,7 @@ def _layout(top: list[str], separator: str, options: ReadOptions) -> _Layout | N
 
 
 def _parsed(block: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
-    """None if the block has a malformed line, or ends within a cell."""
+    """Parse a block with Arrow. It gives None for a malformed line, or an end within a cell."""
     cell = f'(?:"(?:[^"]|"")*"|[^"{separator}\r\n][^{separator}\r\n]*)?'
     well_quoted = rf"\A{cell}(?:[{separator}\r\n]{cell})*\z"
     if '"' in block and not pl.Series([block]).str.contains(well_quoted).item():
@@ -170,7 +170,7 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
 
 
 def _texts(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
-    """A sheet may keep a postcode as a number, which its format pads with zeros."""
+    """Write a column as text. A sheet may keep a postcode as a number that its format pads."""
     texts, style = to_texts(column), (field.metadata or {}).get(NUMBER_FORMAT, b"")
     is_padded = pa.types.is_integer(field.type) and re.fullmatch(b"0+", style)
     return texts.str.zfill(len(style)) if is_padded else texts.replace("", None)
@@ -194,7 +194,7 @@ class Mender:
         self._problems: dict[str, list[int]] = defaultdict(list)
 
     def columns(self, block: str, later: Iterator[str]) -> list[pl.Series]:
-        """If the block ends within a cell, the next one is taken from `later` too."""
+        """Parse a block, and the next one from `later` too if the block ends within a cell."""
         width, rows, long_rows = len(self._names), list[list[str]](), {}
         for line, row in self._records(block, later):
             if len(row) != width and not "".join(row).strip():
@@ -217,7 +217,7 @@ class Mender:
         return columns
 
     def _records(self, block: str, later: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
-        """Each record's first line, and its cells."""
+        """Yield each record's first line number, and its cells."""
         waiting, taken = deque(lines_of(block)), list[str]()
 
         def feed() -> Iterator[str]:
@@ -261,7 +261,7 @@ class Mender:
     def _join_extra_cells(
         self, columns: list[pl.Series], long_rows: dict[int, tuple[int, list[str]]]
     ) -> None:
-        """In a column that leaves numbers where the other rows have them.
+        """Join a long row's extra cells in a column that leaves numbers where other rows have them.
 
         Of several such, the name or text is likeliest to hold a separator, and then the longest.
         """

@@ -95,7 +95,7 @@ def _find_header(rows: Iterable[Row], options: ReadOptions) -> Header:
 
 
 def _choose(book: "Workbook", options: ReadOptions, path: Path) -> str:
-    """The named sheet, or the first that has the most known headers."""
+    """Choose the sheet that the user named, or else the first with the most usual headers."""
     if options.layer is not None:
         if options.layer not in book.sheets:
             raise PlacekindError(
@@ -104,7 +104,7 @@ def _choose(book: "Workbook", options: ReadOptions, path: Path) -> str:
         return options.layer
     if len(book.sheets) == 1:
         return next(iter(book.sheets))
-    chosen = max(book.sheets, key=lambda title: _find_header(book.rows(title), options).known)
+    chosen = max(book.sheets, key=lambda title: _find_header(book.rows(title), options).roles)
     log.warning(f"Reading only the sheet {chosen!r} of {path}. --layer chooses another.")
     return chosen
 
@@ -122,10 +122,10 @@ def _table(rows: list[Row], header: Header) -> pa.Table:
     fields, arrays = [], []
     styles: dict[int, dict[int, Any]] = defaultdict(dict)
     for position, (name, at) in enumerate(zip(names, filled, strict=True)):
-        field, array, own = _column(name, columns[at][1:], formats[at][1:], links[at])
+        field, array, by_row = _column(name, columns[at][1:], formats[at][1:], links[at])
         fields.append(field)
         arrays.append(array)
-        for number, style in own.items():
+        for number, style in by_row.items():
             styles[number][position] = [name, *style]
     if styles:
         name = free_name("placekind_cell_styles", names)
@@ -137,7 +137,7 @@ def _table(rows: list[Row], header: Header) -> pa.Table:
 def _column(
     name: str, values: Sequence[Any], formats: Sequence[str | None], links: dict[int, str]
 ) -> tuple[pa.Field, pa.Array, dict[int, Style]]:
-    """And the style of each cell that has one of its own."""
+    """Make a column, and list by row the style of each cell that differs from the usual one."""
     field, array = to_field(name, values)
     counts = Counter(filter(None, formats))
     usual, is_mixed, styles = (
@@ -181,7 +181,7 @@ class Workbook:
         return fromstring(self._archive.read(self._parts[part.lower()]))
 
     def _related(self, part: str, kind: str) -> dict[str | None, str]:
-        """The links, or the names of the other parts, of one `kind` that a part lists, by id."""
+        """List by id the links, or other parts, of one `kind` that a part refers to."""
         folder, name = posixpath.split(part)
         listing = posixpath.join(folder, "_rels", f"{name}.rels")
         relations = self._xml(listing) if listing.lower() in self._parts else ()
@@ -196,7 +196,7 @@ class Workbook:
         return {key: name for key, name in names.items() if name.lower() in self._parts}
 
     def rows(self, title: str) -> Iterator[Row]:
-        """Those that the sheet stores. The dimensions that it declares are often wrong."""
+        """Yield the rows that the sheet stores, since its declared dimensions are often wrong."""
         rows, rest, formulas = dict[int, Row](), list[Element](), dict[str | None, str]()
         number = cells = 0
         for element in self._children(self.sheets[title], "sheetData", rest):
@@ -209,7 +209,7 @@ class Workbook:
         self._add_links(rows, rest[0], self.sheets[title])
 
     def _row(self, element: Element, number: int, formulas: dict[str | None, str]) -> Row:
-        """`formulas` keeps those that cells share, by their numbers."""
+        """Read one row's cells. `formulas` keeps those that cells share, by their numbers."""
         _, values, formats, links = row = Row(number, [], [], {})
         value: Any
         for cell in element.findall(_CELL):
@@ -262,7 +262,7 @@ class Workbook:
                     row.links.update(dict.fromkeys(columns, target))
 
     def _children(self, part: str, tag: str, rest: list[Element]) -> Iterator[Element]:
-        """Those of the first element `tag`, each let go once it is read. `rest` gets the others.
+        """Yield the children of the first element `tag`, and let go of each. `rest` gets the root.
 
         Not by `iterparse`, whose event for each element would take as long as the parsing.
         """
@@ -280,14 +280,14 @@ class Workbook:
 
 
 def _fill_merged_cells(rows: dict[int, Row], sheet: Element) -> None:
-    """A cell that is merged down several rows belongs to each of them that is not blank."""
+    """Copy a cell that is merged down several rows into each of them that is not blank."""
     last = max(rows, default=0)
-    filled = {number: row for number, row in rows.items() if any(row.values)}
     for merged in sheet.iter(f"{_NS}mergeCell"):
         left, top, _, bottom = range_boundaries(merged.attrib["ref"])
         if left and top in rows and left <= len(rows[top].values):
-            for row in filter(None, map(filled.get, range(top + 1, min(bottom, last) + 1))):
-                _put(row, left - 1, rows[top].values[left - 1], rows[top].formats[left - 1])
+            for row in filter(None, map(rows.get, range(top + 1, min(bottom, last) + 1))):
+                if _is_filled(row.values):
+                    _put(row, left - 1, rows[top].values[left - 1], rows[top].formats[left - 1])
 
 
 def _put(row: Row, at: int, value: Any, number_format: str | None) -> None:
@@ -306,7 +306,7 @@ _is_date = cache(numbers.is_date_format)
 
 
 def _string(element: Element | None) -> str | None:
-    """Plain text, or runs of it in different fonts. A guide to its pronunciation is left out."""
+    """Join a string's runs in different fonts. A guide to its pronunciation is left out."""
     if element is None:
         return None
     text = element.findtext(_TEXT, "")

@@ -43,7 +43,7 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
 class Style(NamedTuple):
-    """Where a cell differs from its column."""
+    """What sets a cell apart from its column."""
 
     number_format: str | None
     link: str | None
@@ -58,7 +58,7 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
     if len(table) > MAX_ROWS or table.num_columns > MAX_COLUMNS:
         raise _does_not_fit(f"{MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns")
     formats = [TEXT, LINK, "General", *TIMES.values(), *filter(None, map(_usual, table.schema))]
-    formats += filter(None, (s.number_format for own in styles.values() for s in own.values()))
+    formats += filter(None, (s.number_format for cells in styles.values() for s in cells.values()))
     formats = list(dict.fromkeys(formats))
     with (
         ZipFile(_template(formats, styles)) as template,
@@ -84,7 +84,7 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
 
 
 def _split_off_styles(table: pa.Table) -> tuple[pa.Table, Styles]:
-    """The table without the column of styles that the reader added, and what that column says."""
+    """Take the reader's column of styles out of a table, and sort them by column."""
     styles: dict[int, dict[int, Style]] = defaultdict(dict)
     for at, field in enumerate(table.schema):
         if CELL_STYLES in (field.metadata or {}):
@@ -98,12 +98,12 @@ def _split_off_styles(table: pa.Table) -> tuple[pa.Table, Styles]:
 
 
 def _template(formats: list[str], styles: Styles) -> io.BytesIO:
-    """A workbook with the links, and a cell in each format down its first column."""
+    """Make a workbook with the links, and a cell in each format down its first column."""
     with xlsxwriter.Workbook(stored := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        for at, own in styles.items():
-            for row, style in own.items():
+        for at, by_row in styles.items():
+            for row, style in by_row.items():
                 if style.link and re.match(WEB_LINK, style.link):
                     sheet.write_url(row + 1, at, style.link)
         for row, code in enumerate(formats):
@@ -113,7 +113,7 @@ def _template(formats: list[str], styles: Styles) -> io.BytesIO:
 
 
 def _text_part(book: ZipFile, name: str, is_large: bool) -> io.TextIOWrapper:
-    """A part that may pass 2 GB needs ZIP64, which some programs cannot open."""
+    """Open a part to write. One that may pass 2 GB needs ZIP64, which some programs cannot open."""
     return io.TextIOWrapper(book.open(name, "w", force_zip64=is_large), "utf-8", newline="")
 
 
@@ -126,7 +126,7 @@ def _usual(field: pa.Field) -> str:
 
 
 class _Cells:
-    """Makes their XML. `formats` has the attribute that gives a cell each format."""
+    """A writer of cells' XML. `formats` has the attribute that gives a cell each format."""
 
     def __init__(self, formats: dict[str, str], styles: Styles) -> None:
         self._formats, self._styles = formats, styles
@@ -143,7 +143,7 @@ class _Cells:
         names = {
             row: str(row + 2) for row in range(start, start + max(map(len, columns), default=0))
         }
-        cells = (self._column(at, schema.field(at), own, names) for at, own in enumerate(columns))
+        cells = (self._column(at, schema.field(at), col, names) for at, col in enumerate(columns))
         rows = zip(names.values(), map("".join, zip(*cells, strict=True)), strict=True)
         return "".join([f'<row r="{name}">{row}</row>' for name, row in rows])
 
@@ -153,7 +153,7 @@ class _Cells:
         letters, usual, styles = xl_col_to_name(at), _usual(field), self._styles.get(at, {})
         formats, strings, cells = self._formats, self.strings, []
         for (row, name), value in zip(rows.items(), values, strict=True):
-            own, link, serial = styles.get(row, (None, None, None))
+            special, link, serial = styles.get(row, (None, None, None))
             value = _storable(value if serial is None else serial)
             if value is None or value == "":
                 cells.append("")
@@ -166,15 +166,18 @@ class _Cells:
                 shown_as, kind = LINK if link else TEXT, ' t="s"'
                 value = strings.setdefault(value, len(strings))
             elif type(value) in TIMES:
-                shown_as, kind, value = own or usual or TIMES[type(value)], "", to_excel(value)
+                shown_as, kind, value = special or usual or TIMES[type(value)], "", to_excel(value)
             else:
-                shown_as, kind = own or usual or "General", ' t="b"' * isinstance(value, bool)
+                shown_as, kind = (
+                    special or usual or "General",
+                    ' t="b"' if isinstance(value, bool) else "",
+                )
             cells.append(f'<c r="{letters}{name}"{formats[shown_as]}{kind}><v>{+value!r}</v></c>')
         return cells
 
 
 def _storable(value: Any) -> Any:
-    """What Excel would change becomes text: long ids, time zones, and very old dates."""
+    """Turn into text what Excel would change: long ids, time zones, and very old dates."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, float):

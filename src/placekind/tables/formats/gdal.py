@@ -23,7 +23,7 @@ from placekind.tables.geometry import WGS84, geometry_as_wkb, geometry_field
 SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a", ".fgb": b"fgb"}
 # In a .dbf file's header. The second value means "whatever this Windows uses", and programs put it
 # on text in any script. It stands for Western European, as in GDAL, unless whole words differ.
-LANGUAGE_BYTE, UNSTATED, SYSTEMS_OWN = 29, 0, 0x57
+LANGUAGE_BYTE, UNSTATED, SYSTEM_DEFAULT = 29, 0, 0x57
 FEATURE_ID = b"placekind.feature_id"
 BATCH_ROWS = 10_000
 # Past this, which is about three million rows, GDAL builds the spatial index on disk.
@@ -43,7 +43,7 @@ def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
 
 @contextmanager
 def _gdal_errors() -> Iterator[None]:
-    """As OSError, which gets a message that names the file."""
+    """Raise GDAL's errors as OSError, which gets a message that names the file."""
     try:
         yield
     except (DataSourceError, DataLayerError) as error:
@@ -83,7 +83,7 @@ def _tables(path: Path, layer: str, encoding: str | None) -> Iterator[pa.Table]:
 
 
 def _shapefile_encoding(path: Path, options: ReadOptions) -> str | None:
-    """None where the files state it in a way that GDAL reads itself."""
+    """Find a Shapefile's encoding, or give None where GDAL reads it from the files itself."""
     parts = {p.suffix.lower(): p for p in path.parent.iterdir() if p.stem == path.stem}
     if ".dbf" not in parts or ".shx" not in parts:
         raise PlacekindError(f"A Shapefile is several files. Put its .dbf and .shx beside {path}.")
@@ -96,10 +96,10 @@ def _shapefile_encoding(path: Path, options: ReadOptions) -> str | None:
         return None
     data = parts[".dbf"].read_bytes()
     language = int.from_bytes(data[LANGUAGE_BYTE : LANGUAGE_BYTE + 1])
-    if language not in (UNSTATED, SYSTEMS_OWN) and not stated:
+    if language not in (UNSTATED, SYSTEM_DEFAULT) and not stated:
         return None
     records = b" ".join(data[int.from_bytes(data[8:10], "little") :].rstrip(b"\x1a").split())
-    is_latin = language == SYSTEMS_OWN and not re.search(rb"[\x80-\xff]{4}", records)
+    is_latin = language == SYSTEM_DEFAULT and not re.search(rb"[\x80-\xff]{4}", records)
     among = ("ascii", "utf-8", "cp1252") if is_latin else ENCODINGS
     return detect_encoding(records.replace(b"\0", b""), path, among).upper()
 
@@ -118,13 +118,13 @@ def _choose_layer(path: Path, wanted: str | None) -> str:
 
 
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
-    """By way of a scratch file, since GDAL must know every column's type before the first row."""
+    """Write through a scratch file, since GDAL must know all types before the first row."""
     kinds, scratch = set[str](), draft.with_suffix(".arrows")
     decimals: dict[str, bool] = {}  # Whether floats hold all of each column's values.
     with ExitStack() as files:
         for number, table in enumerate(tables):
             table, name, geometry = geometry_as_wkb(with_distinct_names(table, ignoring_case=True))
-            kinds |= {s.geom_type + " Z" * s.has_z for s in _one_of_each(geometry.shapes)}
+            kinds |= _kinds_of_shape(geometry.shapes)
             for field in table.schema:
                 if pa.types.is_decimal(field.type) and decimals.get(field.name, True):
                     values = table[field.name].drop_null().unique().to_pylist()
@@ -159,19 +159,20 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
 
 
 def _id_column(table: pa.Table) -> str:
-    """Rows are stored in the order of their ids, so no other column may be taken for those."""
-    own = (field.name for field in table.schema if FEATURE_ID in (field.metadata or {}))
-    return next(own, free_name("fid", set(map(str.casefold, table.column_names))))
+    """Name the column of feature ids. Rows are sorted by those, so it is never a user's column."""
+    ids = (field.name for field in table.schema if FEATURE_ID in (field.metadata or {}))
+    return next(ids, free_name("fid", set(map(str.casefold, table.column_names))))
 
 
-def _one_of_each(shapes: np.ndarray) -> np.ndarray:
+def _kinds_of_shape(shapes: np.ndarray) -> set[str]:
     shapes = shapes[~shapely.is_missing(shapes)]
     kinds = 2 * shapely.get_type_id(shapes) + shapely.has_z(shapes)
-    return np.asarray(shapes[np.unique(kinds, return_index=True)[1]])
+    examples = shapes[np.unique(kinds, return_index=True)[1]]
+    return {f"{shape.geom_type} Z" if shape.has_z else shape.geom_type for shape in examples}
 
 
 def _storable(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    """GeoPackage has no nested values, decimals, times of day or unsigned 64-bit numbers."""
+    """Turn into text what GeoPackage lacks: nested values, decimals, times of day and uint64."""
     kind, types = column.type, pa.types
     native = (types.is_signed_integer, types.is_floating, types.is_boolean, types.is_binary)
     if not is_json(column) and any(is_it(kind) for is_it in (*native, types.is_date32)):

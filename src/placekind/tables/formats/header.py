@@ -8,7 +8,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 from placekind.progress import log
-from placekind.tables.columns import NUMBERED, is_field_header, is_known_header
+from placekind.tables.columns import NUMBERED, is_field_header, is_main_header
 from placekind.tables.formats import ReadOptions
 
 ROWS_LOOKED_AT = 100
@@ -20,7 +20,7 @@ Row = Sequence[str]
 
 class Header(NamedTuple):
     at: int | None  # Among the rows. None if there is no header.
-    known: int = 0  # How many of its cells name a column that we look for.
+    roles: int = 0  # How many of its cells name a column that we look for.
     names: Row = ()
     end: int = 0  # Where the table's rows start.
 
@@ -28,12 +28,12 @@ class Header(NamedTuple):
         if self.at is None:
             log.warning(f"{path} has no header, so its columns are column_1, column_2 and so on.")
         elif lines_above:
-            lines = f"{lines_above} line{'s' * (lines_above > 1)}"
+            lines = "1 line" if lines_above == 1 else f"{lines_above} lines"
             log.warning(f"Leaving out the {lines} above the header of {path}.")
 
 
 def find_header(top: Sequence[Row], options: ReadOptions) -> Header:
-    """`top` is a file's first rows, less the blank ones. A header may take up several."""
+    """Find the header, of one row or several, among a file's `top` rows, less the blank ones."""
     rows = [[cell.strip() for cell in row] for row in top]
     header = _find_header_row(rows, options)
     if header.at is None:
@@ -50,11 +50,11 @@ def find_header(top: Sequence[Row], options: ReadOptions) -> Header:
 
 
 def _has_role(cell: str, options: ReadOptions) -> bool:
-    return cell in options.headers or is_known_header(cell)
+    return cell in options.headers or is_main_header(cell)
 
 
 def _continues_header(upper: Row, lower: Row, below: Sequence[Row], options: ReadOptions) -> bool:
-    """Whether `lower` names the columns that `upper` has put into groups, or names them again."""
+    """Tell whether `lower` names the columns that `upper` puts into groups, or names them again."""
     pairs = list(zip_longest(upper, lower, fillvalue=""))
     words = {at: cell for at, (above, cell) in enumerate(pairs) if cell not in ("", above)}
     is_data = any(
@@ -77,7 +77,7 @@ def _continues_header(upper: Row, lower: Row, below: Sequence[Row], options: Rea
 
 
 def _stacked(upper: Row, lower: Row, options: ReadOptions) -> list[str]:
-    """One name for each column: the one of the two that we look for, or else both."""
+    """Name each column from two rows: by the cell that has a role, or else by both."""
     pairs, names, group = list(zip_longest(upper, lower, fillvalue="")), [], ""
     for at, (above, cell) in enumerate(pairs):
         group = above or group
@@ -94,16 +94,18 @@ def _stacked(upper: Row, lower: Row, options: ReadOptions) -> list[str]:
 
 
 def _find_header_row(rows: Sequence[Row], options: ReadOptions) -> Header:
-    """The search ends at the first row that spans the table, so a later row never counts."""
+    """Find a header of one row. No row after the first that spans the table can be it."""
 
-    def known(row: Row) -> list[int]:
+    def with_roles(row: Row) -> list[int]:
         return [at for at, cell in enumerate(row) if _has_role(cell, options)]
 
     numbered = {header for header in options.headers if re.fullmatch(NUMBERED, header)}
     if numbered and not any(numbered & {*row} for row in rows[:MAX_TITLES]):
         return Header(None)
     width = median_high(map(_span, rows))
-    if width == 1 and not known(rows[0]):  # Titles span one column too, so it takes a plain word.
+    if width == 1 and not with_roles(
+        rows[0]
+    ):  # Titles span one column too, so it takes a plain word.
         plain = {"category", "categories", "name", "text", *map(str.casefold, options.headers)}
         words = (at for at, row in enumerate(rows[:MAX_TITLES]) if "".join(row).casefold() in plain)
         if (at := next(words, None)) is not None:
@@ -112,16 +114,16 @@ def _find_header_row(rows: Sequence[Row], options: ReadOptions) -> Header:
     first = next(spanning, 0)
     row, below = rows[first], [other for other in rows[first + 1 :] if other != rows[first]]
     has_numbers = _has_numbers_like(row, below)
-    recurs = any(row[at] in other[at : at + 1] for at in known(row) for other in below)
-    if known(row) and not has_numbers and not (first and recurs):
-        return Header(first, len(known(row)))
+    recurs = any(row[at] in other[at : at + 1] for at in with_roles(row) for other in below)
+    if with_roles(row) and not has_numbers and not (first and recurs):
+        return Header(first, len(with_roles(row)))
     # A header may be narrower than its table, where the last columns have no names.
     narrow = max(
-        (Header(at, len(known(rows[at]))) for at in range(first)),
-        key=lambda h: h.known,
+        (Header(at, len(with_roles(rows[at]))) for at in range(first)),
+        key=lambda h: h.roles,
         default=Header(0),
     )
-    if narrow.known > has_numbers:
+    if narrow.roles > has_numbers:
         return narrow
     return Header(None if has_numbers else 0 if recurs else first)
 
@@ -131,12 +133,12 @@ def _span(row: Row) -> int:
 
 
 def _is_title(row: Row, width: int) -> bool:
-    """It ends early, or fills at most half of a wide table. pandas leaves one header blank."""
+    """Tell whether a row ends early or fills at most half a table. pandas leaves one blank."""
     return _span(row) < width or sum(map(bool, row)) <= min(width / 2, width - 2)
 
 
 def _has_numbers_like(row: Row, below: Sequence[Row]) -> bool:
-    """Whether it has decimals, and no word where the rows below have them."""
+    """Tell whether a row has decimals, and no word where the rows below have them."""
     words = [at for at, cell in enumerate(row) if re.search(r"[^\W\d]", cell)]
     return any(map(DECIMAL.fullmatch, row)) and not any(_holds_decimals(below, n) for n in words)
 

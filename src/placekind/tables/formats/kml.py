@@ -21,7 +21,7 @@ from placekind.tables.cells import free_name
 from placekind.tables.formats import ReadOptions, open_bytes
 from placekind.tables.formats.records import to_table
 from placekind.tables.formats.text import TextFile
-from placekind.tables.geometry import WGS84, geometry_field
+from placekind.tables.geometry import collected, with_shapes
 from placekind.tables.limits import MAX_UNPACKED
 
 STANDARD_FIELDS = ("name", "description", "address", "phoneNumber")
@@ -48,13 +48,11 @@ def read(path: Path, options: ReadOptions) -> pa.Table:
         log.warning(
             f"These placemarks of {path} have a broken shape, and so no position: {some(broken)}."
         )
-    table = to_table([_record(*placemark) for placemark in placemarks], path)
-    field = geometry_field(free_name("geometry", table.column_names), pa.binary(), WGS84)
-    return table.append_column(field, pa.array(shapely.to_wkb(shapes, flavor="iso"), pa.binary()))
+    return with_shapes(to_table([_record(*placemark) for placemark in placemarks], path), shapes)
 
 
 def _declared_encoding(path: Path) -> str | None:
-    """None for UTF-8 and UTF-16, which a file goes on declaring however it is saved later."""
+    """Read the declared encoding, but not UTF-8, which a file declares however it is saved."""
     with open_bytes(path) as file, suppress(LookupError):
         if found := re.match(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""", file.read(200)):
             name = codecs.lookup(found[1].decode()).name
@@ -63,7 +61,7 @@ def _declared_encoding(path: Path) -> str | None:
 
 
 def _parse(file: TextFile) -> Element:
-    """Without namespaces: programs differ in them, and ArcGIS uses one that it never declares."""
+    """Parse XML without namespaces, since ArcGIS uses one that it never declares."""
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler, parser.buffer_text = builder.data, True
@@ -111,4 +109,4 @@ def _shape(placemark: Element) -> Any:
     for polygon in placemark.iter("Polygon"):
         holes = coordinates(polygon, "innerBoundaryIs")
         parts += (shapely.Polygon(ring, holes) for ring in coordinates(polygon, "outerBoundaryIs"))
-    return None if not parts else parts[0] if len(parts) == 1 else shapely.GeometryCollection(parts)
+    return collected(parts)

@@ -20,7 +20,7 @@ from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.cells import as_json, to_column
 from placekind.tables.formats import ReadOptions, format_suffix, open_bytes
-from placekind.tables.geometry import WGS84, geometry_field
+from placekind.tables.geometry import collected, with_shapes
 from placekind.tables.tags import CATEGORY_KEYS, NAME_KEYS, category_of, is_place, name_of
 
 Element = dict[str, Any]
@@ -40,7 +40,7 @@ def are_elements(value: Any) -> bool:
 
 
 def from_elements(elements: Iterable[Element], path: Path) -> pa.Table:
-    """In any order. Overpass gives some twice, once with tags and once without."""
+    """Make the table from elements in any order. Overpass gives some twice, once without tags."""
     places: dict[tuple[str, int], Element] = {}
     nodes: dict[int, Point] = {}
     ways: dict[int, Element] = {}
@@ -80,12 +80,11 @@ def from_elements(elements: Iterable[Element], path: Path) -> pa.Table:
             "tags": as_json(all_tags),
         }
     )
-    wkb = pa.array([None if shape is None else shape.wkb for shape in shapes], pa.binary())
-    return table.append_column(geometry_field("geometry", pa.binary(), WGS84), wkb)
+    return with_shapes(table, np.array(shapes, object))
 
 
 def _from_pbf(path: Path) -> Iterator[Element]:
-    """In three passes, from places to their ways to their nodes, to keep no others in memory."""
+    """Read places, then their ways, then their nodes, so that no others are kept in memory."""
 
     def objects(kinds: Any) -> Any:
         # Absolute, since libosmium would fetch a path that starts like a URL.
@@ -152,7 +151,7 @@ def _point(element: Element) -> Point:
 
 
 def _shape(place: Element, nodes: dict[int, Point], ways: dict[int, Element]) -> Any:
-    """An area where the ways close, and otherwise whatever the file has of it."""
+    """Build an area where the ways close, and otherwise whatever shape the file has of a place."""
 
     def located(member: Element) -> list[Point]:
         number = member["ref"] if "ref" in member else member["id"]
@@ -180,4 +179,4 @@ def _shape(place: Element, nodes: dict[int, Point], ways: dict[int, Element]) ->
         return shapely.box(
             *(float(place["bounds"][k]) for k in ("minlon", "minlat", "maxlon", "maxlat"))
         )
-    return None if not parts else parts[0] if len(parts) == 1 else shapely.GeometryCollection(parts)
+    return collected(parts)

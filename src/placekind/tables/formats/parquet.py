@@ -61,7 +61,7 @@ def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
 
 
 def pieces(path: Path, max_rows: int) -> list[Piece]:
-    """In the order of the rows. A piece is one chunk, unless a single row group is larger."""
+    """Divide the rows into pieces, in order. Each is one chunk, unless one row group is larger."""
     found = []
     for file in _files(path):
         metadata = pq.read_metadata(file)
@@ -96,7 +96,7 @@ def _empty_table(file: Path) -> pa.Table:
 
 
 def _with_geometry_types(table: pa.Table, file: pq.ParquetFile) -> pa.Table:
-    """Arrow reads GEOMETRY and GEOGRAPHY as plain bytes, so what they say goes into metadata."""
+    """Note in metadata which columns are GEOMETRY or GEOGRAPHY. Arrow reads them as bytes."""
     for column in map(file.schema.column, range(len(file.schema))):
         if column.physical_type != "BYTE_ARRAY" or column.path not in table.schema.names:
             continue
@@ -117,7 +117,7 @@ def _with_geometry_types(table: pa.Table, file: pq.ParquetFile) -> pa.Table:
 
 
 def _is_part(path: Path) -> bool:
-    """By its contents, since some of Overture's releases have no extensions."""
+    """Tell a Parquet file by its contents too, since some of Overture's have no extensions."""
     if path.suffix.lower() in (".parquet", ".pq", ".geoparquet") or not path.is_file():
         return path.is_file()
     with path.open("rb") as file:
@@ -125,14 +125,14 @@ def _is_part(path: Path) -> bool:
 
 
 def _unpacked_size(metadata: pq.FileMetaData) -> int:
-    """A run of one value packs to nearly nothing, so each value counts for at least four bytes."""
+    """Estimate the bytes in memory. Repeats pack to nothing, so each value counts at least 4."""
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
     return sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
 
 
 def _as_part(table: pa.Table, file: Path, root: Path) -> pa.Table:
-    """Folders named key=value stand for a column, as Hive and Spark write them."""
+    """Add a column for each folder named key=value, as Hive and Spark write them."""
     if file == root:
         return table
     for folder in file.relative_to(root).parts[:-1]:

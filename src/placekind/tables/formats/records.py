@@ -25,7 +25,7 @@ from placekind.tables.cells import (
     with_distinct_names,
 )
 from placekind.tables.chunks import Chunks, rows_per_chunk
-from placekind.tables.columns import is_known_header
+from placekind.tables.columns import is_main_header
 from placekind.tables.formats import (
     ReadOptions,
     format_suffix,
@@ -91,7 +91,7 @@ def _document(text: str, path: Path) -> Any:
 
 
 def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks | None:
-    """None for a file that `read` must take: a web service's answer, or broken JSON."""
+    """Read a part at a time, or give None to leave a web service's answer to `read`."""
     file = TextFile(path, options.encoding)
     records, layout, count = _by_line(file), _Layout(), file.line_count
     if not _is_by_line(file):
@@ -144,7 +144,7 @@ def _parts(file: TextFile) -> Iterator[Any]:
 
 
 def _leading_rows(text: str) -> tuple[list[Any], str]:
-    """The whole objects at the start of `text` that another one follows, and the rest of it."""
+    """Parse the objects at the start of `text` that another one follows, and give the rest back."""
     rows, at = [], 0
     # One call for many rows takes half the time. Only a right guess at their end is valid JSON.
     with suppress(ValueError):
@@ -161,7 +161,7 @@ def _leading_rows(text: str) -> tuple[list[Any], str]:
 
 
 def _rows_of(document: Any) -> list[Record]:
-    """The rows of a list or a FeatureCollection. Any other document raises a ValueError."""
+    """Take the rows of a list or a FeatureCollection. Any other document raises a ValueError."""
     rows = document.get("features", []) if _is_collection(document) else document
     if not _are_records(rows):
         raise ValueError("not a list of objects")
@@ -234,7 +234,7 @@ def _by_line(file: TextFile) -> Iterator[Record]:
 
 
 def _records(document: Any, path: Path, options: ReadOptions) -> list[Record]:
-    """The rows: a list, one object, or a list at any depth within a web service's answer."""
+    """Find the rows: a list, one object, or a list at any depth within a web service's answer."""
     if _are_records(document):
         return list(document)
     lists = dict(_record_lists(document, ()))
@@ -245,7 +245,7 @@ def _records(document: Any, path: Path, options: ReadOptions) -> list[Record]:
             )
         return lists[options.layer]
     if isinstance(document, dict):
-        is_row = sum(map(is_known_header, document)) > 2 or document.get("type") == "Feature"
+        is_row = sum(map(is_main_header, document)) > 2 or document.get("type") == "Feature"
         if is_row or not any(isinstance(value, list | dict) for value in document.values()):
             return [document]
     if not lists:
@@ -270,7 +270,7 @@ def _are_records(value: Any) -> bool:
 
 
 def _record_lists(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, list[Record]]]:
-    """Each list of objects within `value`, after its path, such as "response.checkins.items"."""
+    """Yield each list of objects within `value`, and its path, as in "response.checkins.items"."""
     if value and _are_records(value):
         yield ".".join(keys), value
     elif isinstance(value, dict) and len(keys) < MAX_DEPTH:
@@ -281,7 +281,7 @@ def _record_lists(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, list
 def to_table(
     records: list[Record], path: Path, keys: Sequence[str] = (), without: Sequence[str] = ()
 ) -> pa.Table:
-    """In time that follows the number of values, since most records may lack most keys.
+    """Make a table in time that follows the number of values, since records may lack most keys.
 
     Each of `keys` gets a column, even if no record has it.
     """
@@ -294,15 +294,15 @@ def to_table(
     cells = np.fromiter(chain.from_iterable(map(dict.values, records)), object, len(used))
     ends = np.bincount(owners, minlength=len(numbers)).cumsum()
     fields, columns = [], []
-    for key, own in zip(numbers, np.split(owners.argsort(kind="stable"), ends), strict=False):
+    for key, picks in zip(numbers, np.split(owners.argsort(kind="stable"), ends), strict=False):
         if key in without:
             continue
-        values = cells[own].tolist()
+        values = cells[picks].tolist()
         field, column = to_field(whole_characters(key), values)
-        if len(own) < len(records):
+        if len(picks) < len(records):
             if None in values:  # Null, which is not the same as absent.
                 field, column = field.with_type(pa.json_()), json_column([*map(to_json, values)])
-            column = _spread(column, rows[own], len(records))
+            column = _spread(column, rows[picks], len(records))
             field = field.with_metadata({**(field.metadata or {}), SPARSE: ""})
         fields.append(field)
         columns.append(column)
@@ -310,15 +310,15 @@ def to_table(
 
 
 def _spread(values: pa.Array, rows: Ints, count: int) -> pa.Array:
-    """A column of `count` cells, with `values` in `rows` and nulls in the others."""
+    """Make a column of `count` cells, with `values` in `rows` and nulls in the others."""
     sources = np.full(count, -1)
     sources[rows] = np.arange(len(rows))
     return values.take(pa.array(sources, mask=sources < 0))
 
 
 def _from_features(features: list[Record], layout: _Layout, path: Path) -> pa.Table:
-    own = [_object(feature.get("properties")) for feature in features]
-    properties, collection = to_table(own, path, layout.properties), layout.collection or {}
+    records = [_object(feature.get("properties")) for feature in features]
+    properties, collection = to_table(records, path, layout.properties), layout.collection or {}
     for feature in features:
         feature.setdefault("geometry", None)
     members = to_table(features, path, ["geometry", *layout.keys], without=["type", "properties"])
@@ -339,17 +339,17 @@ def _object(value: Any) -> Record:
 
 
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
-    suffix, is_first, has_rows = path.suffix.lower(), True, False
+    suffix, has_rows = path.suffix.lower(), False
     opening, between, closing = ("", "\n", "\n") if suffix in BY_LINE else ("[\n", ",\n", "\n]\n")
     with draft.open("w", encoding="utf-8") as file:
-        for table in map(with_distinct_names, tables):
+        for number, table in enumerate(map(with_distinct_names, tables)):
             shapes = None
             if suffix.startswith(".geojson"):
                 table, shapes, collection = _geojson_parts(table, must_be_wgs84=suffix in BY_LINE)
                 if suffix not in BY_LINE:
                     opening, closing = to_json(collection)[:-1] + ', "features": [\n', "\n]}\n"
-            file.write(opening * is_first)
-            is_first = False
+            if number == 0:
+                file.write(opening)
             for start in range(0, len(table), ROWS_WRITTEN_AT_ONCE):
                 rows = slice(start, start + ROWS_WRITTEN_AT_ONCE)
                 lines = (
@@ -357,13 +357,13 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
                     if shapes is None
                     else _to_features(table[rows], shapes[rows])
                 )
-                file.write(between * has_rows + between.join(lines.to_list()))
+                file.write((between if has_rows else "") + between.join(lines.to_list()))
                 has_rows = True
         file.write(closing)
 
 
 def _member(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
-    """Each row's "key": value, or null where its record lacks the key."""
+    """Write each row's "key": value, or null where its record lacks the key."""
 
     def keyed(values: pa.ChunkedArray) -> pl.Series:
         return f"{to_json(field.name)}: " + to_json_texts(values).fill_null("null")
@@ -385,22 +385,22 @@ def _to_records(table: pa.Table) -> pl.Series:
 
 
 def _geojson_parts(table: pa.Table, must_be_wgs84: bool) -> tuple[pa.Table, pl.Series, Record]:
-    """The other columns, the shapes, and the collection's members."""
+    """Split a table into its other columns, its shapes, and the collection's members."""
     from placekind.tables.geometry import (
         geometry_as_geojson,  # Slow to import.
         is_wgs84,
         parse_crs,
     )
 
-    table, shapes, own_crs = geometry_as_geojson(table)
+    table, shapes, declared_crs = geometry_as_geojson(table)
     collection = json.loads((table.schema.metadata or {}).get(COLLECTION, "{}"))
-    if not is_wgs84(own_crs):
+    if not is_wgs84(declared_crs):
         if must_be_wgs84:
             raise PlacekindError(
                 "GeoJSON Lines cannot name a CRS. Write .geojson or .gpkg instead."
             )
         # RFC 7946 dropped this member, and GDAL, QGIS and GeoPandas still write and read it.
-        crs = parse_crs(str(own_crs))
+        crs = parse_crs(str(declared_crs))
         code = crs.to_authority(min_confidence=100)
         name = "urn:ogc:def:crs:{}::{}".format(*code) if code else crs.to_wkt()
         collection["crs"] = {"type": "name", "properties": {"name": name}}

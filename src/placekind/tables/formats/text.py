@@ -44,7 +44,7 @@ def detect_encoding(sample: bytes, path: Path, among: Sequence[str] = ENCODINGS)
 
 
 class TextFile:
-    """`max_bytes` is the limit for a file that will be held in memory whole."""
+    """A file of text in any encoding. `max_bytes` limits one that will be held in memory whole."""
 
     def __init__(self, path: Path, encoding: str | None, max_bytes: int | None = None) -> None:
         self.path, self.size, self.line_count, sample = path, 0, 1, b""
@@ -61,7 +61,7 @@ class TextFile:
         return "".join(self.blocks(max_line_length=None))
 
     def blocks(self, max_line_length: int | None = MAX_CELL_BYTES) -> Iterator[str]:
-        """Each ends with a line, unless lines may be of any length."""
+        """Yield the text in blocks. Each ends with a line, unless lines may be of any length."""
         try:
             file = io.TextIOWrapper(open_bytes(self.path), self._encoding, "placekind", newline="")
         except LookupError as error:
@@ -93,5 +93,5 @@ class TextFile:
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """With their endings. `str.splitlines` would also break at marks that a cell may hold."""
+    """Split text into lines with their endings. `str.splitlines` would also break within cells."""
     return io.StringIO(text, newline="")
