@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from placekind.errors import PlacekindError
+from placekind.extras import naming_extras
 
 if TYPE_CHECKING:
     from placekind.bulk.annotate import annotate_file
@@ -69,4 +70,5 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'placekind' has no attribute {name!r}")
-    return getattr(import_module(f"placekind.{_MODULES[name]}"), name)
+    with naming_extras():
+        return getattr(import_module(f"placekind.{_MODULES[name]}"), name)

@@ -14,9 +14,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba.core import event
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 from threadpoolctl import threadpool_limits
+
+from placekind.progress import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -30,6 +33,23 @@ _limit: int | None = None
 _idle_pools: dict[int, list[ThreadPoolExecutor]] = defaultdict(list)
 if hasattr(os, "register_at_fork"):  # A forked process has none of its parent's threads.
     os.register_at_fork(after_in_child=_idle_pools.clear)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the first run's wait. Numba sends no event for a loop that its cache has."""
+
+    is_shown = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.is_shown and started.data["dispatcher"].__module__.startswith("placekind."):
+            self.is_shown = True
+            log.info("Compiling for this processor, which takes some seconds. Later runs skip it.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-call]
 
 
 def compiled(function: Function) -> Function:

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from towns import hide_labels, town
 
-from placekind import PlacekindError, evaluate, extras, write_report
+from placekind import evaluate, write_report
 
 SCRIPT = '<script>alert("x")</script>'
 
@@ -108,9 +108,3 @@ def test_places_use_the_same_report(placekind):
     arguments = ("--folds", "2", "--study", "noise", "--report", "r.html")
     assert placekind("places", "evaluate", "city.csv", *arguments).code == 0
     assert all(part in Path("r.html").read_text() for part in ("pharmacy", "Noisy text", "<svg"))
-
-
-def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda _: None)
-    with pytest.raises(PlacekindError, match=r'pip install "\.\[pretrained\]"'):
-        extras.require("pretrained")

@@ -63,3 +63,10 @@ def test_categories_from_a_file_or_a_line(tmp_path, name, text):
 def test_a_bad_list_of_categories_is_explained(source, message):
     with pytest.raises(PlacekindError, match=message):
         read_categories(source)
+
+
+def test_a_list_of_photos_may_be_null(tmp_path):
+    """Polars crashed on this until 1.44, so `make test-lowest` guards the declared version."""
+    table = pl.DataFrame({"text": ["a", "b"], "image": [["a.jpg", "b.jpg"], None]})
+    table.write_parquet(tmp_path / "posts.parquet")
+    assert read_posts(tmp_path / "posts.parquet")["image"].list.len().to_list() == [2, 0]

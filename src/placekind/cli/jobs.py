@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
-from placekind.cli.command import command
 from placekind.cli.options import (
+    ADVANCED,
     EvaluationOptions,
     Method,
     ModelFolder,
     ModelOptions,
     OutFile,
+    OutFolder,
     Seed,
     TableOptions,
     TrainingOptions,
+    command,
     given,
     option,
 )
@@ -44,7 +46,8 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         model: ModelFolder = None,
         method: Method = None,
         ray: Annotated[
-            str | None, option("ADDRESS|local", "Run --model on Ray, from Parquet into a folder.")
+            str | None,
+            option("ADDRESS|local", "Run --model on Ray, from Parquet into a folder.", ADVANCED),
         ] = None,
         seed: Seed = 0,
     ) -> None:
@@ -64,9 +67,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
     @command(app, *groups)
     def train(
         table: TableOptions,
-        output: Annotated[
-            Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")
-        ],
+        output: OutFolder,
         training: TrainingOptions,
         options: ModelOptions,
         method: Method = None,
@@ -164,7 +165,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         seed: Seed = 0,
     ) -> None:
         """Measure methods, or a trained model, on labelled rows that they did not learn from."""
-        from placekind.cli.show import show_evaluation
+        from placekind.evaluation.console import show_evaluation
         from placekind.evaluation.evaluate import evaluate
         from placekind.evaluation.report import write_report
         from placekind.loading import classifier_class
@@ -174,7 +175,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         source.check_outputs(json_file, report)
         classifiers = [classifier_class(kind).load(model, **given(options))] if model else []
         names = (name.strip() for listed in methods or [] for name in listed.split(","))
-        for name in dict.fromkeys(filter(None, names)) or [""] * (not model):
+        for name in dict.fromkeys(filter(None, names)) or ([] if model else [""]):
             classifiers.append(new(name, seed, training, options))
             if "photos" in given(options):  # They are read once, for all the methods.
                 vars(options)["photos"] = vars(classifiers[-1].model)["photos"]
@@ -189,7 +190,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
 
 
 def _refuse_with_model(method: str | None, training: TrainingOptions) -> None:
-    for name in ["method"] * bool(method) + list(given(training)):
+    if name := "method" if method else next(iter(given(training)), None):
         raise PlacekindError(
             f"A trained model has its own {name.replace('_', ' ')}. With --model, leave out "
             f"--{name.replace('_', '-')}."

@@ -6,15 +6,17 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from placekind.cli.command import command
 from placekind.cli.jobs import add_jobs
 from placekind.cli.options import (
+    Level,
     ListOptions,
     OutFile,
+    OutFolder,
     PlaceModelOptions,
     PlaceTableOptions,
     PlaceTrainingOptions,
     Seed,
+    command,
     given,
     option,
 )
@@ -70,15 +72,13 @@ def convert(
 @command(app, without=["file", *UNUSED_COLUMNS])
 def pretrain(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Labelled tables of any size.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    output: OutFolder,
     table: PlaceTableOptions,
     source: Annotated[
         str | None,
         Option("--source-column", metavar="HEADER", help="It says how each row was collected."),
     ] = None,
-    level: Annotated[
-        int | None, option("N", "Cut labels such as A > B > C to this many levels.")
-    ] = None,
+    level: Level = None,
     epochs: Annotated[int, Option(metavar="N", min=1, help="Passes over the rows.")] = 3,
     seed: Seed = 0,
 ) -> None:

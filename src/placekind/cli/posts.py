@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from placekind.cli.command import command
 from placekind.cli.jobs import add_jobs
-from placekind.cli.options import ModelFolder, ModelOptions, PostModelOptions, given
+from placekind.cli.options import ModelFolder, ModelOptions, PostModelOptions, command, given
 from placekind.errors import PlacekindError
 from placekind.progress import log
 

@@ -6,7 +6,16 @@ from typing import Annotated, ClassVar
 
 from typer import Option
 
-from placekind.cli.options import PhotoOptions, PlaceTableOptions, TableOptions, option
+from placekind.cli.options import (
+    ADVANCED,
+    Backbone,
+    PhotoOptions,
+    PlaceTableOptions,
+    TableOptions,
+    TextBackbone,
+    option,
+)
+from placekind.extras import require
 from placekind.tables.fields import FIELDS, details_among
 
 UNUSED_COLUMNS = [
@@ -35,14 +44,10 @@ class ReviewOptions(PhotoOptions):
         str | None, option("A,B,...|FILE", "The list that `annotate` was given, if any.")
     ] = None
     learn: Annotated[bool, Option(help="Refit in the background, as labels come in.")] = True
-    backbone: Annotated[
-        str | None, option("NAME|DIR", "The pretrained model to refit with, if not the usual.")
-    ] = None
-    text_backbone: Annotated[
-        str | None, option("NAME|DIR", "The same for the sentence encoder of posts.")
-    ] = None
+    backbone: Backbone = None
+    text_backbone: TextBackbone = None
     decisions: Annotated[
-        Path | None, option("PATH", "Where they are kept.  [default: FILE.decisions]")
+        Path | None, option("PATH", "Where they are kept.  [default: FILE.decisions]", ADVANCED)
     ] = None
     tiles: Annotated[
         str | None, option("osm|URL", "A base map. Its server learns which areas you look at.")
@@ -61,6 +66,8 @@ class ReviewOptions(PhotoOptions):
 
 def review(table: AnyTableOptions, options: ReviewOptions) -> None:
     """Go through what annotate or audit wrote, on a page that stays on this machine."""
+    if not (options.export or options.maproulette):
+        require("server")
     from placekind.cli.reviewing import run_review
 
     run_review(

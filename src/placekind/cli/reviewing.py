@@ -24,8 +24,6 @@ from placekind.tables.files import check_format, write_table
 from placekind.tables.photos import starting_from
 from placekind.tables.reviewed import is_decided
 from placekind.tables.rows import Source
-from placekind.web.local import LOOPBACK, run
-from placekind.web.review_page import make_page
 
 
 def run_review(source: Source, options: ReviewOptions) -> None:
@@ -107,6 +105,10 @@ def _context(source: Source, options: ReviewOptions) -> Context:
 def _open_page(
     work: Workbench | Comparison, file: Path, kept: Path, options: ReviewOptions
 ) -> None:
+    # These need the server extra, which an export does not.
+    from placekind.web.local import LOOPBACK, run
+    from placekind.web.review_page import make_page
+
     app, path = make_page(work, file, options.tiles)
 
     def announce(address: str) -> None:

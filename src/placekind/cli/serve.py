@@ -46,8 +46,8 @@ def serve(
         )
     if token is not None and len(token) < MIN_TOKEN_LENGTH:
         raise PlacekindError(f"The token must have at least {MIN_TOKEN_LENGTH} characters.")
-    own = fields(PostModelOptions if kind_of(folder) == "posts" else PlaceModelOptions)
-    for name in given(options).keys() - {field.name for field in own}:
+    allowed = fields(PostModelOptions if kind_of(folder) == "posts" else PlaceModelOptions)
+    for name in given(options).keys() - {field.name for field in allowed}:
         raise PlacekindError(f"--{name.replace('_', '-')} is not for a model of {kind_of(folder)}.")
     model = load(folder, **given(options)).model
     app = make_app(model, token)

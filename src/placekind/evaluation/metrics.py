@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import precision_recall_fscore_support
 
 from placekind.arrays import Bools, Floats, Ints
 
@@ -70,11 +69,12 @@ class Scores:
         flagged, unseen = outcomes["needs_review"].to_numpy(), outcomes["unseen"].to_numpy()
         with_photo = np.flatnonzero(outcomes.get_column("photos_used", default=[]))
         names = pl.concat([true, predicted]).unique().sort()
-        precision, recall, f1, rows = precision_recall_fscore_support(
-            names.search_sorted(true).to_numpy(),
-            names.search_sorted(predicted).to_numpy(),
-            zero_division=0,
+        rows, answers, hits = (
+            np.bincount(names.search_sorted(labels).to_numpy(), minlength=len(names))
+            for labels in (true, predicted, true.filter(correct))
         )
+        precision, recall = hits / answers.clip(min=1), hits / rows.clip(min=1)
+        f1 = 2 * hits / (rows + answers)
         by_category = zip(names, *(a.tolist() for a in (rows, precision, recall, f1)), strict=True)
         return cls(
             rows=len(outcomes),

@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import torch
-from torch.nn.functional import normalize
 
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model
+from placekind.extras import require
 from placekind.places.data import Places
-from placekind.places.m3pa.image_encoder import StreetResNet
 from placekind.places.model import PlaceModel
 
 COUNTS = (1, 5, 10, 15, 20)
@@ -30,6 +28,12 @@ class Agreement(NamedTuple):
 def similar_photos(model: Model, rows: pl.DataFrame, seed: int) -> list[Agreement]:
     if not (isinstance(model, PlaceModel) and len(model.photos)):
         raise PlacekindError("The study similar-photos is for places, and needs --photos.")
+    require("pretrained")
+    import torch
+    from torch.nn.functional import normalize
+
+    from placekind.places.m3pa.image_encoder import StreetResNet
+
     rows, photos = rows.drop_nulls("category"), model.photos
     points, resnet = Places.of(rows).points, StreetResNet(model.context(photos))
     numbers = photos.albums(points).numbers[:, :PHOTOS_PER_PLACE]

@@ -4,6 +4,8 @@ import gettext
 import re
 from functools import cache
 
+from placekind.extras import naming_extras
+
 # Apps name a country in their user's language.
 LANGUAGES = ("de", "es", "fr", "it", "pt", "nl", "sv", "fi", "pl", "tr", "id", "ru", "ja", "zh_CN")
 ABBREVIATING_COUNTRIES = ("US", "CA", "AU")  # As in "Falls Church, VA".
@@ -21,7 +23,8 @@ def is_area(name: str) -> bool:
 @cache
 def _regions() -> frozenset[str]:
     """Return the names of the countries, and of their states or other largest parts."""
-    import pycountry
+    with naming_extras():
+        import pycountry
 
     countries = [getattr(c, "common_name", c.name) for c in pycountry.countries]
     names = [*countries, "USA", "UK", "Russia", "Turkey", "Korea", "Czech Republic"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from placekind.estimator.specification import Part
+from placekind.extras import require
 from placekind.learning.schedule import Schedule
 from placekind.places.ranker import Ranker
 from placekind.places.scorers.details import DetailsScorer
@@ -68,6 +69,7 @@ class _Methods(Mapping[str, PlaceSpec]):
         return len(self._all())
 
     def _all(self) -> dict[str, PlaceSpec]:
+        require("pretrained")
         from placekind.places.paper_methods import PAPER_METHODS
 
         return OWN_METHODS | PAPER_METHODS

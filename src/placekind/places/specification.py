@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any, Literal, Self
 
 from placekind.estimator.specification import Part
+from placekind.extras import require
 from placekind.learning.schedule import Schedule
 from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 
@@ -28,6 +29,7 @@ class PlaceSpec:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         if saved["fusion"]["name"] != "Ranker":  # Its parts are known once they are imported.
+            require("pretrained")
             import_module("placekind.places.paper_methods")
             import_module("placekind.places.format_1")
         views: dict[str, Any] = {

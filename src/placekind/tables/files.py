@@ -13,6 +13,7 @@ from zlib import error as ZlibError  # noqa: N812
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
+from placekind.extras import naming_extras
 from placekind.outputs import atomic, unchanged
 from placekind.tables.archives.members import is_archive, unpacked_table
 from placekind.tables.archives.reader import export_reader
@@ -62,7 +63,8 @@ def _function(name: str, path: Path, formats: dict[str, str]) -> Callable[..., A
             f"The extension of {path} is not that of a supported format to {name}. "
             f"Use {', '.join(formats)}."
         )
-    module = import_module(f"placekind.tables.formats.{formats[suffix]}")
+    with naming_extras():
+        module = import_module(f"placekind.tables.formats.{formats[suffix]}")
     function: Callable[..., Any] = getattr(module, name)
     return function
 
@@ -124,7 +126,7 @@ def reading(path: Path) -> Iterator[None]:
     if path.is_file() and path.stat().st_size == 0:
         raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
     damaged = (OSError, EOFError, BadZipFile, LZMAError, ZlibError, UnicodeError, pa.ArrowException)
-    with unchanged(path):
+    with unchanged(path), naming_extras():
         try:
             yield
         except damaged as error:

@@ -1,4 +1,4 @@
-"""Print results on standard output."""
+"""Print an evaluation's tables on standard output."""
 
 from collections.abc import Sequence
 
