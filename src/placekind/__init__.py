@@ -8,9 +8,8 @@ from placekind.extras import naming_extras
 
 if TYPE_CHECKING:
     from placekind.bulk.annotate import annotate_file
-    from placekind.evaluation.count_report import write_count_report
     from placekind.evaluation.evaluate import evaluate
-    from placekind.evaluation.report import write_report
+    from placekind.evaluation.reports import write_count_report, write_report
     from placekind.knowledge.pretrain import pretrain
     from placekind.loading import load
     from placekind.places.categories import explain_categories
@@ -61,8 +60,8 @@ _MODULES = {
     "read_posts": "tables.posts",
     "read_table": "tables.files",
     "show_progress": "progress",
-    "write_count_report": "evaluation.count_report",
-    "write_report": "evaluation.report",
+    "write_count_report": "evaluation.reports",
+    "write_report": "evaluation.reports",
     "write_table": "tables.files",
 }
 

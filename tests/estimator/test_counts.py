@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from towns import town
 
-from placekind import PlaceClassifier, PlacekindError
+from placekind import PlaceClassifier, PlacekindError, write_count_report
 from placekind.learning.counts import Sums, corrected, p_values, rounded
 
 pytestmark = pytest.mark.usefixtures("short_training")
@@ -208,13 +208,28 @@ def test_the_review_pages_sample_stands_alone_if_the_files_labels_are_not_random
     assert found["len"].is_between(found["low"], found["high"]).all()
 
 
+def test_the_report_says_what_it_leaves_out(tmp_path):
+    row = pl.int_range(900)
+    places = town(900).with_columns(category=pl.format("kind {}", row % 30), block=row // 30)
+    (model := PlaceClassifier()).count(places.with_columns(lon=None), by="block")
+    write_count_report(model.summary, tmp_path / "counts.html")
+    page = (tmp_path / "counts.html").read_text(encoding="utf-8")
+    assert "the counts are exact" in page
+    assert "interval" not in page.partition("</style>")[2]
+    assert "5 more, not drawn</td><td>150<" in page
+    assert "The 6 smallest groups, with 180 places in all" in page
+
+
 def test_posts_are_counted_too(post_model, new_posts):
     counts = post_model.count(new_posts.drop("category"))
     assert counts["estimate"].sum() == len(new_posts)
     assert set(counts["category"]) == set(post_model.classes_)
 
 
-def test_odd_tables():
-    assert PlaceClassifier(categories="bank,cafe").count(town(5)[:0])["estimate"].sum() == 0
+def test_odd_tables(tmp_path):
+    model = PlaceClassifier(categories="bank,cafe")
+    for size, by in [(0, None), (0, "name"), (1, "name")]:
+        assert model.count(town(5).drop("category")[:size], by=by)["estimate"].sum() == size
+        write_count_report(model.summary, tmp_path / "counts.html")
     with pytest.raises(PlacekindError, match="no column 'district'"):
         PlaceClassifier().count(town(5), by="district")

@@ -88,9 +88,9 @@ def test_runs_are_averaged_and_compared_by_a_paired_t_test():
     methods = [PlaceClassifier("gsf"), PlaceClassifier("wtf"), PlaceClassifier("gsf")]
     evaluation = evaluate(methods, town(150), split="ordered", runs=3)
     first, other, same = evaluation.results
-    assert len({trial.mrr for trial in other.trials}) == 3
-    assert other.scores.mrr == pytest.approx(np.mean([trial.mrr for trial in other.trials]))
-    gaps = np.array([a.mrr - b.mrr for a, b in zip(other.trials, first.trials, strict=True)])
+    assert len({trial["mrr"] for trial in other.trials}) == 3
+    assert other.scores.mrr == pytest.approx(np.mean([trial["mrr"] for trial in other.trials]))
+    gaps = np.array([a["mrr"] - b["mrr"] for a, b in zip(other.trials, first.trials, strict=True)])
     t = abs(gaps.mean()) / (gaps.std(ddof=1) / np.sqrt(3))
     assert evaluation.p_values(other)["mrr"] == pytest.approx(1 - t / np.sqrt(2 + t**2))
     assert evaluation.p_values(same) == {"accuracy": None, "macro_f1": None, "mrr": None}

@@ -119,7 +119,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
     ) -> None:
         """Count each category. A random sample of labels corrects it, and gives error bars."""
         from placekind.estimator.counts import Counts
-        from placekind.evaluation.count_report import write_count_report
+        from placekind.evaluation.reports import write_count_report
         from placekind.loading import classifier_class
         from placekind.tables.files import check_format, write_table
 
@@ -167,7 +167,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         """Measure methods, or a trained model, on labelled rows that they did not learn from."""
         from placekind.evaluation.console import show_evaluation
         from placekind.evaluation.evaluate import evaluate
-        from placekind.evaluation.report import write_report
+        from placekind.evaluation.reports import write_report
         from placekind.loading import classifier_class
         from placekind.outputs import atomic
 

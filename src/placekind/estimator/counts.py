@@ -44,11 +44,13 @@ class Counts:
     """What a run of `count` found."""
 
     kind: str
+    method: str
     table: pl.DataFrame  # The groups' column, if any, and category, estimate, low and high.
     overall: pl.DataFrame  # The same for all groups together.
     rows: pl.DataFrame  # Each row's label or likeliest `category`, and any `lon` and `lat`.
     labelled: int
     sample: int  # The labels that corrected the counts.
+    rechecked: int  # Labels that were accepted in bulk, and so were corrected like predictions.
     no_interval: str | None  # The reason.
 
     def __str__(self) -> str:
@@ -89,11 +91,13 @@ def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
         )
     return Counts(
         model.kind,
+        model.options.method,
         _table(by_group, categories, None if groups is None else names),
         _table(overall, categories, None),
         rows.select(pl.col("^lon|lat$"), pl.col("category").fill_null(categories[tally.best])),
         labelled=rows["category"].count(),
         sample=int(np.isin(tally.origins, sampled).sum()),
+        rechecked=int((tally.origins == Origin.BULK).sum()) if sampled else 0,
         no_interval=reason,
     )
 
@@ -117,9 +121,10 @@ class _Tally:
         numbers[is_new] = len(trained.categories) + new.rank("dense").to_numpy() - 1
         self.categories = pl.Series([*trained.categories, *new.unique().sort()], dtype=pl.String)
 
-        self._labels, self._cells = numbers, self.origins * group_count + groups
-        self._shape = (len(Origin), group_count, -1)
-        sizes = np.bincount(self._cells, minlength=len(Origin) * group_count)
+        # A cell is one origin in one group, and `_sums` has a row for each.
+        self._cell_numbers = np.arange(len(Origin) * group_count).reshape(len(Origin), group_count)
+        self._labels, self._cells = numbers, self._cell_numbers[self.origins, groups]
+        sizes = np.bincount(self._cells, minlength=self._cell_numbers.size)[:, None]
         self._sums = Sums(sizes.astype(float), *np.zeros((4, len(sizes), len(self.categories))))
         np.add.at(self._sums.labels, (self._cells[numbers >= 0], numbers[numbers >= 0]), 1)
         for trained, wanted in chain([first], folds):
@@ -129,7 +134,7 @@ class _Tally:
                 done += len(batch)
 
     def sums(self, *origins: Origin) -> Sums:
-        return Sums._make(part.reshape(self._shape)[[*origins]].sum(axis=0) for part in self._sums)
+        return Sums._make(part[self._cell_numbers[[*origins]]].sum(axis=0) for part in self._sums)
 
     def _add(self, rows: Ints, probabilities: Floats) -> None:
         self.best[rows], self.confidence[rows] = probabilities.argmax(1), probabilities.max(1)

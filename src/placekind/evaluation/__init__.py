@@ -1,1 +1,1 @@
-"""Measure methods on labelled rows."""
+"""Measure methods on labelled rows, and write the reports of evaluations and counts."""

@@ -16,49 +16,68 @@ from placekind.arrays import Bools
 from placekind.errors import PlacekindError, choices
 from placekind.estimator.classifier import Classifier
 from placekind.estimator.model import Model
-from placekind.evaluation.errors import ErrorAnalysis
-from placekind.evaluation.metrics import Scores, reciprocal_ranks
-from placekind.evaluation.significance import Trial, p_values
-from placekind.evaluation.similar_photos import Agreement, similar_photos
-from placekind.evaluation.splits import make_splits, training_rows, whole_test, without_learned_rows
+from placekind.evaluation.metrics import Scores, accuracy, error_analysis, reciprocal_ranks
+from placekind.evaluation.splits import Splits, make_splits, training_rows, without_learned_rows
 from placekind.evaluation.studies import (
     STUDIES,
+    Agreement,
     Point,
     has_neighbours_to_vary,
     noisy_tables,
     retrained,
+    similar_photos,
 )
 from placekind.progress import log
 from placekind.tables.columns import Columns
 from placekind.tables.rows import open_table
 
+COMPARED = ("accuracy", "macro_f1", "mrr")
+
 
 @dataclass(frozen=True)
 class Result:
+    """How one method did."""
+
     method: str
     scores: Scores  # The mean of the runs'.
-    errors: ErrorAnalysis
+    errors: dict[str, Any]  # From `error_analysis`.
     studies: list[Point]
     training_seconds: float | None  # For one run.
     milliseconds_per_row: float
     outcomes: pl.DataFrame  # One row for each test row, from the first run.
-    trials: list[Trial]
+    trials: list[dict[str, float]]  # The `COMPARED` scores in each fold of each run.
+
+    def accuracy_interval(self) -> tuple[float, float]:
+        """The 95% Wilson interval of the accuracy, for so many test rows."""
+        from scipy.stats import binomtest  # Slow to import.
+
+        test = binomtest(round(self.scores.accuracy * self.scores.rows), self.scores.rows)
+        low, high = test.proportion_ci(method="wilson")
+        return low, high
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` found, with a result for each method."""
+
     kind: str
-    split: str
+    splits: Splits
     rows: pl.DataFrame
     results: list[Result]
     runs: int = 1
     similar_photos: Sequence[Agreement] = ()
-    folder: Path = Path()  # The table's own.
-    file: str | None = None  # Its name.
+    folder: Path = Path()  # Where the table is.
+    file: str | None = None  # The table's name.
 
     def p_values(self, result: Result) -> dict[str, float | None]:
-        """Of its differences from the first method."""
-        return p_values(result.trials, self.results[0].trials)
+        """Compare a method with the first by paired t-tests. None if the lead never varies."""
+        from scipy.stats import ttest_1samp  # Slow to import.
+
+        leads = pl.DataFrame(result.trials) - pl.DataFrame(self.results[0].trials)
+        return {
+            name: float(ttest_1samp(lead, 0).pvalue) if np.ptp(lead) > 1e-12 else None
+            for name, lead in zip(leads.columns, leads.to_numpy().T, strict=True)
+        }
 
     def to_dict(self) -> dict[str, Any]:
         methods = {
@@ -66,16 +85,16 @@ class Evaluation:
                 "training_seconds": result.training_seconds,
                 "milliseconds_per_row": result.milliseconds_per_row,
                 **asdict(result.scores),
-                "errors": asdict(result.errors),
+                "errors": result.errors,
                 "studies": [point._asdict() for point in result.studies],
-                "trials": [trial._asdict() for trial in result.trials],
+                "trials": result.trials,
                 "p_values": self.p_values(result),
             }
             for result in self.results
         }
         return {
             "kind": self.kind,
-            "split": self.split,
+            "split": self.splits.description,
             "runs": self.runs,
             "methods": methods,
             "similar_photos": [agreement._asdict() for agreement in self.similar_photos],
@@ -127,10 +146,7 @@ def evaluate(
             "name it with --category-column."
         )
     trained = [model for model in models if model.is_fitted]
-    if len(trained) == len(models) and split == "auto" and folds is None:
-        splits = whole_test(rows)
-    else:
-        splits = make_splits(rows, split, folds, seed)
+    splits = make_splits(rows, split, folds, seed, needs_training=len(trained) < len(models))
     for model in trained:
         splits = without_learned_rows(splits, model.has_seen(rows)["rows"])
     agreements = similar_photos(first, rows, seed) if "similar-photos" in studies else []
@@ -139,16 +155,8 @@ def evaluate(
         if "noise" in studies:
             noisy = noisy_tables(rows, first.text_column, tested, Path(scratch), seed)
         results = [run(c, rows, splits.tests, runs, studies, noisy) for c in models]
-    return Evaluation(
-        first.kind,
-        splits.description,
-        rows,
-        results,
-        runs,
-        agreements,
-        opened.folder.absolute(),
-        opened.name,
-    )
+    folder = opened.folder.absolute()
+    return Evaluation(first.kind, splits, rows, results, runs, agreements, folder, opened.name)
 
 
 def run(
@@ -159,7 +167,7 @@ def run(
     studies: Collection[str] = (),
     noisy: Mapping[tuple[str, float], pl.DataFrame] | None = None,
 ) -> Result:
-    """The studies are made in the first run only."""
+    """Test one model on each of `tests`, `runs` times. The first run makes the studies too."""
     # Otherwise the first method to run would seem the slowest.
     base.prepare(rows.filter(np.any(tests, axis=0)) if base.is_fitted else rows)
     outcomes, training, predicting = [], 0.0, 0.0
@@ -188,12 +196,12 @@ def run(
     return Result(
         method=base.options.method + (" (saved)" if base.is_fitted else ""),
         scores=Scores.mean([Scores.of(pooled) for pooled in by_run]),
-        errors=ErrorAnalysis.of(by_run[0]),
-        studies=sorted(Point(*key, _accuracy(pl.concat(parts))) for key, parts in studied.items()),
+        errors=error_analysis(by_run[0]),
+        studies=sorted(Point(*key, accuracy(pl.concat(parts))) for key, parts in studied.items()),
         training_seconds=None if base.is_fitted else training / len(trials),
         milliseconds_per_row=1000 * predicting / sum(map(len, outcomes)),
         outcomes=by_run[0],
-        trials=[Trial.of(part) for part in outcomes],
+        trials=[{name: vars(s)[name] for name in COMPARED} for s in map(Scores.of, outcomes)],
     )
 
 
@@ -215,7 +223,3 @@ def _outcomes(model: Model, rows: pl.DataFrame, test: Bools) -> pl.DataFrame:
             **details.to_dict(),
         }
     )
-
-
-def _accuracy(outcomes: pl.DataFrame) -> float:
-    return float((outcomes["category"] == outcomes["predicted_category"]).to_numpy().mean())

@@ -1,11 +1,20 @@
-"""An evaluation's figures as tables of text."""
+"""An evaluation's figures as tables of text, for the terminal, and as charts for its report."""
 
-from collections.abc import Callable
-from functools import partial
+import math
+from collections.abc import Sequence
 from statistics import stdev
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
 
 from placekind.evaluation.evaluate import Evaluation, Result
+from placekind.evaluation.metrics import IS_RIGHT
+
+Line = Sequence[tuple[float, float]]  # Points whose y is a share.
+
+PERCENT_TICKS = {step / 5: f"{20 * step}" for step in range(6)}
+MIN_IN_A_BIN, MATRIX_CATEGORIES = 5, 20
 
 
 class TextTable(NamedTuple):
@@ -13,55 +22,68 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
 
 
+class Chart(NamedTuple):
+    """A line for each method. All positions run from 0 to 1 across the plot."""
+
+    name: str  # "calibration", "coverage", or a study's.
+    lines: Sequence[Line]
+    x_ticks: dict[float, str]
+    y_ticks: dict[float, str]
+
+
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 
 
-def summary_table(evaluation: Evaluation) -> TextTable:
-    """One row for each figure, and one column for each method."""
-    unseen = "names" if evaluation.kind == "places" else "texts"
-    figures: dict[str, Callable[[Result], str]] = {
-        "Test rows": lambda r: f"{r.scores.rows:,}",
-        "Accuracy, %": lambda r: percent(r.scores.accuracy),
-        "Macro precision, %": lambda r: percent(r.scores.macro_precision),
-        "Macro recall, %": lambda r: percent(r.scores.macro_recall),
-        "Macro F1, %": lambda r: percent(r.scores.macro_f1),
-        "Mean reciprocal rank, %": lambda r: percent(r.scores.mrr),
-        "Calibration error, points": lambda r: percent(r.scores.calibration_error),
-        "Rows to review, %": lambda r: percent(r.scores.review_share),
-        "Accuracy of the others, %": lambda r: percent(r.scores.unflagged_accuracy),
-        f"Rows with unseen {unseen}": lambda r: f"{r.scores.unseen_rows:,}",
-        "Accuracy on those, %": lambda r: percent(r.scores.unseen_accuracy),
-        "Training, s": lambda r: "-" if r.training_seconds is None else f"{r.training_seconds:.1f}",
-        "Prediction, ms a row": lambda r: f"{r.milliseconds_per_row:.3f}",
-    }
-    results = evaluation.results
-    if any(result.scores.photo_rows for result in results):
-        figures["Rows with a photo"] = lambda r: f"{r.scores.photo_rows:,}"
-        figures["Accuracy with a photo, %"] = lambda r: percent(r.scores.photo_accuracy)
-    if len(results[0].trials) > 1:
-        figures["Deviation of accuracy, points"] = lambda r: percent(_deviation(r))
-    if len(results[0].trials) > 1 and len(results) > 1:
-        for figure, name in (("accuracy", "accuracy"), ("macro_f1", "F1"), ("mrr", "MRR")):
-            figures[f"p beside the first: {name}"] = partial(_p_value, evaluation, figure)
-    return TextTable(
-        ["", *(result.method for result in results)],
-        [[name, *map(figure, results)] for name, figure in figures.items()],
-    )
-
-
 def tested_on(evaluation: Evaluation) -> str:
     runs = f", as the mean of {evaluation.runs} runs" if evaluation.runs > 1 else ""
-    return f"Tested on {evaluation.split}{runs}"
+    return f"Tested on {evaluation.splits.description}{runs}"
 
 
-def _deviation(result: Result) -> float:
-    return stdev(trial.accuracy for trial in result.trials)
+def figures(evaluation: Evaluation, result: Result) -> list[tuple[str, str, str]]:
+    """Each of a method's figures as (key, title, value). The report explains each key."""
+    scores, seconds = result.scores, result.training_seconds
+    texts = "names" if evaluation.kind == "places" else "texts"
+    found = [
+        ("rows", "Test rows", f"{scores.rows:,}"),
+        ("accuracy", "Accuracy, %", percent(scores.accuracy)),
+        ("precision", "Macro precision, %", percent(scores.macro_precision)),
+        ("recall", "Macro recall, %", percent(scores.macro_recall)),
+        ("f1", "Macro F1, %", percent(scores.macro_f1)),
+        ("mrr", "Mean reciprocal rank, %", percent(scores.mrr)),
+        ("calibration", "Calibration error, points", percent(scores.calibration_error)),
+        ("review", "Rows to review, %", percent(scores.review_share)),
+        ("unflagged", "Accuracy of the others, %", percent(scores.unflagged_accuracy)),
+        ("unseen", f"Rows with unseen {texts}", f"{scores.unseen_rows:,}"),
+        ("unseen_accuracy", "Accuracy on those, %", percent(scores.unseen_accuracy)),
+        ("training", "Training, s", "-" if seconds is None else f"{seconds:.1f}"),
+        ("prediction", "Prediction, ms a row", f"{result.milliseconds_per_row:.3f}"),
+    ]
+    if any(other.scores.photo_rows for other in evaluation.results):
+        found.append(("photos", "Rows with a photo", f"{scores.photo_rows:,}"))
+        found.append(("photo_accuracy", "Accuracy with a photo, %", percent(scores.photo_accuracy)))
+    if len(result.trials) > 1:
+        deviation = stdev(trial["accuracy"] for trial in result.trials)
+        found.append(("deviation", "Deviation of accuracy, points", percent(deviation)))
+    if len(result.trials) > 1 and len(evaluation.results) > 1:
+        for name, p in zip(
+            ("accuracy", "F1", "MRR"), evaluation.p_values(result).values(), strict=True
+        ):
+            value = "-" if p is None else f"{p:.3f}" if p >= 0.001 else "<0.001"
+            found.append(("p", f"p beside the first: {name}", value))
+    return found
 
 
-def _p_value(evaluation: Evaluation, figure: str, result: Result) -> str:
-    value = evaluation.p_values(result)[figure]
-    return "-" if value is None else f"{value:.3f}" if value >= 0.001 else "<0.001"
+def summary_table(evaluation: Evaluation) -> TextTable:
+    """One row for each figure, and one column for each method."""
+    columns = [figures(evaluation, result) for result in evaluation.results]
+    return TextTable(
+        ["", *(result.method for result in evaluation.results)],
+        [
+            [title, *(value for _, _, value in row)]
+            for (_, title, _), row in zip(columns[0], zip(*columns, strict=True), strict=True)
+        ],
+    )
 
 
 def similar_photos_table(evaluation: Evaluation) -> TextTable:
@@ -82,13 +104,6 @@ def category_table(result: Result) -> TextTable:
     )
 
 
-def confusion_table(result: Result) -> TextTable:
-    return TextTable(
-        ["Label", "Predicted", "Rows"],
-        [[c.category, c.predicted_category, f"{c.rows:,}"] for c in result.errors.confusions],
-    )
-
-
 def study_table(evaluation: Evaluation) -> TextTable:
     found = [{(p.study, p.level): p.accuracy for p in r.studies} for r in evaluation.results]
     return TextTable(
@@ -98,3 +113,56 @@ def study_table(evaluation: Evaluation) -> TextTable:
             for study, level in sorted({key for points in found for key in points})
         ],
     )
+
+
+def confusion_matrix(result: Result) -> list[dict[str, Any]]:
+    """For each of the largest categories, its rows predicted as each of them, and as any other."""
+    largest = sorted(result.scores.per_category, key=lambda scores: -scores.rows)
+    sizes = {s.category: s.rows for s in largest[:MATRIX_CATEGORIES] if s.rows}
+    pairs = result.outcomes.group_by("category", "predicted_category").len()
+    counts = {(true, predicted): count for true, predicted, count in pairs.iter_rows()}
+    rows = []
+    for name, size in sizes.items():
+        cells = [counts.get((name, predicted), 0) for predicted in sizes]
+        rows.append({"name": name, "size": size, "cells": [*cells, size - sum(cells)]})
+    return rows
+
+
+def charts(evaluation: Evaluation) -> list[Chart]:
+    outcomes = [result.outcomes.with_columns(right=IS_RIGHT) for result in evaluation.results]
+    drawn = [
+        Chart("calibration", [*map(_reliability, outcomes)], PERCENT_TICKS, PERCENT_TICKS),
+        _zoomed("coverage", [*map(_coverage, outcomes)], PERCENT_TICKS),
+    ]
+    for study in sorted({point.study for result in evaluation.results for point in result.studies}):
+        points = [[p for p in r.studies if p.study == study] for r in evaluation.results]
+        levels = {point.level for line in points for point in line}
+        scaled = {level: math.log1p(level / 3) if study == "labels" else level for level in levels}
+        at = {level: x / max(scaled.values()) for level, x in scaled.items()}
+        style = ".0%" if study.startswith("noisy") else ",.0f"
+        # The whole table's count may fall right beside the count before it.
+        ticks = {x: format(level, style) for level, x in at.items() if not 0.88 < x < 1}
+        lines = [[(at[point.level], point.accuracy) for point in line] for line in points]
+        drawn.append(_zoomed(study, lines, ticks))
+    return drawn
+
+
+def _zoomed(name: str, lines: Sequence[Line], x_ticks: dict[float, str]) -> Chart:
+    """Start the accuracy axis at a round number just below the lowest point."""
+    lowest = min(y for line in lines for _, y in line)
+    span = next(span for span in (0.05, 0.1, 0.25, 0.5, 0.75, 1.0) if 1 - span <= lowest)
+    y_ticks = {at: f"{100 * (1 - span + at * span):.0f}" for at in PERCENT_TICKS}
+    scaled = [[(x, 1 - (1 - y) / span) for x, y in line] for line in lines]
+    return Chart(name, scaled, x_ticks, y_ticks)
+
+
+def _reliability(outcomes: pl.DataFrame) -> Line:
+    bins = outcomes.group_by(bin=(pl.col("confidence") * 10).floor().clip(0, 9))
+    means = bins.agg(pl.mean("confidence", "right"), pl.len()).filter(pl.col("len") >= MIN_IN_A_BIN)
+    return [(x, y) for x, y in means.sort("bin").select("confidence", "right").iter_rows()]
+
+
+def _coverage(outcomes: pl.DataFrame) -> Line:
+    right = outcomes.sort("confidence", descending=True)["right"].to_numpy()
+    kept = np.unique(np.ceil(np.linspace(0.05, 1, 20) * len(right)).astype(int))
+    return [(count / len(right), float(right[:count].mean())) for count in kept]

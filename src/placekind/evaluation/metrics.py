@@ -1,15 +1,16 @@
-"""From predictions and true labels to figures."""
+"""Figures from `outcomes`: a table of test rows with their labels and predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools, Floats, Ints
 
-CALIBRATION_BINS = 15
+CALIBRATION_BINS, CONFUSIONS = 15, 10
+IS_RIGHT = pl.col("category") == pl.col("predicted_category")
 
 
 def calibration_error(confidence: Floats, correct: Bools) -> float:
@@ -20,11 +21,16 @@ def calibration_error(confidence: Floats, correct: Bools) -> float:
 
 def reciprocal_ranks(probabilities: Floats, labels: Ints) -> Floats:
     """1 / the true category's rank, and 0 for a label of -1, which the model does not know."""
-    own = np.take_along_axis(probabilities, labels[:, None], axis=1)
+    true = np.take_along_axis(probabilities, labels[:, None], axis=1)
     # Ties go to the earlier category, as they do for the prediction itself.
     earlier = np.arange(probabilities.shape[1]) < labels[:, None]
-    ahead = ((probabilities > own) | ((probabilities == own) & earlier)).sum(axis=1)
+    ahead = ((probabilities > true) | ((probabilities == true) & earlier)).sum(axis=1)
     return np.where(labels >= 0, 1 / (1 + ahead), 0.0)
+
+
+def accuracy(outcomes: pl.DataFrame) -> Any:
+    """The share of rows that are right, or None if there are no rows."""
+    return outcomes.select(IS_RIGHT.mean()).item()
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class CategoryScores:
 
 @dataclass(frozen=True)
 class Scores:
-    """Shares from 0 to 1. A figure over no rows is None."""
+    """A method's figures. Shares run from 0 to 1, and a figure over no rows is None."""
 
     rows: int
     accuracy: float
@@ -57,7 +63,7 @@ class Scores:
 
     @classmethod
     def mean(cls, runs: Sequence[Self]) -> Self:
-        """Of runs on the same rows. The figures by category are the first run's."""
+        """Average runs on the same rows. The figures by category are the first run's."""
         figures = pl.DataFrame([vars(run) | {"per_category": None} for run in runs])
         return replace(runs[0], **figures.select(pl.col(pl.Float64).mean()).row(0, named=True))
 
@@ -65,9 +71,8 @@ class Scores:
     def of(cls, outcomes: pl.DataFrame) -> Self:
         """Macro figures average over every category that is true or predicted for some row."""
         true, predicted = outcomes["category"], outcomes["predicted_category"]
-        correct = (true == predicted).to_numpy()
-        flagged, unseen = outcomes["needs_review"].to_numpy(), outcomes["unseen"].to_numpy()
-        with_photo = np.flatnonzero(outcomes.get_column("photos_used", default=[]))
+        correct, unseen = (true == predicted).to_numpy(), outcomes.filter("unseen")
+        with_photo = outcomes[np.flatnonzero(outcomes.get_column("photos_used", default=[]))]
         names = pl.concat([true, predicted]).unique().sort()
         rows, answers, hits = (
             np.bincount(names.search_sorted(labels).to_numpy(), minlength=len(names))
@@ -78,21 +83,34 @@ class Scores:
         by_category = zip(names, *(a.tolist() for a in (rows, precision, recall, f1)), strict=True)
         return cls(
             rows=len(outcomes),
-            accuracy=float(correct.mean()),
+            accuracy=accuracy(outcomes),
             macro_precision=float(precision.mean()),
             macro_recall=float(recall.mean()),
             macro_f1=float(f1.mean()),
             mrr=float(outcomes["reciprocal_rank"].to_numpy().mean()),
             calibration_error=calibration_error(outcomes["confidence"].to_numpy(), correct),
-            review_share=float(flagged.mean()),
-            unflagged_accuracy=_share(correct[~flagged]),
-            unseen_rows=int(unseen.sum()),
-            unseen_accuracy=_share(correct[unseen]),
+            review_share=float(outcomes["needs_review"].to_numpy().mean()),
+            unflagged_accuracy=accuracy(outcomes.filter(needs_review=False)),
+            unseen_rows=len(unseen),
+            unseen_accuracy=accuracy(unseen),
             photo_rows=len(with_photo),
-            photo_accuracy=_share(correct[with_photo]),
-            per_category=[CategoryScores(n, int(count), *rest) for n, count, *rest in by_category],
+            photo_accuracy=accuracy(with_photo),
+            per_category=[CategoryScores(*figures) for figures in by_category],
         )
 
 
-def _share(correct: Bools) -> float | None:
-    return float(correct.mean()) if len(correct) else None
+def error_analysis(outcomes: pl.DataFrame) -> dict[str, Any]:
+    """Count the errors, the commonest confusions, and the posts whose text and photo disagree.
+
+    The CoVLA paper names such posts as its main source of errors.
+    """
+    wrong = outcomes.filter(~IS_RIGHT)
+    pairs = wrong.group_by("category", "predicted_category").len("rows")
+    pairs = pairs.sort("rows", "category", "predicted_category", descending=[True, False, False])
+    disagreements = pl.col("^text_photo_disagree$").sum()
+    return {
+        "errors": len(wrong),
+        "confusions": pairs.head(CONFUSIONS).to_dicts(),
+        "disagreements": sum(column.item() for column in outcomes.select(disagreements)),
+        "errors_in_disagreements": sum(column.item() for column in wrong.select(disagreements)),
+    }

@@ -18,7 +18,8 @@ LARGE_TABLE = 20_000
 
 
 class Splits(NamedTuple):
-    description: str
+    description: str  # It completes "Tested on".
+    explanation: str  # A sentence for the report.
     tests: list[Bools]  # One for each run: the labelled rows to test on. The others train.
 
 
@@ -28,26 +29,32 @@ def marked_for_test(rows: pl.DataFrame) -> Bools:
     return rows["split"].is_in(["test", "testing"]).to_numpy()
 
 
-def make_splits(rows: pl.DataFrame, split: str, folds: int | None, seed: int) -> Splits:
+def make_splits(
+    rows: pl.DataFrame, split: str, folds: int | None, seed: int, needs_training: bool = True
+) -> Splits:
+    """Choose the test rows. If no model `needs_training`, none has to be kept back for that."""
     if split not in SPLITS:
         raise PlacekindError(f"There is no split {split!r}. {choices(split, SPLITS)}")
+    if split in ("column", "ordered") and folds is not None:
+        raise PlacekindError(f"--split {split} has no folds. Leave out --folds or --split.")
     labelled = rows["category"].is_not_null().to_numpy()
-    if split == "column" or (split == "auto" and "split" in rows.columns and folds is None):
-        test = marked_for_test(rows) & labelled
-        if folds is not None:
-            raise PlacekindError("A split column has no folds. Leave out --folds or --split.")
-        if not test.any():
+    marked, is_auto = marked_for_test(rows) & labelled, split == "auto" and folds is None
+    if is_auto and not (needs_training or marked.any()):
+        return Splits("every labelled row", "The model had been trained beforehand.", [labelled])
+
+    if split == "column" or (is_auto and "split" in rows.columns):
+        if not marked.any():
             raise PlacekindError(
                 "No labelled row has 'test' in a split column. Mark some, or use --split random."
             )
-        return Splits("the split column", [test])
+        how = "These were the rows that the table's split column marks for testing."
+        return Splits("the split column", how, [marked])
 
     if split == "ordered":
-        if folds is not None or labelled.sum() < FOLDS:
-            raise PlacekindError(
-                f"An ordered split takes no --folds, and needs {FOLDS} labelled rows."
-            )
-        return Splits("the last fifth", [labelled & (labelled.cumsum() > labelled.sum() * 4 // 5)])
+        if labelled.sum() < FOLDS:
+            raise PlacekindError(f"An ordered split needs at least {FOLDS} labelled rows.")
+        last = labelled & (labelled.cumsum() > labelled.sum() * 4 // 5)
+        return Splits("the last fifth", "These were the last fifth of the labelled rows.", [last])
 
     count = FOLDS if folds is None else folds
     distinct = len(np.unique(first_copies(rows)[labelled]))
@@ -59,15 +66,18 @@ def make_splits(rows: pl.DataFrame, split: str, folds: int | None, seed: int) ->
     numbers = np.full(len(rows), -1)
     if split == "area":
         numbers[labelled] = _areas(rows.filter(labelled), count)
-        return Splits(f"{count} areas", [numbers == area for area in range(count)])
+        how = f"The map was cut into {count} areas, and each area was held out in turn."
+        return Splits(f"{count} areas", how, [numbers == area for area in range(count)])
     numbers[labelled] = deal_rows(rows.filter(labelled), count, seed)
     if folds is None and labelled.sum() >= LARGE_TABLE:
-        return Splits("a random fifth", [numbers == 0])
-    return Splits(f"{count} random folds", [numbers == fold for fold in range(count)])
+        how = "These were a random fifth of the labelled rows, stratified by category."
+        return Splits("a random fifth", how, [numbers == 0])
+    how = f"They were dealt into {count} stratified random folds, and each was held out in turn."
+    return Splits(f"{count} random folds", how, [numbers == fold for fold in range(count)])
 
 
 def training_rows(rows: pl.DataFrame, test: Bools) -> pl.DataFrame:
-    """All but the test rows and their copies, which a split by column or order may part."""
+    """Leave out the test rows and their copies, which a split by column or order may part."""
     copies = first_copies(rows)
     held_out = np.isin(copies, copies[test])
     if count := (held_out & ~test & rows["category"].is_not_null().to_numpy()).sum():
@@ -83,14 +93,6 @@ def _areas(rows: pl.DataFrame, count: int) -> np.ndarray:
     raise PlacekindError("A split by area needs rows with positions. Use --split random.")
 
 
-def whole_test(rows: pl.DataFrame) -> Splits:
-    """For a trained model: with nothing to train, no row needs to be kept back."""
-    labelled, marked = rows["category"].is_not_null().to_numpy(), marked_for_test(rows)
-    if (marked & labelled).any():
-        return Splits("the split column", [marked & labelled])
-    return Splits("every labelled row", [labelled])
-
-
 def without_learned_rows(splits: Splits, learned: Bools) -> Splits:
     tests = [test & ~learned for test in splits.tests if (test & ~learned).any()]
     if not tests:
@@ -100,4 +102,4 @@ def without_learned_rows(splits: Splits, learned: Bools) -> Splits:
         )
     if left_out := sum(int((test & learned).sum()) for test in splits.tests):
         log.warning(f"Leaving out {left_out:,} test rows that the model learned from.")
-    return Splits(splits.description, tests)
+    return splits._replace(tests=tests)

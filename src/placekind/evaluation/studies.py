@@ -1,4 +1,4 @@
-"""How accuracy changes with noise in the input, and with the number of labels or neighbours."""
+"""The papers' studies: noise in the input, fewer labels or neighbours, and similar photos."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.spatial.distance import cdist
 
-from placekind.arrays import Bools
-from placekind.errors import TooFewLabelsError
+from placekind.arrays import Bools, unit
+from placekind.errors import PlacekindError, TooFewLabelsError
 from placekind.estimator.model import Model
+from placekind.extras import require
+from placekind.geo.points import to_points
 from placekind.places.model import PlaceModel
 from placekind.progress import track
 
@@ -19,12 +22,24 @@ NOISE_LEVELS = (0.1, 0.3)
 LABEL_COUNTS = (0, 10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000)
 NEIGHBOUR_COUNTS = range(5, 45, 5)
 NOISY_PHOTO_SIDE = 448
+SIMILAR_COUNTS = (1, 5, 10, 15, 20)
+PHOTOS_PER_PLACE, MAX_QUERIES, QUERY_BATCHES = 2, 5_000, 20
 
 
 class Point(NamedTuple):
     study: str  # "noisy text", "noisy photos", "labels" or "neighbours".
     level: float
     accuracy: float
+
+
+class Agreement(NamedTuple):
+    """Among some other places, the share that have the same category as a place."""
+
+    count_of_places: int
+    similar: float
+    # Next-door places share their photos, so the paper's figure also measures nearness.
+    similar_but_far: float
+    random: float
 
 
 def noisy_tables(
@@ -57,7 +72,7 @@ def with_typos(text: str, level: float, rng: np.random.Generator) -> str:
 
 
 def _noisy_copy(path: str, level: float, copy: Path, rng: np.random.Generator) -> str:
-    """Gaussian noise, whose deviation is `level` of the range from black to white."""
+    """Copy a photo with Gaussian noise, whose deviation is `level` of black to white."""
     from PIL import Image  # Only posts have photos, and only they need Pillow.
 
     from placekind.encoders.photos import PhotoError, decode_photo, read_photo
@@ -80,11 +95,11 @@ def has_neighbours_to_vary(base: Model) -> bool:
 def retrained(
     base: Model, rows: pl.DataFrame, studies: Collection[str]
 ) -> Iterator[tuple[tuple[str, float], Model]]:
-    """By study and level, the model trained again with one thing changed."""
+    """Yield each study and level, with the model trained again at that level."""
     if "size" in studies and not base.is_fitted:
         for count, fewer in with_fewer_labels(rows, base.options.seed):
             model = base.clone(rows)
-            # Otherwise it would answer in categories of its own choosing.
+            # Otherwise it would answer in a built-in list of categories.
             if model.given_categories or fewer["category"].drop_nulls().n_unique() > 1:
                 with suppress(TooFewLabelsError):
                     yield ("labels", count), model.fit(fewer)
@@ -94,8 +109,45 @@ def retrained(
 
 
 def with_fewer_labels(rows: pl.DataFrame, seed: int) -> Iterator[tuple[int, pl.DataFrame]]:
-    """The rows with all but some labels hidden. Each count keeps the labels of the one before."""
+    """Yield the rows with all but some labels hidden. Each count keeps the labels of the last."""
     labelled = np.random.default_rng(seed).permutation(rows["category"].is_not_null().arg_true())
     for count in LABEL_COUNTS:
         if count < len(labelled):
             yield count, rows.with_columns(rows["category"].scatter(labelled[count:], None))
+
+
+def similar_photos(model: Model, rows: pl.DataFrame, seed: int) -> list[Agreement]:
+    """Find whether places that look alike from the street share a category (M3PA's Figure 1)."""
+    if not (isinstance(model, PlaceModel) and len(model.photos)):
+        raise PlacekindError("The study similar-photos is for places, and needs --photos.")
+    require("pretrained")
+    from placekind.places.m3pa.image_encoder import StreetResNet  # It brings PyTorch.
+
+    rows, photos, most = rows.drop_nulls("category"), model.photos, max(SIMILAR_COUNTS)
+    points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
+    resnet = StreetResNet(model.context(photos))
+    numbers = photos.albums(points).numbers[:, :PHOTOS_PER_PLACE]
+    vectors = photos.average(numbers, np.ones(numbers.shape), resnet.vectors, (resnet.width,))
+    seen = vectors.any(axis=1)
+    if seen.sum() <= most:
+        raise PlacekindError(
+            f"The study similar-photos needs over {most} labelled places with a photo, and there "
+            f"are {seen.sum()}."
+        )
+    labels = rows["category"].rank("dense").to_numpy()[seen]
+    looks, points = unit(vectors[seen].astype(np.float32)), points[seen]
+    queries = np.random.default_rng(seed).permutation(len(labels))[:MAX_QUERIES]
+    by_chance = float((np.bincount(labels)[labels[queries]] - 1).mean() / (len(labels) - 1))
+
+    def agreeing(min_metres: float) -> list[float]:
+        same = []
+        for batch in np.array_split(queries, QUERY_BATCHES):
+            # Cosines span 2, so taking off 3 puts every place that is too near last.
+            similarity = looks[batch] @ looks.T - 3 * (cdist(points[batch], points) < min_metres)
+            similarity[np.arange(len(batch)), batch] = -np.inf
+            nearest = np.argpartition(-similarity, range(most))[:, :most]
+            same.append(labels[nearest] == labels[batch, None])
+        return [float(np.concatenate(same)[:, :count].mean()) for count in SIMILAR_COUNTS]
+
+    shares = zip(SIMILAR_COUNTS, agreeing(0), agreeing(2 * photos.radius), strict=True)
+    return [Agreement(*row, by_chance) for row in shares]
