@@ -52,6 +52,7 @@ def test_no_row_is_taken_for_the_header_whatever_it_says(tmp_path_factory, heade
         [["Shops", "", "", ""], ["", "Location", "", ""]],
         [["", "", "", "Page 1"]],
         [["Shops", "", "", "Saved on Monday"]],
+        [["Shop", "Location", "", "Licence"]],
     ],
 )
 def test_titles_are_left_out_and_counted(save, titles, caplog):

@@ -80,6 +80,8 @@ def test_a_trained_model_does_not_mind_what_the_labels_are(place_model):
     ("header", "cells", "labels"),
     [
         ("categories", ["Bakeries, Food", "Dentists,Health", None], ["Bakeries", "Dentists", None]),
+        ("type", ["Bar;Cafe", "Cafe; Bakery", "Bakery", "Gym"], ["Bar", "Cafe", "Bakery", "Gym"]),
+        ("categories", ["Bar, Food", "Gym, Sport", "Law, Wills, & Trusts"], ["Bar", "Gym", "Law"]),
         ("type", ["Bar, Cafe", "Cafe, Bakery", "Bakery", "Gym"], ["Bar", "Cafe", "Bakery", "Gym"]),
     ],
 )
@@ -93,6 +95,7 @@ def test_commas_may_divide_several_labels(header, cells, labels):
         ("category", ["Contractor, Electrical", "Contractor, Plumbing", "Contractor"]),
         ("category", ["Services, NEC", "Retail, NEC"]),
         ("categories", ["Beer, Wine, and Liquor Stores", "Cafe, Coffee, and Tea House"]),
+        ("categories", ["Food;Food;Bar", "Shop;Shop;Books", "Shop;Toys, games"]),
         ("categories", ["food,bar", "food,cafe"]),
         ("categories", ["Hotels, motels", "Bakeries", "Dentists"]),
     ],

@@ -32,12 +32,16 @@ def non_places(path):
         (LOCATED + "Total,,,\nCity licensing office,,,", [2, 3]),
         (LOCATED + "Data as of March 2026,,,", [2]),
         ("Name\nCrust\nSmile\n(2 rows)", [2]),
+        (STAFF + "Total,All kinds,1305", [3]),
+        ("Staff,Name\n5,Crust\n7,Smile\n12,Total", [2]),
+        ("Name,Lon,Lat\n,degrees,degrees\nCrust,1.5,2.5", [0]),
         # These are places.
         ("Name\nShell\nEsso\nTotal", []),
         ("Name\nNote: Music Store\nEsso\nSource Coffee", []),
         (",Name\n0,Shell\n1,Esso\n2,Aral\n3,Total", []),
         (STAFF + "Total,,4\nTotal Wine,,2000", []),
-        (STAFF + "Total,Fuel,1305", []),
+        (STAFF + "Total,Fuel,12", []),
+        ("Name,Zip\nTotal,7\nShell,7\nTotal,7\nEsso,2\nAral,3\nTotal,6\nBP,1", []),
         (LOCATED + "3,Total,1.7,2.5\n4,Mill Lane Bakery,,\n,Harbour Hotel,,", []),
     ],
 )

@@ -15,8 +15,10 @@ PATH_MARK = " > "
 LEVEL_MARK = r"\s*[;；>]\s*"
 # These are marks only in a code such as "amenity=cafe" or "food/bar", and not in "Bar / Pub".
 CODE, CODE_MARK = r"[a-z_]+([=/,][a-z0-9_:]+)+", "[=/,]"
-# Commas do not divide labels in a code, levels, a nested value, or "Beer, Wine, and Gin".
-ONE_LABEL = rf"^{CODE}$|[>;；|]|^\s*[\[{{]|, (and|or|&) |\([^)]*,"
+# Cells that are not split into several labels: codes, paths, and those that are lists already.
+STRUCTURED = rf"^{CODE}$|[>|]|^\s*[\[{{]"
+# A cell such as "Beer, Wine, and Liquor Stores" is no sign that a column holds lists.
+PHRASE = r", (and|or|&) |\([^)]*,"
 # What R, databases and spreadsheets write for no value. The errors' names are translated.
 MISSING = r"^(NA|<NA>|NaN|NULL|\\N|Err:\d+|#(N/[ADB]|NV|Н/Д|¡?¿?\p{Lu}[\p{Lu}\d/_.]*[!?]))$"
 # What exports keep in a column such as "type": the kind of record, not of place.
@@ -73,24 +75,24 @@ def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
     return clean_labels(texts.replace(distinct, cut)).alias(column.name)
 
 
-def split_at_commas(column: pl.Series, categories: Collection[str] = ()) -> pl.Series:
-    """Put | between the labels in a column of cells such as "Bakeries, Food".
+def split_lists(column: pl.Series, categories: Collection[str] = ()) -> pl.Series:
+    """Put | between the labels in a column of cells such as "Bakeries, Food" or "Bar;Cafe".
 
-    One label may hold commas too, as "Contractor, Electrical" does. So most cells must have them
-    under a header in the plural, or else the parts must come first in other cells too.
+    A comma may also be part of one label, and a semicolon may divide its levels. So the later parts
+    must come first in other cells, or most cells must have commas under a header in the plural.
     """
-    if column.dtype != pl.String or not column.str.contains(",", literal=True).any():
+    if column.dtype != pl.String or not column.str.contains("[,;]").any():
         return column
     cells = column.drop_nulls().unique()
-    cells = cells.filter(cells != "")
-    is_whole = cells.str.contains(ONE_LABEL) | cells.is_in(list(categories))
-    parts = cells.str.replace_all(r"\s*,\s*", "|").str.split("|")
-    lists = parts.filter(~is_whole & (parts.list.len() > 1))
-    firsts = set(parts.list.first())
-    reordered = sum(not firsts.isdisjoint(labels[1:]) for labels in lists.to_list())
-    is_plural = re.search("(?i)(categories|types|labels|keywords)$", column.name)
-    if (is_plural and 2 * len(lists) > len(cells)) or reordered > max(1, len(cells) / 5):
-        return column.replace(cells.filter(~is_whole), parts.filter(~is_whole).list.join("|"))
+    plain = cells.filter(~cells.str.contains(STRUCTURED) & ~cells.is_in(["", *categories]))
+    mark = ";" if plain.str.contains(";").sum() > plain.str.contains(",").sum() else ","
+    split = plain.str.replace_all(rf"\s*{mark}\s*", "|")
+    lists = split.filter((split != plain) & ~plain.str.contains(PHRASE)).str.split("|").to_list()
+    firsts = set(split.str.split("|").list.first())
+    reordered = sum(not firsts.isdisjoint({*later} - {first}) for first, *later in lists)
+    is_plural = mark == "," and re.search("(?i)(categories|types|labels|keywords)$", column.name)
+    if reordered > max(1, len(cells) / 5) or (is_plural and 2 * len(lists) > (cells != "").sum()):
+        return column.replace(plain, split)
     return column
 
 

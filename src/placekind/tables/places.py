@@ -24,7 +24,7 @@ from placekind.tables.columns import (
 from placekind.tables.fields import FIELDS, PLACE_FIELDS, details_among, names_of
 from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import Table, column_at, column_names
-from placekind.tables.labels import are_kinds_of_record, split_at_commas
+from placekind.tables.labels import are_kinds_of_record, split_lists
 from placekind.tables.positions import Positions
 from placekind.tables.rows import label_columns, open_table
 from placekind.tables.tags import TagTable
@@ -115,8 +115,8 @@ def _with_non_places_marked(rows: pl.DataFrame, table: Table, names: pl.Series) 
         return rows
     examples = some(names.filter(non_places & (names != "")).unique(maintain_order=True))
     log.warning(
-        f"Totals, footnotes and repeated headers are kept, but not predicted or counted. Found "
-        f"{non_places.sum():,}{f': {examples}' if examples else ''}."
+        "Rows that are no places, such as totals and footnotes, are kept but not predicted or "
+        f"counted. Found {non_places.sum():,}{f': {examples}' if examples else ''}."
     )
     unlabelled = [rows["category"].set(non_places, None)] if "category" in rows.columns else []
     return rows.with_columns(*unlabelled, is_place=~non_places)
@@ -144,7 +144,7 @@ def place_columns(
     )
     if labels is None or not labels.count():
         columns = find_columns(table, ["category"], chosen)
-        return found | {role: split_at_commas(cells, categories) for role, cells in columns.items()}
+        return found | {role: split_lists(cells, categories) for role, cells in columns.items()}
     columns = find_columns(table, ["category"], chosen, _stray_tags(table, labels.count()))
     return found | {"category": columns.get("category", labels)}
 

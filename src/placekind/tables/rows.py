@@ -22,7 +22,7 @@ from placekind.tables.labels import (
     every_label,
     label_paths,
     read_labels,
-    split_at_commas,
+    split_lists,
     without_missing,
 )
 from placekind.tables.reviewed import is_decided
@@ -176,7 +176,7 @@ def other_labels(table: Table, chosen: Columns, level: int | None) -> pl.Series:
     sources: list[pl.Series] = []
     with suppress(PlacekindError):
         sources += (
-            innermost(split_at_commas(column), "category")
+            innermost(split_lists(column), "category")
             for column in find_columns(table, ["category"], chosen).values()
         )
     if "category" not in chosen and (tags := TagTable.of(table)):

@@ -1,11 +1,11 @@
-"""Find the rows of a table that are no places: totals, footnotes and repeated headers.
+"""Find the rows of a table that are no places: totals, footnotes and more rows of header.
 
 They stay in the output, and are neither learned from, predicted nor counted. Total is also a chain
 of petrol stations, so the word alone is never enough, and a row with a position is always a place.
 """
 
 import re
-from statistics import median
+from statistics import median_high
 
 import polars as pl
 
@@ -17,7 +17,8 @@ _WORD = (
     r"|(zwischen|gesamt)?(summe|ergebnis)|yhteensä|razem|celkem|toplam|jumlah|итого|всего|разом"
     r"|[合总總小共] ?[计計]|汇总|[합총소]계|รวม|المجموع"
 )
-TOTAL = rf"(?i)^({_WORD})([ :：(]|$)| ({_WORD}):?$"  # Such as "Total" or "Bakeries, total".
+ENDS_IN_TOTAL = rf"(?i)(^| )({_WORD})[:：]?$"  # Such as "Total" or "Bakeries, total".
+TOTAL = rf"{ENDS_IN_TOTAL}|^({_WORD})[ :：(]"
 BARE_TOTAL = re.compile(rf"(?i)({_WORD})\W*")
 FOOTNOTE = re.compile(
     r"(?i)((data )?sources?|notes?|nota|quelle|stand|fuente|fonte|bron|источник|примечание"
@@ -29,56 +30,72 @@ SENTENCE = re.compile(r"(\S+ ){5,}\S+\.")
 # A script leaves a sum as its formula, with no value.
 FORMULA = r"(?i)^=(SUM|SUBTOTAL|COUNT)"
 NUMBER = re.compile(rf"{FORMULA}.*|[-+$€£¥]?[\d\s.,]+[%€]?")
-MAX_FOOTER_ROWS = 30
+# With the `needs_review` of an earlier run, and the column that keeps a sheet's styles.
+EMPTY = re.compile(r'(?i)None|nan|false|[-–—]?|\{"\d+":\[.*')
+ROWS_SAMPLED, MAX_FOOTER_ROWS = 30, 30
 
 
 def find_non_places(table: Table, names: pl.Series, has_position: pl.Series) -> pl.Series:
-    """Mark each row that is a total, a footnote or a copy of the header.
+    """Mark each row that is a total, a footnote, a row of units or a copy of the header.
 
     `names` are the rows' clean names, under the header of their column.
     """
     found = pl.repeat(False, len(table), eager=True)
     if len(table) < 2 or has_position.all():
         return found
-    headers = set(column_names(table))
-    copies = (~has_position & (names == names.name)).arg_true()
-    for row, cells in _filled_cells(table, copies).items():
-        found[row] = len(cells) > 1 and headers.issuperset(cells)
-    found.scatter(_totals(table, names, ~has_position), True)
-    unlocated_at_end = has_position.tail(MAX_FOOTER_ROWS).reverse().cum_sum().eq(0).sum()
-    first = max(len(table) - int(unlocated_at_end), 1)
-    return found.scatter(_footer(table, first, found), True)
+    top = _filled_cells(table, pl.int_range(min(len(table), ROWS_SAMPLED), eager=True))
+    if (names == names.name).any():
+        copies = (~has_position & (names == names.name)).arg_true()
+        for row, cells in _filled_cells(table, copies).items():
+            found[row] = len(cells) > 1 and {*column_names(table)}.issuperset(cells)
+    if any(_texts(cells) != cells for cells in top.values()):  # The table has numbers.
+        found[0] = not (names[0] or has_position[0]) and _is_row_of_units(table)
+        found.scatter(_totals(table, names, ~has_position), True)
+    unlocated_at_end = [*has_position.tail(MAX_FOOTER_ROWS).to_list()[::-1], True].index(True)
+    rows = pl.int_range(max(len(table) - unlocated_at_end, 1), len(table), eager=True)
+    usual_cells = median_high(map(len, top.values()))
+    return found.scatter(_footer(table, rows, usual_cells, found), True)
+
+
+def _is_row_of_units(table: Table) -> bool:
+    """Tell whether all that the first row has are words above numbers, such as "degrees"."""
+    columns = map(clean_text, _plain_columns(take_rows(table, pl.Series([0, 1]))))
+    pairs = [(first, second) for first, second in columns if first]
+    return bool(pairs) and all(_texts([first, second]) == [first] for first, second in pairs)
 
 
 def _totals(table: Table, names: pl.Series, is_unlocated: pl.Series) -> pl.Series:
-    """Find the rows that say "Total" and then only numbers, and have no name or hold a sum."""
-    is_suspect = names.str.contains(TOTAL)
-    if len(unnamed := (is_unlocated & (names == "")).arg_true()):
-        for column in _plain_columns(take_rows(table, unnamed)):
-            is_suspect.scatter(unnamed.filter(clean_text(column).str.contains(TOTAL)), True)
-    rows = (is_unlocated & is_suspect).arg_true()
-    lone = {r: c[0] for r, c in _filled_cells(table, rows).items() if c and not _texts(c[1:])}
-    says_total = pl.Series(lone.values(), dtype=pl.String).str.contains(TOTAL)
-    rows = pl.Series(lone.keys(), dtype=pl.Int64).filter(says_total)
-    is_total = names[rows] == ""
+    """Find the rows that say "Total", and either have no name or add up the rows above them."""
+    rows = is_unlocated.arg_true()
+    unnamed, rows = rows.filter(names[rows] == ""), rows.filter(names[rows].str.contains(TOTAL))
+    totals = rows.clear()
+    for column in _plain_columns(take_rows(table, unnamed)) if len(unnamed) else ():
+        totals.extend(unnamed.filter(clean_text(column).str.contains(ENDS_IN_TOTAL)))
     for column in _plain_columns(table) if len(rows) else ():
-        stated, sums = _amounts(column[rows]), _amounts(column).scatter(rows, 0).cum_sum()[rows]
-        for expected in (sums.set(rows < 2, None), sums.diff()):  # Of all rows, or of one group.
-            is_total |= ((stated - expected).abs() < 1e-3 * stated).fill_null(False)
-        is_total |= clean_text(column[rows]).str.contains(FORMULA)
-    return rows.filter(is_total)
+        totals.extend(rows.filter(_adds_up(column, rows)))
+    return totals
 
 
-def _footer(table: Table, first: int, found: pl.Series) -> list[int]:
-    """Find the rows at the table's end, from `first` on, that are a footnote or follow a total."""
+def _adds_up(column: pl.Series, rows: pl.Series) -> pl.Series:
+    """Mark the `rows` that hold the sum of all above them or of one group, if most of them do."""
+    stated, adds_up = _amounts(column[rows]), clean_text(column[rows]).str.contains(FORMULA)
+    if stated.sum():
+        amounts = _amounts(column).scatter(rows, 0)
+        sums = amounts.cum_sum()[rows]
+        is_sum = (stated - sums).abs() < 1e-3 * stated
+        is_sum |= (stated - sums.diff().fill_null(0)).abs() < 1e-3 * stated
+        # Two rows may be alike, and in a column that numbers the rows, 3 follows 1 and 2.
+        adds_up |= is_sum & (rows > 1) & (stated != amounts.shift()[rows].fill_null(0) + 1)
+    return adds_up & (2 * adds_up.sum() > len(rows))
+
+
+def _footer(table: Table, rows: pl.Series, usual_cells: int, found: pl.Series) -> list[int]:
+    """Find the run of footnotes and totals with which the table's last `rows` end."""
     footer: list[int] = []
-    last = _filled_cells(table, pl.int_range(first, len(table), eager=True))
-    top = _filled_cells(table, pl.int_range(min(first, 10), eager=True)) if last else {0: []}
-    usual_cells = median(map(len, top.values()))
-    for row, cells in last.items():
+    for row, cells in _filled_cells(table, rows).items():
         text, is_sparse = cells[0] if cells else "", len(cells) <= usual_cells - 2
         if BARE_TOTAL.fullmatch(text):
-            is_footer = is_sparse or _exceeds_sum(table, row)
+            is_footer = is_sparse or _reaches_sum(table, row)
         else:
             is_note = FOOTNOTE.match(text) or (is_sparse and (footer or SENTENCE.fullmatch(text)))
             is_footer = bool(is_note) and len(cells) < 2
@@ -86,10 +103,10 @@ def _footer(table: Table, first: int, found: pl.Series) -> list[int]:
     return footer
 
 
-def _exceeds_sum(table: Table, row: int) -> bool:
-    """Tell whether a cell of `row` is above its column's sum, as a total is in a last chunk."""
+def _reaches_sum(table: Table, row: int) -> bool:
+    """Tell whether a cell of `row` reaches its column's sum, as a total does in any chunk."""
     amounts = (_amounts(column[: row + 1]) for column in _plain_columns(table))
-    return any(column[-1] > column[:-1].sum() for column in amounts)
+    return row > 1 and any(column[-1] and column[-1] >= column[:-1].sum() for column in amounts)
 
 
 def _plain_columns(table: Table) -> list[pl.Series]:
@@ -98,12 +115,14 @@ def _plain_columns(table: Table) -> list[pl.Series]:
 
 
 def _filled_cells(table: Table, rows: pl.Series) -> dict[int, list[str]]:
-    """List each row's texts, less a dash, an earlier run's `needs_review` and a sheet's styles."""
+    """List the cells of each row that are not empty, as text."""
     if rows.is_empty():
         return {}
-    columns = [clean_text(column) for column in _plain_columns(take_rows(table, rows))]
-    columns = [c.str.replace(r'(?i)^(false|[-–—]|\{"\d+":\[.*)$', "") for c in columns]
-    return {row: [*filter(None, cells)] for row, *cells in zip(rows, *columns, strict=True)}
+    columns = (column.to_list() for column in _plain_columns(take_rows(table, rows)))
+    return {
+        row: [text for cell in cells if not EMPTY.fullmatch(text := str(cell).strip())]
+        for row, *cells in zip(rows, *columns, strict=True)
+    }
 
 
 def _texts(cells: list[str]) -> list[str]:

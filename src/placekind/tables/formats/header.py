@@ -57,23 +57,18 @@ def _continues_header(upper: Row, lower: Row, below: Sequence[Row], options: Rea
     """Tell whether `lower` names the columns that `upper` puts into groups, or names them again."""
     pairs = list(zip_longest(upper, lower, fillvalue=""))
     words = {at: cell for at, (above, cell) in enumerate(pairs) if cell not in ("", above)}
-    is_data = any(
-        DECIMAL.fullmatch(cell) or any(cell in row[at : at + 1] for row in below)
-        for at, cell in words.items()
-    )
-    if is_data or not below or sum(map(bool, upper)) < 2:
+    if not below or sum(map(bool, upper)) < 2 or any(map(DECIMAL.fullmatch, words.values())):
         return False
     # "Name" stands above a gap, and "Coordinates" above "Latitude" and a neighbour.
     singles = [above for at, (above, _) in enumerate(pairs) if above and at not in words]
+    if any(_has_role(words[at], options) and _holds_decimals(below, at) for at in words):
+        is_whole = all(above for above, _ in pairs)  # As when both rows are in different languages.
+        return any(_has_role(cell, options) for cell in (upper if is_whole else singles))
     gaps = (at for at, (above, _) in enumerate(pairs) if not above and at - 1 in words)
     has_group = any(pairs[at - 1][0] and (at in words or at < _span(upper)) for at in gaps)
-    if singles and has_group:
-        return any(_has_role(cell, options) for cell in (*singles, *words.values()))
-    # Or "Latitude" stands between the same word in another language and a column of numbers.
-    has_axes = any(_has_role(words[at], options) and _holds_decimals(below, at) for at in words)
-    return (
-        has_axes and all(above for above, _ in pairs) and any(_has_role(c, options) for c in upper)
-    )
+    recurs = any(cell in row[at : at + 1] for at, cell in words.items() for row in below)
+    has_role = any(_has_role(cell, options) for cell in (*singles, *words.values()))
+    return bool(singles) and has_group and has_role and not recurs
 
 
 def _stacked(upper: Row, lower: Row, options: ReadOptions) -> list[str]:
@@ -87,14 +82,13 @@ def _stacked(upper: Row, lower: Row, options: ReadOptions) -> list[str]:
         elif lower.count(cell) == 1 and (cell in options.headers or is_field_header(cell)):
             names.append(cell)
         else:
-            names.append(
-                above if _has_role(above, options) and not is_grouped else f"{group} {cell}"
-            )
+            stands_alone = _has_role(above, options) and not is_grouped
+            names.append(above if stands_alone else f"{group} {cell}".strip())
     return names
 
 
 def _find_header_row(rows: Sequence[Row], options: ReadOptions) -> Header:
-    """Find a header of one row. No row after the first that spans the table can be it."""
+    """Find a header of one row. What the rows below the table's top say never counts."""
 
     def with_roles(row: Row) -> list[int]:
         return [at for at, cell in enumerate(row) if _has_role(cell, options)]
@@ -103,15 +97,19 @@ def _find_header_row(rows: Sequence[Row], options: ReadOptions) -> Header:
     if numbered and not any(numbered & {*row} for row in rows[:MAX_TITLES]):
         return Header(None)
     width = median_high(map(_span, rows))
-    if width == 1 and not with_roles(
-        rows[0]
-    ):  # Titles span one column too, so it takes a plain word.
+    # In a table of one column, titles span it too, so only a plain word is taken for the header.
+    if width == 1 and not with_roles(rows[0]):
         plain = {"category", "categories", "name", "text", *map(str.casefold, options.headers)}
         words = (at for at, row in enumerate(rows[:MAX_TITLES]) if "".join(row).casefold() in plain)
         if (at := next(words, None)) is not None:
             return Header(at, 1)
     spanning = (at for at, row in enumerate(rows[:MAX_TITLES]) if not _is_title(row, width))
     first = next(spanning, 0)
+    for lower in rows[first + 1 : first + 2]:
+        gaps = [at for at in range(1, _span(rows[first])) if not rows[first][at]]
+        is_filled_in = gaps and all(any(lower[at : at + 1]) for at in gaps)
+        if is_filled_in and len(with_roles(lower)) > len(with_roles(rows[first])):
+            first += 1  # The upper row only names groups of columns, and is left out like a title.
     row, below = rows[first], [other for other in rows[first + 1 :] if other != rows[first]]
     has_numbers = _has_numbers_like(row, below)
     recurs = any(row[at] in other[at : at + 1] for at in with_roles(row) for other in below)

@@ -125,7 +125,8 @@ def _parts(file: TextFile) -> Iterator[Any]:
     Not by ijson, which refuses what scripts write: NaN, line breaks in strings and long numbers.
     """
     head, text, unparsed = "", "", 0
-    for block in file.blocks(max_line_length=None):
+    # Small blocks are faster, since their objects stay in the processor's cache.
+    for block in file.blocks(max_line_length=None, share=0.05):
         text += block
         if len(text) > MAX_STREAMED_ROW:
             raise ValueError("no end to a row")

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -60,17 +61,22 @@ class TextFile:
     def whole(self) -> str:
         return "".join(self.blocks(max_line_length=None))
 
-    def blocks(self, max_line_length: int | None = MAX_CELL_BYTES) -> Iterator[str]:
-        """Yield the text in blocks. Each ends with a line, unless lines may be of any length."""
+    def blocks(
+        self, max_line_length: int | None = MAX_CELL_BYTES, share: float = 1
+    ) -> Iterator[str]:
+        """Yield the text in blocks. Each ends with a line, unless lines may be of any length.
+
+        `share` makes them smaller than usual.
+        """
         try:
             file = io.TextIOWrapper(open_bytes(self.path), self._encoding, "placekind", newline="")
         except LookupError as error:
             raise PlacekindError(
                 f"There is no encoding {self._encoding!r}. Check --encoding."
             ) from error
-        line = 1
+        line, size = 1, math.ceil(share * BLOCK_BYTES)
         with file:
-            for number, block in enumerate(iter(lambda: file.read(BLOCK_BYTES), "")):
+            for number, block in enumerate(iter(lambda: file.read(size), "")):
                 if max_line_length:
                     start = max(map(block.rfind, "\r\n")) + 1
                     block += file.readline(max_line_length + 1)
