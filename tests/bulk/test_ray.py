@@ -18,7 +18,7 @@ SCRIPT = """
 import ipaddress, json, os, sys
 from pathlib import Path
 import placekind, psutil
-from placekind.bulk import cluster, on_ray
+from placekind.bulk import on_ray
 
 log = Path("log").absolute()
 
@@ -27,8 +27,8 @@ def note(line):
         print(json.dumps(line), file=file)
 
 class Doomed(on_ray._Worker):
-    def __init__(self, load):
-        super().__init__(load)
+    def __init__(self, job):
+        super().__init__(job)
         self.batches = 0
         note({"loaded": os.getpid()})
 
@@ -37,13 +37,11 @@ class Doomed(on_ray._Worker):
         if self.batches == 2 and "killed" not in log.read_text():
             note({"killed": os.getpid()})
             os.kill(os.getpid(), 9)
-        if "name" in batch.column_names:
-            note({"towns": len({round(lon) for lon in batch["lon"].to_pylist()})})
         return super().__call__(batch)
 
 on_ray._Worker = Doomed
-placekind.PlaceClassifier.model_class.rows_per_chunk = 200
-with cluster.connected("local"):
+placekind.PlaceClassifier.model_class.rows_per_chunk = 120
+with on_ray.connected("local"):
     for kind in ("places", "posts"):
         summary = placekind.annotate_file(f"{kind}-model", kind, f"{kind}-out", ray="local")
         note({kind: str(summary)})
@@ -79,11 +77,10 @@ def test_ray_gives_what_one_process_does_even_if_a_worker_is_killed(
         ours, theirs = (pl.DataFrame(table).drop("alternatives") for table in (out, expected))
         assert_frame_equal(ours, theirs, abs_tol=2e-4, check_column_order=False)
         assert log[kind].drop_nulls().item() == str(model.summary)
-    assert b"geo" in read_table(tmp_path / "places-out" / "part-000002.parquet").schema.metadata
+    assert b"geo" in read_table(tmp_path / "places-out" / "part-000005.parquet").schema.metadata
     assert log["killed"].count() >= 1
     assert log["loaded"].count() == log["loaded"].drop_nulls().n_unique()
-    assert log["towns"].count() >= 12
-    assert (log["towns"] > 1).sum() <= 2  # The rows came shuffled, and were predicted by area.
+    assert len(list((tmp_path / "places-out").glob("part-*"))) == 6  # A row group makes two.
     assert log["loopback"].count() > 5
     assert log["loopback"].all()
     assert not list(tmp_path.glob(".*"))

@@ -17,10 +17,10 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import feather
 
-from placekind.bulk.parts import Parts, kept_parts, run_key
+from placekind.bulk.parts import Parts, answered, kept_parts, run_key
 from placekind.estimator.classifier import Classifier
 from placekind.estimator.model import Model
-from placekind.estimator.predictions import Summary, added_names, spread
+from placekind.estimator.predictions import Summary, added_names
 from placekind.loading import classifier_class, kind_of
 from placekind.outputs import atomic, writing
 from placekind.parallel import ahead
@@ -169,13 +169,11 @@ def _answer_blocks(
         model, blocks = fitted, chain(_handed_over(first), blocks)
     for number, rows in enumerate(blocks):
         if not (summary := parts.summary(number)):
-            wanted = is_place(rows)
             with quiet:
-                answers = model.answer(rows.filter(wanted), together=not is_trained)
+                columns, summary = answered(model, rows, together=not is_trained)
             with atomic(parts.path(number)) as draft:
-                columns = answers.columns if wanted.all() else spread(answers.columns, wanted)
                 columns.write_ipc(draft, compression="lz4")
-            parts.complete(number, summary := Summary.of(answers, len(rows)))
+            parts.complete(number, summary)
         summaries.append(summary)
     return summaries
 

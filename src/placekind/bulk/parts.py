@@ -10,14 +10,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
 from filelock import FileLock, Timeout
 
 from placekind.encoders.cache import content_key
 from placekind.errors import PlacekindError
-from placekind.estimator.predictions import Summary
+from placekind.estimator.model import Model
+from placekind.estimator.predictions import Summary, spread
 from placekind.outputs import atomic, stamps, writing
 from placekind.progress import log
-from placekind.tables.rows import Source
+from placekind.tables.rows import Source, is_place
 
 
 class Parts(NamedTuple):
@@ -43,6 +45,16 @@ class Parts(NamedTuple):
     def _hash(self, number: int) -> str:
         with self.path(number).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def answered(
+    model: Model, rows: pl.DataFrame, together: bool = False
+) -> tuple[pl.DataFrame, Summary]:
+    """Give the columns to add to a part's clean rows, and their summary."""
+    wanted = is_place(rows)
+    answers = model.answer(rows.filter(wanted), together)
+    columns = answers.columns if wanted.all() else spread(answers.columns, wanted)
+    return columns, Summary.of(answers, len(rows))
 
 
 def run_key(source: Source, *settings: object) -> str:
