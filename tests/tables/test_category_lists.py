@@ -32,6 +32,11 @@ def test_titles_are_the_categories_and_keep_their_codes(tmp_path, table, suffix)
     assert Taxonomy.read(taxonomy.saved()).table.equals(taxonomy.table)
 
 
+def test_a_list_may_have_codes_alone(tmp_path):
+    (tmp_path / "list.csv").write_text("Code\n5411\n5813\n")
+    assert Taxonomy.read(tmp_path / "list.csv").categories == ["5411", "5813"]
+
+
 def test_a_first_row_with_a_code_is_no_header(tmp_path):
     (tmp_path / "list.csv").write_text("5411;Title\n5813;Bars\n")
     taxonomy = Taxonomy.read(tmp_path / "list.csv")

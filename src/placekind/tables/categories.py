@@ -232,7 +232,7 @@ def _has_header(table: Table) -> bool:
     if find_columns(table, ["category"], {}) or re.fullmatch(NUMBERED, headers[0]):
         return True
     if len(headers) == 1:
-        return re.fullmatch(TITLE, _plain(headers[0])) is not None
+        return re.fullmatch(f"{TITLE}|{CODE}", _plain(headers[0])) is not None
     columns = (clean_text(column_at(table, at)) for at in range(len(headers)))
     coded = [header for header, cells in zip(headers, columns, strict=True) if _are_codes(cells)]
     has_word = any(header and not _are_codes(pl.Series([header.strip()])) for header in coded)
