@@ -21,10 +21,9 @@ from placekind import PlaceClassifier, open_table
 from placekind.places.photos import StreetPhotos
 from placekind.review.annotated import Annotated
 from placekind.review.context import Context
+from placekind.review.refitting import refit
 from placekind.review.session import Review
 from placekind.review.store import Store
-from placekind.review.suggestions import refit
-from placekind.review.workbench import Workbench
 from placekind.web.review_page import make_page
 
 LABELS, RANDOM_RUNS, ROWS = 400, 5, 100_000
@@ -70,9 +69,9 @@ def speed(path, scratch):
     out = out.with_columns(pl.when(row % 2 == 0).then("category"))
     start = time.perf_counter()
     table = Annotated.read(open_table(out), {})
-    bench = Workbench(Review(table, Store(scratch / "decisions")), Context(table, StreetPhotos()))
+    review = Review(table, Store(scratch / "decisions"))
+    app, key = make_page(review, Context(table, StreetPhotos()), path)
     print(f"start: {time.perf_counter() - start:.1f} s")
-    app, key = make_page(bench, path, None)
     names, labels = (rows[own].drop_nulls().sample(30, seed=1) for own in ("name", "category"))
     with TestClient(app, "http://127.0.0.1" + key) as page:
         requests = {

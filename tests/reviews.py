@@ -12,7 +12,6 @@ from placekind.places.photos import StreetPhotos
 from placekind.review.annotated import Annotated
 from placekind.review.context import Context
 from placekind.review.session import Review
-from placekind.review.workbench import Workbench
 from placekind.web.review_page import make_page
 
 
@@ -54,5 +53,4 @@ def review(table, store, **options):
 def page_of(table, store, tiles=None, **options):
     """The app, and the path of its page."""
     shown = context(table)
-    bench = Workbench(Review(shown.table, store, **options), shown)
-    return make_page(bench, Path("out.csv"), tiles)
+    return make_page(Review(shown.table, store, **options), shown, Path("out.csv"), tiles)

@@ -61,7 +61,7 @@ from placekind import read_places
 from placekind.cli import app
 from placekind.places.data import Places
 from placekind.places.methods import METHODS
-from placekind.web.messages import Place
+from placekind.web.api import Place
 
 rows = read_places({"name": "Alder", "Motto": " Fresh  bread"}, fields=METHODS["fast"].fields)
 assert Places.of(rows, METHODS["fast"].fields).texts["slogan"].to_list() == ["Fresh bread"]

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 
 import numpy as np
@@ -8,7 +9,7 @@ from reviews import annotated, context, review
 from placekind import PlacekindError, read_places, read_table, write_table
 from placekind.review.export import apply_decisions
 from placekind.review.rating import Comparison
-from placekind.review.spelling import matches
+from placekind.review.search import match_category
 from placekind.review.store import Decision, Store
 
 
@@ -85,7 +86,7 @@ def test_typing_finds_a_category_or_offers_the_near_ones(typed, category, near):
         "craft=bakery",
         "Food > Café",
     ]
-    assert matches(typed, known) == (category, near)
+    assert match_category(typed, known) == (category, near)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".geojson", ".gpkg"])
@@ -202,3 +203,11 @@ def test_no_output_names_an_absolute_folder(placekind, post_model, tmp_path):
     assert placekind("review", tmp_path / "a.csv", *arguments).code == 0
     assert pl.read_csv("scores.csv")["method"].to_list() == ["1: a.csv", "2: a.csv"]
     assert bytes(tmp_path) not in store.path.read_bytes()
+
+
+def test_the_patterns_are_the_confusions_that_the_audit_printed(placekind, helsinki, store):
+    printed = placekind("places", "audit", helsinki, "-o", "suspects.csv")
+    confusions = re.findall(r"(\d+) labelled '(.+)' look like '(.+)'", printed.out + printed.err)
+    patterns = review("suspects.csv", store).finder.patterns["rows", "label", "prediction"]
+    assert len(confusions) == 10
+    assert patterns.cast(pl.String).rows()[:10] == confusions

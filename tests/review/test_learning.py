@@ -3,13 +3,14 @@
 import numpy as np
 import polars as pl
 import pytest
-from reviews import review
+from reviews import context, review
 from towns import town
 
 from placekind import PlaceClassifier
 from placekind.review.order import teaching_order
+from placekind.review.refitting import Suggestions, refit
+from placekind.review.session import Review
 from placekind.review.store import Store
-from placekind.review.suggestions import Suggestions
 
 
 def guessed(count=200, confidence=0.5):
@@ -33,7 +34,7 @@ def test_one_of_each_family_of_doubtful_names_comes_before_an_oddity():
 def test_every_fifth_row_is_drawn_at_random_and_one_that_was_picked_out_does_not_count(tmp_path):
     own = review(guessed(), Store(tmp_path / "d"))
     drawn = [row for row in own.found() if own.is_drawn[row]]
-    own.decide(int(drawn[20]), "bank")
+    own.decide(int(drawn[20]), "bank", is_sought=True)
     for _ in range(50):
         own.decide(own.next_open(), "bank")
     out = own.reviewed_table()
@@ -48,14 +49,8 @@ def test_every_fifth_row_is_drawn_at_random_and_one_that_was_picked_out_does_not
 
 @pytest.mark.parametrize(("confidence", "suggested"), [(0.5, "school"), (0.9, "bank")])
 def test_a_refit_does_not_replace_a_better_model(confidence, suggested, tmp_path):
-    def refit(decisions, done):
-        answers = first.suggestions.answers.with_columns(
-            predicted_category=pl.lit("school"), confidence=0.7
-        )
-        done(Suggestions(answers, np.array([199])))
-
     first = review(guessed(confidence=confidence), Store(tmp_path / "e"))
-    own = review(guessed(confidence=confidence), Store(tmp_path / "d"), refit=refit)
+    own = review(guessed(confidence=confidence), Store(tmp_path / "d"), refit=all_schools(first))
     for row in range(10):
         assert not own.take_refit()
         own.decide(row, "bank")
@@ -66,6 +61,48 @@ def test_a_refit_does_not_replace_a_better_model(confidence, suggested, tmp_path
         10,
         pytest.approx(0.05 + 0.95 * max(confidence, 0.7)),
     )
+
+
+def all_schools(first):
+    """A stand-in for a model, to which every row is a school."""
+
+    def refit(decisions, done):
+        changes = {"predicted_category": pl.lit("school"), "confidence": 0.7}
+        done(Suggestions(first.suggestions.answers.with_columns(**changes), np.array([199])))
+
+    return refit
+
+
+def test_the_export_has_the_suggestion_that_was_accepted_after_a_refit(tmp_path):
+    first = review(guessed(), Store(tmp_path / "e"))
+    reviewing = review(guessed(), Store(tmp_path / "d"), refit=all_schools(first))
+    for row in range(10):
+        reviewing.decide(row, "bank")
+    assert reviewing.take_refit()
+    reviewing.decide(10, "school")
+    out = review(guessed(), Store(tmp_path / "d")).reviewed_table()[9:12]
+    assert out.select("review_decision", "predicted_category", "confidence").rows() == [
+        ("accepted", "bank", 0.5),
+        ("accepted", "school", None),
+        (None, "bank", 0.5),
+    ]
+
+
+@pytest.mark.usefixtures("short_training")
+def test_a_reopened_export_learns_from_its_labels_at_once(tmp_path):
+    first, truth = review(guessed(confidence=0.1), Store(tmp_path / "d")), town(200)["category"]
+    for _ in range(40):
+        first.decide(row := first.next_open(), truth[row])
+    export = context(first.reviewed_table()).table
+    again = Review(
+        export, Store(tmp_path / "e"), refit=lambda made, done: done(refit(export, made, {}))
+    )
+    assert again.take_refit()
+    assert (again.suggestions.answers["predicted_category"] == truth).filter(
+        again.is_open()
+    ).mean() > 0.6
+    assert again.learning.status()["curve"][-1][0] == 40
+    assert again.progress()["random"] == first.progress()["random"]
 
 
 def reviewed(places, picks):

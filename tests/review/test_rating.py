@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 from reviews import context
 
+from placekind import PlacekindError
 from placekind.review.rating import Comparison, agreement
 from placekind.review.store import Store
 
@@ -56,3 +57,11 @@ def test_scores_do_not_depend_on_the_seed_that_they_are_exported_with(tmp_path):
         rated.rate("a", position, [(True, False)] * len(rated.show("a", position)["categories"]))
     scores = compare(Store(tmp_path / "d"), sample=3, seed=2).scores()
     assert scores.select("rows", "accuracy").rows() == [(5, 100)] * 2
+
+
+def test_marks_are_final_once_the_scores_can_be_seen(tmp_path):
+    comparison = compare(Store(tmp_path / "d"), sample=1)
+    marks = [(True, True)] * len(comparison.show("Anna", 0)["categories"])
+    comparison.rate("Anna", 0, marks)
+    with pytest.raises(PlacekindError, match="final"):
+        comparison.rate("ANNA", 0, marks)

@@ -63,13 +63,32 @@ class Person:
         return self.run(script + ".map((node) => node.getBoundingClientRect().toJSON())", selector)
 
     def sees(self, selector, text=""):
-        self.until(lambda: any(text in own for own in self.texts(selector)))
+        self.until(lambda: any(text in shown for shown in self.texts(selector)))
 
     def find(self, selector):
         return self.browser.find_element("css selector", selector)
 
     def press(self, *keys):
         ActionChains(self.browser).send_keys(*keys).perform()
+
+    def resize(self, width, height):
+        """Firefox's window cannot be narrower than about 500 pixels."""
+        if self.browser.name == "chrome":
+            size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+            self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        else:
+            self.browser.set_window_size(width, height + 90)
+
+    def can_read(self, selector):
+        """Whether each such element is whole, on the screen and under no other."""
+        script = """return [...document.querySelectorAll(arguments[0])].map((node) => {
+            const { left, right, top, bottom } = node.getBoundingClientRect();
+            const isOnTop = (x, y) => node.contains(document.elementFromPoint(x, y));
+            return isOnTop(left + 3, top + 3) && isOnTop(right - 3, bottom - 3)
+                && node.scrollWidth <= node.clientWidth + 1
+                && node.scrollHeight <= node.clientHeight + 2;
+        })"""
+        return set(self.run(script, selector)) == {True}
 
     def double_click(self, selector):
         """Slowly enough for the next row to have come by the second click."""
@@ -98,12 +117,12 @@ def _person(request, tmp_path_factory):
     assert driver
     downloads = tmp_path_factory.mktemp("downloads")
     with request.param(driver, downloads) as browser:
-        browser.set_window_size(1300, 900)
         yield Person(browser, downloads)
 
 
 @pytest.fixture
 def person(_person):
+    _person.resize(1280, 720)
     _person.complaints()
     return _person
 

@@ -12,9 +12,8 @@ import pytest
 from fastapi.testclient import TestClient
 from towns import town
 
-from placekind.web import api, gate
-from placekind.web.api import make_app
-from placekind.web.messages import LIMITS, Limits
+from placekind.web import api, server
+from placekind.web.api import LIMITS, Limits, make_app
 
 ADDRESS, TOKEN = "http://127.0.0.1:8000", "a-token-of-some-length"
 PLACE = {"name": "Old Bank", "lon": 24.9, "lat": 60.2}
@@ -98,7 +97,7 @@ def test_requests_share_a_pass_and_a_full_queue_refuses_at_once(place_model, mon
 
 
 def test_a_body_that_never_ends_gives_up_its_place(place_model, monkeypatch):
-    monkeypatch.setattr(gate, "MAX_SECONDS_TO_SEND", 0.05)
+    monkeypatch.setattr(server, "MAX_SECONDS_TO_SEND", 0.05)
 
     async def trickle():
         yield b"{"
@@ -157,12 +156,12 @@ def test_a_path_or_an_address_is_never_opened(post_server, new_posts):
 @pytest.mark.parametrize("earlier", [b"", b"GET /none HTTP/1.1\r\nHost: a\r\n\r\n"])
 def test_half_sent_headers_do_not_hold_a_connection(earlier):
     script = (
-        "import fastapi; from placekind.web import local; local.MAX_SECONDS_TO_SEND = 0.5\n"
-        "local.run(fastapi.FastAPI(), local.LOOPBACK, 0, lambda at: print(at, flush=True))"
+        "import fastapi; from placekind.web import server; server.MAX_SECONDS_TO_SEND = 0.5\n"
+        "server.run(fastapi.FastAPI(), server.LOOPBACK, 0, lambda at: print(at, flush=True))"
     )
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as server:
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
         try:
-            port = int(server.stdout.readline().rpartition(b":")[2])
+            port = int(process.stdout.readline().rpartition(b":")[2])
             with socket.create_connection(("127.0.0.1", port), timeout=20) as client:
                 client.sendall(earlier)
                 answer = client.recv(10_000) if earlier else b""
@@ -170,4 +169,29 @@ def test_half_sent_headers_do_not_hold_a_connection(earlier):
                 answer += client.makefile("rb").read()  # Up to the connection's end.
             assert answer.count(b"HTTP/1.1") == bool(earlier)
         finally:
-            server.kill()
+            process.kill()
+
+
+@pytest.mark.parametrize("name", ["places", "post_server"])
+def test_every_example_in_the_schema_is_answered(name, request):
+    client = request.getfixturevalue(name)
+    schemas = client.get("/openapi.json").json()["components"]["schemas"]
+    fields = schemas["Place" if name == "places" else "Post"]["properties"]
+    example = {key: field["examples"][0] for key, field in fields.items()}
+    for body in (example, *({key: value} for key, value in example.items())):
+        assert client.post("/predict", json=body).status_code == 200, body
+
+
+def test_a_form_takes_every_field_of_a_post_and_no_other(post_server):
+    post = {
+        "text": "picnic",
+        "tags": ["sun"],
+        "place": "Iron Gym",
+        "time": "2026-05-04T18:30",
+        "lon": 24.9,
+        "lat": 60.2,
+    }
+    as_form = post_server.post("/predict/upload", data=post)
+    assert as_form.json() == post_server.post("/predict", json=post).json()
+    for wrong in ({"data": {"caption": "picnic"}}, {"files": {"photo": b"x"}}, {"json": post}):
+        assert post_server.post("/predict/upload", **wrong).status_code == 422, wrong

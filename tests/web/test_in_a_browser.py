@@ -1,6 +1,7 @@
 """The pages, as a person uses them."""
 
 import io
+import json
 import shutil
 import sqlite3
 from contextlib import closing, suppress
@@ -116,7 +117,7 @@ def test_filters_search_and_the_map_find_rows_and_a_reload_keeps_the_place(perso
     person.find("#clear").click()
     person.press("/", "twin CAFE", Keys.ENTER)
     person.sees("#found", "1 of 3 rows")
-    person.sees(".leaflet-tooltip.own", "Café Twin")
+    person.sees(".leaflet-tooltip.current", "Café Twin")
     boxes = person.boxes(".leaflet-tooltip")
     assert len(boxes) > 3
     for number, a in enumerate(boxes):
@@ -138,7 +139,7 @@ def test_filters_search_and_the_map_find_rows_and_a_reload_keeps_the_place(perso
 
 def test_bulk_decisions_are_shown_first_and_undone_in_one_step(person, page, store):
     person.press("1")
-    choose(person, "#patterns", "10 shop=books → amenity=cafe")
+    choose(person, "[name=pattern]", "10 shop=books → amenity=cafe")
     person.sees("#found", "of 10 rows")
     person.press("b")
     person.sees("#preview-note", "9 amenity=cafe. 1 more")
@@ -148,7 +149,7 @@ def test_bulk_decisions_are_shown_first_and_undone_in_one_step(person, page, sto
     person.press("u")
     person.sees("#message", "Took back 9")
     assert decided(store) == ["amenity=pub"]
-    choose(person, "#patterns", "2 amenity=bank → amenity=cafe, every time")
+    choose(person, "[name=pattern]", "2 amenity=bank → amenity=cafe, every time")
     person.sees("#found", "of 2 rows")
     person.open(page + "#row=9")
     person.sees("#namesakes", "All 3")
@@ -229,18 +230,205 @@ def test_a_locked_file_gives_an_error_and_keeps_the_typed_text(person, page, sto
     assert decided(store) == ["amenity=restaurant"]
 
 
-def test_a_phone_has_the_list_and_can_move_and_export(person, page, serve):
-    # A browser's own window cannot be made that narrow.
-    person.browser.set_window_size(500, 800)
-    try:
-        person.run("document.documentElement.style.width = '360px'")
-        person.find("#next").click()
-        person.sees("#text", "Place 1.")
-        person.find("#queue li:nth-child(5)").click()
-        person.sees("#text", "Place 4.")
-        assert max(box["right"] for box in person.boxes("button, select, li, #map")) <= 360
-    finally:
-        person.browser.set_window_size(1300, 900)
+LONG = "Dining and Drinking > Restaurant > Asian Restaurant > Japanese Restaurant > Sushi Bar"
+CONTROLS = "header button, #filters > *, #pad .controls > *, .choice, .leaflet-control-zoom, #links"
+SCREENS = [(390, 700), (1280, 720), (1366, 650)]
+
+
+def uneven():
+    """Rows whose names, choices and columns differ in length."""
+    row = pl.int_range(30)
+    return suspects().with_columns(
+        name=pl.when(row == 1).then(pl.lit("A very long name " * 4)).otherwise("name"),
+        predicted_category=pl.when(row == 1).then(pl.lit(LONG)).otherwise("predicted_category"),
+        category=pl.when(row != 2).then("category"),
+        alternatives=pl.when(row == 1).then(pl.lit('{"a": 0.1, "b": 0.1, "c": 0.1}')),
+        tags=pl.lit(json.dumps({f"key{n}": "a value " * 9 for n in range(45)})),
+    )
+
+
+@pytest.mark.parametrize("screen", SCREENS, ids=str)
+def test_no_control_moves_and_two_clicks_do_one_thing_twice(screen, person, serve, store):
+    person.resize(*screen)
+    person.open(serve(*page_of(uneven(), store, refit=lambda *_: None)))
+    person.sees("#accuracy", "refitting")
+    boxes = person.boxes(CONTROLS)
+    person.run("accuracy.append(' and so on'.repeat(50))")
+    for text in ("A very long", "Place 2."):
+        person.press(Keys.DOWN)
+        person.sees("#text", text)
+        assert person.boxes(CONTROLS) == boxes
+        assert person.can_read("#text, .choice b, #skip, #export")
+    person.press(Keys.UP, Keys.UP)
+    person.sees("#text", "Place 0.")
+    person.double_click("#skip")
+    person.sees("#progress", "2 skipped")
+    assert (decided(store), person.boxes(CONTROLS)) == ([None, None], boxes)
+    person.double_click("#undo")
+    person.sees("#text", "Place 0.")
+    person.double_click("#next")
+    person.sees("#text", "Place 2.")
+    assert decided(store) == []
+
+
+@pytest.mark.parametrize("screen", SCREENS[:2], ids=str)
+def test_the_next_row_starts_at_its_top_and_its_tags_are_whole(screen, person, serve, store):
+    person.resize(*screen)
+    person.open(serve(*page_of(uneven(), store)))
+    person.sees(".cells td", "tags key44")
+    person.run("document.querySelector('.cells tr:last-child').scrollIntoView({block: 'center'})")
+    assert person.can_read(".cells tr:last-child td")
+    person.find("#row-4").click()
+    person.sees("#text", "Place 4.")
+    assert person.run("return sheet.scrollTop + evidence.scrollTop") == 0
+    assert person.can_read("#text, .legend")
+
+
+def test_the_list_shows_labels_and_stays_under_the_pointer(person, page):
+    person.sees("#row-1", "shop=books → amenity=bar")
+    box = person.boxes("#row-9")
+    person.find("#row-9").click()
+    person.sees("#text", "Café Twin")
+    assert person.boxes("#row-9") == box
+
+
+def test_typing_in_a_filter_filters_and_decides_nothing(person, page, store):
+    person.press("/", Keys.TAB, "bank")
+    person.sees("#found", "1 of 10 rows")
+    person.press(Keys.TAB, Keys.DOWN, Keys.DOWN)
+    person.sees("#text", "Place 20.")
+    person.sees("#found", "1 of 5 rows")
+    person.press(Keys.ENTER, "k")
+    person.sees("#progress", "1 of 30 done")
+    assert [decision.action for decision in store.decisions()] == ["kept"]
+
+
+def test_undo_takes_back_only_what_its_tab_decided(person, page, store):
+    person.press("1")
+    person.sees("#text", "Place 1.")
+    first = person.browser.current_window_handle
+    person.run("window.open(location.href)")  # It starts with a copy of the first one's storage.
+    person.browser.switch_to.window(person.until(lambda: person.browser.window_handles[1:])[0])
+    person.sees("#text", "Place 1.")
+    person.press("a")
+    person.sees("#text", "Place 2.")
+    person.browser.close()
+    person.browser.switch_to.window(first)
+    person.browser.refresh()
+    person.sees("#progress", "2 of 30 done")
+    person.press("u", "u")
+    person.sees("#message", "nothing to undo in this tab")
+    assert decided(store) == ["amenity=bar"]
+
+
+def test_a_typed_category_is_spelt_like_the_tables_labels(person, serve, store):
+    bare = suspects().with_columns(pl.col("category").str.replace(".*=", ""))
+    person.open(serve(*page_of(bare, store)))
+    person.sees("#text", "Place 0.")
+    person.press("c", "hotel", Keys.ENTER)
+    person.sees("#text", "Place 1.")
+    assert decided(store) == ["hotel"]
+
+
+def test_enter_twice_never_adds_to_a_list(person, serve, store):
+    listed = suspects().with_columns(
+        category=pl.lit("Retail"), predicted_category=pl.lit("Other"), alternatives=None
+    )
+    person.open(serve(*page_of(listed, store, categories=["Eating out", "Retail", "Other"])))
+    person.sees("#text", "Place 0.")
+    person.press("c", "eateries", Keys.ENTER)
+    person.sees("#answers button:first-child", "Eating out")
+    person.press(Keys.ENTER)
+    person.until(lambda: person.run("return document.activeElement === category"))
+    assert decided(store) == []
+    person.find("#category").clear()
+    person.press("c", "retial", Keys.ENTER)
+    person.sees("#question-title", "Did you mean")
+    person.press(Keys.ENTER)
+    person.sees("#text", "Place 1.")
+    assert decided(store) == ["Retail"]
+
+
+def test_a_tab_of_an_earlier_run_says_what_to_open(person, serve, store):
+    runs = [page_of(suspects(), store) for _ in range(2)]
+
+    async def latest_run(scope, receive, send):
+        await runs[0][0](scope, receive, send)
+
+    person.open(serve(latest_run, runs[0][1]))
+    person.sees("#text", "Place 0.")
+    runs.pop(0)
+    person.press("a")
+    person.sees("#message", "nothing was saved just now")
+    person.browser.refresh()
+    person.sees("body", "Open the new address")
+    assert decided(store) == []
+
+
+def test_a_dot_is_a_detour_and_an_id_is_found_as_it_is_shown(person, serve, store):
+    table = suspects().with_columns(osm_type=pl.lit("way"), osm_id=pl.int_range(30) + 100)
+    person.open(serve(*page_of(table, store)) + "#row=14")
+    person.sees("#about", "way/114")
+    for key, done in ((Keys.DOWN, 0), ("a", 1)):
+        dot = person.find("path.leaflet-interactive:nth-child(2)")
+        ActionChains(person.browser, duration=0).click(dot).perform()
+        person.sees("#about", "opened from the map")
+        assert person.texts("[aria-current] span") == ["Place 14."] != person.texts("#text")
+        person.press(key)
+        person.sees("#text", "Place 14.")
+        assert len(decided(store)) == done
+    person.press("/", "way/120")
+    person.sees("#text", "Place 20.")
+
+
+def test_the_rows_of_a_pattern_say_why_they_are_suspect(person, serve, store):
+    person.open(serve(*page_of(suspects().with_columns(confidence=0.8), store)))
+    person.sees("#reasons", "labelled shop=books, but the model is 80% sure of amenity=cafe")
+    choose(person, "[name=pattern]", "3 amenity=bank → amenity=cafe")  # None of them is flagged.
+    person.sees("#text", "Place 24.")
+    choose(person, "[name=pattern]", "2 amenity=bank → amenity=cafe, every time")
+    person.sees("#reasons", "In other places, names like this are amenity=cafe")
+
+
+def test_a_post_with_no_clue_is_told_apart_and_left_out_of_bulk(person, serve, store, tmp_path):
+    Image.new("RGB", (900, 1200), "teal").save(tmp_path / "a.png")
+    posts = {
+        "text": ["Leg day " * 20, "lol"],
+        "image": [str(tmp_path / "a.png"), None],
+        "predicted_category": "gym",
+        "text_share": [0.22, 1],
+        "photo_share": [0.78, 0],
+        "cannot_tell": [False, True],
+    }
+    person.resize(*SCREENS[0])
+    person.open(serve(*page_of(pl.DataFrame(posts), store)) + "#row=0")
+    person.sees("#reasons", "rests on its photo (78%) and its text (22%)")
+    person.until(lambda: person.run("return document.images[0]?.naturalWidth"))
+    assert person.can_read("#text, #photos img, #skip")
+    person.press("b")
+    person.sees("#confirm", "Decide 1 row")
+    person.press(Keys.ESCAPE)
+    choose(person, "[name=flag]", "No clue")
+    person.sees("#reasons", "gives no clue")
+    person.press(Keys.ENTER)
+    person.sees("#message", "only a guess")
+    assert (person.texts("#found"), decided(store)) == (["1 of 1 rows"], [])
+
+
+def test_the_page_counts_down_the_random_rows_and_one_may_be_passed_over(person, serve, store):
+    blank = town(200).drop("category").with_columns(predicted_category=pl.lit("bank"))
+    person.open(serve(*page_of(blank, store)))
+    person.sees("#progress", "Counts need 30 more random rows")
+    for position in (5, 10):
+        while f"{position} of 200 rows" not in (found := person.texts("#found")):
+            person.press(Keys.DOWN)
+            person.until(lambda: person.texts("#found") != found)
+        person.sees("#about", "drawn at random")
+    person.press("a")
+    person.sees("#progress", "need 29 more random rows")
+    person.sees("#progress", "passed over 1")
+    exported = pl.read_csv(person.download("#export", "out-reviewed.csv"))
+    assert sorted(exported.filter(review_pick="random")["category"].fill_null("")) == ["", "bank"]
 
 
 def test_posts_keep_their_photos_in_other_folders(
@@ -256,7 +444,7 @@ def test_posts_keep_their_photos_in_other_folders(
     assert run.code == 0
     assert pl.read_csv("a/b/out.csv")["placekind_photo_folder"][0] == "../../in"
     person.open(serve(*page_of("a/b/out.csv", Store(Path("a/b/out.csv.decisions")))))
-    person.sees("#tags", "#sundayfun")
+    person.sees("#details", "#sundayfun")
     person.press("a")
     person.sees("#progress", "1 of 4")
     assert placekind("review", "a/b/out.csv", "--export", "c/decided.csv").code == 0
@@ -300,52 +488,68 @@ def test_base_tiles_keep_to_openstreetmaps_policy(person, serve, store, monkeypa
     assert person.find(".leaflet-control-attribution a[href$='/copyright']")
 
 
-def test_raters_mark_blind_can_go_back_and_then_see_the_scores(person, serve, store):
-    first, second = (
-        context(annotated().with_columns(predicted_category=pl.lit(c))) for c in ("cafe", "zoo")
-    )
-    comparison = Comparison(
-        first, {"first-method": first.table, "second-method": second.table}, store, 3
-    )
-    person.open(serve(*review_page.make_page(comparison, Path("a.csv"), None)))
+def start_rating(person, address, name):
+    person.open(address)
     person.until(lambda: person.run("return !!start.onsubmit"))
-    person.find("#rater").send_keys("one", Keys.ENTER)
+    person.find("#rater").send_keys(name, Keys.ENTER)
+
+
+def comparison_of(table, store):
+    first, second = (
+        context(table.with_columns(predicted_category=pl.lit(c))) for c in ("cafe", "zoo")
+    )
+    methods = {"first-method": first.table, "second-method": second.table}
+    comparison = Comparison(first, methods, store, 3)
+    return comparison, review_page.make_page(comparison, first, Path("a.csv"))
+
+
+def test_raters_mark_blind_can_go_back_and_then_see_the_scores(person, serve, store):
+    comparison, page = comparison_of(annotated(), store)
+    start_rating(person, address := serve(*page), "Anna")
 
     def mark(number):
-        person.sees("#progress", f"one: {number} of 3")
+        person.sees("#progress", f"nna: {number} of 3")
         assert "-method" not in person.browser.page_source
         person.press("12" if person.texts(".prediction b")[0] == "cafe" else "34")
 
-    mark(1)
     person.sees("label", "Coherent with the name and surroundings")
+    person.press(Keys.ENTER)
+    person.sees("#message", "Tick what is true")
+    assert store.ratings() == []
+    mark(1)
     person.double_click("#save")
+    start_rating(person, address, "anna")
     mark(2)
-    person.press(Keys.ENTER)
-    person.sees("#progress", "3 of 3")
     person.find("#back").click()
-    person.press("u", Keys.ENTER, Keys.ENTER)
+    person.sees("#progress", "1 of 3")
+    person.press(Keys.ENTER, Keys.ENTER)  # Row 1 has its stored ticks, and row 2 its unsaved ones.
     person.sees("#progress", "3 of 3")
-    person.press(Keys.ENTER)
+    person.press("0", Keys.ENTER)
     person.sees("#scores-table td", "66.7")
-    person.press("u")
-    mark(3)
-    person.press(Keys.ENTER)
-    person.sees("#scores-table td", "100")
-    assert comparison.scores().select("rows", "accuracy", "coherence").rows() == [
-        (3, 100, 100),
-        (3, 0, 0),
-    ]
-    assert person.complaints() == []
+    person.press("u", "1", Keys.ENTER)
+    scores = comparison.scores().select("rows", "raters", "accuracy", "coherence")
+    assert scores.rows() == [(3, 1, 66.7, 66.7), (3, 1, 0, 0)]
+    assert (person.texts("#work"), person.complaints()) == ([], [])
 
 
-def test_the_servers_own_page_works_offline_and_takes_text_alone(person, serve, post_model):
-    person.open(serve(make_app(post_model.model)))
-    person.sees(".opblock-summary-path", "upload")
-    block = "[id*=upload]"
-    for control in (".opblock-summary-control", ".try-out__btn", ".execute"):
-        person.sees(f"{block} {control}")
-        person.run("arguments[0].click()", person.find(f"{block} {control}"))
-    person.sees(".live-responses-table", "predicted_category")
+def test_a_rater_sees_all_of_a_post(person, serve, store):
+    post = {"text": "Yum", "tags": "brunch", "place": "Joe's Diner", "alt_text": "A plate"}
+    start_rating(person, serve(*comparison_of(pl.DataFrame([post]), store)[1]), "a")
+    person.sees("#details", "#brunch\nTagged place: Joe's Diner\nAlt text: A plate")
+
+
+@pytest.mark.parametrize("model", ["place_model", "post_model"])
+def test_the_servers_page_works_offline_and_takes_its_examples(model, person, serve, request):
+    app = make_app(request.getfixturevalue(model).model)
+    person.open(serve(app))
+    for path in app.openapi()["paths"].values():
+        if "post" in path:
+            block = f"[id$='{path['post']['operationId']}']"
+            for control in (".opblock-summary-control", ".try-out__btn", ".execute"):
+                person.sees(f"{block} {control}")
+                person.run("arguments[0].click()", person.find(f"{block} {control}"))
+            person.sees(f"{block} .live-responses-table")
+            assert "predicted_category" in person.texts(f"{block} .live-responses-table")[0]
     assert person.complaints() == []
 
 

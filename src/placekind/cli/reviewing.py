@@ -15,10 +15,9 @@ from placekind.review.context import Context
 from placekind.review.export import apply_decisions
 from placekind.review.openstreetmap import challenge
 from placekind.review.rating import Comparison
+from placekind.review.refitting import Refitter
 from placekind.review.session import Review
 from placekind.review.store import Decision, Store, beside
-from placekind.review.suggestions import Refitter
-from placekind.review.workbench import Workbench
 from placekind.tables.categories import read_categories
 from placekind.tables.files import check_format, write_table
 from placekind.tables.photos import starting_from
@@ -52,7 +51,7 @@ def run_review(source: Source, options: ReviewOptions) -> None:
         review = Review(
             table, Store(kept), listed, Refitter(table, given) if options.learn else None
         )
-        _open_page(Workbench(review, context), source.file, kept, options)
+        _open_page(review, context, source.file, kept, options)
 
 
 def _export(table: Annotated, decisions: list[Decision], options: ReviewOptions) -> None:
@@ -81,7 +80,7 @@ def _compare(
         methods = {f"1: {source.file.name}": context.table, f"2: {other.name}": rival}
     comparison = Comparison(context, methods, Store(kept), options.sample, options.seed)
     if not options.export:
-        _open_page(comparison, source.file, kept, options)
+        _open_page(comparison, context, source.file, kept, options)
     elif (scores := comparison.scores())["rows"].sum():
         write_table(scores, options.export)
         log.info(f"Wrote {options.export}")
@@ -103,13 +102,13 @@ def _context(source: Source, options: ReviewOptions) -> Context:
 
 
 def _open_page(
-    work: Workbench | Comparison, file: Path, kept: Path, options: ReviewOptions
+    work: Review | Comparison, context: Context, file: Path, kept: Path, options: ReviewOptions
 ) -> None:
     # These need the server extra, which an export does not.
-    from placekind.web.local import LOOPBACK, run
     from placekind.web.review_page import make_page
+    from placekind.web.server import LOOPBACK, run
 
-    app, path = make_page(work, file, options.tiles)
+    app, path = make_page(work, context, file, options.tiles)
 
     def announce(address: str) -> None:
         log.info(f"Each decision goes into {kept} at once. Ctrl+C stops the page.")

@@ -38,7 +38,7 @@ def serve(
     from placekind.loading import kind_of, load
     from placekind.progress import log, show_progress
     from placekind.web.api import make_app
-    from placekind.web.local import is_loopback, run
+    from placekind.web.server import is_loopback, run
 
     if token is None and not is_loopback(host):
         raise PlacekindError(

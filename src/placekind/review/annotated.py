@@ -1,28 +1,33 @@
 """A table that `annotate` or `audit` wrote, read back for a person to look at."""
 
 import json
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
+from placekind.arrays import Bools, Ints
 from placekind.encoders.ngrams import fingerprints
 from placekind.errors import PlacekindError
 from placekind.estimator.predictions import earlier_header
 from placekind.tables.columns import Columns, find_columns
-from placekind.tables.frames import column_at, column_names
+from placekind.tables.frames import column_at, column_names, take_rows
 from placekind.tables.labels import label_paths, levels, read_labels
 from placekind.tables.places import place_columns, read_places
 from placekind.tables.positions import find_positions
 from placekind.tables.posts import read_posts
-from placekind.tables.reviewed import text_column
+from placekind.tables.reviewed import OLD_LABEL, PICK, text_column
 from placekind.tables.rows import OpenTable, other_labels
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_numbers, clean_text
+
+SHARES = ("text_share", "photo_share", "place_share", "geotag_share", "time_share")
+NUMBERS = ("confidence", "suspicion", *SHARES)
+FLAGS = ("needs_review", "text_photo_disagree", "cannot_tell")
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Annotated:
     rows: pl.DataFrame  # Clean places or posts, always with a `category`.
     answers: pl.DataFrame  # The added columns. Those that the table lacks are null.
     keys: pl.Series
-    level: int | None = None  # That the labels were cut to, to be like the predictions.
+    level: int | None = None  # The labels were cut to this level, to be like the predictions.
 
     @classmethod
     def read(cls, opened: OpenTable, columns: Columns, level: int | None = None) -> Self:
@@ -43,14 +48,12 @@ class Annotated:
         if "category" not in rows.columns:
             rows = rows.with_columns(category=pl.lit(None, pl.String))
 
-        added = partial(_added, opened)
+        added = partial(added_column, opened)
         answers = {
             "predicted_category": added("predicted_category").replace("", None),
-            "confidence": clean_numbers(added("confidence")),
-            "needs_review": _is_true(added("needs_review")),
             "alternatives": added("alternatives"),
-            "suspicion": clean_numbers(added("suspicion")),
-            "text_photo_disagree": _is_true(added("text_photo_disagree")),
+            **{name: clean_numbers(added(name)) for name in NUMBERS},
+            **{name: added(name).str.to_lowercase().is_in(["true", "1"]) for name in FLAGS},
         }
         keys = _keys(rows, _label_cells(opened, columns))
         if level := level or _level_of(answers["predicted_category"], opened, columns):
@@ -66,18 +69,22 @@ class Annotated:
     def texts(self) -> pl.Series:
         return self.rows["name" if self.holds_places else "text"]
 
+    def other_labels(self, rows: pl.Series) -> pl.Series:
+        """For each of these rows that has several labels, in its cell or its tags, all of them."""
+        return other_labels(take_rows(self.opened.table, rows), self.columns, self.level)
+
     @cached_property
-    def all_labels(self) -> pl.Series:
-        """Each row's label and any further ones, in its cell or its tags, with | between them."""
-        label, others = (
-            self.rows["category"],
-            other_labels(self.opened.table, self.columns, self.level),
-        )
-        joined = pl.select(
-            pl.concat_list(label, others).list.unique(maintain_order=True).list.join("|")
-        )
-        # A label such as "shop=books;music" names them all already.
-        return joined.to_series().zip_with(~label.str.contains(";").fill_null(True), label)
+    def was_blank(self) -> Bools:
+        """Which rows were predicted for want of a label, even if a review has since given one."""
+        table, has_prediction = self.opened.table, self.answers["predicted_category"].is_not_null()
+        is_filled = text_column(table, PICK).is_not_null() & text_column(table, OLD_LABEL).is_null()
+        return (has_prediction & (self.rows["category"].is_null() | is_filled)).to_numpy()
+
+    @cached_property
+    def draw(self) -> Ints:
+        """The rows to label, in a random order that their contents decide, so that it lasts."""
+        rows = np.flatnonzero(self.was_blank & self.rows["category"].is_null().to_numpy())
+        return rows[np.argsort(fingerprints(self.keys[rows]), kind="stable")]
 
     def predicted_rows(self) -> pl.Series:
         rows = self.answers["predicted_category"].is_not_null().arg_true()
@@ -88,45 +95,30 @@ class Annotated:
             )
         return rows
 
-    def added(self, name: str) -> pl.Series:
-        return _added(self.opened, name)
-
-    @property
-    def ids(self) -> pl.Series:
-        headers = column_names(self.opened.table)
-        own = (h for h in headers if re.fullmatch(r"(?i)(osm|full|fsq|place|poi|post)?\W*_?id", h))
-        with suppress(PlacekindError):  # It is nested.
-            return text_column(self.opened.table, next(own, None))
-        return text_column(self.opened.table, None)
-
 
 def alternatives(cell: str) -> dict[str, float]:
-    """None, for a cell that someone has typed over."""
+    """The categories in a cell of alternatives. One that someone has typed over has none."""
     with suppress(ValueError, AttributeError, RecursionError):
         shares: dict[str, Any] = json.loads(cell)
         return {name: p for name, p in shares.items() if isinstance(p, float) and 0 <= p <= 1}
     return {}
 
 
-def _added(opened: OpenTable, name: str) -> pl.Series:
-    headers, own = column_names(opened.table), own_header(opened, name)
-    if own not in headers:
+def added_column(opened: OpenTable, name: str) -> pl.Series:
+    headers, header = column_names(opened.table), added_header(opened, name)
+    if header not in headers:
         return pl.repeat("", len(opened.table), eager=True)
-    cells = column_at(opened.table, headers.index(own))
+    cells = column_at(opened.table, headers.index(header))
     return cells.struct.json_encode() if cells.dtype == pl.Struct else clean_text(cells)
 
 
-def _is_true(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().is_in(["true", "1"])
-
-
-def own_header(opened: OpenTable, name: str) -> str:
-    """Ours has a prefix where the table had a column of that name already."""
+def added_header(opened: OpenTable, name: str) -> str:
+    """The header of an added column. It has a prefix if the table had that name already."""
     return earlier_header(column_names(opened.table), name) or name
 
 
 def holds_places(opened: OpenTable, columns: Columns) -> bool:
-    """Posts may have a position and a name too, so their own columns decide first."""
+    """Whether the rows are places. Posts may have a position and a name too."""
     if {"text", "image", "tags"} & set(columns) or "text_share" in column_names(opened.table):
         return False
     is_named = find_columns(opened.table, ["name"], columns) or TagTable.of(opened.table)
@@ -138,11 +130,11 @@ def holds_places(opened: OpenTable, columns: Columns) -> bool:
 def _level_of(predicted: pl.Series, opened: OpenTable, columns: Columns) -> int | None:
     """The level at which the most predictions are labels, unless whole ones do as well."""
     with suppress(PlacekindError, KeyError):
-        cells, known = label_column(opened, columns)["category"], predicted.drop_nulls().unique()
+        cells, names = label_column(opened, columns)["category"], predicted.drop_nulls().unique()
         whole, paths = read_labels(cells), label_paths(cells, None)
         steps = (whole if paths is None else paths).drop_nulls().unique()
         tried = [None, *range(1, max((len(levels(label)) for label in steps), default=0))]
-        return max(tried, key=lambda n: known.is_in(read_labels(cells, n).implode()).sum())
+        return max(tried, key=lambda n: names.is_in(read_labels(cells, n).implode()).sum())
     return None
 
 

@@ -9,18 +9,18 @@ import polars as pl
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
-from placekind.estimator.predictions import GROUPS
 from placekind.extras import require
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import to_points
 from placekind.places.photos import StreetPhotos
-from placekind.review.annotated import Annotated, own_header
-from placekind.tables.cells import CELL_STYLES
+from placekind.review.annotated import Annotated, added_header
+from placekind.tables.cells import CELL_STYLES, to_series
 from placekind.tables.frames import to_arrow
+from placekind.tables.nested import cells_of
 
 MAPPED, RADIUS_METRES = 60, 2_000.0
 MAX_TEXT_LENGTH, MAX_SIDE = 5_000, 900
-MAX_CELLS, MAX_CELL_LENGTH = 40, 300
+MAX_CELLS = 200
 
 
 class Context:
@@ -31,47 +31,42 @@ class Context:
             self._index = NeighbourIndex(self._points)
 
     def describe(self, row: int) -> dict[str, Any]:
-        shown = {
-            "row": row,
-            "text": self.table.texts[row][:MAX_TEXT_LENGTH],
-            "photos": len(self._photo_paths(row)),
-        }
+        text, photos = self.table.texts[row][:MAX_TEXT_LENGTH], len(self._photo_paths(row))
+        shown = {"row": row, "text": text, "photos": photos}
         if not self.table.holds_places:
-            shown["tags"] = self.table.rows["tags"][row].to_list()
-        if not self.table.holds_places or self.table.rows["lon"][row] is None:
+            fields = pl.col("^(tags|place|time|photo_description)$")
+            return shown | self.table.rows[row].select(fields).row(0, named=True)
+        if self.table.rows["lon"][row] is None:
             return shown
         [found], _ = self._index.nearest(self._points[[row]], MAPPED + 1, RADIUS_METRES)
         near = np.append(row, found[(found >= 0) & (found != row)])
         places = self.table.rows[near].select(pl.col("name").str.head(80), "lon", "lat", "category")
         place, *around = places.with_columns(row=near).to_dicts()
-        return shown | {"place": place | {"category": None}, "around": around}
+        return shown | {"position": place | {"category": None}, "around": around}
 
     def cells(self, row: int) -> list[tuple[str, str]]:
-        """The table's own columns, where they are filled. They may give a label away."""
+        """The row's filled input cells, with each of an object's keys. They may show its label."""
         found = []
-        for at, header in self._own_columns:
-            value = self._arrow.column(at)[row].as_py()
-            if value not in (None, "", [], {}) and not isinstance(value, bytes):
-                found.append((header, str(value)[:MAX_CELL_LENGTH]))
+        for header, column in self._input_columns:
+            value = cells_of(to_series(column.slice(row, 1)))[0]
+            parts = value if isinstance(value, dict) else {"": value}
+            for key, part in parts.items():
+                if part not in (None, "", [], {}) and not isinstance(part, bytes):
+                    found.append((f"{header} {key}".strip(), str(part)[:MAX_TEXT_LENGTH]))
         return found[:MAX_CELLS]
 
     @cached_property
-    def _arrow(self) -> pa.Table:
-        return to_arrow(self.table.opened.table)
-
-    @cached_property
-    def _own_columns(self) -> list[tuple[int, str]]:
-        shown = {
-            own_header(self.table.opened, name) for name in (*GROUPS[0], "suspicion", "evidence")
-        }
+    def _input_columns(self) -> list[tuple[str, pa.ChunkedArray]]:
+        opened, arrow = self.table.opened, to_arrow(self.table.opened.table)
+        added = {added_header(opened, name) for name in (*self.table.answers.columns, "evidence")}
         return [
-            (at, field.name)
-            for at, field in enumerate(self._arrow.schema)
-            if field.name not in shown and CELL_STYLES not in (field.metadata or {})
+            (field.name, column)
+            for field, column in zip(arrow.schema, arrow.columns, strict=True)
+            if field.name not in added and CELL_STYLES not in (field.metadata or {})
         ]
 
     def photo(self, row: int, number: int) -> bytes:
-        """As a new JPEG, so that a cell which names some other file cannot get it sent."""
+        """A photo encoded anew, so that a cell which names some other file cannot get it sent."""
         require("pretrained")
         from placekind.encoders.photos import PhotoError, decode_photo, read_photo
 

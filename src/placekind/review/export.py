@@ -3,11 +3,11 @@
 import polars as pl
 
 from placekind.progress import log
-from placekind.review.annotated import Annotated, label_column, own_header
+from placekind.review.annotated import Annotated, added_header, label_column
 from placekind.review.store import Decision
-from placekind.tables.frames import Table, column_at, column_names, with_columns
+from placekind.tables.frames import Table, column_names, with_columns
 from placekind.tables.photos import with_photo_folder
-from placekind.tables.reviewed import DECISION, OLD_LABEL, PICK, text_column
+from placekind.tables.reviewed import DECISION, OLD_LABEL, PICK, RANDOM, text_column
 from placekind.tables.values import clean_text
 
 
@@ -18,13 +18,17 @@ def latest_decisions(table: Annotated, decisions: list[Decision]) -> pl.DataFram
     return table.keys.to_frame("row_key").join(latest, "row_key", "left", maintain_order="left")
 
 
-def old_labels(table: Annotated) -> pl.Series:
-    """Each row's labels before any review, with | between several."""
-    source = table.opened.table
+def old_labels(table: Annotated, decided: pl.DataFrame) -> pl.Series:
+    """Each row's label before any review. A decided row's further labels follow, after a |."""
+    source, labels = table.opened.table, table.rows["category"]
+    # A label such as "shop=books;music" names them all already.
+    rows = (decided["action"].is_not_null() & ~labels.str.contains(";")).arg_true()
+    listed = pl.select(pl.concat_list(labels[rows], table.other_labels(rows))).to_series()
+    labels = labels.clone().scatter(rows, listed.list.unique(maintain_order=True).list.join("|"))
     actions = text_column(source, DECISION)
     if OLD_LABEL not in column_names(source):  # Then only a row that was left alone has its label.
         actions = actions.replace({"kept": None, "skipped": None})
-    return table.all_labels.zip_with(actions.is_null(), text_column(source, OLD_LABEL))
+    return labels.zip_with(actions.is_null(), text_column(source, OLD_LABEL))
 
 
 def apply_decisions(table: Annotated, decisions: list[Decision]) -> Table:
@@ -44,8 +48,8 @@ def apply_decisions(table: Annotated, decisions: list[Decision]) -> Table:
     added = {
         labels.name: changed.fill_null(labels),
         DECISION: actions,
-        PICK: decided["pick"].fill_null(text_column(source, PICK)),
-        OLD_LABEL: old_labels(table).set(actions.is_null(), None),
+        PICK: with_passed_over(table, decided["pick"]).fill_null(text_column(source, PICK)),
+        OLD_LABEL: old_labels(table, decided).set(actions.is_null(), None),
     }
     if table.level and not labels.equals(cut := table.rows["category"]):
         added[labels.name] = changed.fill_null(cut)
@@ -55,30 +59,29 @@ def apply_decisions(table: Annotated, decisions: list[Decision]) -> Table:
     return with_columns(carried, pl.DataFrame(added | _predictions(table, decided)))
 
 
+def with_passed_over(table: Annotated, picks: pl.Series) -> pl.Series:
+    """Mark the random rows that were passed over too, so that `count` takes them as skipped."""
+    reached = picks[table.draw].eq_missing(RANDOM).arg_true()
+    rows = table.draw[: reached[-1] if len(reached) else 0]
+    return picks.clone().scatter(rows, picks[rows].fill_null(RANDOM))
+
+
 def _predictions(table: Annotated, decided: pl.DataFrame) -> dict[str, pl.Series]:
     """The columns of `annotate` that the decisions have made out of date, by their headers."""
-    headers, predicted = column_names(table.opened.table), table.answers["predicted_category"]
-    updated = {"needs_review": table.answers["needs_review"] & decided["category"].is_null()}
-    is_refitted = decided["action"].eq_missing("accepted") & predicted.ne_missing(
-        decided["category"]
-    )
-    if is_refitted.any():  # What was accepted came from a refit, whose confidence was not stored.
-        updated["predicted_category"] = decided["category"].zip_with(is_refitted, predicted)
-        for name in ("confidence", "alternatives"):
-            if (header := own_header(table.opened, name)) in headers:
-                cells = column_at(table.opened.table, headers.index(header))
-                updated[name] = pl.select(pl.when(~is_refitted).then(cells)).to_series()
-    by_header = {own_header(table.opened, name): cells for name, cells in updated.items()}
-    return {header: cells for header, cells in by_header.items() if header in headers}
+    answers, category = table.answers, decided["category"]
+    updated = {"needs_review": answers["needs_review"] & category.is_null()}
+    is_refitted = (decided["action"] == "accepted") & (answers["predicted_category"] != category)
+    if len(rows := is_refitted.arg_true()):  # A refit's confidence in them was not stored.
+        values = {"predicted_category": category[rows], "confidence": None, "alternatives": "{}"}
+        updated |= {name: answers[name].clone().scatter(rows, v) for name, v in values.items()}
+    by_header = {added_header(table.opened, name): cells for name, cells in updated.items()}
+    return {h: cells for h, cells in by_header.items() if h in column_names(table.opened.table)}
 
 
 def _label_cells(table: Annotated) -> pl.Series:
     """The table's label cells if they are plain text, or else a new column of its clean labels."""
     cells = label_column(table.opened, table.columns).get("category")
-    if (
-        cells is None
-        or cells.name not in column_names(table.opened.table)
-        or cells.dtype.is_nested()
-    ):
+    headers = column_names(table.opened.table)
+    if cells is None or cells.name not in headers or cells.dtype.is_nested():
         return table.rows["category"]
     return cells if cells.dtype == pl.String else clean_text(cells).replace("", None)

@@ -85,13 +85,13 @@ def challenge(table: Annotated, decisions: list[Decision]) -> str:
     """A MapRoulette task for each place that a review has changed, as line-by-line GeoJSON."""
     if not table.holds_places:
         raise PlacekindError("A MapRoulette challenge is made of places, and these are posts.")
-    element = elements(table.opened.table)
+    element, decided = elements(table.opened.table), latest_decisions(table, decisions)
     fixes = table.rows.select("name", "lon", "lat").with_columns(
         element=element,
         # A second row for the element is a second label. A label that was cut is not its tag.
         is_whole=element.is_not_null() & element.is_unique() & (not table.level),
-        old=old_labels(table),
-        new=latest_decisions(table, decisions)["category"].fill_null(table.rows["category"]),
+        old=old_labels(table, decided),
+        new=decided["category"].fill_null(table.rows["category"]),
     )
     is_changed = pl.col("new").ne_missing(pl.col("old").str.replace(r"\|.*", ""))
     fixes = fixes.with_row_index("row").drop_nulls("new").filter(is_changed)

@@ -8,16 +8,16 @@ from placekind.encoders.lookalikes import Lookalikes
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, prepare
 
 LOOKALIKES, MAX_CANDIDATES, PICKED = 30, 5_000, 400
-OWN_WORTH = 0.1  # Of a row's label to the rest, when it has no lookalike.
+LONE_WORTH = 0.1  # Of a row's label to the rest, when it has no lookalike.
 RANDOM_EVERY, MAX_RANDOM = 5, 400
 
 
-def teaching_order(texts: pl.Series, lead: Floats, has_label: Bools) -> Ints:
-    """The doubtful rows that have the most doubtful lookalikes, and one of each kind of text.
+def teaching_order(texts: pl.Series, lead: Floats, has_label: Bools, count: int = PICKED) -> Ints:
+    """The numbers of up to `count` unlabelled rows whose labels would teach most, best first.
 
-    It is a greedy cover: a row that is taken settles the doubt of those that are like it. The most
-    doubtful rows alone would be oddities, whose labels say nothing of any other row. `lead` is
-    how far each row's best category is ahead of its second.
+    They are the doubtful rows with the most doubtful lookalikes, since the most doubtful alone
+    would be oddities. A row that is taken settles the doubt of those that are like it. `lead` is
+    how far each row's likeliest category is ahead of its second, from 0 to 1.
     """
     doubt = np.where(has_label, 0, 1 - lead.astype(float))
     candidates = np.flatnonzero(doubt > 0)
@@ -30,8 +30,8 @@ def teaching_order(texts: pl.Series, lead: Floats, has_label: Bools) -> Ints:
     pull *= (texts[candidates] != "").to_numpy()[:, None]
     doubt[candidates] *= (1 - pull * has_label[alike]).prod(axis=1)
     picked = []
-    for _ in range(min(PICKED, len(candidates))):
-        worth = doubt[candidates] * (OWN_WORTH + (pull * doubt[alike]).sum(axis=1))
+    for _ in range(min(count, len(candidates))):
+        worth = doubt[candidates] * (LONE_WORTH + (pull * doubt[alike]).sum(axis=1))
         if worth[best := worth.argmax()] <= 0:
             break
         picked.append(candidates[best])
@@ -41,7 +41,7 @@ def teaching_order(texts: pl.Series, lead: Floats, has_label: Bools) -> Ints:
 
 
 def mixed(chosen: Ints, drawn: Ints) -> tuple[Ints, Ints]:
-    """Every few rows of the order is the next of `drawn`. Gives it, and the rows that came so."""
+    """An order in which every fifth row is the next of `drawn`, and the rows that came so."""
     turns = np.arange(len(chosen))
     turns = np.append(
         turns + turns // (RANDOM_EVERY - 1), RANDOM_EVERY * np.arange(1, len(drawn) + 1) - 1

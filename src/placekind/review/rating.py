@@ -28,7 +28,7 @@ class Comparison:
         sample: int = SAMPLE,
         seed: int = 0,
     ) -> None:
-        self.context, self._store, self._seed = context, store, seed
+        self._context, self._store, self._seed = context, store, seed
         self._methods = list(methods)
         both = pl.DataFrame({"row_key": context.table.keys}).with_row_index("row")
         for number, table in enumerate(methods.values()):
@@ -39,30 +39,33 @@ class Comparison:
                 "No row has a prediction in both tables. Annotate the same table with each method."
             )
         drawn = np.random.default_rng(seed).permutation(len(both))[:sample]
-        self._both, self._sample = (
-            both,
-            both.sort("row_key")[drawn],
-        )  # Whatever order the files are in.
-
-    @property
-    def size(self) -> int:
-        return len(self._sample)
+        self._both, self.size = both, len(drawn)
+        self._sample = both.sort("row_key")[drawn]  # Whatever order the files are in.
 
     def next_open(self, rater: str) -> int | None:
-        rated = {rating[1:3] for rating in self._store.ratings() if rating.rater == rater}
+        _, rated = self._marks(rater)
         for position, (_, key, *categories) in enumerate(self._sample.rows()):
             if any((key, category) not in rated for category in categories):
                 return position
         return None
 
     def show(self, rater: str, position: int) -> dict[str, Any]:
+        rater, rated = self._marks(rater)
         row, key, categories = self._item(rater, position)
-        own = {r.category: r[3:] for r in self._store.ratings() if r[:2] == (rater, key)}
-        shown = {"position": position, "rows": len(self._sample), "categories": categories}
-        return self.context.describe(row) | shown | {"marks": [own.get(c) for c in categories]}
+        shown = {"number": position, "rows": self.size, "categories": categories}
+        return (
+            self._context.describe(row)
+            | shown
+            | {"marks": [rated.get((key, c)) for c in categories]}
+        )
 
     def rate(self, rater: str, position: int, marks: Sequence[tuple[bool, bool]]) -> None:
         """`marks` says for each category, as shown, whether it is correct and whether coherent."""
+        if self.next_open(rater) is None:
+            raise PlacekindError(
+                "You have finished and may see the scores, so your marks are final."
+            )
+        rater, _ = self._marks(rater)
         _, key, categories = self._item(rater, position)
         if len(marks) != len(categories):
             raise PlacekindError(f"This row needs marks for {len(categories)} predictions.")
@@ -82,8 +85,8 @@ class Comparison:
             )
             for number in range(len(self._methods))
         ]
-        for method, own, other in zip(self._methods, each, reversed(each), strict=True):
-            marks = own.join(other, ["rater", "row_key"], "semi")
+        for method, rated, other in zip(self._methods, each, reversed(each), strict=True):
+            marks = rated.join(other, ["rater", "row_key"], "semi")
             line: dict[str, Any] = {"method": method, "rows": marks["row_key"].n_unique()}
             line["raters"] = marks["rater"].n_unique()
             for question, name in QUESTIONS.items():
@@ -92,12 +95,20 @@ class Comparison:
             table.append(line)
         return pl.DataFrame(table)
 
+    def _marks(self, rater: str) -> tuple[str, dict[tuple[str, str], tuple[bool, bool]]]:
+        """The name as it was first typed, whatever its case, and its marks by row and category."""
+        ratings = self._store.ratings()
+        names = {rating.rater for rating in ratings if rating.rater.casefold() == rater.casefold()}
+        rater = rater if rater in names else min(names, default=rater)
+        marks = (rating for rating in ratings if rating.rater == rater)
+        return rater, {(r.row_key, r.category): (r.correct, r.coherent) for r in marks}
+
     def _item(self, rater: str, position: int) -> tuple[int, str, list[str]]:
         if not 0 <= position < len(self._sample):
             raise PlacekindError(f"The sample has no position {position}.")
         row, key, *predicted = self._sample.row(position)
         categories = sorted(set(predicted))
-        random.Random(f"{self._seed} {rater} {key}").shuffle(categories)
+        random.Random(f"{self._seed} {rater.casefold()} {key}").shuffle(categories)
         return row, key, categories
 
 

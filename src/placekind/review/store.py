@@ -26,7 +26,7 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-
+AS_VERSION_2 = "(SELECT *, NULL AS pick, number AS step FROM decisions)"
 FROM_VERSION_1 = (
     "ALTER TABLE decisions ADD COLUMN pick TEXT",
     "ALTER TABLE decisions ADD COLUMN step INTEGER",
@@ -45,7 +45,7 @@ class Decision(NamedTuple):
 
 
 class Rating(NamedTuple):
-    """Of one category for one row, whichever method predicted it."""
+    """A rater's marks on one category for one row, whichever method predicted it."""
 
     rater: str
     row_key: str
@@ -77,24 +77,20 @@ class Store:
                 )
 
     def decisions(self) -> list[Decision]:
-        """The earliest first. A later one for the same row takes its place."""
-        with self._open() as db:  # Reading leaves an old file as it is, which may be read-only.
-            pick = "pick" if _version(db) > 1 else "NULL"
-            rows = db.execute(
-                f"SELECT row_key, action, category, {pick} FROM decisions ORDER BY number"
-            )
-            return [Decision(*row) for row in rows]
+        """Every decision, the earliest first. A row's latest one counts."""
+        return list(map(Decision._make, self._read("row_key, action, category, pick")))
 
-    def stamp(self) -> tuple[Any, ...]:
-        """It changes with the decisions, also if another process makes them."""
-        [stamp] = self._run(
-            "SELECT count(*), (SELECT row_key || action || ifnull(category, '') FROM decisions "
-            "ORDER BY number DESC LIMIT 1) FROM decisions"
-        )
-        return tuple(stamp)
+    def steps(self) -> dict[int, str]:
+        """The number of each step, the earliest first, with the key of one of its rows."""
+        return dict(self._read("step, row_key"))
 
-    def decide(self, *decisions: Decision) -> None:
-        """They are one step, which is undone as one."""
+    def stamp(self) -> list[Any]:
+        """A value that changes with the decisions, also if another process makes them."""
+        count = "(SELECT count(*) FROM decisions)"
+        return self._read(f"{count}, row_key, action, category", "DESC LIMIT 1")
+
+    def decide(self, *decisions: Decision) -> int:
+        """Store the decisions as one step, which is undone as one, and give its number."""
         with self._change() as db:
             [[step]] = db.execute("SELECT ifnull(max(number), 0) + 1 FROM decisions")
             db.executemany(
@@ -102,28 +98,29 @@ class Store:
                 "VALUES (?, ?, ?, ?, ?)",
                 ((*decision, step) for decision in decisions),
             )
+        return int(step)
 
-    def undo(self, row_key: str) -> list[str]:
-        """Take back the latest step that decided a row. Gives the keys of all its rows."""
-        step = "step = (SELECT max(step) FROM decisions WHERE row_key = ?)"
+    def undo(self, step: int, row_key: str) -> list[str]:
+        """Take back a step, if it still holds that row. Gives the keys of all its rows."""
         with self._change() as db:
-            keys = db.execute(
-                f"SELECT row_key FROM decisions WHERE {step} ORDER BY number", [row_key]
-            ).fetchall()
-            db.execute(f"DELETE FROM decisions WHERE {step}", [row_key])
-        return [key for [key] in keys]
+            query = "SELECT row_key FROM decisions WHERE step = ? ORDER BY number"
+            if row_key not in (keys := [key for [key] in db.execute(query, [step])]):
+                return []
+            db.execute("DELETE FROM decisions WHERE step = ?", [step])
+        return keys
 
     def ratings(self) -> list[Rating]:
-        rows = self._run("SELECT rater, row_key, category, correct, coherent FROM ratings")
-        return [Rating(*row) for row in rows]
+        with self._open() as db:
+            return [Rating(*row) for row in db.execute("SELECT * FROM ratings")]
 
     def rate(self, ratings: list[Rating]) -> None:
         with self._open() as db:
             db.executemany("INSERT OR REPLACE INTO ratings VALUES (?, ?, ?, ?, ?)", ratings)
 
-    def _run(self, statement: str, *values: object) -> list[Any]:
-        with self._open() as db:
-            return db.execute(statement, values).fetchall()
+    def _read(self, columns: str, order: str = "") -> list[Any]:
+        with self._open() as db:  # Reading leaves an old file as it is, which may be read-only.
+            table = AS_VERSION_2 if _version(db) == 1 else "decisions"
+            return db.execute(f"SELECT {columns} FROM {table} ORDER BY number {order}").fetchall()
 
     @contextmanager
     def _change(self) -> Iterator[sqlite3.Connection]:
@@ -135,7 +132,7 @@ class Store:
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, on a connection of its own, so that any thread may call."""
+        """One transaction, on a new connection, so that any thread may call."""
         try:
             with closing(sqlite3.connect(self.path, SECONDS_TO_WAIT)) as db, db:
                 yield db

@@ -1,7 +1,10 @@
 """What an earlier `annotate` and `review` left in a table, for a model that learns from it."""
 
+from contextlib import suppress
+
 import polars as pl
 
+from placekind.errors import PlacekindError
 from placekind.tables.frames import Table, column_at, column_names
 from placekind.tables.values import clean_text
 
@@ -11,11 +14,11 @@ RANDOM, CHOSEN, BULK = "random", "chosen", "bulk"
 
 
 def text_column(table: Table, header: str | None) -> pl.Series:
-    """Null where it is empty, or if the table lacks it."""
-    headers = column_names(table)
-    if header not in headers:
-        return pl.repeat(None, len(table), dtype=pl.String, eager=True)
-    return clean_text(column_at(table, headers.index(header))).replace("", None)
+    """A column's clean text. Null where a cell is empty, or if there is no such column of text."""
+    if header in (headers := column_names(table)):
+        with suppress(PlacekindError):  # It is nested.
+            return clean_text(column_at(table, headers.index(header))).replace("", None)
+    return pl.repeat(None, len(table), dtype=pl.String, eager=True)
 
 
 def is_decided(table: Table) -> pl.Series:

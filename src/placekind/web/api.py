@@ -1,42 +1,136 @@
-"""A trained model over HTTP."""
+"""A trained model over HTTP. No field of a request is ever a path or an address."""
 
 import asyncio
 import io
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from fastapi import APIRouter, Body, Depends, FastAPI, File, Form, Request, UploadFile
+import polars as pl
+import pydantic
+from fastapi import APIRouter, Body, Depends, FastAPI, File, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
-from pydantic import BeforeValidator
+from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict, create_model
 
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model
-from placekind.tables.fields import FIELDS
-from placekind.tables.posts import MAX_PHOTOS
-from placekind.web.batching import Batcher
-from placekind.web.gate import Gate
-from placekind.web.local import OwnSiteOnly, explain_mistakes
-from placekind.web.messages import LIMITS, Place, Post, Prediction, annotation, answer
+from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, Field
+from placekind.tables.places import plain_places
+from placekind.tables.posts import MAX_PHOTOS, plain_posts
+from placekind.web.server import Gate, LocalOnly, explain_mistakes
 
-OPEN_PATHS = ("/health", "/docs", "/openapi.json")
+
+class Limits(NamedTuple):
+    body_bytes: int
+    batch: int
+    requests: int  # Being read, waiting or being answered.
+
+
+LIMITS = {"places": Limits(1_000_000, 1_000, 256), "posts": Limits(25_000_000, 32, 64)}
+POSTS_PER_PASS = 8  # Few, so that one post does not wait long for the others.
 MAX_ERRORS_LISTED = 20
-Text, Tags = annotation(FIELDS["text"]), annotation(FIELDS["tags"])
+TYPES: dict[str, Any] = {
+    "text": pl.String,
+    "number": pl.Float64,
+    "tags": pl.List(pl.String),
+    "photos": pl.List(pl.Binary),
+}
+
+
+def _member(field: Field) -> tuple[Any, Any]:
+    """A field's type in a request, with its default, limits and example."""
+    low, high = field.limits
+    if field.type == "number":
+        return float | None, pydantic.Field(None, ge=low, le=high, examples=[field.example])
+    if field.type == "text":
+        return str | None, pydantic.Field(None, max_length=high, examples=[field.example or ""])
+    item = Base64Bytes if field.type == "photos" else Annotated[str, pydantic.Field(max_length=200)]
+    return list[item], pydantic.Field([], max_length=high, examples=[[]])
+
+
+def _key(field: Field) -> str:
+    return "photos" if field.type == "photos" else field.name
+
+
+def _request(name: str, fields: list[Field], about: str, **changed: Any) -> Any:
+    members: dict[str, Any] = {_key(f): _member(f) for f in fields if f.type in TYPES} | changed
+    config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    return create_model(name, __config__=config, __doc__=about, **members)
 
 
 def _chosen(files: list[Any]) -> list[Any]:
-    """Where no file was chosen, a form sends one with no name, and the docs' page a stock text."""
-    return [
-        file
-        for file in files
-        if (file not in ("", "string") if isinstance(file, str) else file.filename or file.size)
-    ]
+    """Drop what stands for no file: a form sends one with no name, and the docs a stock text."""
+    given = (file for file in files if file not in ("", "string"))
+    return [file for file in given if isinstance(file, str) or file.filename or file.size]
 
 
-Uploads = Annotated[list[UploadFile], BeforeValidator(_chosen)]
+Files = Annotated[list[UploadFile], pydantic.Field(max_length=MAX_PHOTOS), BeforeValidator(_chosen)]
+Place = _request("Place", PLACE_FIELDS, "It may lack any field. Positions are WGS 84 degrees.")
+Post = _request("Post", POST_FIELDS, "It may lack any field. Photos are files' contents in Base64.")
+PostForm = _request("PostForm", POST_FIELDS, "It may lack any field.", photos=(Files, []))
+
+
+class Prediction(BaseModel):
+    """The columns that `annotate` adds. Those for posts and for photos come too."""
+
+    model_config = ConfigDict(extra="allow")
+
+    predicted_category: str
+    confidence: float
+    needs_review: bool
+    alternatives: dict[str, float]
+
+
+def answer(model: Model, requests: list[Any]) -> list[dict[str, Any]]:
+    is_places = model.kind == "places"
+    fields, clean = (PLACE_FIELDS, plain_places) if is_places else (POST_FIELDS, plain_posts)
+    columns = {
+        field.name: pl.Series([getattr(r, _key(field)) for r in requests], dtype=TYPES[field.type])
+        for field in fields
+        if field.name in model.spec.fields
+    }
+    ranking, assessed = model.rank(clean(columns))
+    details = assessed.details.to_dicts() or [{}] * len(requests)
+    return [usual | more for usual, more in zip(ranking.to_records(), details, strict=True)]
+
+
+class Batcher:
+    """Answers requests in shared passes through the model.
+
+    No request waits for company: a pass takes whatever came in during the one before it.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._thread = model, ThreadPoolExecutor(1)
+        self._max_items = LIMITS["places"].batch if model.kind == "places" else POSTS_PER_PASS
+        self._waiting: list[tuple[list[Any], asyncio.Future[Any]]] = []
+        self._working: asyncio.Task[None] | None = None
+
+    async def ask(self, items: list[Any]) -> list[Any]:
+        if self._model.kind == "posts":  # Apart, so that a bad photo fails only its request.
+            await asyncio.to_thread(_check_photos, items)
+        future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self._waiting.append((items, future))
+        if self._working is None or self._working.done():
+            self._working = asyncio.create_task(self._work())
+        done, share = await asyncio.shield(future)
+        return list(done.result()[share])
+
+    async def _work(self) -> None:
+        while self._waiting:
+            items: list[Any] = []
+            taken = []
+            while self._waiting and len(items) < self._max_items:
+                asked, future = self._waiting.pop(0)
+                taken.append((future, slice(len(items), len(items) + len(asked))))
+                items += asked
+            done = asyncio.wrap_future(self._thread.submit(answer, self._model, items))
+            await asyncio.wait([done])
+            for future, share in taken:
+                future.set_result((done, share))
 
 
 def make_app(model: Model, token: str | None = None) -> FastAPI:
@@ -51,32 +145,25 @@ def make_app(model: Model, token: str | None = None) -> FastAPI:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # Or the page would call a validator online.
     )
-    routes = _place_routes(model) if model.kind == "places" else _post_routes(model)
-
-    @routes.get("/categories")
-    async def categories() -> list[str]:
-        return model.categories
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> RedirectResponse:
-        return RedirectResponse("/docs")
+    answer(model, [_first_request(model)])
+    app.get("/", include_in_schema=False)(lambda: RedirectResponse("/docs"))
 
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok", "kind": model.kind, "method": model.options.method}
 
     # The gate checks the token. This only has the docs ask for it.
-    app.include_router(routes, dependencies=[Depends(HTTPBearer())] if token else [])
-    app.add_middleware(Gate, token, limits.body_bytes, limits.requests, OPEN_PATHS)
+    app.include_router(_routes(model), dependencies=[Depends(HTTPBearer())] if token else [])
+    app.add_middleware(Gate, token, limits.body_bytes, limits.requests)
     if not token:
-        app.add_middleware(OwnSiteOnly)
+        app.add_middleware(LocalOnly)
     explain_mistakes(app)
     app.exception_handler(RequestValidationError)(_invalid)
     return app
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-    """As FastAPI's own, but without the input, which may be large or not even JSON."""
+    """List the errors as FastAPI does, but without the input, which may be large or not JSON."""
     errors = [
         {"loc": [ascii(p)[1:-1] if isinstance(p, str) else p for p in found["loc"]]}
         | {key: found[key] for key in ("msg", "type")}
@@ -85,58 +172,44 @@ async def _invalid(request: Request, error: RequestValidationError) -> JSONRespo
     return JSONResponse({"detail": errors}, 422)
 
 
-def _place_routes(model: Model) -> APIRouter:
-    routes, most = APIRouter(), LIMITS["places"].batch
-    batcher = Batcher(partial(answer, model), most)
-    answer(model, [Place(name="Cafe", lon=1, lat=1)])
+def _routes(model: Model) -> APIRouter:
+    routes, batcher, most = APIRouter(), Batcher(model), LIMITS[model.kind].batch
+    row_type = Place if model.kind == "places" else Post
 
     @routes.post("/predict", response_model=Prediction)
-    async def predict(place: Place) -> Any:
-        return (await batcher.ask([place]))[0]
+    async def predict(row: row_type) -> Any:
+        return (await batcher.ask([row]))[0]
 
     @routes.post("/predict/batch", response_model=list[Prediction])
-    async def predict_batch(places: Annotated[list[Place], Body(max_length=most)]) -> Any:
-        return await batcher.ask(places)
+    async def predict_batch(rows: Annotated[list[row_type], Body(max_length=most)]) -> Any:
+        return await batcher.ask(rows)
+
+    async def predict_upload(form: Annotated[PostForm, File()], request: Request) -> Any:
+        """One post as a form, with its photos as files."""
+        if "form" not in request.headers.get("content-type", "form"):  # It would pass for empty.
+            raise PlacekindError("This path takes a form. Send JSON to /predict.")
+        contents = [await photo.read() for photo in form.photos]
+        return (await batcher.ask([form.model_copy(update={"photos": contents})]))[0]
+
+    if model.kind == "posts":
+        routes.post("/predict/upload", response_model=Prediction)(predict_upload)
+
+    @routes.get("/categories")
+    async def categories() -> list[str]:
+        return model.categories
 
     return routes
 
 
-def _post_routes(model: Model) -> APIRouter:
+def _first_request(model: Model) -> Any:
+    """A request that loads all that the model needs, and whose answer is in no cache."""
+    if model.kind == "places":
+        return Place(name="Cafe", lon=1, lat=1)
     from PIL import Image  # Of an extra, which a model of posts has already asked for.
 
-    routes, most = APIRouter(), LIMITS["posts"].batch
-    # Few at a time, so that one post does not wait long for the others in its pass.
-    batcher = Batcher(partial(answer, model), 8)
-    Image.effect_noise((32, 32), 50).save(noise := io.BytesIO(), "PNG")  # Not in the cache.
-    uses_photos = getattr(model, "has_seen_photos", False)  # Or the backbone may never be needed.
-    text = str(hash(noise.getvalue()))
-    answer(
-        model, [Post.model_construct(text=text, tags=[], photos=[noise.getvalue()] * uses_photos)]
-    )
-
-    async def answers(posts: list[Post]) -> list[dict[str, Any]]:
-        await asyncio.to_thread(_check_photos, posts)
-        return await batcher.ask(posts)
-
-    @routes.post("/predict", response_model=Prediction)
-    async def predict(post: Post) -> Any:
-        return (await answers([post]))[0]
-
-    @routes.post("/predict/batch", response_model=list[Prediction])
-    async def predict_batch(posts: Annotated[list[Post], Body(max_length=most)]) -> Any:
-        return await answers(posts)
-
-    @routes.post("/predict/upload", response_model=Prediction)
-    async def predict_upload(
-        text: Annotated[Text, Form()] = "",
-        tags: Annotated[Tags, Form()] = [],  # noqa: B006
-        photos: Annotated[Uploads, File(max_length=MAX_PHOTOS)] = [],  # noqa: B006
-    ) -> Any:
-        """One post as a form, with its photos as files."""
-        contents = [await photo.read() for photo in photos]
-        return (await answers([Post.model_construct(text=text, tags=tags, photos=contents)]))[0]
-
-    return routes
+    Image.effect_noise((32, 32), 50).save(noise := io.BytesIO(), "PNG")
+    photos = [noise.getvalue()] if getattr(model, "has_seen_photos", False) else []
+    return Post.model_construct(text=str(hash(noise.getvalue())), photos=photos)
 
 
 def _check_photos(posts: list[Post]) -> None:

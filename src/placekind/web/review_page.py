@@ -1,4 +1,4 @@
-"""The review page's routes. They all lie under a random key, which only its user is given."""
+"""The review and rating pages. Their routes lie under a random key, which only the user has."""
 
 import asyncio
 import re
@@ -10,51 +10,54 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response
-from fastapi.responses import FileResponse
+import numpy as np
+import polars as pl
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, StringConstraints
 
+from placekind.arrays import Ints
 from placekind.errors import PlacekindError
-from placekind.review.finding import Filters
+from placekind.estimator.precedents import Precedents
+from placekind.review.annotated import alternatives
+from placekind.review.context import Context
+from placekind.review.openstreetmap import editor_links, elements
 from placekind.review.rating import Comparison
-from placekind.review.spelling import matches
-from placekind.review.workbench import Workbench
+from placekind.review.search import Filters, match_category
+from placekind.review.session import EVERYTHING, Review
 from placekind.tables.files import WRITTEN, write_table
-from placekind.web.local import OwnSiteOnly, explain_mistakes
+from placekind.web.server import LocalOnly, explain_mistakes
 
 STATIC = Path(__file__).with_name("static")
 OSM_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
 OSM_CREDIT = '© <a href="https://www.openstreetmap.org/copyright">OpenStreetMap</a> contributors'
+LISTED_BEFORE, LISTED_AFTER, PREVIEWED = 30, 40, 200
+OLD_ADDRESS = (
+    "This is the address of an earlier run of placekind, so nothing was saved just now. All "
+    "earlier decisions were. Open the new address that `placekind review` printed."
+)
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
 Found = Annotated[Filters, Depends()]
+Json = dict[str, Any]
 
 
-def make_page(work: Workbench | Comparison, file: Path, tiles: str | None) -> tuple[FastAPI, str]:
+def make_page(
+    work: Review | Comparison, context: Context, file: Path, tiles: str | None = None
+) -> tuple[FastAPI, str]:
     """The app, and the path of its page."""
-    key, is_review = secrets.token_urlsafe(16), isinstance(work, Workbench)
+    if isinstance(work, Review):
+        routes, page, title = ReviewPage(work, context, file).routes(), "review.html", file.name
+    else:  # The file's name could give a method away.
+        routes, page, title = _rating_routes(work), "rating.html", ""
     credit, tiles = (OSM_CREDIT, OSM_TILES) if tiles == "osm" else ("", tiles)
-    headers = _headers(tiles)
-    routes = APIRouter()
-    routes.include_router(
-        _review_routes(work, file) if isinstance(work, Workbench) else _rating_routes(work)
-    )
+    settings = {"file": title, "places": context.table.holds_places, "tiles": tiles}
+    app, headers, key = FastAPI(openapi_url=None), _headers(tiles), secrets.token_urlsafe(16)
 
-    @routes.get("/")
-    def page() -> FileResponse:
-        return FileResponse(STATIC / ("review.html" if is_review else "rating.html"))
-
-    @routes.get("/settings")
-    def settings() -> dict[str, Any]:
-        shown = {"file": file.name if is_review else "", "places": work.context.table.holds_places}
-        return shown | {"tiles": tiles, "credit": credit}
-
-    @routes.get("/photos/{row}/{number}")
+    @app.get(f"/{key}/photos/{{row}}/{{number}}")
     def photo(row: int, number: int) -> Response:
-        return Response(work.context.photo(row, number), media_type="image/jpeg")
-
-    app = FastAPI(openapi_url=None)
+        return Response(context.photo(row, number), media_type="image/jpeg")
 
     @app.middleware("http")
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -62,15 +65,18 @@ def make_page(work: Workbench | Comparison, file: Path, tiles: str | None) -> tu
         response.headers.update(headers)
         return response
 
-    app.add_middleware(OwnSiteOnly)
-    explain_mistakes(app)
+    app.get(f"/{key}/")(lambda: FileResponse(STATIC / page))
+    app.get(f"/{key}/settings")(lambda: settings | {"credit": credit})
     app.include_router(routes, prefix=f"/{key}")
     app.mount(f"/{key}/static", StaticFiles(directory=STATIC))
+    app.add_middleware(LocalOnly)
+    app.add_exception_handler(404, lambda *_: PlainTextResponse(OLD_ADDRESS, 404))
+    explain_mistakes(app)
     return app, f"/{key}/"
 
 
 def _headers(tiles: str | None) -> dict[str, str]:
-    """The browser itself then refuses to load anything from elsewhere, or to run a cell's text."""
+    """Headers that make the browser refuse to load from elsewhere, or to run a cell's text."""
     source = re.match(r"https?://(\{s\}\.)?[\w.:-]+(?=/.*\{z\})", tiles or "")
     if tiles and not source:
         raise PlacekindError(f"--tiles must be osm, or an address such as {OSM_TILES}")
@@ -96,70 +102,157 @@ class BulkChoice(BaseModel):
     revision: int = 0  # Of the preview.
 
 
-def _review_routes(bench: Workbench, file: Path) -> APIRouter:
-    review, turn = bench.review, asyncio.Lock()
+class ReviewPage:
+    """The review page's requests.
 
-    async def in_turn() -> AsyncIterator[None]:
-        async with turn:
-            yield
+    `tab` names the browser's tab. `origin` is the row of the queue that a click on the map left.
+    """
 
-    routes = APIRouter(dependencies=[Depends(in_turn)])
+    def __init__(self, review: Review, context: Context, file: Path) -> None:
+        self._review, self._context, self._table, self._file = review, context, review.table, file
+        self._precedents = Precedents(self._table.rows)
+        self._elements = elements(self._table.opened.table)
+        self.show(EVERYTHING, 0)  # Builds the indexes now, so that no key has to wait for them.
 
-    @routes.get("/choices")
-    def choices() -> dict[str, Any]:
-        return bench.choices()
+    def routes(self) -> APIRouter:
+        turn, learning = asyncio.Lock(), self._review.learning
 
-    @routes.get("/match")
-    def match(typed: Annotated[Name, Query()]) -> dict[str, Any]:
-        category, near = matches(typed, review.categories())
-        return {"category": category, "near": near}
+        async def in_turn() -> AsyncIterator[None]:
+            async with turn:
+                yield
 
-    @routes.get("/learning")
-    def learning() -> dict[str, Any] | None:
-        return review.learning.status() if review.learning else None
+        routes = APIRouter(dependencies=[Depends(in_turn)])
+        routes.get("/choices")(self.choices)
+        routes.get("/match")(self.match)
+        routes.get("/learning")(lambda: learning and learning.status())
+        routes.get("/rows")(self.first_open)
+        routes.get("/rows/{row}")(self.show)
+        routes.post("/rows/{row}")(self.decide)
+        routes.post("/bulk/preview")(self.preview)
+        routes.post("/bulk")(self.decide_all)
+        routes.post("/undo")(self.undo)
+        routes.get("/export")(self.export)
+        routes.get("/maproulette")(self.maproulette)
+        return routes
 
-    @routes.get("/rows")
-    def first_open(filters: Found) -> dict[str, Any]:
-        review.take_refit()
-        return bench.show(filters)
+    def choices(self) -> Json:
+        """What the filters and the box of categories offer."""
+        predicted = self._review.suggestions.answers["predicted_category"]
+        return {
+            "categories": self._review.categories(),
+            "label": self._table.rows["category"].drop_nulls().unique().sort().to_list(),
+            "prediction": predicted.drop_nulls().unique().sort().to_list(),
+            "patterns": self._review.finder.patterns.to_dicts(),
+        }
 
-    @routes.get("/rows/{row}")
-    def show(row: int, filters: Found) -> dict[str, Any]:
+    def match(self, typed: Name) -> Json:
+        categories = self._review.categories()
+        category, near = match_category(typed, categories)
+        if category and "=" not in typed and self._review.has_bare_labels:
+            category = re.sub(r"^[a-z_:]+=", "", category)
+        return {"category": category, "near": near, "far": match_category(typed, categories, 0)[1]}
+
+    def first_open(self, filters: Found) -> Json:
+        self._review.take_refit()
+        return self.show(filters, None)
+
+    def show(self, filters: Found, row: int | None, origin: int | None = None) -> Json:
+        """A row, by default the first to decide, and the part of the queue around it."""
+        review = self._review
         with suppress(PlacekindError):  # Looking needs no access to the file.
             review.catch_up()
-        return bench.show(filters, row)
+        rows = review.found(filters)
+        is_open = review.is_open()[rows]
+        shown = {"progress": review.progress(), "found": len(rows), "open": int(is_open.sum())}
+        if row is None and not len(rows):
+            return shown | {"item": None, "queue": []}
+        review.check_row(row := int(rows[is_open.argmax()]) if row is None else row)
+        review.check_row(place := row if origin is None else origin)
+        at = int(np.searchsorted(review.ranks[rows], review.ranks[place]))
+        is_found = bool(at < len(rows) and rows[at] == place)
+        return shown | {
+            "item": self._describe(row, _is_sought(filters, origin)),
+            "queue": self._listed(rows[max(at - LISTED_BEFORE, 0) : at + LISTED_AFTER]),
+            "origin": origin,
+            "position": at if is_found else None,
+            "previous": int(rows[at - 1]) if at else None,
+            "next": int(rows[at + is_found]) if at + is_found < len(rows) else None,
+        }
 
-    @routes.post("/rows/{row}")
-    def decide(row: int, choice: Choice, filters: Found) -> dict[str, Any]:
-        review.decide(row, choice.category, choice.seen)
-        return bench.go_on(filters, row)
+    def decide(
+        self, row: int, choice: Choice, filters: Found, tab: str = "", origin: int | None = None
+    ) -> Json:
+        """Decide a row, and show the next open one, or the same if there is none."""
+        review = self._review
+        review.decide(row, choice.category, choice.seen, tab, _is_sought(filters, origin))
+        if origin is not None:
+            return self.show(filters, origin)
+        following = review.next_open(filters, None if review.take_refit() else row)
+        return self.show(filters, row if following is None else following)
 
-    @routes.post("/bulk/preview")
-    def preview(choice: BulkChoice, filters: Found) -> dict[str, Any]:
-        return bench.preview(filters, choice.category, choice.keep)
+    def preview(self, choice: BulkChoice, filters: Found) -> Json:
+        rows, categories = self._review.undecided(filters, choice.category, choice.keep)
+        listed = self._listed(rows[:PREVIEWED])
+        return {
+            "rows": len(rows),
+            "left_alone": len(self._review.found(filters)) - len(rows),
+            "categories": categories.value_counts(sort=True, name="rows").head(PREVIEWED).rows(),
+            "listed": [line | {"category": c} for line, c in zip(listed, categories, strict=False)],
+            "revision": self._review.revision,
+        }
 
-    @routes.post("/bulk", status_code=204)
-    def decide_all(choice: BulkChoice, filters: Found) -> None:
-        bench.decide_all(filters, choice.category, choice.keep, choice.revision)
+    def decide_all(self, choice: BulkChoice, filters: Found, tab: str = "") -> None:
+        rows, categories = self._review.undecided(filters, choice.category, choice.keep)
+        self._review.decide_all(rows, categories, choice.revision, tab)
 
-    @routes.post("/undo")
-    def undo(filters: Found) -> dict[str, Any]:
-        rows = review.undo()
-        return bench.show(filters, rows[0]) | {"undone": len(rows)}
+    def undo(self, filters: Found, tab: str = "") -> Json:
+        rows = self._review.undo(tab)
+        return self.show(filters, rows[0]) | {"undone": len(rows)}
 
-    @routes.get("/export")
-    def export() -> Response:
+    def export(self) -> Response:
+        file, table = self._file, self._table
         suffix = file.suffix if file.suffix.lower() in WRITTEN else ".parquet"
         with TemporaryDirectory() as scratch:
-            path, table = Path(scratch, f"{file.stem}-reviewed{suffix}"), review.table
-            write_table(review.reviewed_table(), path, table.columns, table.opened.options)
+            path = Path(scratch, f"{file.stem}-reviewed{suffix}")
+            write_table(self._review.reviewed_table(), path, table.columns, table.opened.options)
             return _download(path.read_bytes(), path.name)
 
-    @routes.get("/maproulette")
-    def maproulette() -> Response:
-        return _download(review.challenge().encode(), f"{file.stem}-challenge.geojson")
+    def maproulette(self) -> Response:
+        return _download(self._review.challenge().encode(), f"{self._file.stem}-challenge.geojson")
 
-    return routes
+    def _describe(self, row: int, is_sought: bool) -> Json:
+        review, queries = self._review, np.array([row])
+        answer, shown = review.suggestions.answers.row(row, named=True), self._context.describe(row)
+        for other in shown.get("around", ()):
+            other["category"] = review.decided["category"][other["row"]] or other["category"]
+        if place := shown.get("position"):
+            shown["links"] = editor_links(self._elements[row], place["lon"], place["lat"])
+        suggested = pl.Series([answer["predicted_category"]], dtype=pl.String)
+        return {
+            **shown,
+            **answer,
+            **review.finder.rows["id", "label", "systematic", "rows"].row(row, named=True),
+            "is_drawn": review.is_random(row, is_sought),
+            "alternatives": list(alternatives(answer["alternatives"]).items()),
+            "decided": review.decided.row(row, named=True),
+            "is_open": bool(review.is_open()[row]),
+            "namesakes": len(review.found(Filters(like=row))) if shown["text"] else 0,
+            "cells": self._context.cells(row),
+            "parts": self._precedents.telling_parts(queries, suggested).to_dicts(),
+            "similar": self._precedents.similar(queries).to_dicts(),
+            "neighbours": self._precedents.neighbours(queries).to_dicts(),
+        }
+
+    def _listed(self, rows: Ints) -> list[Json]:
+        answers = self._review.suggestions.answers["predicted_category", "cannot_tell"][rows]
+        texts, labels = self._table.texts[rows].str.head(80), self._table.rows["category"][rows]
+        listed = answers.with_columns(row=rows, text=texts, label=labels)
+        return listed.hstack(self._review.decided[rows]).to_dicts()
+
+
+def _is_sought(filters: Filters, origin: int | None) -> bool:
+    """Whether the user came to a row by what it is, and not by its place in the queue."""
+    return origin is not None or filters not in (EVERYTHING, Filters(decision="open"))
 
 
 def _download(data: bytes, name: str) -> Response:
@@ -171,24 +264,16 @@ def _rating_routes(comparison: Comparison) -> APIRouter:
     routes = APIRouter()
 
     @routes.get("/rows")
-    def first_open(rater: Annotated[Name, Query()]) -> dict[str, Any]:
-        position = comparison.next_open(rater)
-        if position is None:  # Any sooner, the scores would give the methods away.
-            return {"scores": comparison.scores().to_dicts(), "position": comparison.size}
-        return comparison.show(rater, position)
+    def show(rater: Name, position: int = -1) -> Json:
+        """The row at `position`, or else the first that is left. The scores, once none is."""
+        first_open = comparison.next_open(rater)
+        if first_open is None:  # Any sooner, the scores would give the methods away.
+            return {"scores": comparison.scores().to_dicts()}
+        return comparison.show(rater, position if 0 <= position < comparison.size else first_open)
 
-    @routes.get("/rows/{position}")
-    def show(position: int, rater: Annotated[Name, Query()]) -> dict[str, Any]:
-        return comparison.show(rater, position)
-
-    @routes.post("/rows/{position}")
-    def rate(
-        position: int,
-        rater: Annotated[Name, Query()],
-        marks: Annotated[list[tuple[bool, bool]], Body(embed=True)],
-    ) -> dict[str, Any]:
+    @routes.post("/rows")
+    def rate(rater: Name, position: int, marks: list[tuple[bool, bool]]) -> Json:
         comparison.rate(rater, position, marks)
-        is_last = position + 1 == comparison.size
-        return first_open(rater) if is_last else comparison.show(rater, position + 1)
+        return show(rater, position + 1)
 
     return routes

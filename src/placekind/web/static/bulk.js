@@ -2,7 +2,7 @@
 
 import { categoryOf } from "./categories.js";
 import { address } from "./filters.js";
-import { $, ask, count, inTurn, line, request, say } from "./shared.js";
+import { $, ask, count, inTurn, line, openDialog, request, say, sentences } from "./shared.js";
 
 let filters, choice, done;
 
@@ -16,25 +16,25 @@ async function preview() {
   const found = await ask(address("bulk/preview", filters), { category, keep: how === "keep" });
   const isReady = how !== "category" || !!category;
   choice = { category, keep: how === "keep", revision: found.revision, rows: found.rows };
-  $("preview-note").textContent = [
+  $("preview-note").textContent = sentences(
     isReady && found.categories.map(([name, rows]) => `${count(rows)} ${name}`).join(", "),
-    found.left_alone && `${count(found.left_alone)} more are decided already or lack one, and stay as they are`,
+    found.left_alone && `${count(found.left_alone)} more stay as they are: they are decided, give no clue, or have nothing to take`,
     found.rows > found.listed.length && `The first ${found.listed.length} are shown`,
-  ].filter(Boolean).map((part) => `${part}.`).join(" ");
-  const lines = found.listed.map((own) => line([own.text, own.label, isReady ? own.category : "?"]));
+  );
+  const lines = found.listed.map((row) => line([row.text, row.label, isReady ? row.category : "?"]));
   $("preview-rows").replaceChildren(line(["Row", "Label", "Becomes"], "th"), ...lines);
   $("confirm").textContent = `Decide ${count(found.rows)} ${found.rows === 1 ? "row" : "rows"}`;
   $("confirm").disabled = !(isReady && found.rows);
 }
 
-// With no `category`, it starts from each row's own suggestion.
+// With no `category`, it starts from each row's suggestion.
 export async function decideAll(title, wanted, category, then) {
   [filters, done] = [wanted, then];
   $("preview-title").textContent = title;
   $("how").value = category ? "category" : "accept";
   $("for-all").value = category ?? "";
   await preview();
-  $("preview").showModal();
+  openDialog($("preview"));
   $("confirm").focus();
 }
 

@@ -2,12 +2,13 @@
 
 import { $, element, request, settings } from "./shared.js";
 
-const COLOURS = { own: "#c2410c", suggested: "#15803d", labelled: "#475569", blank: "#b6c0cc" };
+const COLOURS = { current: "#c2410c", suggested: "#15803d", labelled: "#475569", blank: "#b6c0cc" };
 const NAMED = 8;
 let map, markers, dots = [];
 
 function makeMap() {
-  map = L.map("map", { keyboard: false, fadeAnimation: false, maxZoom: 21, attributionControl: !!settings.tiles });
+  map = L.map("map", { keyboard: false, zoomControl: false, fadeAnimation: false, maxZoom: 21, attributionControl: !!settings.tiles });
+  L.control.zoom({ position: "bottomright" }).addTo(map); // The map's top moves with the heading.
   L.control.scale({ imperial: false }).addTo(map);
   if (settings.tiles) {
     const options = { attribution: settings.credit, maxNativeZoom: 19, maxZoom: 21 };
@@ -17,13 +18,13 @@ function makeMap() {
   map.on("zoomend", placeNames);
 }
 
-// The place's own name comes first. A neighbour's stays up only where it covers nothing.
+// The place's name comes first. A neighbour's stays up only where it covers nothing.
 function placeNames() {
   const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
   const frame = $("map").getBoundingClientRect();
   const taken = dots.slice(0, 1).map(({ dot }) => dot.getElement().getBoundingClientRect());
   dots.forEach(({ dot, label }, rank) => {
-    const options = rank ? { direction: "right" } : { direction: "top", offset: [0, -8], className: "own" };
+    const options = rank ? { direction: "right" } : { direction: "top", offset: [0, -8], className: "current" };
     dot.unbindTooltip();
     if (taken.length <= NAMED + 1) {
       const tooltip = dot.bindTooltip(label, { ...options, permanent: true }).getTooltip();
@@ -35,7 +36,7 @@ function placeNames() {
   });
 }
 
-function showMap({ place, around }, suggested, open) {
+function showMap({ position: place, around }, suggested, open) {
   $("map-box").hidden = !place;
   if (!place) return;
   if (!map) makeMap();
@@ -47,7 +48,7 @@ function showMap({ place, around }, suggested, open) {
   map.invalidateSize().fitBounds(L.latLng(at(place)).toBounds(2 * reach), { animate: false });
   dots = [place, ...around].map((other, rank) => {
     const kind = !other.category ? "blank" : other.category === suggested ? "suggested" : "labelled";
-    const look = { radius: rank ? 6 : 10, fillColor: COLOURS[rank ? kind : "own"], fillOpacity: 1 };
+    const look = { radius: rank ? 6 : 10, fillColor: COLOURS[rank ? kind : "current"], fillOpacity: 1 };
     const dot = L.circleMarker(at(other), { ...look, color: "white", weight: 1.5 }).addTo(markers);
     if (open && rank) dot.on("click", () => open(other.row));
     return { dot, label: element("span", "", other.name, element("small", "", other.category ?? "")) };
@@ -70,6 +71,12 @@ function showPhotos({ row, photos }) {
 export function showContext(item, suggested, open) {
   $("text").textContent = item.text || "(no text)";
   $("text").classList.toggle("long", item.text.length > 80);
+  $("details").textContent = [
+    (item.tags ?? []).map((tag) => `#${tag}`).join(" "),
+    item.place && `Tagged place: ${item.place}`,
+    item.photo_description && `Alt text: ${item.photo_description}`,
+    item.time && `Time: ${item.time.replace("T", " ")}`,
+  ].filter(Boolean).join("\n");
   showPhotos(item);
   showMap(item, suggested, open);
 }

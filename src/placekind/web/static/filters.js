@@ -1,62 +1,77 @@
 // The filters. They and the current row are kept in the address, so a reload keeps both.
 
-import { $, count } from "./shared.js";
+import { $, count, settings } from "./shared.js";
 
+const MILLISECONDS_BETWEEN_LETTERS = 1000;
 const form = $("filters");
 const saved = new URLSearchParams(location.hash.slice(1));
 export const savedRow = saved.get("row");
 
+// The server undoes only this tab's decisions. A copy of the tab inherits its storage, but not its name.
+const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
+const tab = (sessionStorage.tab = (isReload && sessionStorage.tab) || Math.random().toString(36).slice(2));
+
 export const current = () => Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
-export const address = (path, filters = current()) => `${path}?${new URLSearchParams(filters)}`;
+export const address = (path, filters = current()) => `${path}?${new URLSearchParams({ ...filters, tab })}`;
 
 export function set(filters) {
   for (const field of form.querySelectorAll("[name]")) {
     const value = filters[field.name] ?? "";
-    if (field.options && ![...field.options].some((own) => own.value === value)) field.add(new Option(value));
+    if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value));
     field.value = value;
   }
 }
 
 export function remember(row) {
   history.replaceState(null, "", `#${new URLSearchParams({ ...current(), ...(row == null ? {} : { row }) })}`);
-  $("clear").hidden = !Object.keys(current()).length;
+  $("clear").disabled = !Object.keys(current()).length;
 }
 
-function refill(select, options) {
+function refill(name, options) {
+  const select = form.elements[name];
   select.replaceChildren(select.options[0], ...options);
-  select.hidden = !options.length;
+  select.disabled = !options.length;
 }
 
-let patterns = [];
 export function offer(choices) {
   const before = current();
-  refill(form.elements.label, choices.labels.map((name) => new Option(name, name)));
-  refill(form.elements.prediction, choices.predictions.map((name) => new Option(name, name)));
-  patterns = choices.patterns;
+  for (const name of ["label", "prediction"]) refill(name, choices[name].map((value) => new Option(value, value)));
   const title = (p) => `${count(p.rows)} ${p.label} → ${p.prediction}${p.systematic ? ", every time" : ""}`;
-  refill($("patterns"), patterns.map((pattern, number) => new Option(title(pattern), number)));
+  refill("pattern", choices.patterns.map((pattern) => new Option(title(pattern), pattern.pattern)));
   set(before);
 }
 
+// Browsers match typed letters only with the start of an option, and "bank" should find amenity=bank.
+function findByLetters(select, letters) {
+  const words = (option) => ` ${option.text.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, " ")} `;
+  const [options, wanted] = [[...select.options], words({ text: letters })];
+  const found = options.find((o) => words(o).endsWith(wanted)) ?? options.find((o) => words(o).includes(wanted.trimEnd()));
+  if (found) select.value = found.value;
+}
+
 export function onChange(changed) {
+  let letters = "";
+  let lastKey; // Of the filter in use. None, if it was the pointer that chose it.
   form.onsubmit = (event) => event.preventDefault();
+  form.onpointerdown = () => (lastKey = undefined);
   form.elements.search.oninput = changed;
   form.onchange = ({ target }) => {
     if (!target.options) return;
-    if (target === $("patterns")) {
-      const { label, prediction, systematic } = patterns[target.value];
-      set({ label, prediction, flag: systematic ? "systematic" : "flagged" });
-      target.value = "";
-    }
-    target.blur(); // So that the keys work again.
+    if (!lastKey) target.blur(); // Under the keyboard it keeps the focus, or letters would be shortcuts.
     changed();
   };
-  form.elements.search.onkeydown = (event) => {
-    if (!["Enter", "Escape"].includes(event.key)) return;
+  form.onkeydown = (event) => {
+    const { target, key } = event;
+    if (!(target === lastKey?.target && event.timeStamp - lastKey.timeStamp < MILLISECONDS_BETWEEN_LETTERS)) letters = "";
+    lastKey = { target, timeStamp: event.timeStamp };
+    const isLetter = key.length === 1 && (key !== " " || letters) && !event.ctrlKey && !event.metaKey;
+    if (target.name && ["Enter", "Escape"].includes(key)) target.blur();
+    else if (target.options && isLetter) (findByLetters(target, (letters += key)), changed());
+    else return;
     event.preventDefault();
-    event.target.blur();
   };
   $("clear").onclick = () => (set({}), changed());
 }
 
+if (settings.places) form.querySelector("[value=no_clue]").remove();
 set(Object.fromEntries(saved));

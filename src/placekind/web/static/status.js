@@ -1,9 +1,18 @@
-// How the model's estimated accuracy grows, as it is refitted in the background.
+// The header: how far the review is, and how the model's estimated accuracy grows as it is refitted.
 
-import { $, ask, count } from "./shared.js";
+import { $, ask, count, sentences } from "./shared.js";
 
 const MILLISECONDS_BETWEEN_LOOKS = 2000;
 let timer;
+
+export function showProgress({ rows, done, flagged, skipped, random }) {
+  $("progress").textContent = sentences(
+    `${count(done)} of ${count(rows)} done, ${count(flagged)} flagged left${skipped ? `, ${count(skipped)} skipped` : ""}`,
+    random.needed && `Counts need ${count(random.needed)} more random ${random.needed === 1 ? "row" : "rows"}`,
+    random.rows && `Suggestions were right on ${count(random.right)} of ${count(random.rows)} random rows`,
+    random.passed && `You passed over ${count(random.passed)}`,
+  );
+}
 
 export async function watchLearning() {
   const status = await ask("learning").catch(() => null);
