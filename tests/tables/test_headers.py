@@ -150,6 +150,10 @@ def test_a_line_of_separators_is_blank(save):
             ["Name", "Lon", "Lat", "Type"],
         ),
         (
+            [["Name", "Lon", "Lat", "Type", "Area"], ["Name", "Lon", "Lat", "Type", "m²"]],
+            ["Name", "Lon", "Lat", "Type", "Area"],
+        ),
+        (
             [["名称", "东", "北", "类别"], ["name", "lon", "lat", "category"]],
             ["name", "lon", "lat", "category"],
         ),

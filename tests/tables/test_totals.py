@@ -35,7 +35,9 @@ def non_places(path):
         (STAFF + "Total,All kinds,1305", [3]),
         ("Staff,Name\n5,Crust\n7,Smile\n12,Total", [2]),
         ("Name,Lon,Lat\n,degrees,degrees\nCrust,1.5,2.5", [0]),
+        ("Name,Staff\nCrust,2\nMill,4\nTotal,6\nCity licensing office,", [2, 3]),
         # These are places.
+        ("Name,Category\nA,Bar\nB,Bar\nC,Gym\nNote: Music Store,\nEsso,", []),
         ("Name\nShell\nEsso\nTotal", []),
         ("Name\nNote: Music Store\nEsso\nSource Coffee", []),
         (",Name\n0,Shell\n1,Esso\n2,Aral\n3,Total", []),

@@ -66,7 +66,7 @@ class TableOptions:
         ),
     ]
     layer: Annotated[
-        str | None, option("NAME", "A layer, a sheet, or all the posts of an export.", FILE)
+        str | None, option("NAME", "A layer, sheet or JSON list, or all of an export.", FILE)
     ] = None
     encoding: Annotated[
         str | None, option("NAME", "The text encoding, if it is detected wrongly.", FILE)

@@ -56,8 +56,8 @@ def open_table(
         source: A file's path, or a table.
         columns: The headers of columns that have unusual ones, which helps to find the header.
         encoding: The file's, if it is detected wrongly.
-        layer: A GeoPackage's layer, a workbook's sheet, or a table in a zip file. For an export of
-            posts, "all" includes those that are left out by default.
+        layer: A GeoPackage's layer, a workbook's sheet, a table in a zip file or a list in JSON.
+            For an export of posts, "all" includes those that are left out by default.
         crs: The coordinates' system, such as "EPSG:25833", if the file does not say.
         datum: "gcj02" for positions from AMap or Tencent, or "bd09" for Baidu's.
         swap_axes: Whether longitude and latitude are swapped.

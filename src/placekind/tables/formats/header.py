@@ -8,7 +8,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 from placekind.progress import log
-from placekind.tables.columns import NUMBERED, is_field_header, is_main_header
+from placekind.tables.columns import NUMBERED, could_have_role, is_field_header, is_main_header
 from placekind.tables.formats import ReadOptions
 
 ROWS_LOOKED_AT = 100
@@ -59,6 +59,8 @@ def _continues_header(upper: Row, lower: Row, below: Sequence[Row], options: Rea
     words = {at: cell for at, (above, cell) in enumerate(pairs) if cell not in ("", above)}
     if not below or sum(map(bool, upper)) < 2 or any(map(DECIMAL.fullmatch, words.values())):
         return False
+    if any(above == cell and could_have_role(cell, "name") for above, cell in pairs):
+        return True  # "Name" is merged down both rows.
     # "Name" stands above a gap, and "Coordinates" above "Latitude" and a neighbour.
     singles = [above for at, (above, _) in enumerate(pairs) if above and at not in words]
     if any(_has_role(words[at], options) and _holds_decimals(below, at) for at in words):
@@ -82,8 +84,8 @@ def _stacked(upper: Row, lower: Row, options: ReadOptions) -> list[str]:
         elif lower.count(cell) == 1 and (cell in options.headers or is_field_header(cell)):
             names.append(cell)
         else:
-            stands_alone = _has_role(above, options) and not is_grouped
-            names.append(above if stands_alone else f"{group} {cell}".strip())
+            stands_alone = is_field_header(above) or above in options.headers
+            names.append(above if stands_alone and not is_grouped else f"{group} {cell}".strip())
     return names
 
 
