@@ -97,10 +97,11 @@ def _footer(table: Table, rows: pl.Series, usual_cells: int, found: pl.Series) -
         if BARE_TOTAL.fullmatch(text):
             is_footer = is_sparse or _reaches_sum(table, row)
         else:
-            follows_total = len(cells) < usual_cells and any(found[above] for above in footer)
-            is_note = FOOTNOTE.match(text) or follows_total
-            is_note = is_note or (is_sparse and (footer or SENTENCE.fullmatch(text)))
-            is_footer = bool(is_note) and len(cells) < 2
+            goes_on = (is_sparse and footer) or (
+                len(cells) < usual_cells and any(found[n] for n in footer)
+            )
+            reads_as_note = FOOTNOTE.match(text) or (is_sparse and SENTENCE.fullmatch(text))
+            is_footer = len(cells) < 2 and bool(reads_as_note or goes_on)
         footer = [*footer, row] if found[row] or (is_footer and not _texts(cells[1:])) else []
     return footer
 
