@@ -46,7 +46,7 @@ def test_intervals_hold_the_truth_for_a_biased_model_and_beat_the_labels_alone(
         sample, rest, fixed = (
             sums(labels, chances, groups, among) for among in (drawn, ~drawn & ~chosen, chosen)
         )
-        estimate, low, high = corrected(sample, rest, fixed, 400)
+        estimate, low, high = corrected(sample, rest, fixed, drawn_first=400)
         assert estimate.sum(axis=1) == pytest.approx(rest.rows[:, 0])
         held.append((low <= rest.labels) & (rest.labels <= high))
         alone = sample.labels * 11.5 - fixed.labels

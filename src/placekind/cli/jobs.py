@@ -165,8 +165,8 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         seed: Seed = 0,
     ) -> None:
         """Measure methods, or a trained model, on labelled rows that they did not learn from."""
-        from placekind.evaluation.console import show_evaluation
         from placekind.evaluation.evaluate import evaluate
+        from placekind.evaluation.figures import show_evaluation
         from placekind.evaluation.reports import write_report
         from placekind.loading import classifier_class
         from placekind.outputs import atomic

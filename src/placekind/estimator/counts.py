@@ -86,7 +86,7 @@ def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
         overall = Interval._make(part.sum(axis=0, keepdims=True) for part in by_group)
     if reason:
         log.warning(
-            f"These counts are the model's own, with no interval: {reason} For an interval, label "
+            f"These counts are the model's, with no interval: {reason} For an interval, label "
             f"{MIN_SAMPLE} or more rows chosen at random (400 is a good number), and no others."
         )
     return Counts(
@@ -103,7 +103,7 @@ def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
 
 
 class _Tally:
-    """Predicts a table, and adds up its probabilities by origin, group and category."""
+    """The labels and predicted probabilities of a table, summed by origin, group and category."""
 
     def __init__(self, model: Model, rows: pl.DataFrame, groups: Ints, group_count: int) -> None:
         labels = rows["category"]
@@ -144,9 +144,8 @@ class _Tally:
         self._sums.predicted[cells, :width] += members @ probabilities
         self._sums.squares[cells, :width] += members @ probabilities**2
         at = np.flatnonzero((labels >= 0) & (labels < width))
-        np.add.at(
-            self._sums.hits, (self._cells[rows[at]], labels[at]), probabilities[at, labels[at]]
-        )
+        hits = probabilities[at, labels[at]]
+        np.add.at(self._sums.hits, (self._cells[rows[at]], labels[at]), hits)
 
 
 def _origins(rows: pl.DataFrame) -> Ints:
@@ -174,9 +173,7 @@ def _trained_models(
     elif not may_be_sample:
         yield model.clone().fit(rows), every_row
     else:
-        log.info(
-            f"Predicting each of {labels.count():,} labelled rows by a model that never saw it."
-        )
+        log.info(f"Predicting each of {labels.count():,} labelled rows without its label.")
         # Not by category: a fold's labelled rows must be like its others.
         dealt = np.random.default_rng(model.options.seed).permutation(len(rows)) % FOLDS
         folds, quiet = dealt[first_copies(rows)], Quiet()
@@ -222,6 +219,8 @@ def _choose_sample(
             sampled.append(origin)
     size = np.isin(tally.origins, sampled).sum()
     if size >= MIN_SAMPLE:
+        for reason in reasons:
+            log.info(f"Some labels are left out of the sample: {reason}")
         return sampled, None
     how = " and were drawn at random" if size < rows["category"].count() else ""
     return [], next(iter(reasons), f"{size or 'no'} rows have a label{how}.")
@@ -257,15 +256,13 @@ def _corrected(tally: _Tally, sampled: list[Origin]) -> tuple[Interval, Interval
     """The counts overall and by group. The sample checks what was accepted in bulk, too."""
     labels = tally.sums(Origin.FILE, Origin.RANDOM, Origin.CHOSEN).labels
     chosen = {Origin.RANDOM, Origin.CHOSEN} - {*sampled}
-    sums = tally.sums(*sampled), tally.sums(Origin.NONE, Origin.BULK), tally.sums(*chosen)
+    unlabelled = tally.sums(Origin.NONE, Origin.BULK)
+    sums = tally.sums(*sampled), unlabelled, tally.sums(*chosen)
     drawn_first = int((tally.origins == Origin.FILE).sum()) if Origin.FILE in sampled else 0
-    sample, unlabelled, others = (part.pooled() for part in sums)
-    overall, cells = (
-        corrected(sample, unlabelled, others, drawn_first),
-        corrected(*sums, drawn_first),
-    )
+    overall = corrected(*map(Sums.pooled, sums), drawn_first=drawn_first)
+    cells = corrected(*sums, drawn_first=drawn_first)
     # The whole sample knows a category's total better than the groups' small parts of it do.
-    cells = cells._replace(estimate=raked(cells.estimate, sums[1].rows, overall.estimate))
+    cells = cells._replace(estimate=raked(cells.estimate, unlabelled.rows, overall.estimate))
     return (
         Interval._make(part + labels.sum(axis=0) for part in overall),
         Interval._make(part + labels for part in cells),

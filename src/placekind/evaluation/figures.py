@@ -1,4 +1,4 @@
-"""An evaluation's figures as tables of text, for the terminal, and as charts for its report."""
+"""An evaluation's figures as tables of text and as charts, for the terminal and the report."""
 
 import math
 from collections.abc import Sequence
@@ -7,14 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Table
 
 from placekind.evaluation.evaluate import Evaluation, Result
 from placekind.evaluation.metrics import IS_RIGHT
+from placekind.progress import printable
 
 Line = Sequence[tuple[float, float]]  # Points whose y is a share.
 
 PERCENT_TICKS = {step / 5: f"{20 * step}" for step in range(6)}
 MIN_IN_A_BIN, MATRIX_CATEGORIES = 5, 20
+MIN_COLUMNS, COLUMN_WIDTH = 4, 15
 
 
 class TextTable(NamedTuple):
@@ -113,6 +118,35 @@ def study_table(evaluation: Evaluation) -> TextTable:
             for study, level in sorted({key for points in found for key in points})
         ],
     )
+
+
+def show_evaluation(evaluation: Evaluation, per_category: bool) -> None:
+    """Print the tables on standard output."""
+    _show(tested_on(evaluation), *summary_table(evaluation))
+    if any(result.studies for result in evaluation.results):
+        _show("Studies", *study_table(evaluation))
+    if evaluation.similar_photos:
+        _show("Other places with the same category", *similar_photos_table(evaluation))
+    if per_category:
+        for result in evaluation.results:
+            _show(result.method, *category_table(result))
+
+
+def _show(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1_000  # A file or a pipe has no edge to wrap at.
+    console.print(title)
+    # Many methods go on in further tables, each with the first column again.
+    step = max(MIN_COLUMNS, console.width // COLUMN_WIDTH - 2)
+    for first in range(1, len(header), step):
+        table = Table(box=box.SIMPLE_HEAD)
+        table.add_column(header[0], overflow="fold")
+        for name in header[first : first + step]:
+            table.add_column(name, justify="right", overflow="fold")
+        for row in rows:
+            table.add_row(*map(printable, [row[0], *row[first : first + step]]))
+        console.print(table)
 
 
 def confusion_matrix(result: Result) -> list[dict[str, Any]]:

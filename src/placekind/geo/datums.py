@@ -55,7 +55,7 @@ SHIFTS: dict[str, Callable[[Floats, Floats], Degrees] | None] = {
 
 
 def to_wgs84(lon: Floats, lat: Floats, datum: str) -> Degrees:
-    """A shift has no inverse in closed form. It changes slowly, so guessing again finds one."""
+    """Undo a datum's shift. It has no inverse in closed form, but fixed-point iteration works."""
     shift, guess = SHIFTS[datum], (lon, lat)
     if not shift:
         return guess

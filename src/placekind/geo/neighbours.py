@@ -44,7 +44,7 @@ class NeighbourIndex:
 def category_shares(
     centres: Floats, points: Floats, labels: Ints, categories: int, radius: float
 ) -> csr_array:
-    """[centres, categories]: of the labelled points within `radius`, each category's share."""
+    """Each category's share of the points within `radius` of a centre, [centres, categories]."""
     rows, _ = NeighbourIndex(points).nearest(centres, MAX_COUNTED, radius)
     centre, slot = np.nonzero(rows >= 0)
     shares = 1 / np.bincount(centre)[centre]

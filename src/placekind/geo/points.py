@@ -15,7 +15,7 @@ _SPREADING = [
 
 
 def to_points(lon: Floats, lat: Floats) -> Floats:
-    """[places, 3] in metres from the Earth's centre; NaN where a place has no position.
+    """Turn degrees into [places, 3] metres from the Earth's centre, or NaN for no position.
 
     Between near places, the straight line differs from the great circle by under a millimetre.
     """
@@ -52,7 +52,7 @@ def grid_cells(points: Floats, metres: float) -> Floats:
 
 
 def area_numbers(lon: Floats, lat: Floats) -> Ints:
-    """Along a Z-order curve, so that a run of numbers is a compact area. No position is 0."""
+    """Number positions along a Z-order curve, so that a run of numbers is a compact area."""
     cells = np.nan_to_num(np.stack([lon % 360 / 360, (lat + 90) / 181]) * 2**20).astype(np.int64)
     for shift, mask in _SPREADING:  # Puts a zero between each two bits.
         cells = (cells | cells << shift) & mask

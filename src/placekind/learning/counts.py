@@ -35,7 +35,7 @@ class Interval(NamedTuple):
     high: Floats
 
 
-def corrected(sample: Sums, unlabelled: Sums, chosen: Sums, drawn_first: int) -> Interval:
+def corrected(sample: Sums, unlabelled: Sums, chosen: Sums, *, drawn_first: int) -> Interval:
     """Estimate the unlabelled rows of each category in each group, with 95% intervals.
 
     The model's errors on the random `sample` are scaled up to the `unlabelled` rows. Of the sample,
@@ -80,7 +80,7 @@ def raked(cells: Floats, group_sizes: Floats, category_totals: Floats) -> Floats
 
 
 def rounded(cells: Floats) -> Ints:
-    """Round [groups, categories] so that each group keeps its total, and each category its own.
+    """Round [groups, categories] so that every group and every category keeps its total.
 
     Rounding every cell by itself would lose the many rows that are spread thinly over rare
     categories. Here the largest remainders are rounded up, for as long as both totals allow.
