@@ -210,11 +210,13 @@ def test_the_review_pages_sample_stands_alone_if_the_files_labels_are_not_random
 
 def test_the_report_says_what_it_leaves_out(tmp_path):
     row = pl.int_range(900)
-    places = town(900).with_columns(category=pl.format("kind {}", row % 30), block=row // 30)
+    places = town(900).with_columns(category=pl.format("<i>kind={}", row % 30), block=row // 30)
     (model := PlaceClassifier()).count(places.with_columns(lon=None), by="block")
     write_count_report(model.summary, tmp_path / "counts.html")
     page = (tmp_path / "counts.html").read_text(encoding="utf-8")
     assert "the counts are exact" in page
+    assert "&lt;i&gt;kind=<wbr>0" in page
+    assert "<i>" not in page
     assert "interval" not in page.partition("</style>")[2]
     assert "5 more, not drawn</td><td>150<" in page
     assert "The 6 smallest groups, with 180 places in all" in page
@@ -224,6 +226,15 @@ def test_posts_are_counted_too(post_model, new_posts):
     counts = post_model.count(new_posts.drop("category"))
     assert counts["estimate"].sum() == len(new_posts)
     assert set(counts["category"]) == set(post_model.classes_)
+
+
+def test_few_labelled_posts_keep_their_list_in_every_fold(tiny_posts, posts):
+    row = pl.int_range(len(posts))
+    rare = pl.when(row == 0).then(pl.lit("beach")).when(row < 33).then("category")
+    table = posts.with_columns(category=rare)
+    counts = tiny_posts().count(table)
+    assert set(counts["category"]) == set(table["category"].drop_nulls())
+    assert counts["estimate"].sum() == len(posts)
 
 
 def test_odd_tables(tmp_path):
