@@ -95,13 +95,6 @@ def plain_posts(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(posts)
 
 
-def with_every_field(rows: pl.DataFrame, fields: Collection[str]) -> pl.DataFrame:
-    types: dict[str, Any] = dict.fromkeys(OPTIONAL, pl.String) | {"time": pl.Datetime}
-    types |= {"lon": pl.Float64, "lat": pl.Float64}
-    absent = (name for name in types if name in fields and name not in rows.columns)
-    return rows.with_columns(pl.lit(None, types[name]).alias(name) for name in absent)
-
-
 def _optional(
     opened: OpenTable, chosen: Columns, fields: Collection[str], found: dict[str, pl.Series]
 ) -> tuple[dict[str, pl.Series], Positions | None]:

@@ -35,7 +35,7 @@ class Piece(NamedTuple):
         return list(_as_part(_empty_table(self.file), self.file, self.root).column_names)
 
     def tables(self) -> Iterator[pa.Table]:
-        # ReadOptions ahead would hold a whole row group, which may be the whole file.
+        # Reading ahead would hold a whole row group, which may be the whole file.
         with pq.ParquetFile(self.file, buffer_size=BUFFER_BYTES, pre_buffer=False) as opened:
             batches = opened.iter_batches(self.rows_per_chunk, self.groups) if self.rows else [None]
             for batch in batches:
