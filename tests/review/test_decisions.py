@@ -211,3 +211,10 @@ def test_the_patterns_are_the_confusions_that_the_audit_printed(placekind, helsi
     patterns = review("suspects.csv", store).finder.patterns["rows", "label", "prediction"]
     assert len(confusions) == 10
     assert patterns.cast(pl.String).rows()[:10] == confusions
+
+
+def test_decisions_made_before_a_tables_positions_could_be_read_still_apply(placekind, tmp_path):
+    review(annotated().drop("lon", "lat"), Store(tmp_path / "out.csv.decisions")).decide(2, "pub")
+    annotated().write_csv("out.csv")
+    assert placekind("review", "out.csv", "--export", "decided.csv").code == 0
+    assert pl.read_csv("decided.csv")["type"].to_list() == [" Bank", None, "pub", None, None]

@@ -1,5 +1,7 @@
 """Labels from the page teach a model, and leave its confidence and counts honest."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,10 +9,13 @@ from reviews import context, review
 from towns import town
 
 from placekind import PlaceClassifier
+from placekind.review.annotated import Annotated
 from placekind.review.order import teaching_order
 from placekind.review.refitting import Suggestions, refit
 from placekind.review.session import Review
 from placekind.review.store import Store
+from placekind.tables.photos import starting_from
+from placekind.tables.rows import Source
 
 
 def guessed(count=200, confidence=0.5):
@@ -151,3 +156,18 @@ def test_an_own_list_outlives_a_few_labels_but_other_labels_replace_it():
     assert len(PlaceClassifier().fit(table.with_columns(few.then("category"))).classes_) == 6
     renamed = table.with_columns(few.then(pl.col("category") + " of mine"))
     assert len(PlaceClassifier().fit(renamed).classes_) == 2
+
+
+def test_a_refit_of_posts_finds_their_photos_and_explains_itself(post_model, posts, tmp_path):
+    (tmp_path / "in").mkdir()
+    for path in posts["image"][:4]:
+        shutil.copy(path, tmp_path / "in")
+    names = pl.col("image").str.replace(".*/", "")
+    posts[:4].select("text", names, predicted_category=pl.lit("gym")).write_csv(tmp_path / "a.csv")
+    table = Annotated.read(
+        starting_from(Source(tmp_path / "a.csv", destination=tmp_path).open(), tmp_path / "in"), {}
+    )
+    options = {name: getattr(post_model, name) for name in ("backbone", "text_backbone")}
+    answers = refit(table, [], options | {"categories": ["gym", "park"]}).answers
+    assert answers.columns == table.answers.columns
+    assert answers["photo_share"].max() > 0

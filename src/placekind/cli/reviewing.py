@@ -30,7 +30,7 @@ def run_review(source: Source, options: ReviewOptions) -> None:
     source.check_outputs(options.export, options.maproulette)
     if options.export:
         check_format(options.export)
-    context = _context(source.writing_to(options.export or source.file), options)
+    context = _context(source.writing_to(options.export or source.file), kept, options)
     is_export = not options.decisions and is_decided(context.table.opened.table).any()
     is_reviewed = kept.is_file() or is_export
     if (options.export or options.maproulette) and not is_reviewed:
@@ -75,6 +75,7 @@ def _compare(
     if options.maproulette:
         raise PlacekindError("Ratings change no place. With --compare, leave out --maproulette.")
     rival = Annotated.read(replace(source, file=other).open(), source.columns)
+    rival = rival.matching(_stored_keys(kept))
     methods = {source.file.name: context.table, other.name: rival}  # The scores get shared.
     if len(methods) == 1:
         methods = {f"1: {source.file.name}": context.table, f"2: {other.name}": rival}
@@ -91,14 +92,20 @@ def _compare(
         )
 
 
-def _context(source: Source, options: ReviewOptions) -> Context:
+def _context(source: Source, kept: Path, options: ReviewOptions) -> Context:
     opened, photos = source.open(), options.photos
     if not holds_places(opened, source.columns):
         opened, photos = starting_from(opened, photos) if photos else opened, None
     radius, datum = options.photo_radius or RADIUS_METRES, options.photo_datum or "wgs84"
-    return Context(
-        Annotated.read(opened, source.columns, options.level), StreetPhotos(photos, radius, datum)
-    )
+    table = Annotated.read(opened, source.columns, options.level).matching(_stored_keys(kept))
+    return Context(table, StreetPhotos(photos, radius, datum))
+
+
+def _stored_keys(kept: Path) -> set[str]:
+    if not kept.is_file():
+        return set()
+    store = Store(kept)
+    return {made.row_key for made in store.decisions()} | {mark.row_key for mark in store.ratings()}
 
 
 def _open_page(

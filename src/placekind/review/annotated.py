@@ -69,6 +69,14 @@ class Annotated:
     def texts(self) -> pl.Series:
         return self.rows["name" if self.holds_places else "text"]
 
+    def matching(self, stored: set[str]) -> Self:
+        """The table with keys that lack positions, if an earlier release stored them unread."""
+        if not self.holds_places or stored <= set(self.keys):
+            return self
+        unplaced = self.rows.with_columns(lon=None, lat=None).cast({pl.Null: pl.Float64})
+        keys = self.keys, _keys(unplaced, _label_cells(self.opened, self.columns))
+        return replace(self, keys=max(keys, key=lambda found: len(stored.intersection(found))))
+
     def other_labels(self, rows: pl.Series) -> pl.Series:
         """For each of these rows that has several labels, in its cell or its tags, all of them."""
         return other_labels(take_rows(self.opened.table, rows), self.columns, self.level)

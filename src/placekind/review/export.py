@@ -61,9 +61,10 @@ def apply_decisions(table: Annotated, decisions: list[Decision]) -> Table:
 
 def with_passed_over(table: Annotated, picks: pl.Series) -> pl.Series:
     """Mark the random rows that were passed over too, so that `count` takes them as skipped."""
-    reached = picks[table.draw].eq_missing(RANDOM).arg_true()
+    [reached] = picks.eq_missing(RANDOM).to_numpy()[table.draw].nonzero()
     rows = table.draw[: reached[-1] if len(reached) else 0]
-    return picks.clone().scatter(rows, picks[rows].fill_null(RANDOM))
+    passed = rows[picks.is_null().to_numpy()[rows]]
+    return picks.clone().scatter(passed, RANDOM) if len(passed) else picks
 
 
 def _predictions(table: Annotated, decided: pl.DataFrame) -> dict[str, pl.Series]:

@@ -18,7 +18,7 @@ _RATING_TYPES = (pl.String, pl.String, pl.String, pl.Int8, pl.Int8)
 
 
 class Comparison:
-    """A rater marks categories, not methods. Where the two agree, one mark counts for both."""
+    """A blind rating of two methods. Where they agree on a row, one mark counts for both."""
 
     def __init__(
         self,
@@ -53,18 +53,13 @@ class Comparison:
         rater, rated = self._marks(rater)
         row, key, categories = self._item(rater, position)
         shown = {"number": position, "rows": self.size, "categories": categories}
-        return (
-            self._context.describe(row)
-            | shown
-            | {"marks": [rated.get((key, c)) for c in categories]}
-        )
+        marks = [rated.get((key, category)) for category in categories]
+        return self._context.describe(row) | shown | {"marks": marks}
 
     def rate(self, rater: str, position: int, marks: Sequence[tuple[bool, bool]]) -> None:
-        """`marks` says for each category, as shown, whether it is correct and whether coherent."""
+        """Store whether each of a row's categories, as shown, is correct and is coherent."""
         if self.next_open(rater) is None:
-            raise PlacekindError(
-                "You have finished and may see the scores, so your marks are final."
-            )
+            raise PlacekindError("You have rated every row, so your marks are final.")
         rater, _ = self._marks(rater)
         _, key, categories = self._item(rater, position)
         if len(marks) != len(categories):
@@ -79,12 +74,8 @@ class Comparison:
         """
         schema = dict(zip(Rating._fields, _RATING_TYPES, strict=True))
         ratings, table = pl.DataFrame(self._store.ratings(), schema, orient="row"), []
-        each = [
-            self._both.select("row_key", category=str(number)).join(
-                ratings, ["row_key", "category"]
-            )
-            for number in range(len(self._methods))
-        ]
+        predicted = (self._both.select("row_key", category=column) for column in ("0", "1"))
+        each = [rows.join(ratings, ["row_key", "category"]) for rows in predicted]
         for method, rated, other in zip(self._methods, each, reversed(each), strict=True):
             marks = rated.join(other, ["rater", "row_key"], "semi")
             line: dict[str, Any] = {"method": method, "rows": marks["row_key"].n_unique()}

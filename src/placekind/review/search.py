@@ -82,7 +82,7 @@ def _is_confused(table: Annotated) -> pl.Series:
     predicted = table.answers["predicted_category"]
     is_sure = table.answers["needs_review"] | (table.answers["confidence"] >= MIN_CONFIDENCE)
     is_confused = (is_sure & (predicted != table.rows["category"])).fill_null(False)
-    rows = is_confused.arg_true()
+    rows = (is_confused & table.answers["suspicion"].is_not_null()).arg_true()
     return is_confused.scatter(rows, ~table.other_labels(rows).list.contains(predicted[rows]))
 
 

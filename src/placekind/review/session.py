@@ -247,7 +247,9 @@ def _categories(table: Annotated, given: Sequence[str]) -> set[str]:
     """The categories that the table shows, and all the world model's if it answers in those."""
     predicted = table.answers["predicted_category"].drop_nulls()
     names = {*given, *predicted.unique(), *table.rows["category"].drop_nulls().unique()}
-    names.update(*map(alternatives, table.answers["alternatives"].unique()))
+    cells = table.answers["alternatives"]  # One of each set of categories, whatever its shares.
+    firsts = cells.str.replace_all(r'": ?[\d.]+', '":').is_first_distinct()
+    names.update(*map(alternatives, cells.filter(firsts)))
     if not given and 2 * predicted.is_in(shipped_kinds()).sum() > len(predicted):
         names.update(shipped_kinds())
     return names
