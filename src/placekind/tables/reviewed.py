@@ -33,8 +33,8 @@ def with_review(rows: pl.DataFrame, table: Table, predictions: str | None) -> pl
     if DECISION in column_names(table):
         picks = text_column(table, PICK)
         # A correction is the reviewer's own word, however many rows it was for.
-        is_own = picks.eq_missing(BULK) & text_column(table, DECISION).ne_missing("accepted")
-        rows = rows.with_columns(pick=picks.set(is_own, CHOSEN))
+        is_corrected = picks.eq_missing(BULK) & text_column(table, DECISION).ne_missing("accepted")
+        rows = rows.with_columns(pick=picks.set(is_corrected, CHOSEN))
     return rows
 
 
