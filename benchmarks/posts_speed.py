@@ -70,7 +70,7 @@ def new_posts(posts: pl.DataFrame, folder: Path) -> pl.DataFrame:
 
 
 def whole_processes(posts: pl.DataFrame) -> dict[str, str]:
-    placekind.PostClassifier().model.prepare(posts)
+    placekind.PostClassifier().model.warm_up(posts)
     figures = {}
     with tempfile.TemporaryDirectory() as scratch:
         # Copies, told apart by a tag, and a few new posts so that the encoders are loaded too.

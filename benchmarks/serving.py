@@ -18,7 +18,7 @@ import numpy as np
 from measure import print_table
 
 import placekind
-from placekind.loading import kind_of
+from placekind.storage import kind_of
 
 CLIENTS, MAX_BODIES = 32, 5_000
 

@@ -9,6 +9,7 @@ import placekind
 LAYERS = [
     {"cli"},
     {"web"},
+    {"legacy"},
     {"evaluation", "review", "bulk"},
     {"places", "posts"},
     {"knowledge", "estimator"},
@@ -31,6 +32,12 @@ def test_imports_point_down_the_layers():
     between = {(a, b) for a, b in crossings if a != b and b in depth}
     assert between
     assert [(a, b) for a, b in between if depth[a] >= depth[b]] == []
+
+
+def test_only_the_loader_imports_the_earlier_formats():
+    root = Path(placekind.__file__).parent
+    paths = (path for path in root.rglob("*.py") if "placekind.legacy" in path.read_text("utf-8"))
+    assert {path.relative_to(root).parts[0] for path in paths} == {"legacy", "storage.py"}
 
 
 def test_help_imports_nothing_heavy():

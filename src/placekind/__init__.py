@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from placekind.evaluation.evaluate import evaluate
     from placekind.evaluation.reports import write_count_report, write_report
     from placekind.knowledge.pretrain import pretrain
-    from placekind.loading import load
     from placekind.places.categories import explain_categories
     from placekind.places.classifier import PlaceClassifier
     from placekind.places.convert import convert
     from placekind.places.photos import read_photos
     from placekind.posts.classifier import PostClassifier
     from placekind.progress import show_progress
+    from placekind.storage import load
     from placekind.tables.files import read_table, write_table
     from placekind.tables.places import read_places
     from placekind.tables.posts import read_posts
@@ -52,7 +52,7 @@ _MODULES = {
     "convert": "places.convert",
     "evaluate": "evaluation.evaluate",
     "explain_categories": "places.categories",
-    "load": "loading",
+    "load": "storage",
     "open_table": "tables.rows",
     "pretrain": "knowledge.pretrain",
     "read_photos": "places.photos",

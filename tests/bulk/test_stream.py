@@ -251,7 +251,7 @@ def test_with_no_labels_the_answers_do_not_depend_on_how_the_table_is_saved(
 def test_many_places_get_their_own_answers_though_they_are_taken_by_area(place_model, monkeypatch):
     places = town(300, seed=1).with_columns(lon=pl.when(pl.int_range(300) % 7 > 0).then("lon"))
     expected = place_model.annotate(places)
-    monkeypatch.setattr("placekind.places.model.MAX_BATCH", 70)
+    monkeypatch.setattr("placekind.places.training.MAX_BATCH", 70)
     found = place_model.annotate(places)
     assert found["predicted_category"].equals(expected["predicted_category"])
     assert (found["confidence"] - expected["confidence"]).abs().max() < 2e-4

@@ -5,9 +5,9 @@ import pytest
 from towns import town
 
 from placekind import PlaceClassifier, PlacekindError, read_places
+from placekind.estimator.audit import suspicion
 from placekind.estimator.copies import deal_rows
 from placekind.estimator.precedents import Precedents
-from placekind.learning.audit import suspicion
 from placekind.places.ranker import Ranker
 
 pytestmark = pytest.mark.usefixtures("short_training")
@@ -64,17 +64,17 @@ def test_the_same_chance_is_less_suspect_for_a_rare_label():
 
 
 def test_an_audit_rescores_more_categories_than_a_prediction_does(monkeypatch):
-    places, lengths, score = town(200), set(), Ranker.score
+    places, lengths, score = town(200), set(), Ranker.candidates
     places = places.with_columns(
         pl.format("{} {}", "category", pl.int_range(200) % 5).alias("category")
     )
 
     def listen(ranker, asked):
-        said = score(ranker, asked)
-        lengths.add(said.shortlist.candidates.shape[1])
-        return said
+        shortlist = score(ranker, asked)
+        lengths.add(shortlist.candidates.shape[1])
+        return shortlist
 
-    monkeypatch.setattr(Ranker, "score", listen)
+    monkeypatch.setattr(Ranker, "candidates", listen)
     PlaceClassifier().audit(places)
     assert min(lengths) > 25
     PlaceClassifier().fit(places).predict(places)

@@ -11,7 +11,7 @@ from towns import town
 from placekind import PlaceClassifier, load
 from placekind.estimator.specification import Part
 from placekind.places.paper_methods import PAPER_METHODS
-from placekind.places.views.base import VectorEncoder, View, vector_features
+from placekind.places.views import VectorEncoder, View, vector_features
 
 
 class LengthView(View):
@@ -38,12 +38,12 @@ class LengthView(View):
 
 def test_a_new_view_is_one_class_and_one_row_and_its_model_outlives_the_row(tmp_path, monkeypatch):
     monkeypatch.setitem(
-        PAPER_METHODS, "mine", replace(PAPER_METHODS["wtf"], views={"a": Part.of(LengthView)})
+        PAPER_METHODS, "mine", replace(PAPER_METHODS["wtf"], scorers={"a": Part.of(LengthView)})
     )
     model = PlaceClassifier("mine").fit(town(100))
     model.save(tmp_path / "model")
     saved = json.loads((tmp_path / "model" / "placekind.json").read_bytes())["specification"]
-    assert saved["views"] == {"a": {"name": "LengthView", "settings": {"scale": 1.0}}}
+    assert saved["scorers"] == {"a": {"name": "LengthView", "settings": {"scale": 1.0}}}
     monkeypatch.undo()
     monkeypatch.setitem(LengthView.__init__.__kwdefaults__, "scale", 5.0)
     assert np.array_equal(
@@ -64,7 +64,7 @@ from placekind.places.methods import METHODS
 from placekind.web.api import Place
 
 rows = read_places({"name": "Alder", "Motto": " Fresh  bread"}, fields=METHODS["fast"].fields)
-assert Places.of(rows, METHODS["fast"].fields).texts["slogan"].to_list() == ["Fresh bread"]
+assert Places.of(rows).texts["slogan"].to_list() == ["Fresh bread"]
 assert "--slogan-column" in CliRunner().invoke(app, ["places", "train", "--help"]).output
 assert Place(slogan="Fresh bread").slogan == "Fresh bread"
 """

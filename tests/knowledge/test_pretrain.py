@@ -1,14 +1,17 @@
 """A world model of the user's own."""
 
+import errno
 import shutil
+import tempfile
 
 import numpy as np
 import polars as pl
 import pytest
 from towns import WORDS, town
 
-from placekind import PlaceClassifier, PlacekindError, load, pretrain
+from placekind import PlaceClassifier, PlacekindError, load, pretrain, read_places
 from placekind.encoders.ngrams import KIND_MASK, WHOLE, ngrams, prepare
+from placekind.knowledge.corpus import Corpus
 from placekind.knowledge.world import World, _embed, keys_of, quantised
 from placekind.learning.sparse import Rows
 
@@ -83,3 +86,47 @@ def test_too_few_labels_are_refused(table, tmp_path):
     table.write_csv(tmp_path / "a.csv")
     with pytest.raises(PlacekindError, match="label"):
         pretrain(tmp_path / "a.csv", tmp_path / "world")
+
+
+def test_a_world_model_of_ones_own_city_keeps_the_promise(helsinki, tmp_path):
+    city = read_places(helsinki).drop_nulls("category").sample(fraction=1, shuffle=True, seed=0)
+    city = city.filter(pl.len().over("category") >= 35).select("name", "lon", "lat", "category")
+    taught, asked = city[:500], city[500:]
+    taught.write_csv(tmp_path / "a.csv")
+    pretrain(tmp_path / "a.csv", tmp_path / "world")
+    for labelled in (taught[:0], taught):  # The world model has seen these very labels.
+        table = pl.concat([labelled, asked.with_columns(category=pl.lit(None, pl.String))])
+        found = PlaceClassifier(world=tmp_path / "world").fit_annotate(table)[len(labelled) :]
+        right = found["predicted_category"] == asked["category"]
+        assert abs(found["confidence"].mean() - right.mean()) < 0.08
+        assert right.filter(~found["needs_review"]).append(pl.Series([True])).mean() >= 0.88
+
+
+def test_a_trained_model_neither_replaces_its_world_nor_names_its_folder(placekind, tmp_path):
+    town(400).write_csv(tmp_path / "a.csv")
+    pretrain(tmp_path / "a.csv", world := tmp_path / "private-folder")
+    run = placekind("places", "train", "a.csv", "--world", world, "-o", world)
+    assert run.code == 2
+    assert "never replaces" in run.err
+    assert placekind("places", "train", "a.csv", "--world", world, "-o", "model").code == 0
+    assert "private-folder" not in (tmp_path / "model" / "placekind.json").read_text()
+    assert placekind("places", "pretrain", "a.csv", "-o", "model").code == 2
+    run = placekind("places", "annotate", "a.csv", "--model", world, "-o", "out.csv")
+    assert run.code == 2
+    assert "Give it with --world" in " ".join(run.err.split())
+
+
+def test_a_full_disk_is_named_and_no_file_of_names_is_ever_visible(tmp_path, monkeypatch):
+    town(400).write_csv(tmp_path / "a.csv")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    visible = []
+
+    def fill_disk(*_):
+        visible.extend(scratch.rglob("*"))
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Corpus, "names", fill_disk)
+    with pytest.raises(PlacekindError, match="No space left"):
+        pretrain(tmp_path / "a.csv", tmp_path / "world")
+    assert visible == []

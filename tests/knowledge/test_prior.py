@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from towns import accuracy, town
+from towns import WORDS, accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, load, read_places
 from placekind.knowledge.links import Links
@@ -130,7 +130,9 @@ def test_a_listed_category_with_no_label_is_still_predicted():
 @pytest.mark.parametrize("labels", [0, 40])
 def test_it_saves_and_loads(labels, bert, tmp_path):
     places = town(80).with_columns(category=pl.when(pl.int_range(80) < labels).then("category"))
-    model = PlaceClassifier(categories="bank,school,boat", backbone=bert).fit(places)
+    model = PlaceClassifier(categories=[*WORDS, "boat", "stall", "kiosk"], backbone=bert).fit(
+        places
+    )
     model.save(tmp_path / "model")
     np.testing.assert_allclose(
         load(tmp_path / "model").predict_proba(places), model.predict_proba(places), atol=1e-5
@@ -141,3 +143,46 @@ def test_a_method_without_knowledge_says_that_it_needs_labels():
     unlabelled = town(9).with_columns(category=None)
     with pytest.raises(PlacekindError, match="needs labelled places"):
         PlaceClassifier("wtf", categories="bank,school").fit(unlabelled)
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "kind"),
+    [
+        ("brand", "Starbucks", "amenity=cafe"),
+        ("description", "Family dentist and dental clinic", "amenity=dentist"),
+    ],
+)
+@pytest.mark.parametrize("name", ["Unit 4", ""])
+def test_with_no_labels_every_text_field_is_read(name, field, text, kind):
+    found = PlaceClassifier().fit_annotate([{"name": name, field: text}])
+    assert found["predicted_category"].item() == kind
+
+
+def test_a_website_tells_what_a_place_with_no_name_is():
+    asked = [{"name": "", "website": site} for site in ("", "https://www.pharmacy.example")]
+    without, given = PlaceClassifier(categories="pharmacy,school,cafe").predict_proba(asked)[:, 0]
+    assert given > without
+
+
+def test_the_world_model_reads_each_place_once(monkeypatch):
+    embedded, embed = [], World.embed
+
+    def counted(world, names, points):
+        embedded.append(len(points))
+        return embed(world, names, points)
+
+    monkeypatch.setattr(World, "embed", counted)
+    PlaceClassifier().fit_annotate(town(500).drop("category"))
+    assert 500 <= sum(embedded) <= 501
+
+
+@pytest.mark.usefixtures("short_training")
+@pytest.mark.parametrize("labels", [40, 1_100])
+def test_the_other_kinds_stay_at_any_number_of_tags(labels):
+    tags = {"bank": "amenity=bank", "school": "amenity=school", "bakery": "shop=bakery"}
+    places = town(3_000).filter(pl.col("category").is_in(list(tags)))[:labels]
+    model = PlaceClassifier().fit(places.with_columns(pl.col("category").replace(tags)))
+    assert model.predict(named("Smith Street Dentist", "Kalomi Bank")).tolist() == [
+        "amenity=dentist",
+        "amenity=bank",
+    ]

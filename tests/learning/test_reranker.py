@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 from scipy.sparse import random_array
 
-from placekind.learning.reranker import Cases, Layers, Reranker, Sizes
+from placekind.learning.reranker import Batch, Layers, Reranker, Sizes
 from placekind.learning.shortlist import Shortlist, highest
 from placekind.learning.softmax import log_softmax, sparse_softmax
 from placekind.learning.sparse import Table
@@ -25,7 +25,7 @@ def test_the_highest_are_those_that_a_stable_sort_gives(width):
 def test_narrowing_and_widening_lose_no_probability(width):
     logits = 3 * normal(40, width)
     shortlist = Shortlist.of(logits, highest(logits, 5))
-    found = np.exp(shortlist.widened(shortlist.narrow))
+    found = np.exp(shortlist.expand(shortlist.log_probabilities))
     np.testing.assert_allclose(found, special.softmax(logits, axis=1), atol=1e-6)
     ranks = (logits > logits[:, :1]).sum(axis=1)
     assert np.array_equal(shortlist.slots(np.zeros(40, int)), ranks.clip(max=5))
@@ -52,15 +52,20 @@ def test_the_written_out_gradient_is_that_of_the_loss():
     rng, sizes = np.random.default_rng(0), Sizes(3, 2, tokens=5, categories=6, hidden=4)
     shortlist = Shortlist.of(normal(9, 6), highest(normal(9, 6), 3))
     tokens, truth = rng.integers(5, size=(9, 4)), rng.integers(4, size=9)
-    cases = Cases(
-        shortlist.candidates, shortlist.narrow, normal(9, 2), tokens, normal(9, 4), normal(3, 9, 3)
+    batch = Batch(
+        shortlist.candidates,
+        shortlist.log_probabilities,
+        normal(9, 2),
+        tokens,
+        normal(9, 4),
+        normal(3, 9, 3),
     )
     flat = 0.5 * normal(len(Reranker.new(sizes, np.zeros(3), rng).flat), seed=1)
     gradient = np.zeros_like(flat)
-    Reranker(flat, sizes).add_gradient(cases, truth, Layers.of(gradient, sizes))
+    Reranker(flat, sizes).add_gradient(batch, truth, Layers.of(gradient, sizes))
 
     def loss(flat):
-        return -log_softmax(Reranker(flat, sizes).logits(cases))[np.arange(9), truth].mean()
+        return -log_softmax(Reranker(flat, sizes).logits(batch))[np.arange(9), truth].mean()
 
     steps = 1e-3 * np.eye(len(flat), dtype=np.float32)
     slopes = [(loss(flat + step) - loss(flat - step)) / 2e-3 for step in steps]

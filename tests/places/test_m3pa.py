@@ -75,7 +75,7 @@ def test_pretraining_teaches_geobert_to_fill_in_masked_tokens(tiny):
         view = (
             tiny("m3pa-no-photos", pretrain_epochs=epochs)
             .fit(town(100))
-            .model._learner.views["text"]
+            .model.pipeline.scorers["text"]
         )
         names = torch.from_numpy(view.arrays()["names"]).reshape(-1, 4, 24)
         torch.manual_seed(0)

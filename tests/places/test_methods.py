@@ -12,11 +12,11 @@ from towns import accuracy, town
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
 from placekind.learning import device
 from placekind.places.baselines.hierarchical import HierarchyEnsemble
-from placekind.places.learner import Learner
 from placekind.places.m3pa.fusions import Attention
-from placekind.places.methods import METHODS, OWN_METHODS
+from placekind.places.methods import METHODS, RANKED_METHODS
+from placekind.places.network import ViewNetwork
 from placekind.places.ranker import Ranker
-from placekind.places.views.base import Evidence, VectorEncoder
+from placekind.places.views import Evidence, VectorEncoder
 
 pytestmark = pytest.mark.usefixtures("short_training")
 UNNAMED = pl.col("category").is_in(["boat", "stall"])
@@ -45,20 +45,20 @@ def test_no_test_label_reaches_a_feature_or_a_prediction(method, tiny, pictured,
     relabelled = places.with_columns(
         category=pl.when(is_test).then(pl.col("category").shuffle(0)).otherwise("category")
     )
-    shown, logits, hear = [], Learner._logits, Ranker.score
+    shown, logits, hear = [], ViewNetwork._logits, Ranker.predict
 
     def watch(model, network, features):
         shown[-1] += [array for view in features.values() for array in view.values()]
         shown[-1].append(logits(model, network, features))
         return shown[-1][-1]
 
-    def listen(ranker, places):
-        said = hear(ranker, places)
-        shown[-1] += [said.logits, *said.shortlist]
-        return said
+    def listen(ranker, scores, candidates):
+        learned = hear(ranker, scores, candidates)
+        shown[-1] += [learned.logits, *candidates]
+        return learned
 
-    monkeypatch.setattr(Learner, "_logits", watch)
-    monkeypatch.setattr(Ranker, "score", listen)
+    monkeypatch.setattr(ViewNetwork, "_logits", watch)
+    monkeypatch.setattr(Ranker, "predict", listen)
     results = []
     for table in (places, relabelled):
         shown.append([])
@@ -165,8 +165,8 @@ def test_a_backbone_of_the_wrong_kind_is_named(bert, resnet, street):
 
 
 def test_ensemble_members_differ(monkeypatch):
-    monkeypatch.setitem(OWN_METHODS, "fast", replace(METHODS["fast"], members=2))
-    first, second = PlaceClassifier().fit(town(60)).model._learner._networks
+    monkeypatch.setitem(RANKED_METHODS, "fast", replace(METHODS["fast"], members=2))
+    first, second = PlaceClassifier().fit(town(60)).model.pipeline.fusion.network._rerankers
     assert not np.array_equal(first.flat, second.flat)
 
 

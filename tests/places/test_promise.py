@@ -1,12 +1,10 @@
 """`needs_review` where the labelled rows are unlike the others."""
 
-import numpy as np
 import polars as pl
 import pytest
 from towns import town
 
 from placekind import PlaceClassifier, annotate_file, read_places
-from placekind.learning.confidence import accepted_together, with_confidence
 
 CHAINS = {"Lidl": "supermarket", "Subway": "fast_food", "Starbucks": "cafe", "Nordea": "bank"}
 
@@ -64,16 +62,24 @@ def test_a_model_far_from_home_says_so_and_counts_the_labels(place_model, tmp_pa
     assert out.filter(~pl.col("needs_review"))["confidence"].min() >= 0.9
 
 
-def test_rows_are_accepted_while_their_mean_holds():
-    confidence = np.array([0.7, 0.99, 0.8, 0.95, 0.7])
-    assert accepted_together(confidence, np.zeros(5), 0.85).tolist() == [0, 1, 1, 1, 0]
-    assert accepted_together(confidence, np.full(5, 0.1), 0.85).tolist() == [0, 1, 0, 1, 0]
+@pytest.mark.parametrize("listed", [False, True])
+def test_easy_rows_do_not_unflag_hard_ones(city, listed):
+    names, categories = city["name"].to_list(), city["category"].unique().sort() if listed else None
+    alone, beside = (
+        PlaceClassifier(categories=categories).fit_annotate(table)["needs_review"][: len(names)]
+        for table in ([*names, "Starbucks"], names + ["Starbucks"] * 5_000)
+    )
+    assert not alone.all()
+    assert alone.equals(beside)
 
 
-def test_a_new_confidence_keeps_the_order():
-    rng = np.random.default_rng(0)
-    before, wanted = rng.dirichlet(np.ones(5), 200).astype(np.float32), rng.uniform(0.21, 0.99, 200)
-    after = with_confidence(before, wanted)
-    np.testing.assert_allclose(after.max(axis=1), wanted, atol=1e-4)
-    np.testing.assert_allclose(after.sum(axis=1), 1, atol=1e-4)
-    assert (after.argsort(axis=1) == before.argsort(axis=1)).all()
+def test_nor_do_easy_labelled_rows(city):
+    branches = pl.concat([city] * 3).with_columns(
+        pl.col("lon") + pl.int_range(pl.len()) / 1e6,
+        name=pl.lit("Starbucks"),
+        category=pl.lit("cafe"),
+    )
+    asked = PlaceClassifier().fit(pl.concat([city[:600], branches])).annotate(city[600:])
+    accepted = asked.filter(~pl.col("needs_review"))
+    assert len(accepted) > 50
+    assert (accepted["predicted_category"] == accepted["category"]).mean() >= 0.88

@@ -9,10 +9,11 @@ from tiny_models import FILLERS, WORDS, save_joint_model, save_resnet, save_vgg
 from towns import accuracy
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
-from placekind.posts.categories import EVERYDAY_PLACES, choose_categories
+from placekind.fitted import FITTED
+from placekind.posts.categories import EVERYDAY_PLACES, everyday_places
 from placekind.posts.data import PHOTO
+from placekind.posts.fusion import PostFusion
 from placekind.posts.methods import METHODS
-from placekind.posts.scorers import NAMES_IN_PHOTO, NETWORK, SCORERS, fit_blend, initial_weights
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -114,32 +115,25 @@ def test_the_graph_carries_a_label_to_a_tag_that_was_never_labelled(tiny_posts):
 def test_a_model_trained_on_text_alone_still_uses_it_beside_a_photo(tiny_posts, posts, new_posts):
     model = tiny_posts().fit(posts.drop("image")).model
     assessed, crossed = (
-        model.assess(model.read(new_posts.with_columns(pl.col("text").shift(rows))))
+        next(model.expected(model.read(new_posts.with_columns(pl.col("text").shift(rows)))))
         for rows in (0, 1)
     )
     # The tiny backbone's random opinion of a photo may be strong, so compare with a wrong text.
     true = np.arange(len(new_posts)), model.label_numbers(new_posts["category"])
-    odds = assessed.probabilities[true] / crossed.probabilities[true]
+    odds = assessed[true] / crossed[true]
     assert (odds > 1).all()
     assert np.median(odds) > 3
-    assert not assessed.calibrated.any()
+    assert model.predict(model.read(new_posts)).notes["uncalibrated"].all()
 
 
 def test_labels_that_have_not_shown_their_worth_do_not_outvote_the_names():
     rng = np.random.default_rng(0)
     labels, groups = np.arange(12) % 3, np.full(12, PHOTO)
-    scores = np.zeros((12, SCORERS, 4), np.float32)
-    scores[:, NAMES_IN_PHOTO], scores[:, NETWORK] = (
-        3 * np.eye(4)[labels],
-        5 * rng.normal(size=(12, 4)),
-    )
-    initial = initial_weights(METHODS["covla"])
-    blend = fit_blend(initial, scores, labels, groups, np.array([True, True, True, False]))
+    scores = {"photo_names": 3 * np.eye(4)[labels], "network": 5 * rng.normal(size=(12, 4))}
+    fusion = PostFusion.untrained(scores, 4, FITTED).fit(scores, groups, labels, labels)
     # The network has never seen the last category, and is sure that it is something else.
-    scores[:4, NAMES_IN_PHOTO], scores[:4, NETWORK] = 3 * np.eye(4), [9, 0, 0, -50]
-    assert blend.logits(scores[:4], groups[:4], scores[:4, NAMES_IN_PHOTO], True).argmax(
-        axis=1
-    ).tolist() == [0, 1, 2, 3]
+    scores = {"photo_names": 3 * np.eye(4), "network": np.tile([9.0, 0, 0, -50], (4, 1))}
+    assert fusion.probabilities(scores, groups[:4]).argmax(axis=1).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -148,14 +142,32 @@ def test_labels_that_have_not_shown_their_worth_do_not_outvote_the_names():
         ([], True),
         (["gym"] * 50, True),
         (["Café", "gym", "gym"], True),
+        (["cafe"] * 40 + ["gym"], True),
         (["cafe", "cafe", "gym", "gym"], False),
         (["cafe", "lighthouse"], False),
     ],
 )
 def test_a_few_labels_do_not_shrink_the_built_in_list(labels, built_in):
-    chosen = choose_categories(pl.Series(labels, dtype=pl.String), None)
-    assert (chosen is not None) == built_in
+    chosen = everyday_places(pl.DataFrame({"category": labels}, {"category": pl.String}))
+    assert bool(chosen) == built_in
     assert not built_in or (len(chosen) == len(EVERYDAY_PLACES) and set(labels) <= set(chosen))
+
+
+def test_a_reviewed_export_keeps_the_built_in_categories_that_were_not_predicted(tiny_posts, posts):
+    export = posts.drop("image").with_columns(
+        predicted_category="category", confidence=0.9, needs_review=False, alternatives=pl.lit("{}")
+    )
+    assert tiny_posts().fit(export).classes_.tolist() == list(EVERYDAY_PLACES)
+    assert tiny_posts().fit(posts.drop("image")).classes_.tolist() == ["cafe", "gym", "park"]
+
+
+def test_a_post_whose_text_and_photo_disagree_needs_review(post_model, new_posts):
+    mixed = new_posts.with_columns(pl.col("image").shift(1, fill_value=new_posts["image"][-1]))
+    agreeing, crossed = post_model.annotate(new_posts), post_model.annotate(mixed)
+    crossed = crossed.filter("text_photo_disagree")
+    assert len(crossed) > 20
+    assert crossed["needs_review"].all()
+    assert not agreeing["needs_review"].any()
 
 
 def test_a_seed_makes_a_run_repeatable(post_model, tiny_posts, posts, new_posts):

@@ -143,7 +143,7 @@ def test_predictions_accepted_in_bulk_do_not_calibrate(checked):
         pl.when(pl.int_range(pl.len()) < checked).then(pl.lit("chosen")).otherwise(pl.lit("bulk"))
     )
     model = PlaceClassifier().fit(reviewed(town(200), picks))
-    assert len(model.model.calibration.correct) <= 2 * checked
+    assert len(model.model.pipeline.calibrator.correct) <= 2 * checked
     assert model.predict(["Kalomi Bakery"]) == ["bakery"]
 
 

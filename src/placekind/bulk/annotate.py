@@ -21,10 +21,10 @@ from placekind.bulk.parts import Parts, answered, kept_parts, run_key
 from placekind.estimator.classifier import Classifier
 from placekind.estimator.model import Model
 from placekind.estimator.predictions import Summary, added_names
-from placekind.loading import classifier_class, kind_of
 from placekind.outputs import atomic, writing
 from placekind.parallel import ahead
 from placekind.progress import Quiet, track
+from placekind.storage import classifier_class, kind_of
 from placekind.tables.chunks import Chunks
 from placekind.tables.fields import details_among
 from placekind.tables.files import alike, check_format, write_chunks, write_table
@@ -160,9 +160,10 @@ def _answer_blocks(
     model: Model, blocks: Iterator[pl.DataFrame], parts: Parts, quiet: Quiet
 ) -> list[Summary]:
     """Answer each block that an earlier run did not. An untrained model starts from the first."""
-    is_trained, summaries = model.is_fitted, []
-    if not is_trained:
+    summaries = []
+    if not model.is_fitted:
         first = list(islice(blocks, 2))
+        first[0] = model.prepare(first[0])
         rows = first[0].with_columns(category=pl.lit(None, pl.String))
         if not (fitted := model.for_stream(rows) if len(first) > 1 else model.clone().fit(rows)):
             raise _NeedsWholeTableError
@@ -170,7 +171,7 @@ def _answer_blocks(
     for number, rows in enumerate(blocks):
         if not (summary := parts.summary(number)):
             with quiet:
-                columns, summary = answered(model, rows, together=not is_trained)
+                columns, summary = answered(model, rows)
             with atomic(parts.path(number)) as draft:
                 columns.write_ipc(draft, compression="lz4")
             parts.complete(number, summary)

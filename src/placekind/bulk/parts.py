@@ -47,12 +47,10 @@ class Parts(NamedTuple):
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def answered(
-    model: Model, rows: pl.DataFrame, together: bool = False
-) -> tuple[pl.DataFrame, Summary]:
+def answered(model: Model, rows: pl.DataFrame) -> tuple[pl.DataFrame, Summary]:
     """Give the columns to add to a part's clean rows, and their summary."""
     wanted = is_place(rows)
-    answers = model.answer(rows.filter(wanted), together)
+    answers = model.answer(rows.filter(wanted))
     columns = answers.columns if wanted.all() else spread(answers.columns, wanted)
     return columns, Summary.of(answers, len(rows))
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()) -> None:
     def new(method: str | None, seed: int, *options: object) -> "Classifier":
-        from placekind.loading import classifier_class
+        from placekind.storage import classifier_class
 
         named: dict[str, Any] = {"method": method} if method else {}
         return classifier_class(kind)(seed=seed, **named, **given(*options))
@@ -74,16 +74,16 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         seed: Seed = 0,
     ) -> None:
         """Learn from the labels and save a model. Rows whose split is "test" are left out."""
-        from placekind.estimator.storage import save
         from placekind.evaluation.splits import marked_for_test
         from placekind.learning.model_folder import check_replaceable
+        from placekind.storage import save_model
 
-        check_replaceable(output)
+        check_replaceable(output, kind)
         model = new(method, seed, training, options).model
         rows = model.read(table.source().open(), table.columns, to_learn=True)
         if (test := marked_for_test(rows)).any():
             log.warning(f"Leaving out the {test.sum():,} rows whose split is 'test'.")
-        save(model.fit(rows.filter(~test)), output)
+        save_model(model.fit(rows.filter(~test)), output)
         log.info(f"Wrote {output}")
 
     @command(app, *groups, without=["split_column", "categories", "precision"])
@@ -120,7 +120,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         """Count each category. A random sample of labels corrects it, and gives error bars."""
         from placekind.estimator.counts import Counts
         from placekind.evaluation.reports import write_count_report
-        from placekind.loading import classifier_class
+        from placekind.storage import classifier_class
         from placekind.tables.files import check_format, write_table
 
         source = _source(table, training, options, model)
@@ -168,8 +168,8 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         from placekind.evaluation.evaluate import evaluate
         from placekind.evaluation.figures import show_evaluation
         from placekind.evaluation.reports import write_report
-        from placekind.loading import classifier_class
         from placekind.outputs import atomic
+        from placekind.storage import classifier_class
 
         source = _source(table, training, options, model)
         source.check_outputs(json_file, report)

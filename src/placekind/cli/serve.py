@@ -35,8 +35,8 @@ def serve(
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     from placekind.encoders.cache import Cache
     from placekind.errors import PlacekindError
-    from placekind.loading import kind_of, load
     from placekind.progress import log, show_progress
+    from placekind.storage import kind_of, load
     from placekind.web.api import make_app
     from placekind.web.server import is_loopback, run
 

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from placekind.arrays import Ints
+from placekind.arrays import Floats, Ints
 from placekind.errors import TooFewLabelsError
 from placekind.estimator.copies import deal_rows
 from placekind.estimator.model import Model
 from placekind.estimator.precedents import Precedents
-from placekind.estimator.predictions import DECIMALS, IN_A_PATTERN, Ranking, top_few
-from placekind.learning.audit import suspicion
+from placekind.estimator.predictions import DECIMALS, IN_A_PATTERN, SURE_COLUMNS, Predictions
 from placekind.learning.folds import FOLDS
 from placekind.progress import Quiet, log, track
 
 MIN_SUSPICION, MIN_CONFIDENCE = 0.5, 0.7
+# Before a row is looked at, the chance that its label is wrong. It does not change the ranking.
+ERROR_RATE = 0.05
 MIN_LABELS = 2 * FOLDS
 CONFUSIONS_SHOWN = 10
 ROWS_PER_BATCH = 10_000
@@ -38,12 +39,13 @@ class AuditSummary:
 
     def __str__(self) -> str:
         lines = [f"Labels checked: {self.labelled:,}", f"Likely to be wrong: {self.to_review:,}"]
-        titles = {
-            "Seemingly made every time": self.patterns,
-            "The commonest confusions": self.confusions,
-        }
-        for title, found in titles.items():
-            lines += [f"{title}:"] * bool(found) + [
+        for title, found in (
+            ("Seemingly made every time", self.patterns),
+            ("The commonest confusions", self.confusions),
+        ):
+            if found:
+                lines.append(f"{title}:")
+            lines += [
                 f"  {rows:,} labelled {label!r} look like {kind!r} ({share:.1%} of that label)"
                 for label, kind, rows, share in found[:CONFUSIONS_SHOWN]
             ]
@@ -53,7 +55,7 @@ class AuditSummary:
 def audit(
     untrained: Model, rows: pl.DataFrame, others: pl.Series
 ) -> tuple[pl.DataFrame, AuditSummary]:
-    """The columns to add to the labelled rows, most suspect first. `row` says which each is.
+    """Give the columns to add to the labelled rows, most suspect first, with each one's `row`.
 
     `others` lists each row's further labels, which are as right as its first.
     """
@@ -66,6 +68,7 @@ def audit(
             "with --category-column."
         )
     log.info(f"Checking {len(labelled):,} labels, each by a model that never saw it.")
+    rows = untrained.prepare(rows)
     folds, parts, quiet = deal_rows(rows[labelled], FOLDS, untrained.options.seed), [], Quiet()
     for fold in track(np.unique(folds), "Checking labels", len(np.unique(folds))):
         validation = labelled[folds == fold]
@@ -87,17 +90,29 @@ def audit(
     evidence = labels.clear(len(labels)).scatter(differs, lines).alias("evidence")
     evidence = evidence.set(judged["in_pattern"], IN_A_PATTERN)
     judged.insert_column(judged.columns.index("suspicion") + 1, evidence)
-    is_other = pl.Series(
-        own in listed
-        for own, listed in zip(
-            judged["predicted_category"], others[judged["row"]].to_list(), strict=True
-        )
-    )
+    is_other = others[judged["row"]].list.contains(judged["predicted_category"]).fill_null(False)
     return judged.drop("in_pattern"), _summary(judged, labels, is_other)
 
 
+def suspicion(probabilities: Floats, labels: Ints, shares: Floats) -> Floats:
+    """Give each label's chance of being wrong, by Bayes' rule, if mistakes fall by share.
+
+    A rare label gets little probability even where it is right, so the same is less suspect for it.
+
+    Args:
+        probabilities: [rows, categories], from models that never saw the row's label.
+        labels: [rows], or -1 for a label that those models lack. It is suspect only as far as they
+            are sure of another.
+        shares: [rows]: the share of the table that has the row's label.
+    """
+    unknown = shares * (1 - probabilities.max(axis=1))
+    probability = np.where(labels >= 0, probabilities[np.arange(len(labels)), labels], unknown)
+    mistaken = ERROR_RATE * shares * (1 - probability)
+    return np.asarray(mistaken / (mistaken + (1 - ERROR_RATE) * probability))
+
+
 def _with_patterns(judged: pl.DataFrame, patterns: pl.DataFrame, others: pl.Series) -> pl.DataFrame:
-    """The folds' models have learned a pattern, so its rows get the opinion that found it."""
+    """The folds' models have learned a pattern, so its rows get the answer that found it."""
     alone = patterns.filter(
         others[patterns["row"]].list.len() == 0, pl.col("suspicion") >= MIN_SUSPICION
     )
@@ -112,17 +127,20 @@ def _with_patterns(judged: pl.DataFrame, patterns: pl.DataFrame, others: pl.Seri
 
 def _judged(model: Model, rows: pl.DataFrame, others: pl.Series, validation: Ints) -> pl.DataFrame:
     labels = rows["category"][validation]
-    probabilities, *_, details = model.assess(rows[validation].drop("category"))
+    predictions = model.predict(rows[validation].drop("category"), in_full=True)
+    probabilities = predictions.probabilities
+    assert probabilities is not None
     shares = rows["category"].drop_nulls().value_counts(normalize=True)
     share = labels.replace_strict(*shares.get_columns()).to_numpy()
     numbers, listed = model.label_numbers(labels).copy(), others[validation]
     for at in (listed.list.len() > 0).arg_true():  # The likeliest of a row's labels stands for all.
-        own = [n for n in (numbers[at], *model.label_numbers(listed[at])) if n >= 0]
-        numbers[at] = max(own, key=probabilities[at].__getitem__, default=-1)
+        given = [n for n in (numbers[at], *model.label_numbers(listed[at])) if n >= 0]
+        numbers[at] = max(given, key=probabilities[at].__getitem__, default=-1)
     suspicions = suspicion(probabilities, numbers, share)
-    columns = Ranking(
-        model.categories, *top_few(probabilities), suspicions >= MIN_SUSPICION
+    columns = Predictions.of(
+        model.categories, probabilities, suspicions >= MIN_SUSPICION
     ).to_columns()
+    details = predictions.details.drop(SURE_COLUMNS, strict=False)
     return columns.with_columns(
         pl.Series("suspicion", suspicions), pl.Series("row", validation), *details.get_columns()
     )

@@ -14,7 +14,6 @@ import polars as pl
 
 from placekind.arrays import Array, Floats
 from placekind.errors import PlacekindError, choices
-from placekind.estimator import storage
 from placekind.estimator.audit import AuditSummary, audit
 from placekind.estimator.counts import Counts, count
 from placekind.estimator.model import Model, Options
@@ -46,12 +45,14 @@ class Classifier(Options):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """An untrained model is made anew once an argument changes. A trained one stays."""
+        is_changed = name in vars(self) and name in self.get_params()
+        if is_changed:
+            self.options_class(**self.get_params() | {name: value}).check()
         super().__setattr__(name, value)
-        if self._model and name in self.get_params():
-            if not self._model.is_fitted:
-                self._model = self._answering = None
-            elif name == "precision":
-                self._model.options.precision = value
+        if is_changed and not self.is_fitted:
+            self._model = self._answering = None
+        elif is_changed and name == "precision":
+            self.model.options.precision = value
 
     @property
     def model(self) -> Model:
@@ -82,30 +83,28 @@ class Classifier(Options):
             return self._fitted(model.fit(model.read(self._open(X, columns), columns, True)))
         rows = model.read(self._open(X, columns), {**(columns or {}), "category": NO_COLUMN})
         values, labels = self._labels(y, len(rows))
+        model.labels_only = not labels.has_nulls()  # As scikit-learn's metrics expect.
         self._fitted(model.fit(rows.with_columns(category=labels)))
         if self.level is None:
-            known = np.flatnonzero(labels.is_not_null())[::-1]
-            numbers = model.label_numbers(labels[known])
-            self._classes = {
-                model.categories[n]: v
-                for n, v in zip(numbers, values[known], strict=True)
-                if n >= 0
-            }
+            pairs = zip(model.label_numbers(labels)[::-1], values[::-1], strict=True)
+            self._classes = {model.categories[n]: value for n, value in pairs if n >= 0}
         return self
 
     def predict(self, X: Any, columns: Columns | None = None) -> Array:
-        """Each row's most likely category, as an array."""
+        """Give each row's most likely category, as an array."""
         model, rows = self._read(X, columns)
         predicted: Array = self._values()[model.best(rows)]
         return predicted
 
     def predict_proba(self, X: Any, columns: Columns | None = None) -> Floats:
-        """Calibrated probabilities, [rows, categories], in the order of `classes_`."""
+        """Give calibrated probabilities, [rows, categories], in the order of `classes_`."""
         model, rows = self._read(X, columns)
-        return model.assess(rows).probabilities[:, self._order()]
+        probabilities = model.predict(rows, in_full=True).probabilities
+        assert probabilities is not None
+        return probabilities[:, self._order()]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on those rows of `X` that have a label in `y`, perhaps weighted."""
+        """Give the accuracy on those rows of `X` that have a label in `y`, perhaps weighted."""
         model, rows = self._read(X, None)
         _, labels = self._labels(y, len(rows))
         is_right = model.best(rows) == model.label_numbers(labels)
@@ -115,27 +114,28 @@ class Classifier(Options):
         return float(np.average(is_right, weights=weights))
 
     def annotate(self, X: Any, columns: Columns | None = None) -> Table:
-        """A copy of the table, of the same type, with a prediction added to every row."""
+        """Give a copy of the table, of the same type, with a prediction added to every row."""
         opened = self._open(X, columns)
         model, rows = self._read(opened, columns)
         every = pl.repeat(True, len(rows), eager=True)
         table = model.carried(opened, columns or {})
-        return self._annotate(model, table, rows, every, together=not self.is_fitted)
+        return self._annotate(model, table, rows, every)
 
     def fit_annotate(self, X: Any, columns: Columns | None = None) -> Table:
         """Learn from the labelled rows, and give a copy of the table with the others annotated."""
         model, opened = self._untrained(), self._open(X, columns)
-        rows = model.read(opened, columns, to_learn=True)
+        rows = model.prepare(model.read(opened, columns, to_learn=True))
         if len(rows) and not rows["category"].has_nulls():
             log.warning("Every row has a category, so there is nothing to fill in.")
         self._fitted(model.fit(rows))
         table = model.carried(opened, columns or {})
-        return self._annotate(model, table, rows, rows["category"].is_null(), True)
+        return self._annotate(model, table, rows, rows["category"].is_null())
 
     def audit(self, X: Any, columns: Columns | None = None) -> Table:
-        """The labelled rows, most suspect first, each judged by a model that never saw its label.
+        """Give the labelled rows back, sorted by how likely their label is wrong.
 
-        Those models have this one's arguments. It stays as it is itself, and so does every label.
+        Each row is judged by a model with this one's arguments that never saw its label. This
+        classifier stays as it is, and so does every label.
         """
         model, opened = self._untrained(), self._open(X, columns)
         rows = model.read(opened, columns, to_learn=True)
@@ -167,12 +167,16 @@ class Classifier(Options):
 
     def save(self, folder: str | Path) -> None:
         """Write a model `folder`. An earlier model there is replaced, and other files refused."""
-        storage.save(self.model.ready_for(pl.DataFrame()), Path(folder))
+        from placekind import storage  # It knows every kind of model, so it imports this module.
+
+        storage.save_model(self.model.ready_for(pl.DataFrame()), Path(folder))
 
     @classmethod
     def load(cls, folder: str | Path, **changes: Any) -> Self:
         """Open a model `folder`. `changes`, such as `precision`, replace the saved arguments."""
-        model = storage.load(cls.model_class, cls.options_class, Path(folder), changes)
+        from placekind import storage
+
+        model = storage.load_model(cls, Path(folder), changes)
         classifier = object.__new__(cls)  # Its method need not be among today's.
         vars(classifier).update(vars(model.options))
         return classifier._fitted(model)
@@ -219,6 +223,7 @@ class Classifier(Options):
 
     def _read(self, X: Any, columns: Columns | None) -> tuple[Model, pl.DataFrame]:
         rows = self.model.read(self._open(X, columns), columns)
+        rows = rows if self.is_fitted else self.model.prepare(rows)
         self._answering = self.model.ready_for(rows)
         return self._answering, rows
 
@@ -245,11 +250,9 @@ class Classifier(Options):
             else slice(None)
         )
 
-    def _annotate(
-        self, model: Model, table: Table, rows: pl.DataFrame, wanted: pl.Series, together: bool
-    ) -> Table:
+    def _annotate(self, model: Model, table: Table, rows: pl.DataFrame, wanted: pl.Series) -> Table:
         wanted &= is_place(rows)
-        answers = model.answer(rows.filter(wanted), together)
+        answers = model.answer(rows.filter(wanted))
         self.summary = Summary.of(answers, len(rows))
         self.summary.warn()
         return add_predictions(table, spread(answers.columns, wanted))

@@ -74,13 +74,13 @@ def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
             f"{MAX_GROUPS:,}."
         )
     numbers = np.zeros(len(rows), int) if groups is None else groups.rank("dense").to_numpy() - 1
-    tally = _Tally(model, rows, numbers.astype(int), len(names))
+    tally = _Tally(model, model.prepare(rows), numbers.astype(int), len(names))
     sampled, reason = _choose_sample(model, rows, tally)
     categories = tally.categories
     if sampled:
         overall, by_group = _corrected(tally, sampled)
     else:
-        categories, estimate = _uncorrected(tally, is_listed=bool(model.given_categories))
+        categories, estimate = _uncorrected(tally, is_listed=bool(model.given))
         bound = np.full_like(estimate, np.nan) if reason else estimate
         by_group = Interval(estimate, bound, bound)
         overall = Interval._make(part.sum(axis=0, keepdims=True) for part in by_group)
@@ -109,7 +109,7 @@ class _Tally:
         labels = rows["category"]
         self.groups, self.origins = groups, _origins(rows)
         self.best, self.confidence = np.zeros(len(rows), int), np.zeros(len(rows))
-        if model.given_categories:
+        if model.given:
             _check_labels(model, labels, allowed_share=0)
         folds = _trained_models(model, rows, self.origins)
         trained, _ = first = next(folds)

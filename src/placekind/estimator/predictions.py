@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -13,7 +14,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from placekind.arrays import Bools, Floats, Ints
+from placekind.arrays import Bools, Floats, Ints, concatenate
 from placekind.errors import some
 from placekind.learning.shortlist import highest
 from placekind.progress import log
@@ -22,36 +23,72 @@ from placekind.tables.frames import Table, column_names, with_columns
 ALTERNATIVES = 3
 MIN_ALTERNATIVE = 0.01
 DECIMALS = 4
-FAR = "no labelled place in the region"
 IN_A_PATTERN = "Elsewhere such names are of another kind, and here nearly all have this label."
 OWN_PREFIX = "placekind_"
-# The added columns that always come together.
-GROUPS = (
-    ("predicted_category", "confidence", "needs_review", "alternatives"),
-    ("sure_category", "sure_confidence"),
-    ("suspicion", "evidence"),
-    ("text_share", "photo_share", "text_photo_disagree", "photo_problem"),
-    ("cannot_tell", "place_share", "geotag_share", "time_share"),
-)
+NO_COLUMNS = pl.DataFrame()
+# The added columns, in sets that always come together.
+ANSWER_COLUMNS = ("predicted_category", "confidence", "needs_review", "alternatives")
+SURE_COLUMNS = ("sure_category", "sure_confidence")
+AUDIT_COLUMNS = ("suspicion", "evidence")
+PHOTO_COLUMNS = ("text_share", "photo_share", "text_photo_disagree", "photo_problem")
+CLUE_COLUMNS = ("cannot_tell", "place_share", "geotag_share", "time_share")
+COLUMN_SETS = (ANSWER_COLUMNS, SURE_COLUMNS, AUDIT_COLUMNS, PHOTO_COLUMNS, CLUE_COLUMNS)
+
+
+class Gap(StrEnum):
+    """What a predicted row had or lacked. The values are the summary's words for it."""
+
+    NO_NAME = "no name"
+    NO_POSITION = "no usable position"
+    FAR = "no labelled place in the region"
+    PHOTO = "a photo"
+    NO_PHOTO = "no photo"
+    BROKEN_PHOTO = "a missing or broken photo (see photo_problem)"
+    NO_TEXT = "no text"
+    NO_CLUE = "no clue to where they are (see cannot_tell)"
+    DISAGREEMENT = "text and photo that disagree"
 
 
 def top_few(probabilities: Floats) -> tuple[Floats, Ints]:
-    """Each row's highest probabilities, best first, and their categories."""
+    """Give each row's highest probabilities, best first, and the numbers of their categories."""
     ranked = highest(probabilities, 1 + ALTERNATIVES)
     return probabilities[np.arange(len(ranked))[:, None], ranked], ranked
 
 
-class Ranking(NamedTuple):
-    """`probabilities` and `ranked` are what `top_few` gives."""
-
+@dataclass(frozen=True)
+class Predictions:
     categories: list[str]
-    probabilities: Floats
-    ranked: Ints
+    ranked: Ints  # [rows, a few]: the numbers of the likeliest categories, best first.
+    confidences: Floats  # Their probabilities.
     needs_review: Bools
+    details: pl.DataFrame = field(default_factory=lambda: NO_COLUMNS)  # More columns to add.
+    notes: dict[str, Bools] = field(default_factory=dict)  # For the summary to count.
+    probabilities: Floats | None = None  # [rows, categories], if they were asked for.
+
+    @classmethod
+    def of(cls, categories: list[str], probabilities: Floats, needs_review: Bools) -> Self:
+        confidences, ranked = top_few(probabilities)
+        return cls(categories, ranked, confidences, needs_review)
+
+    @classmethod
+    def join(cls, batches: Iterable[Self]) -> Self:
+        first, *others = parts = list(batches)
+        if not others:
+            return first
+        every = [part.probabilities for part in parts if part.probabilities is not None]
+        return cls(
+            first.categories,
+            np.concatenate([part.ranked for part in parts]),
+            np.concatenate([part.confidences for part in parts]),
+            np.concatenate([part.needs_review for part in parts]),
+            pl.concat([part.details for part in parts]),
+            concatenate([part.notes for part in parts]),
+            np.concatenate(every) if every else None,
+        )
 
     def to_columns(self) -> pl.DataFrame:
-        """The four added columns."""
-        rounded, ranked = self.probabilities.astype(np.float64).round(DECIMALS), self.ranked
+        """Give the columns that `annotate` adds."""
+        rounded, ranked = self.confidences.astype(np.float64).round(DECIMALS), self.ranked
         names, keys = _names_and_keys(tuple(self.categories))
         row, rank = np.nonzero(rounded[:, 1:] >= MIN_ALTERNATIVE)
         shares = pl.Series(rounded[row, rank + 1]).cast(pl.String)
@@ -62,15 +99,18 @@ class Ranking(NamedTuple):
             pa.LargeListArray.from_arrays(pl.Series(starts).to_arrow(), entries)
         ).list.join(", ")
         columns = names.gather(ranked[:, 0]), rounded[:, 0], self.needs_review, "{" + listed + "}"
-        return pl.DataFrame(dict(zip(GROUPS[0], columns, strict=True)))
+        answers = pl.DataFrame(dict(zip(ANSWER_COLUMNS, columns, strict=True)))
+        return answers.hstack(self.details.get_columns())
 
     def to_records(self) -> Iterator[dict[str, Any]]:
-        """The same for each row, with the alternatives as a dict."""
-        rounded = self.probabilities.astype(np.float64).round(DECIMALS).tolist()
-        for shares, ranked, flag in zip(rounded, self.ranked, self.needs_review, strict=True):
+        """Give each row's added columns as a dict, in which the alternatives are a dict too."""
+        rounded = self.confidences.astype(np.float64).round(DECIMALS).tolist()
+        details = self.details.to_dicts() or [{}] * len(rounded)
+        for row, (ranked, shares) in enumerate(zip(self.ranked, rounded, strict=True)):
             (name, share), *others = zip((self.categories[n] for n in ranked), shares, strict=True)
             alternatives = {other: p for other, p in others if p >= MIN_ALTERNATIVE}
-            yield dict(zip(GROUPS[0], (name, share, bool(flag), alternatives), strict=True))
+            answer = name, share, bool(self.needs_review[row]), alternatives
+            yield dict(zip(ANSWER_COLUMNS, answer, strict=True)) | details[row]
 
 
 @lru_cache(maxsize=4)
@@ -93,7 +133,7 @@ def add_predictions(table: Table, predictions: pl.DataFrame) -> Table:
 
 
 def added_names(headers: Sequence[str], names: Sequence[str]) -> dict[str, str]:
-    """The header for each of our columns: an earlier run's, or else a free one."""
+    """Choose each added column's header: an earlier run's, or else a free one."""
     chosen = {}
     for name in names:
         chosen[name] = earlier_header(headers, name) or next(
@@ -105,18 +145,19 @@ def added_names(headers: Sequence[str], names: Sequence[str]) -> dict[str, str]:
 
 
 def earlier_header(headers: Sequence[str], name: str) -> str | None:
-    """Where an earlier run wrote a column. It came with its whole group, after the user's own."""
+    """Find where an earlier run wrote a column. It came with its whole set, after the user's."""
 
-    def latest(name: str) -> str | None:
-        own = (header for header in headers if re.fullmatch(f"({OWN_PREFIX})*{name}", header))
-        return max(own, key=len, default=None)
+    def position(column: str) -> int:
+        ours = (header for header in headers if re.fullmatch(f"({OWN_PREFIX})*{column}", header))
+        latest = max(ours, key=len, default=None)
+        return headers.index(latest) if latest else -1
 
-    group = next((group for group in GROUPS if name in group), (name,))
-    found = [latest(own) for own in (*GROUPS[0], *group)]
-    places = [headers.index(header) for header in found if header]
-    if len(places) < len(found) or (group != GROUPS[0] and min(places[4:]) < places[0]):
+    if min(map(position, ANSWER_COLUMNS)) < 0:
         return None
-    return latest(name)
+    together = next((columns for columns in COLUMN_SETS if name in columns), (name,))
+    if name not in ANSWER_COLUMNS and min(map(position, together)) < position("predicted_category"):
+        return None
+    return headers[position(name)]
 
 
 class Answers(NamedTuple):
@@ -176,10 +217,10 @@ class Summary:
         )
 
     def warn(self) -> None:
-        if 2 * self.gaps.get(FAR, 0) > self.predicted:
+        if 2 * self.gaps.get(Gap.FAR, 0) > self.predicted:
             log.warning(
-                f"{self.gaps[FAR]:,} of the rows are far from every place that the model learned "
-                "from, so it is less sure of them. Labels from their own area would help."
+                f"{self.gaps[Gap.FAR]:,} of the rows are far from every place that the model "
+                "learned from, so it is less sure of them. Labels from their own area would help."
             )
         if self.uncalibrated:
             log.warning(

@@ -169,7 +169,7 @@ def run(
 ) -> Result:
     """Test one model on each of `tests`, `runs` times. The first run makes the studies too."""
     # Otherwise the first method to run would seem the slowest.
-    base.prepare(rows.filter(np.any(tests, axis=0)) if base.is_fitted else rows)
+    base.warm_up(rows.filter(np.any(tests, axis=0)) if base.is_fitted else rows)
     outcomes, training, predicting = [], 0.0, 0.0
     studied: dict[tuple[str, float], list[pl.DataFrame]] = defaultdict(list)
     trials = list(product(range(runs), tests))
@@ -207,7 +207,9 @@ def run(
 
 def _outcomes(model: Model, rows: pl.DataFrame, test: Bools) -> pl.DataFrame:
     tested = rows.filter(test)
-    probabilities, needs_review, *_, details = model.assess(tested.drop("category"))
+    predictions = model.predict(tested.drop("category"), in_full=True)
+    probabilities = predictions.probabilities
+    assert probabilities is not None
     labels, categories = model.label_numbers(tested["category"]), pl.Series(model.categories)
     # In the model's spelling, where it knows the category.
     truth = categories.gather(labels).zip_with(pl.Series(labels >= 0), tested["category"])
@@ -217,9 +219,9 @@ def _outcomes(model: Model, rows: pl.DataFrame, test: Bools) -> pl.DataFrame:
             "category": truth,
             "predicted_category": categories.gather(probabilities.argmax(axis=1)),
             "confidence": probabilities.max(axis=1),
-            "needs_review": needs_review,
+            "needs_review": predictions.needs_review,
             "reciprocal_rank": reciprocal_ranks(probabilities, labels),
             "unseen": ~model.has_seen(tested)["texts"],
-            **details.to_dict(),
+            **predictions.details.to_dict(),
         }
     )

@@ -100,7 +100,7 @@ def retrained(
         for count, fewer in with_fewer_labels(rows, base.options.seed):
             model = base.clone(rows)
             # Otherwise it would answer in a built-in list of categories.
-            if model.given_categories or fewer["category"].drop_nulls().n_unique() > 1:
+            if model.given or fewer["category"].drop_nulls().n_unique() > 1:
                 with suppress(TooFewLabelsError):
                     yield ("labels", count), model.fit(fewer)
     if "neighbours" in studies and has_neighbours_to_vary(base):

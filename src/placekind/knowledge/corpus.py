@@ -1,21 +1,26 @@
 """The rows that a world model learns from, kept in shards on disk so that any number will do."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from io import BytesIO
+from typing import IO
 
 import numpy as np
 import polars as pl
 
+from placekind.arrays import Arrays
 from placekind.errors import TooFewLabelsError
 from placekind.geo.points import to_points
 from placekind.knowledge.terms import concepts, place_tags, terms
-from placekind.knowledge.world import cells_of
+from placekind.knowledge.world import cells_of, place_hashes
 from placekind.tables.categories import MAX_CATEGORIES
 from placekind.tables.values import folded
 
 MAX_SHARDS, MIN_ROWS_PER_SHARD = 64, 50_000
 MAX_COPIES = 6  # Of a name with one label in one region. Chains would drown the rest.
 MIN_ROWS_PER_KIND = 25
+MAX_HELD_OUT, MIN_ROWS_PER_HELD_OUT = 20_000, 10  # To calibrate on.
+MAX_REMEMBERED = 1_000_000
 # How often each kind of known text is a row, in one pass.
 REPEATS = {"word": 30, "name": 2, "brand": 5, "term": 1, "trait": 1}
 TERMS = "OpenStreetMap's terms"
@@ -34,18 +39,24 @@ class Corpus:
     shows how the mix varies over the world. The others are a group in each region.
     """
 
-    def __init__(self, chunks: Iterable[pl.DataFrame], folder: Path) -> None:
-        """`chunks` are clean places with a `source` column."""
-        self._folder, total = folder, 0
-        for number, rows in enumerate(chunks):
+    def __init__(self, chunks: Iterable[pl.DataFrame], scratch: IO[bytes]) -> None:
+        """`chunks` are clean places with a `source` column, and `scratch` is an empty file."""
+        self._scratch, total = scratch, 0
+        self._spans: dict[int, list[tuple[int, int]]] = defaultdict(list)  # Of a shard's parts.
+        for rows in chunks:
             rows = rows.filter(pl.col("name") != "", pl.col("category").is_not_null())
-            cells = cells_of(to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy()))
-            rows = rows.select("name", "source", kind="category", key=folded(rows["name"]).hash(0))
+            points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
+            cells, hashes = cells_of(points), place_hashes(rows["name"], points)
+            rows = rows.select(
+                "name", "source", "lon", "lat", kind="category", key=folded(rows["name"]).hash(0)
+            ).with_columns(place=hashes)
             rows = rows.with_columns(cells=pl.Series(cells), region=pl.Series(cells[:, 1]))
             for (shard,), part in rows.group_by(pl.col("key") % MAX_SHARDS):
-                part.write_parquet(folder / f"{shard}-{number:06}.parquet")
+                part.write_parquet(data := BytesIO())
+                self._spans[shard].append((scratch.tell(), scratch.write(data.getbuffer())))
             total += len(rows)
         self.shards = min(total // MIN_ROWS_PER_SHARD + 1, MAX_SHARDS) if total else 0
+        self._total, self._stride = total, max(total // MAX_HELD_OUT, MIN_ROWS_PER_HELD_OUT)
         counted = [rows.group_by("source", "region", "kind").len() for rows in self._shards()]
         if not counted:
             raise TooFewLabelsError("No row has both a name and a label. See --category-column.")
@@ -69,6 +80,18 @@ class Corpus:
         """Each distinct one."""
         return (rows.unique("key", maintain_order=True)["name"] for rows in self._shards())
 
+    def held_out(self) -> pl.DataFrame:
+        """Give the rows that are kept out of training. Each name stands once."""
+        rows = pl.concat(rows.filter(self._is_held_out) for rows in self._all_shards())
+        return rows.unique("key", keep="first", maintain_order=True)
+
+    def seen(self) -> Arrays:
+        """Give the hashes of the training places, unless there are too many to keep."""
+        if self._total > MAX_REMEMBERED:
+            return {}
+        hashes = pl.concat(rows.filter(~self._is_held_out)["place"] for rows in self._all_shards())
+        return {"seen": hashes.unique().sort().to_numpy()}
+
     @property
     def brands(self) -> pl.Series:
         return self._known.filter("is_brand")["name"].unique(maintain_order=True)
@@ -89,15 +112,24 @@ class Corpus:
             rows = pl.concat([rows.select(known.columns), known])
             yield self._numbered(_with_noise(rows[rng.permutation(len(rows))], rng))
 
+    @property
+    def _is_held_out(self) -> pl.Expr:
+        return pl.col("place") % self._stride == 0
+
     def _shards(self, order: Iterable[int] | None = None) -> Iterator[pl.DataFrame]:
+        """Give the training rows a shard at a time."""
+        is_kept = pl.int_range(pl.len()).over("key", "kind", "region") < MAX_COPIES
+        return (rows.filter(~self._is_held_out).filter(is_kept) for rows in self._all_shards(order))
+
+    def _all_shards(self, order: Iterable[int] | None = None) -> Iterator[pl.DataFrame]:
         """All the rows with one name are in one shard."""
         for shard in range(self.shards) if order is None else order:
-            numbers = range(shard, MAX_SHARDS, self.shards)
-            files = [file for n in numbers for file in sorted(self._folder.glob(f"{n}-*.parquet"))]
-            if not files:
-                continue
-            rows = pl.read_parquet(files)
-            yield rows.filter(pl.int_range(pl.len()).over("key", "kind", "region") < MAX_COPIES)
+            numbers, parts = range(shard, MAX_SHARDS, self.shards), []
+            for start, size in (span for number in numbers for span in self._spans[number]):
+                self._scratch.seek(start)
+                parts.append(pl.read_parquet(self._scratch.read(size)))
+            if parts:
+                yield pl.concat(parts, rechunk=True)
 
     def _group(self) -> pl.Expr:
         is_main = pl.col("source") == self.main_source

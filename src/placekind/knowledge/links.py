@@ -23,7 +23,6 @@ from placekind.tables.categories import Taxonomy
 # plainly suggests the kind; and by the categories nearest to a kind that none has.
 SUGGESTED, NEAREST = 0.5, 0.03
 OWNED = 0.75
-TRUST = 0.94  # In the world model's certainty of a broad level, with no labels.
 
 
 @dataclass(frozen=True)
@@ -95,12 +94,6 @@ class Links:
         shares += NEAREST * left * near / near.sum(axis=1, keepdims=True).clip(min=0.05)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True).clip(min=1), np.float32)
 
-    @property
-    def sure_shares(self) -> Floats:
-        """As `claims`, for telling broad levels: guesses and mere parts count for little."""
-        sure = np.where(self.is_rest, self.claims, self.listed) ** 2 * self.confidence**8
-        return np.asarray(TRUST * sure / sure.sum(axis=1, keepdims=True).clip(min=0.3), np.float32)
-
     @cached_property
     def is_rest(self) -> Bools:
         """By category, whether it takes what no other claims."""
@@ -127,7 +120,7 @@ class Links:
 
         return pl.Series(map(title, self.taxonomy.paths))
 
-    def own_words(self) -> pl.DataFrame:
+    def title_words(self) -> pl.DataFrame:
         """Each `category`'s title as a `text`, also without words such as "store"."""
         pairs = [
             (number, text)
@@ -159,11 +152,13 @@ class Links:
         )
         unmatched = names.filter(among & ~is_linked)
         unsure = names.filter(among & is_linked & (self.confidence < SURE))
-        found = [f"no known kind matches {some(unmatched)}, so only the name counts"] * bool(
-            len(unmatched)
-        )
-        found += [f"the meaning of {some(unsure)} is a guess"] * bool(len(unsure))
-        lines = [f"In the list, {'; '.join(found)}. See `placekind categories`."] * bool(found)
+        found, lines = [], []
+        if len(unmatched):
+            found.append(f"no known kind matches {some(unmatched)}, so only the name counts")
+        if len(unsure):
+            found.append(f"the meaning of {some(unsure)} is a guess")
+        if found:
+            lines.append(f"In the list, {'; '.join(found)}. See `placekind categories`.")
         left = self.world.commonness * (1 - self.claims.sum(axis=1))
         if left.sum() > 0.01 and among.all():
             commonest = ", ".join(self.world.kinds[kind] for kind in np.argsort(-left)[:3])

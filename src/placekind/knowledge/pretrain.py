@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile, gettempdir
 
 import numpy as np
 import polars as pl
@@ -17,18 +17,22 @@ from torch.nn.functional import cross_entropy
 from placekind.arrays import Arrays, Floats, Ints, pack_json
 from placekind.encoders.ngrams import KIND_MASK, MAX_NAME_LENGTH, WHOLE, WORD, ngrams, prepare
 from placekind.encoders.tfidf import Vocabulary
+from placekind.geo.points import to_points
 from placekind.knowledge.corpus import TERMS, Corpus
 from placekind.knowledge.terms import concepts
 from placekind.knowledge.world import (
     CELL_COUNTS,
     KEY_BITS,
+    REACH,
     WIDTH,
+    World,
     keys_of,
     name_vectors,
     quantised,
     vocabulary_of,
 )
 from placekind.learning import model_folder
+from placekind.learning.calibration import MIN_ROWS, UNCHANGED, clipped_logit, fit_logistic
 from placekind.learning.device import mixed_precision, seeded, to_arrays
 from placekind.outputs import writing
 from placekind.parallel import ahead, compiled, single_threaded
@@ -92,13 +96,15 @@ def pretrain(
     """
     listed = [files] if isinstance(files, str | Path | Source) else files
     sources = [f if isinstance(f, Source) else Source.of(f, columns) for f in listed]
-    model_folder.check_replaceable(output := Path(output))
-    with TemporaryDirectory() as scratch, writing(Path(scratch)):
+    model_folder.check_replaceable(output := Path(output), "world")
+    # The file has no name, so a run that is killed leaves none of the places behind.
+    with writing(Path(gettempdir())), TemporaryFile() as scratch:
         chunks = (_clean_chunks(source, source_column, level) for source in sources)
-        corpus = Corpus(chain.from_iterable(chunks), Path(scratch))
+        corpus = Corpus(chain.from_iterable(chunks), scratch)
         log.info(f"{len(corpus.kinds):,} kinds, and {corpus.rows:,} places to learn from.")
         with seeded(seed, torch.device("cpu")), single_threaded():
             arrays = _train(corpus, epochs, np.random.default_rng(seed))
+        arrays |= _calibration(World(arrays), corpus.held_out()) | corpus.seen()
     model_folder.write_model(output, {"kind": "world", "rows": corpus.rows}, arrays)
 
 
@@ -114,6 +120,20 @@ def _clean_chunks(
             category=rows.get_column("category", default=pl.lit(None, pl.String)),
             source=clean_text(named["id"]) if named else pl.lit(""),
         )
+
+
+def _calibration(world: World, held_out: pl.DataFrame) -> Arrays:
+    """Fit the calibrator's weights for the world model's answers, if enough rows were held out."""
+    if len(held_out) < MIN_ROWS:
+        return {}
+    points = to_points(held_out["lon"].to_numpy(), held_out["lat"].to_numpy())
+    probabilities = world.probabilities(held_out["name"], points, REACH).toarray()
+    correct = np.array(world.kinds)[probabilities.argmax(axis=1)] == held_out["kind"].to_numpy()
+    logits = clipped_logit(probabilities.max(axis=1))
+    features = np.column_stack([np.ones_like(logits), logits, 0 * logits])
+    bias, slope, _ = fit_logistic(features, correct, np.array(UNCHANGED), [1, 1, 1])
+    # Where other evidence joins in, the confidence rests on both probabilities alike.
+    return {"calibration": np.array([bias, slope, slope / 2])}
 
 
 def _common_ngrams(corpus: Corpus) -> Arrays:

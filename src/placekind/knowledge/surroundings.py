@@ -10,18 +10,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from placekind.arrays import Arrays, Floats, Ints
+from placekind.fitted import Numbers
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import by_area, is_located
+from placekind.knowledge.world import World
 from placekind.learning.linear import affine
 from placekind.learning.softmax import sparse_softmax
 from placekind.learning.sparse import Rows
 from placekind.parallel import compiled
 
-NEIGHBOURS, RADIUS_METRES, REACH_METRES = 24, 2_000.0, np.array([[[40]], [[200]]], np.float32)
-REACH = 3.0  # A neighbour counts for the kinds that are this near its likeliest, in logits.
+NEIGHBOURS, RADIUS_METRES = 24, 2_000
+REACH = 3  # A neighbour counts for the kinds that are this near its likeliest, in logits.
 SAME_SPOT_METRES = 0.02
 COMMON_KINDS, MAX_EXAMPLES = 128, 50_000
-L2_PENALTY, SMOOTHING, STRENGTH = 200.0, 0.4, 1.5
 MIN_PLACES = 100
 
 
@@ -31,11 +32,11 @@ class _Guessed(NamedTuple):
     places: NeighbourIndex
     guesses: csr_array
 
-    def around(self, points: Floats) -> Floats:
-        """For each reach, the roots of the kinds' weighted counts, and the log of their total."""
+    def around(self, points: Floats, reach_metres: list[float]) -> Floats:
+        """For each reach, give the roots of the kinds' weighted counts and the log of their sum."""
         rows, metres = self.places.nearest(points, NEIGHBOURS, RADIUS_METRES)
         is_other = (rows >= 0) & (metres > SAME_SPOT_METRES)  # Or it is the place itself.
-        weights = np.exp(-metres / REACH_METRES) * is_other
+        weights = np.exp(-metres / np.array(reach_metres, np.float32)[:, None, None]) * is_other
         sums = np.zeros((len(points), len(weights), self.guesses.shape[1] + 1), np.float32)
         _add_guesses(rows, weights, Rows.of(self.guesses), sums)
         np.sqrt(sums, out=sums)[..., -1] = np.log1p(np.einsum("rpn->pr", weights))
@@ -43,9 +44,9 @@ class _Guessed(NamedTuple):
 
 
 class Surroundings:
-    def __init__(self, arrays: Arrays) -> None:
-        """Without "points", the places that come together are each other's neighbours."""
-        self.arrays, self._guessed = arrays, None
+    def __init__(self, arrays: Arrays, numbers: Numbers) -> None:
+        """Without "points" among its arrays, the places of a batch are each other's neighbours."""
+        self.arrays, self._numbers, self._guessed = arrays, numbers, None
         if "points" in arrays:
             parts = tuple(arrays[name] for name in Rows._fields)
             guesses = csr_array(parts, (len(arrays["points"]), len(arrays["kinds"])))
@@ -53,35 +54,39 @@ class Surroundings:
             self._guessed = _Guessed(NeighbourIndex(arrays["points"]), guesses)
 
     @classmethod
-    def fit(cls, points: Floats, guesses: csr_array) -> Self:
-        """`guesses` are the probabilities of each place's kinds that are within `REACH`."""
+    def fit(cls, world: World, embeddings: Floats, points: Floats, numbers: Numbers) -> Self:
+        guesses = world.likeliest(embeddings, REACH)
         kinds = np.argsort(-guesses.sum(axis=0), kind="stable")[:COMMON_KINDS]
         order = by_area(points)  # Neighbours are then close together in memory too.
         points, guesses = points[order], guesses[order][:, kinds]
         parts = {"values": guesses.data, "columns": guesses.indices, "starts": guesses.indptr}
-        own = cls({"points": points, "kinds": kinds, **parts})
-        assert own._guessed
+        fitted = cls({"points": points, "kinds": kinds, **parts}, numbers)
+        assert fitted._guessed
         rows = np.arange(0, len(points), len(points) // MAX_EXAMPLES + 1)
-        around, targets = own._guessed.around(points[rows]), guesses[rows].toarray()
+        around = fitted._guessed.around(points[rows], numbers["reach_metres"])
+        targets = guesses[rows].toarray()
         centre, mean = around.mean(axis=0), targets.mean(axis=0)
         around -= centre
-        gram = around.T @ around + L2_PENALTY * np.eye(len(centre), dtype=np.float32)
+        gram = around.T @ around + numbers["penalty"] * np.eye(len(centre), dtype=np.float32)
         weights = np.linalg.solve(gram, around.T @ (targets - mean)) / mean.clip(min=1e-9)
-        own.arrays |= {"weights": weights, "bias": 1 - centre @ weights}
-        return own
+        fitted.arrays |= {"weights": weights, "bias": 1 - centre @ weights}
+        return fitted
 
     def without_places(self) -> Self:
-        return type(self)({name: self.arrays[name] for name in ("kinds", "weights", "bias")})
+        kept = {name: self.arrays[name] for name in ("kinds", "weights", "bias")}
+        return type(self)(kept, self._numbers)
 
     def add_to(self, logits: Floats, points: Floats) -> None:
-        """The log of how much likelier each kind is at these points than in the table at large."""
-        kinds = self.arrays["kinds"]
+        """Add the log of how much likelier each kind is at these points than in the whole table."""
+        kinds, smoothing = self.arrays["kinds"], self._numbers["smoothing"]
         guessed = self._guessed or _Guessed(
             NeighbourIndex(points), sparse_softmax(logits, REACH)[:, kinds]
         )
-        ratios = affine(guessed.around(points), self.arrays["weights"], self.arrays["bias"])
-        lifts = np.log((np.maximum(ratios, 0, out=ratios) + SMOOTHING) / (1 + SMOOTHING))
-        _lift(np.flatnonzero(is_located(points)), kinds, lifts, logits)
+        around = guessed.around(points, self._numbers["reach_metres"])
+        ratios = affine(around, self.arrays["weights"], self.arrays["bias"])
+        lifts = np.log((np.maximum(ratios, 0, out=ratios) + smoothing) / (1 + smoothing))
+        strength = np.float32(self._numbers["strength"])
+        _lift(np.flatnonzero(is_located(points)), kinds, lifts, strength, logits)
 
 
 @compiled
@@ -99,7 +104,7 @@ def _add_guesses(rows: Ints, weights: Floats, guesses: Rows, sums: Floats) -> No
 
 
 @compiled
-def _lift(places: Ints, kinds: Ints, lifts: Floats, logits: Floats) -> None:
+def _lift(places: Ints, kinds: Ints, lifts: Floats, strength: np.float32, logits: Floats) -> None:
     for place in places:
         for at in range(len(kinds)):
-            logits[place, np.uint32(kinds[at])] += np.float32(STRENGTH) * lifts[place, at]
+            logits[place, np.uint32(kinds[at])] += strength * lifts[place, at]

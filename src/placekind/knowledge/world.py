@@ -14,16 +14,18 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
 
-from placekind.arrays import Array, Arrays, Floats, Ints, unpack_json
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, ngrams, prepare
+from placekind.arrays import Array, Arrays, Bools, Floats, Ints, unpack_json
+from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, fingerprints, ngrams, prepare
 from placekind.encoders.tfidf import HOME_SHIFT, Vocabulary
 from placekind.errors import PlacekindError
+from placekind.fitted import FITTED
 from placekind.geo.points import to_degrees
 from placekind.knowledge.kinds import SHIPPED
 from placekind.learning import model_folder
 from placekind.learning.softmax import sparse_softmax
 from placekind.learning.sparse import Rows
 from placekind.parallel import compiled, in_threads, prefetch, single_threaded
+from placekind.tables.values import folded
 
 Result = TypeVar("Result")
 
@@ -32,6 +34,7 @@ CELL_COUNTS = (360 // CELL_DEGREES) * (180 // CELL_DEGREES + 1)
 FIRST_CELLS = 1 + np.cumsum(CELL_COUNTS) - CELL_COUNTS
 # An n-gram is known by this many bits of its hash, which is too few to tell a name from.
 KEY_BITS = 27
+REACH = 6.0  # Kinds further than this below the likeliest, in logits, are left out.
 ROWS_PER_BATCH = 4_000
 WIDTH = 64  # Of an embedding.
 ROWS_PER_PASS = 256  # So that the layers stay in the processor's cache.
@@ -65,7 +68,10 @@ class World:
     @classmethod
     @lru_cache(maxsize=1)
     def _read(cls, folder: Path, checksum: str) -> Self:
-        return cls(model_folder.read_arrays(folder, model_folder.read_settings(folder)))
+        arrays = model_folder.read_arrays(folder, model_folder.read_settings(folder))
+        if folder == SHIPPED:
+            arrays.setdefault("calibration", np.array(FITTED["calibration"]["shipped"]))
+        return cls(arrays)
 
     @cached_property
     def kinds(self) -> list[str]:
@@ -81,24 +87,48 @@ class World:
         nothing = self.probabilities(pl.Series([""]), np.full((1, 3), np.nan), reach=30)
         return np.asarray(nothing.toarray()[0])
 
-    def run(self, names: Ngrams, points: Floats) -> tuple[Floats, Floats]:
-        """Logits, [places, kinds], and the narrow layer that they come from."""
+    @property
+    def calibration(self) -> Floats | None:
+        """The calibrator's weights for its answers, which `pretrain` fitted on held-out rows."""
+        return self.arrays.get("calibration")
+
+    def embed(self, names: Ngrams, points: Floats) -> Floats:
+        """Give each place's narrow layer, which ends in a constant 1. Logits are linear in it."""
         layers, vectors = self._layers, name_vectors(self.vocabulary, names)
         inputs = np.empty((len(points), len(layers.hidden)), np.float32)
         _embed(Rows.of(vectors), self.arrays["codes"], self._steps, inputs)
         _place(cells_of(points), self.arrays["cells"], inputs)
-        narrow = inputs @ layers.skip
+        narrow: Floats = inputs @ layers.skip
         for first in range(0, len(points), ROWS_PER_PASS):
-            hidden = inputs[first : first + ROWS_PER_PASS] @ layers.hidden
-            narrow[first : first + ROWS_PER_PASS] += (
-                np.maximum(hidden, 0, out=hidden) @ layers.narrow
-            )
-        return narrow @ layers.output, narrow[:, :-1]
+            rows = slice(first, first + ROWS_PER_PASS)
+            hidden = inputs[rows] @ layers.hidden
+            narrow[rows] += np.maximum(hidden, 0, out=hidden) @ layers.narrow
+        return narrow
+
+    def embed_texts(self, texts: pl.Series, points: Floats) -> Floats:
+        return self.embed(ngrams(prepare(texts, MAX_NAME_LENGTH)), points)
+
+    def logits(self, embeddings: Floats) -> Floats:
+        """Give a logit for each of the `kinds`."""
+        return np.asarray(embeddings @ self._layers.output)
+
+    def likeliest(self, embeddings: Floats, reach: float) -> csr_array:
+        """Give the probabilities of the kinds whose logits are within `reach` of the highest."""
+        parts = in_batches(
+            lambda rows: sparse_softmax(self.logits(embeddings[rows]), reach), len(embeddings)
+        )
+        return vstack(parts, "csr")
 
     def probabilities(self, names: pl.Series, points: Floats, reach: float) -> csr_array:
-        """For any number of places, of the kinds whose logits are within `reach` of the highest."""
-        guesses = in_batches(lambda *own: sparse_softmax(self.run(*own)[0], reach), names, points)
-        return vstack(guesses, "csr")
+        """Give the `likeliest` kinds of any number of places, from their names and positions."""
+        parts = in_batches(lambda rows: self.embed_texts(names[rows], points[rows]), len(names))
+        return self.likeliest(np.concatenate(parts), reach)
+
+    def has_seen(self, names: pl.Series, points: Floats) -> Bools:
+        """Say which places it was trained on. A large one does not know, and recalls them less."""
+        if "seen" not in self.arrays:
+            return np.zeros(len(names), bool)
+        return np.isin(place_hashes(names, points), self.arrays["seen"])
 
     @property
     def width(self) -> int:
@@ -125,15 +155,18 @@ class World:
         return self.arrays["steps"].astype(np.float32)
 
 
-def in_batches(
-    work: Callable[[Ngrams, Floats], Result], names: pl.Series, points: Floats
-) -> list[Result]:
-    def run(first: int) -> Result:
-        rows = slice(first, first + ROWS_PER_BATCH)
-        return work(ngrams(prepare(names[rows], MAX_NAME_LENGTH)), points[rows])
-
+def in_batches(work: Callable[[slice], Result], count: int) -> list[Result]:
+    batches = [slice(at, at + ROWS_PER_BATCH) for at in range(0, max(count, 1), ROWS_PER_BATCH)]
+    if len(batches) == 1:
+        return [work(batches[0])]
     with single_threaded():
-        return list(in_threads(run, range(0, len(points), ROWS_PER_BATCH)))
+        return list(in_threads(work, batches))
+
+
+def place_hashes(names: pl.Series, points: Floats) -> Array:
+    """Hash each place's name and position, the latter to within about ten metres."""
+    spots = pl.Series(np.nan_to_num(points // 10) @ [1, 1e2, 1e4]).cast(pl.Int64).cast(pl.String)
+    return (fingerprints(folded(names) + " " + spots) >> 31).astype(np.uint32)
 
 
 def keys_of(grams: Ngrams) -> Ints:
@@ -155,7 +188,7 @@ def name_vectors(vocabulary: Vocabulary, grams: Ngrams) -> csr_array:
 
 def cells_of(points: Floats) -> Ints:
     """[places, sizes of cell]. Cell 0 stands for no position."""
-    lon, lat = (own[:, None] for own in to_degrees(points))
+    lon, lat = (degrees[:, None] for degrees in to_degrees(points))
     columns = 360 // CELL_DEGREES
     row, column = np.floor((lat + 90) / CELL_DEGREES), np.floor(lon / CELL_DEGREES)
     cells = FIRST_CELLS + row * columns + column + (column < 0) * columns

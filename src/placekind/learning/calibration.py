@@ -1,134 +1,170 @@
-"""Confidence that means what it says, and the line below which a row needs review.
+"""The calibrator: it turns a prediction's probability into a confidence, and flags doubtful rows.
 
-A row's calibration group says which evidence it has, such as a name but no labelled neighbours.
-Each is calibrated on its own held-out rows, so the promises hold for a table that is all in
-one group, such as a new town.
+Confidence is a logistic regression on the probability. Each calibration group, such as the places
+with a new name and no labelled neighbours, has its own weights and its own review line. They are
+fitted on that group's held-out rows, so they also hold for a table that is all in one group.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_expit, logit
 
-from placekind.arrays import Array, Arrays, Bools, Floats, Ints
-from placekind.learning.confidence import signs
-from placekind.learning.softmax import log_softmax, softmax
+from placekind.arrays import Arrays, Bools, Floats, Ints
+from placekind.learning.linear import minimise
 
-# With fewer held-out rows than this, a temperature would be mostly noise.
-MIN_ROWS = 30
-# The precision must be met with 95% certainty, not merely on the held-out rows at hand.
-CERTAINTY_Z = 1.645
-# An answer that is more likely wrong than right is not accepted, however good the others are.
-MIN_CONFIDENCE = 0.5
+UNCHANGED = (0.0, 1.0, 0.0)  # The weights under which the confidence is the probability.
+MIN_PROBABILITY = 1e-3  # Probabilities are clipped this far from 0 and 1.
+MAX_BIAS = 0.7  # Held-out rows that are all right do not show that a doubtful one would be.
+TAILS = 4  # The degrees of freedom of the penalty on the weights.
+MIN_ROWS = 30  # With fewer held-out rows, a group keeps the weights that it shares with others.
+CERTAINTY_Z = 1.645  # A review line must meet the precision with 95% certainty.
+MIN_CONFIDENCE = 0.5  # An answer that is more likely wrong than right is never accepted.
+BENEFIT_OF_DOUBT = 10  # The default line counts as borne out by this many right answers.
+
+
+class Signals(NamedTuple):
+    """What the calibrator knows of each row, besides the probability of its answer."""
+
+    groups: Ints
+    on_list: Floats  # The probability that the row is any of the categories.
+    agreement: Floats  # How much surer an independent scorer is of the answer, in logits.
+
+    @classmethod
+    def of(cls, groups: Ints) -> Self:
+        return cls(groups, np.ones(len(groups), np.float32), np.zeros(len(groups), np.float32))
+
+
+class HeldOut(NamedTuple):
+    """Predictions for rows whose labels the model had not seen."""
+
+    probabilities: Floats  # Of each row's answer.
+    signals: Signals
+    correct: Bools
+    # [mixes, rows]: weights that turn the rows into other tables that a user may bring. A review
+    # line must hold in every mix.
+    mixes: Floats
 
 
 @dataclass(frozen=True)
-class Calibration:
-    temperatures: Floats  # By group.
+class Calibrator:
+    weights: Floats  # [groups, 3]: the bias, the slope, and the weight of the agreement.
+    is_calibrated: Bools  # By group: whether enough rows, here or elsewhere, fitted its weights.
+    has_default_line: Bools  # By group: whether it accepts rows that no held-out rows vouch for.
     # The held-out rows are kept, so that a saved model can serve any precision.
-    groups: Ints
-    confidences: Floats
-    correct: Bools
-    # Another mix of those rows that a table may have, if any. The precision holds for both.
-    weights: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
-    # By group, if knowledge backs the confidence: its weights, and how far it may be off (or NaN).
-    weights_of_signs: Floats = field(default_factory=lambda: np.zeros(0))
-    margins: Floats = field(default_factory=lambda: np.zeros(0))
+    groups: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    confidences: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    correct: Bools = field(default_factory=lambda: np.zeros(0, bool))
+    mixes: Floats = field(default_factory=lambda: np.zeros((1, 0), np.float32))
+    _lines: dict[float, Floats] = field(default_factory=dict, init=False, repr=False)
 
-    @classmethod
-    def fit(cls, logits: Floats, labels: Ints, groups: Ints, group_count: int) -> Self:
-        """Fit to predictions that were made without these rows' labels."""
-        temperatures = np.full(group_count, _temperature(logits, labels, 1.0), np.float32)
-        for group in np.unique(groups):
-            rows = groups == group
-            temperatures[group] = _temperature(logits[rows], labels[rows], temperatures[group])
-        confidences = softmax(logits / temperatures[groups, None]).max(axis=1)
-        return cls(temperatures, groups, confidences, logits.argmax(axis=1) == labels)
+    def fit(self, held_out: HeldOut, penalty: Sequence[float], families: Ints) -> Self:
+        """Move the weights from where they are, as far as the held-out rows warrant.
 
-    def probabilities(self, logits: Floats, groups: Ints) -> Floats:
-        is_scaled = (self.temperatures != 1).any()
-        return softmax(logits / self.temperatures[groups, None] if is_scaled else logits)
-
-    @property
-    def is_backed(self) -> bool:
-        return len(self.margins) > 0
-
-    def margins_at(self, precision: float) -> Floats:
-        """`margins` are for 0.9, and shrink with the room that a higher precision leaves."""
-        return self.margins * min((1 - precision) / 0.1, 1)
-
-    def confidence(self, highest: Floats, known: Floats, groups: Ints) -> Floats:
-        """From each row's `highest` probability, and the world model's for that category."""
-        logits = np.einsum("rs,rs->r", signs(highest, known), self.weights_of_signs[groups])
-        return np.asarray(expit(logits), np.float32)
-
-    def thresholds(self, precision: float) -> Floats:
-        """By group, the lowest confidence to accept. Infinite where no line is good enough."""
-        if precision not in self._thresholds:
-            groups = self.groups == np.arange(len(self.temperatures))[:, None]
-            lines = [
-                [
-                    _threshold(self.confidences[s], self.correct[s], mix[s], precision)
-                    for s in groups
-                ]
-                for mix in (np.ones(len(self.groups)), self.weights)
-                if len(mix) == len(self.groups)
+        Args:
+            held_out: The rows to fit to.
+            penalty: The cost of moving each of the three weights.
+            families: A number for each group. The groups of a family are first fitted together,
+                from the weights of its first group, and then each large one is fitted alone.
+        """
+        probabilities, signals, correct, mixes = held_out
+        features = np.column_stack(
+            [
+                np.ones(len(correct)),
+                clipped_logit(signals.on_list * probabilities),
+                signals.agreement,
             ]
-            line = np.max(lines, axis=0).clip(min=min(MIN_CONFIDENCE, precision))
-            self._thresholds[precision] = line
-            if self.is_backed:
-                sure = precision + self.margins_at(precision) / 2
-                self._thresholds[precision] = np.fmin(line, sure)
-        return self._thresholds[precision]
+        )
+        weights, sizes = self.weights.copy(), np.bincount(signals.groups, minlength=len(families))
+        for family in np.unique(families[signals.groups]):
+            rows, members = families[signals.groups] == family, families == family
+            shared = fit_logistic(features[rows], correct[rows], weights[members][0], penalty)
+            weights[members] = shared
+            for group in np.flatnonzero(members & (sizes >= MIN_ROWS) & (sizes < rows.sum())):
+                alike = signals.groups == group
+                weights[group] = fit_logistic(features[alike], correct[alike], shared, penalty)
+        confidences = expit(np.einsum("rf,rf->r", features, weights[signals.groups]))
+        is_calibrated = self.is_calibrated | (sizes >= MIN_ROWS)
+        held = signals.groups, confidences.astype(np.float32), correct, mixes
+        return type(self)(weights, is_calibrated, self.has_default_line, *held)
 
-    @cached_property
-    def _thresholds(self) -> dict[float, Floats]:
-        """Kept, since finding them takes longer than predicting a single place."""
-        return {}
+    def confidence(self, probabilities: Floats, signals: Signals) -> Floats:
+        """The chance that each answer is right. `probabilities` are [rows] or [answers, rows]."""
+        bias, slope, trust = self.weights[signals.groups].T
+        logits = slope * clipped_logit(signals.on_list * probabilities)
+        return np.asarray(expit(bias + logits + trust * signals.agreement), np.float32)
 
-    def is_checked(self) -> Bools:
-        """By group, whether there were enough held-out rows to calibrate it."""
-        counts = np.bincount(self.groups, minlength=len(self.temperatures))
-        return np.asarray((counts >= MIN_ROWS) | (self.is_backed and ~np.isnan(self.margins)))
+    def needs_review(self, confidence: Floats, groups: Ints, precision: float) -> Bools:
+        """Flag the rows under their group's review line. No row's flag depends on another's."""
+        if precision not in self._lines:  # Finding them takes longer than predicting one place.
+            lines = [self._review_line(group, precision) for group in range(len(self.weights))]
+            self._lines[precision] = np.array(lines).clip(min=min(MIN_CONFIDENCE, precision))
+        return np.asarray(confidence < self._lines[precision][groups])
 
     def arrays(self) -> Arrays:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
+        return {part.name: getattr(self, part.name) for part in fields(self) if part.init}
+
+    def _review_line(self, group: int, precision: float) -> float:
+        """Find the lowest confidence that is accepted, or infinity if none is good enough.
+
+        By default that is the precision itself, which holds however hard a table is. Held-out rows
+        lower the line as far as they prove it safe, or take the default away if they refute it.
+        """
+        rows = np.flatnonzero(self.groups == group)
+        rows = rows[np.argsort(-self.confidences[rows], kind="stable")]
+        confidences, correct = self.confidences[rows], self.correct[rows]
+        line = max(_proven_line(confidences, correct, mix[rows], precision) for mix in self.mixes)
+        above = correct[confidences >= precision]
+        is_refuted = above.sum() + BENEFIT_OF_DOUBT < precision * (len(above) + BENEFIT_OF_DOUBT)
+        if self.has_default_line[group] and not is_refuted:
+            return min(line, precision)
+        return line
 
 
-def _temperature(logits: Floats, labels: Ints, otherwise: float) -> float:
-    if len(labels) < MIN_ROWS:
-        return otherwise
-    from scipy.optimize import minimize_scalar  # Slow to import, and only training needs it.
-
-    # A rule of succession: no finite sample of right answers justifies complete certainty.
-    doubt = 1 / (len(labels) + 2)
-
-    def loss(log_temperature: float) -> float:
-        logs = log_softmax(logits / np.float32(np.exp(log_temperature)))
-        return -float(
-            (1 - doubt) * logs[np.arange(len(labels)), labels].mean() + doubt * logs.mean()
-        )
-
-    best = minimize_scalar(loss, bounds=(-3, 3), method="bounded", options={"xatol": 0.005})
-    return float(np.exp(best.x))
+def clipped_logit(probabilities: Floats) -> Floats:
+    return np.asarray(logit(probabilities.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)))
 
 
-def _threshold(confidences: Floats, correct: Bools, weights: Floats, precision: float) -> float:
-    order = np.argsort(-confidences, kind="stable")
-    weights = weights[order].astype(np.float64)
-    accuracy = np.cumsum(weights * correct[order]) / np.cumsum(weights)
-    accepted = np.cumsum(weights) ** 2 / np.cumsum(weights**2)  # Kish's effective sample size.
-    sure_enough = _wilson_lower_bound(accuracy * accepted, accepted) >= precision
-    sure_enough &= np.cumsum(weights * (confidences[order] - precision)) >= 0
-    # A line cannot pass between rows of equal confidence.
-    between_values = np.diff(confidences[order], append=-1) < 0
-    return float(confidences[order][sure_enough & between_values].min(initial=np.inf))
+def fit_logistic(
+    features: Floats, correct: Bools, start: Floats, penalty: Sequence[float]
+) -> Floats:
+    """Fit a calibrator's weights. The penalty has heavy tails, so a wrong `start` gives way."""
+    costs = np.array(penalty)
+
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        logits, moved = features @ weights, weights - start
+        stretch = 1 + costs * moved**2 / TAILS
+        loss = TAILS * np.log(stretch).sum() - log_expit(np.where(correct, logits, -logits)).sum()
+        return loss, features.T @ (expit(logits) - correct) + 2 * costs * moved / stretch
+
+    return minimise(loss_and_gradient, start, [(None, MAX_BIAS), (0, None), (None, None)])
 
 
-def _wilson_lower_bound(right: Array, total: Array) -> Array:
-    z = CERTAINTY_Z
-    spread = z * np.sqrt(right * (total - right) / total + z**2 / 4)
-    bound: Array = (right + z**2 / 2 - spread) / (total + z**2)
-    return bound
+def with_confidence(probabilities: Floats, confidence: Floats, categories: int = 0) -> Floats:
+    """Rescale each row so that its highest probability is `confidence`, and its order stays.
+
+    `probabilities` may be just each row's best few, if `categories` says how many there are in all.
+    """
+    rows, best = np.arange(len(probabilities)), probabilities.argmax(axis=1)
+    top, even = probabilities[rows, best], 1 / (categories or probabilities.shape[1])
+    is_lower = confidence < top
+    gap = np.where(is_lower, top - even, 1 - top).clip(min=1e-9)
+    moved = (np.abs(confidence - top) / gap).clip(max=1 - MIN_PROBABILITY).astype(np.float32)
+    mixed = probabilities * (1 - moved[:, None]) + (moved * is_lower * even)[:, None]
+    mixed[rows, best] += moved * ~is_lower
+    return np.asarray(mixed, np.float32)
+
+
+def _proven_line(confidences: Floats, correct: Bools, weights: Floats, precision: float) -> float:
+    """The lowest line above which rows, sorted by falling confidence, surely meet the precision."""
+    weights, z = weights.astype(np.float64), CERTAINTY_Z
+    accuracy = np.cumsum(weights * correct) / np.cumsum(weights)
+    count = np.cumsum(weights) ** 2 / np.cumsum(weights**2)  # Kish's effective sample size.
+    spread = z * np.sqrt((count * accuracy * (1 - accuracy)).clip(min=0) + z**2 / 4)
+    wilson_bound = (count * accuracy + z**2 / 2 - spread) / (count + z**2)
+    is_expected = np.cumsum(weights * (confidences - precision)) >= 0
+    is_between_values = np.diff(confidences, append=-1) < 0
+    is_good = (wilson_bound >= precision) & is_expected & is_between_values
+    return float(confidences[is_good].min(initial=np.inf))

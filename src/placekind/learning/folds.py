@@ -1,7 +1,7 @@
-"""Deal rows into folds, and get predictions for rows whose labels were not used."""
+"""Hold rows and inputs out of training, so that a model is tested on what it has not seen."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -18,11 +18,21 @@ ENOUGH_HELD_OUT = 4_000
 
 
 def deal_folds(labels: Ints, count: int, rng: np.random.Generator) -> Ints:
-    """Each row's fold. Every category is spread as evenly as it can be."""
+    """Give each row a fold. Every category is spread as evenly as it can be."""
     order = np.lexsort((rng.random(len(labels)), labels))
     folds = np.empty(len(labels), np.int64)
     folds[order] = np.arange(len(labels)) % count
     return folds
+
+
+def mask_at_random(shown: Ints, shares: Mapping[int, float], rng: np.random.Generator) -> Ints:
+    """Hide inputs, so that a model copes with rows that lack them.
+
+    `shown` has a bit for each input that an example has, and `shares` says how often each is lost.
+    """
+    for bit, share in shares.items():
+        shown = np.where(rng.random(len(shown)) < share, shown & ~bit, shown)
+    return shown
 
 
 def fit_with_held_out(
@@ -35,7 +45,7 @@ def fit_with_held_out(
     in_parallel: bool = False,
     enough: int | None = None,
 ) -> tuple[Model, Ints, Floats]:
-    """A model, and examples with the logits they got from a model that never saw their labels.
+    """Fit a model, and give held-out examples with logits from a model that never saw them.
 
     `labels` has one entry for each row, and `owners` gives each example's row, so that all of a
     row's examples are held out together. A large table can spare a share of its rows. A small one
@@ -54,5 +64,5 @@ def fit_with_held_out(
 
     logits = []
     for fold, model in enumerate((in_threads if in_parallel else map)(run, range(passes))):
-        logits += [score(model, own) for own in held_out[fold : fold + 1]]
+        logits += [score(model, examples) for examples in held_out[fold : fold + 1]]
     return model, np.concatenate(held_out), np.concatenate(logits)

@@ -1,25 +1,69 @@
-"""Quick models of vectors, which need no training loop."""
+"""Linear models, which are fitted in closed form or by L-BFGS."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from placekind.arrays import Floats, Ints
-from placekind.learning.optimise import minimum
-from placekind.learning.shortlist import highest
 from placekind.learning.softmax import log_softmax
 
-ROWS_PER_BATCH = 512
+
+def minimise(
+    loss_and_gradient: Callable[[Floats], tuple[float, Floats]],
+    start: Floats,
+    bounds: Sequence[tuple[float | None, float | None]] | None = None,
+    steps: int = 1_000,
+) -> Floats:
+    from scipy.optimize import minimize  # Slow to import, and predicting has no use for it.
+
+    options = {"maxiter": steps}
+    found = minimize(loss_and_gradient, start, (), "L-BFGS-B", True, bounds=bounds, options=options)
+    return np.asarray(found.x)
 
 
-def softened_axes(centred: Floats) -> Floats:
-    """Half-whitens vectors, so that their few loudest directions do not drown the rest."""
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    scaled: Floats = axes / (variances.clip(min=0) + 0.05 * variances.mean() + 1e-12) ** 0.25
-    return scaled
+def blend(logits: Floats, weights: Floats) -> Floats:
+    """Sum several scorers' logits, [rows, scorers, categories], by weights [rows, scorers]."""
+    return np.asarray(np.einsum("rsc,rs->rc", logits, weights))
+
+
+def fit_blend(logits: Floats, labels: Ints, start: Floats, penalty: float) -> Floats:
+    """Fit each scorer's weight in `blend` to held-out rows. No weight goes below zero.
+
+    `penalty` is the cost of moving a weight by 1 from its `start`, in units of one row's log loss.
+    So labels count only as far as they have shown their worth, and a few cannot do much harm.
+    With a single scorer this is temperature scaling.
+    """
+    truth = labels[:, None] == np.arange(logits.shape[2])
+
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        logs, moved = log_softmax(np.einsum("rsc,s->rc", logits, weights)), weights - start
+        gradient = np.einsum("rsc,rc->s", logits, np.exp(logs) - truth)
+        return penalty * moved @ moved - logs[truth].sum(), gradient + 2 * penalty * moved
+
+    weights = minimise(loss_and_gradient, start.astype(float), [(0, None)] * len(start))
+    return weights.astype(np.float32)
+
+
+def with_odds(probabilities: Floats, odds: Floats | float) -> Floats:
+    """Multiply the odds of each probability by `odds`."""
+    probabilities = probabilities.clip(0, 1)
+    scaled = odds * probabilities
+    return np.asarray(scaled / (scaled + (1 - probabilities)).clip(min=1e-12))
+
+
+def unlabelled_odds(prior: Floats, labels: Ints) -> Floats:
+    """For each category that no row has as its label, how far the `prior` is still believed.
+
+    A category that the prior, [rows, categories], saw among these rows again and again is probably
+    not in use. One that it never saw just has not come up yet. A labelled category gets 0.
+    """
+    is_unlabelled = np.bincount(labels, minlength=prior.shape[1]) == 0
+    return np.asarray(is_unlabelled / (1 + (prior**2).sum(axis=0)), np.float32)
 
 
 def fit_ridge(vectors: Floats, labels: Ints, categories: int, penalty: float) -> Floats:
-    """Least squares to one-hot labels. Gives [1 + width, categories], the biases first."""
+    """Fit least squares to one-hot labels, as [1 + width, categories] with the biases first."""
     padded = np.pad(vectors, ((0, 0), (1, 0)), constant_values=1)
     one_hot = np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))
     sums = csr_array(one_hot, (categories, len(labels))) @ padded
@@ -28,7 +72,7 @@ def fit_ridge(vectors: Floats, labels: Ints, categories: int, penalty: float) ->
 
 
 def fit_softmax(vectors: Floats, labels: Ints, categories: int, penalty: float) -> Floats:
-    """Logistic regression. Its weights are laid out as `fit_ridge`'s."""
+    """Fit a logistic regression. Its weights are laid out as `fit_ridge`'s."""
     padded = np.pad(vectors, ((0, 0), (1, 0)), constant_values=1)
     truth = labels[:, None] == np.arange(categories)
 
@@ -41,22 +85,12 @@ def fit_softmax(vectors: Floats, labels: Ints, categories: int, penalty: float) 
         )
 
     start = np.zeros(padded.shape[1] * categories)
-    found = minimum(loss_and_gradient, start, steps=60)
+    found = minimise(loss_and_gradient, start, steps=60)
     return np.asarray(found.reshape(-1, categories), np.float32)
 
 
-def ridge_scores(weights: Floats, vectors: Floats) -> Floats:
+def linear_scores(weights: Floats, vectors: Floats) -> Floats:
     return affine(vectors, weights[1:], weights[0])
-
-
-def most_similar(vectors: Floats, known: Floats, count: int) -> tuple[Ints, Floats]:
-    """Rows and dot products of the known vectors most like each one, as [vectors, count]."""
-    rows, products = [], []
-    for first in range(0, max(len(vectors), 1), ROWS_PER_BATCH):
-        every = vectors[first : first + ROWS_PER_BATCH] @ known.T
-        rows.append(highest(every, count))
-        products.append(np.take_along_axis(every, rows[-1], axis=1))
-    return np.concatenate(rows), np.concatenate(products)
 
 
 def affine(vectors: Floats, weights: Floats, bias: Floats) -> Floats:

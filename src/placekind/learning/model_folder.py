@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,14 @@ from placekind.arrays import Array, Arrays, to_bytes
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic, check_output
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SETTINGS_FILE, ARRAYS_FILE = "placekind.json", "arrays.safetensors"
 SETTINGS_HASH = "settings_sha256"  # Among the arrays, so that each file vouches for the other.
 _FILE_MANAGERS_NOTES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def check_replaceable(folder: Path) -> None:
-    """Saving replaces the whole folder, so it must hold nothing but an earlier model."""
+def check_replaceable(folder: Path, kind: str) -> None:
+    """Saving replaces the whole folder, so it must hold nothing but an earlier model of `kind`."""
     check_output(folder, folder=True)
     ours = {SETTINGS_FILE, ARRAYS_FILE, *_FILE_MANAGERS_NOTES}
     others = sorted(path.name for path in folder.glob("*") if path.name not in ours)
@@ -28,10 +29,18 @@ def check_replaceable(folder: Path) -> None:
             f"The folder {folder} holds {others[0]!r}, which is not part of a model. "
             "Choose a new or empty folder."
         )
+    earlier = kind
+    with suppress(PlacekindError):  # A damaged model may be replaced.
+        earlier = read_settings(folder).get("kind", kind)
+    if earlier != kind:
+        raise PlacekindError(
+            f"The folder {folder} holds a {earlier} model, which a {kind} model never replaces. "
+            "Choose a new or empty folder."
+        )
 
 
 def write_model(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
-    check_replaceable(folder)
+    check_replaceable(folder, settings["kind"])
     data = to_bytes(arrays | {SETTINGS_HASH: _hash(settings)})
     header = {"format_version": FORMAT_VERSION, "sha256": hashlib.sha256(data).hexdigest()}
     with atomic(folder) as draft:
@@ -74,12 +83,12 @@ def read_arrays(folder: Path, settings: dict[str, Any]) -> Arrays:
 
 
 def _hash(settings: dict[str, Any]) -> Array:
-    """Of what the file says, so that its layout and line endings may change."""
-    said = {
+    """Hash what the file says, so that its layout and line endings may change."""
+    contents = {
         key: value for key, value in settings.items() if key not in ("format_version", "sha256")
     }
     return np.frombuffer(
-        hashlib.sha256(json.dumps(said, sort_keys=True).encode()).digest(), np.uint8
+        hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).digest(), np.uint8
     )
 
 

@@ -66,11 +66,11 @@ class NgramModel:
         return cls.fit(vocabulary, vocabulary.vectors(grams), labels, rows, categories, seed)
 
     def scores(self, vectors: csr_array) -> Floats:
-        """The SVM's, as [texts, categories], each from about 0 (no) to 3 (yes)."""
+        """Give the SVM's scores as [texts, categories], each from about 0 (no) to 3 (yes)."""
         return self._table.times(vectors, 2 * STEP, 2 * (self.bias + 1))  # The SVM's "no" is -1.
 
     def shares_of(self, vectors: csr_array, candidates: Ints) -> Floats:
-        """[SHARE_COUNT, texts, candidates], on the same scale."""
+        """Give the candidates' shares as [SHARE_COUNT, texts, candidates], from 0 to 3."""
         shares = self._share_rows, self._kinds, self._purity
         return _shares_of(Rows.of(vectors), *shares, candidates, len(self.bias))
 
@@ -148,9 +148,9 @@ def _shares_of(
             gram = texts.columns[at]
             weight, strongest = texts.values[at] * purity[gram], np.uint32(STRONGEST + kinds[gram])
             for entry in range(shares.starts[gram], shares.starts[gram + np.uint32(1)]):
-                own, share = slots[shares.columns[entry]], shares.values[entry]
-                sums[AVERAGE, own] += weight * share
-                sums[strongest, own] = max(sums[strongest, own], share)
+                found, share = slots[shares.columns[entry]], shares.values[entry]
+                sums[AVERAGE, found] += weight * share
+                sums[strongest, found] = max(sums[strongest, found], share)
         for slot in range(length):
             slots[candidates[row, slot]] = length
             sums[AVERAGE, slot] = np.sqrt(sums[AVERAGE, slot])

@@ -1,10 +1,10 @@
 """The few categories that are still in the running for a row, and one entry for all the rest."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from placekind.arrays import Bools, Floats, Ints
+from placekind.arrays import Floats, Ints
 from placekind.learning.softmax import log_softmax, row_max, row_sum
 from placekind.parallel import compiled
 
@@ -13,58 +13,66 @@ NOTHING = 1e-30  # The share of the rest, where every category is listed.
 
 
 class Shortlist(NamedTuple):
-    """Narrow logits are [rows, length + 1]: those of the `candidates`, and then the rest's."""
+    """Each row's candidates, and a way between its full logits and its shortlist logits.
+
+    Full logits are [rows, categories]. Shortlist logits are [rows, length + 1]: one for each
+    candidate, and a last one for all the other categories together.
+    """
 
     candidates: Ints  # [rows, length], the likeliest first.
-    wide: Floats  # [rows, categories]: the logits that they were chosen by.
-    narrow: Floats  # The same, as logs of probabilities.
-    log_rest: Floats  # The rest's logit, on the scale of `wide`.
+    votes: Floats  # The full logits that the candidates were chosen by.
+    log_probabilities: Floats  # The votes as normalised shortlist logits.
+    rest_votes: Floats  # [rows, 1]: the last shortlist logit, on the scale of the votes.
 
     @classmethod
-    def of(cls, logits: Floats, candidates: Ints) -> Self:
-        narrow = _narrowed(logits, candidates)
-        return cls(candidates, logits, log_softmax(narrow), narrow[:, -1:])
+    def of(cls, votes: Floats, candidates: Ints) -> Self:
+        logits = _restrict(votes, candidates)
+        return cls(candidates, votes, log_softmax(logits), logits[:, -1:])
 
-    def narrowed(self, logits: Floats) -> Floats:
-        return _narrowed(logits, self.candidates)
+    def restrict(self, logits: Floats) -> Floats:
+        """Turn full logits into shortlist logits."""
+        return _restrict(logits, self.candidates)
 
-    def widened(self, narrow: Floats) -> Floats:
-        """The rest is dealt out as it was when the list was made."""
-        logits = self.wide + (narrow[:, -1:] - self.log_rest)
-        logits[np.arange(len(logits))[:, None], self.candidates] = narrow[:, :-1]
-        return logits
+    def expand(self, logits: Floats) -> Floats:
+        """Turn shortlist logits into full logits. The last one is shared out by the votes."""
+        full = self.votes + (logits[:, -1:] - self.rest_votes)
+        full[np.arange(len(full))[:, None], self.candidates] = logits[:, :-1]
+        return full
 
-    def marks(self, by_category: Bools) -> Bools:
-        """The rest is always marked."""
-        return np.hstack([by_category[self.candidates], np.ones((len(self.narrow), 1), bool)])
+    def gather(self, by_category: Floats) -> Floats:
+        """Each candidate's value, and 0 for the other categories together."""
+        return np.pad(by_category[self.candidates], ((0, 0), (0, 1)))
 
     def slots(self, labels: Ints) -> Ints:
         return slots(self.candidates, labels)
 
 
-class Everything:
-    """In place of a `Shortlist`, for a model that scores every category alike."""
+class AllCategories:
+    """Stands in for a `Shortlist` in a model that weighs every category for every row."""
 
-    def narrowed(self, logits: Floats) -> Floats:
+    def restrict(self, logits: Floats) -> Floats:
         return logits
 
-    def widened(self, narrow: Floats) -> Floats:
-        return narrow
+    def expand(self, logits: Floats) -> Floats:
+        return logits
 
-    def marks(self, by_category: Bools) -> Bools:
+    def gather(self, by_category: Floats) -> Floats:
         return by_category
 
     def slots(self, labels: Ints) -> Ints:
         return labels
 
 
+Candidates: TypeAlias = Shortlist | AllCategories
+
+
 def slots(candidates: Ints, labels: Ints) -> Ints:
-    """Where each row's label stands among its narrow logits."""
+    """Find each row's label among its shortlist logits."""
     is_label = candidates == labels[:, None]
     return np.asarray(np.where(is_label.any(axis=1), is_label.argmax(axis=1), candidates.shape[1]))
 
 
-def _narrowed(logits: Floats, candidates: Ints) -> Floats:
+def _restrict(logits: Floats, candidates: Ints) -> Floats:
     listed, top = (np.arange(len(logits))[:, None], candidates), row_max(logits)
     rest = logits - top
     np.exp(rest, out=rest)[listed] = 0

@@ -8,7 +8,7 @@ from placekind.parallel import compiled
 
 
 def row_max(values: Floats) -> Floats:
-    """[rows, 1]. NumPy finds where it is sooner than what it is."""
+    """Give each row's maximum as [rows, 1]. NumPy's argmax is quicker than its max."""
     return values[np.arange(len(values)), values.argmax(axis=1), None]
 
 
@@ -29,7 +29,7 @@ def log_softmax(logits: Floats) -> Floats:
 
 
 def sparse_softmax(logits: Floats, reach: float) -> csr_array:
-    """Over those of each row's logits that are within `reach` of its highest."""
+    """Take the softmax over those of each row's logits that are within `reach` of its highest."""
     values, columns, starts = _within(logits, row_max(logits)[:, 0], np.float32(reach))
     np.exp(values, out=values)
     _normalise(values, starts)
@@ -54,5 +54,5 @@ def _within(logits: Floats, tops: Floats, reach: np.float32) -> tuple[Floats, In
 @compiled
 def _normalise(values: Floats, starts: Ints) -> None:
     for row in range(len(starts) - 1):
-        own = values[starts[row] : starts[row + 1]]
-        own *= 1 / own.sum()
+        shares = values[starts[row] : starts[row + 1]]
+        shares *= 1 / shares.sum()

@@ -90,9 +90,15 @@ def _multiply(
             out[row, n] = scale * sums[n] + plus[n]
 
 
+def groups_of(pairs: list[tuple[int, int]], groups: int, members: int) -> Rows:
+    """Lay out pairs of a group and one of its members for `group_sums`."""
+    cells = tuple(np.array(pairs, int).reshape(-1, 2).T)
+    return Rows.of(csr_array((np.ones(len(pairs)), cells), (groups, members)))
+
+
 @compiled
 def group_sums(values: Floats, groups: Rows) -> Floats:
-    """[rows, groups], where each row of `groups` has its members for columns."""
+    """Add up each group's columns of `values`, as [rows, groups]."""
     sums = np.empty((len(values), len(groups.starts) - 1), np.float32)
     for row in range(len(values)):
         for group in range(len(groups.starts) - 1):

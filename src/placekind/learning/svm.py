@@ -26,16 +26,20 @@ def fit_svm(
     vectors: csr_array, labels: Ints, rows: Ints, categories: int, seed: int
 ) -> tuple[csr_array, Floats]:
     """Learn from `rows`. Gives weights [features, categories] in STEPs, and the biases."""
-    rng = np.random.default_rng(seed)
+    rng, present = np.random.default_rng(seed), np.unique(labels[rows])
     visits = np.concatenate([rng.permutation(rows) for _ in range(EPOCHS)])
     block = max(BLOCK_BYTES // (4 * BLOCK * max(vectors.shape)), 1) * BLOCK
     weights, biases = [], []
-    for first in range(0, categories, block):
-        count = min(block, categories - first)
+    labels = np.searchsorted(present, labels)  # A category with no label needs no weights.
+    for first in range(0, len(present), block):
+        count = min(block, len(present) - first)
         dense = np.zeros((vectors.shape[1], padded(count)), np.float32)
         biases.append(_descend(Rows.of(vectors), labels - first, visits, dense)[:count])
         weights.append(csr_array(_rounded(dense, count), shape=(len(dense), count)))
-    return weights[0] if len(weights) == 1 else hstack(weights, "csr"), np.concatenate(biases)
+    joined, bias = hstack(weights, "csr"), np.full(categories, -1, np.float32)
+    bias[present] = np.concatenate(biases)
+    columns = present.astype(np.int32)[joined.indices]
+    return csr_array((joined.data, columns, joined.indptr), (vectors.shape[1], categories)), bias
 
 
 @compiled
@@ -59,8 +63,8 @@ def _descend(texts: Rows, labels: Ints, visits: Ints, weights: Floats) -> Floats
             curvature += value * value
             for block in range(width // BLOCK):
                 for n in range(BLOCK):
-                    own = np.uint64(block * BLOCK + n)
-                    scores[own] += value * weights[feature, own]
+                    column = np.uint64(block * BLOCK + n)
+                    scores[column] += value * weights[feature, column]
         for category in range(width):
             side, dual = one if labels[row] == category else -one, duals[row, category]
             step = max(-dual, (one - side * scores[category] - softness * dual) / curvature)
@@ -74,8 +78,8 @@ def _descend(texts: Rows, labels: Ints, visits: Ints, weights: Floats) -> Floats
             value, feature = texts.values[at], texts.columns[at]
             for block in range(width // BLOCK):
                 for n in range(BLOCK):
-                    own = np.uint64(block * BLOCK + n)
-                    weights[feature, own] += value * steps[own]
+                    column = np.uint64(block * BLOCK + n)
+                    weights[feature, column] += value * steps[column]
     return bias
 
 

@@ -35,7 +35,6 @@ def explain_categories(
     model = PlaceModel(
         PlaceOptions(categories=categories, level=level, world=world, backbone=backbone)
     )
-    assert model.taxonomy
     links = model.link(model.taxonomy, with_text_model=True)
     for line in links.doubts(np.ones(len(links.confidence), bool)):
         log.info(line.removesuffix(" See `placekind categories`."))

@@ -1,13 +1,15 @@
-"""What a view is told about the run that it is part of."""
+"""What a scorer or a view is told about the run that it is part of."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from placekind.encoders.cache import Cache
 from placekind.encoders.checkpoint import TEXT_BACKBONE, Checkpoint, lasting_name
 from placekind.extras import require
+from placekind.fitted import Fitted
+from placekind.knowledge.prior import Prior
 from placekind.places.photos import StreetPhotos
 
 if TYPE_CHECKING:
@@ -74,11 +76,12 @@ class Backbones:
 @dataclass(frozen=True)
 class RunContext:
     categories: list[str]
+    fitted: Fitted  # The model's own copy.
     seed: int
     backbones: Backbones
     photos: StreetPhotos  # Those of this run, which may be others than the model learned from.
     pretrain_epochs: float
-    prior: Any = None  # The `Prior`, for a model that has one.
+    prior: Prior | None = None  # While a model that has the world model is trained.
 
     @property
     def device(self) -> "torch.device":

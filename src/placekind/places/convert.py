@@ -11,21 +11,22 @@ from scipy.special import softmax
 from placekind.arrays import Floats, Ints
 from placekind.errors import PlacekindError, choices, some
 from placekind.estimator.levels import Levels
-from placekind.estimator.predictions import Ranking, add_predictions, top_few
+from placekind.estimator.predictions import Predictions, add_predictions, spread
 from placekind.knowledge.crosswalk import crosswalk as work_out
 from placekind.knowledge.links import Links
 from placekind.knowledge.prior import Prior
 from placekind.knowledge.world import World
 from placekind.parallel import in_threads, single_threaded
 from placekind.places.data import Places
-from placekind.places.model import CELLS_PER_BATCH, PlaceModel, PlaceOptions
+from placekind.places.model import PlaceModel, PlaceOptions
+from placekind.places.training import CELLS_PER_BATCH
 from placekind.progress import log
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
 from placekind.tables.columns import Columns, missing_column
 from placekind.tables.crosswalks import read_crosswalk, report_unused
 from placekind.tables.frames import Table
 from placekind.tables.places import read_places
-from placekind.tables.rows import open_table, paths_in, with_paths
+from placekind.tables.rows import is_place, open_table, paths_in, with_paths
 from placekind.tables.values import label_key
 
 # Where a label is not understood, or fits no category, the name can be this sure at most.
@@ -82,7 +83,6 @@ def convert(
         categories=categories, level=level, precision=precision, world=world, backbone=backbone
     )
     model = PlaceModel(options)
-    assert model.taxonomy
     new = model.link(model.taxonomy, with_text_model=True)
     for line in new.doubts(np.ones(len(model.categories), bool)):
         log.warning(line)
@@ -97,18 +97,18 @@ def convert(
     np.add.at(shares, cells, known["share"].to_numpy())
     numbers, levels = (
         _numbers(rows["category"], labels),
-        Levels(model.categories, new.taxonomy.paths),
+        Levels(new.taxonomy),
     )
-    prior = Prior.fit(new, np.ones(len(model.categories), bool))
+    prior = Prior.of_list(new, np.ones(len(model.categories), bool), model.fitted)
 
     def answer(batch: slice) -> pl.DataFrame:
         probabilities = _probabilities(rows[batch], shares[numbers[batch]], prior)
         needs_review = probabilities.max(axis=1) < precision
-        ranking = Ranking(model.categories, *top_few(probabilities), needs_review)
+        found = Predictions.of(model.categories, probabilities, needs_review)
         if not levels:
-            return ranking.to_columns()
-        sure = levels.sure_columns(ranking, levels.deepest(probabilities, precision))
-        return ranking.to_columns().hstack(sure)
+            return found.to_columns()
+        sure = levels.sure_columns(found, probabilities, lambda sums: sums.clip(max=1), precision)
+        return found.to_columns().hstack(sure)
 
     size = CELLS_PER_BATCH // len(model.categories)
     with single_threaded():
@@ -116,10 +116,10 @@ def convert(
         added = pl.concat(in_threads(answer, batches))
     counts = np.bincount(numbers + 1, minlength=len(shares))[1:]
     return Conversion(
-        add_predictions(opened.table, added),
+        add_predictions(opened.table, spread(added.filter(is_place(rows)), is_place(rows))),
         pairs.with_columns(rows=counts[_numbers(pairs["label"], labels)]),
         int((shares.max(axis=1) == 1)[numbers].sum()),
-        int(added["needs_review"].sum()),
+        int((added["needs_review"] & is_place(rows)).sum()),
     )
 
 
@@ -167,8 +167,8 @@ def _probabilities(rows: pl.DataFrame, shares: Floats, prior: Prior) -> Floats:
     """The label's `shares`, weighted by how much likelier the name makes each category."""
     open_rows = np.flatnonzero(shares.max(axis=1) < 1)
     places, own = Places.of(rows[open_rows]), shares[open_rows]
-    guess = places.guess(prior)
-    outside = 1 - prior.chance_inside(guess, guess.logits.argmax(axis=1), 1.0)[:, None]
+    guess = prior.score(places, prior.world.embed(places.ngrams, places.points))
+    outside = 1 - guess.on_list(guess.logits.argmax(axis=1), 1.0)[:, None]
     by_name = (1 - outside) * softmax(guess.logits, axis=1) + outside / shares.shape[1]
     usual = prior.world.commonness @ prior.shares + 1e-3 / shares.shape[1]
     weighted = own * np.where(places.has_name[:, None], by_name / usual, 1)

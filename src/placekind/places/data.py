@@ -1,8 +1,8 @@
-"""Places as the views take them."""
+"""The features of a batch of places. Each is computed once, when a scorer first asks for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -10,123 +10,100 @@ import polars as pl
 from placekind.arrays import Bools, Floats, Ints
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
 from placekind.geo.points import to_points
-from placekind.knowledge.prior import Guess, Prior
-from placekind.learning.shortlist import Everything, Shortlist
 from placekind.tables.fields import details_among
-
-Value = TypeVar("Value")
 
 # The inputs that can be hidden from an example, as bits.
 NAME, POSITION, PHOTOS, DETAILS = 1, 2, 4, 8
+EMBEDDING = "embedding"  # The column in which clean rows may carry the world model's embeddings.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Places:
-    texts: pl.DataFrame  # A column for each text field, with "" where a place has none.
+    texts: pl.DataFrame  # The name, and any other text fields. A missing text is "".
     points: Floats  # [places, 3]; NaN where there is no position.
     photo_points: Floats  # Where to look for its photos: the same, unless they are hidden.
-    _kept: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    # The world model's, as far as they have been computed. A row of NaN is still to be done.
+    _embeddings: Floats | None = None
+    # Not `cached_property`, which in Python 3.11 makes all threads take turns.
+    _characters: Characters | None = field(default=None, init=False)
+    _ngrams: Ngrams | None = field(default=None, init=False)
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, fields: Sequence[str] = ()) -> Self:
+    def of(cls, rows: pl.DataFrame) -> Self:
         points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
-        texts = {
-            name: rows[name] if name in rows.columns else pl.repeat("", len(rows), eager=True)
-            for name in ["name", *details_among(fields)]
-        }
+        texts = {name: rows[name] for name in ["name", *details_among(rows.columns)]}
         if "area" in texts:  # As a word for each doubling.
             doublings = (texts["area"].cast(pl.Float64, strict=False).abs() + 1).log(2)
             texts["area"] = doublings.cast(pl.Int64, strict=False).cast(pl.String).fill_null("")
-        return cls(pl.DataFrame(texts), points, points)
+        embeddings = rows[EMBEDDING].to_numpy() if EMBEDDING in rows.columns else None
+        return cls(pl.DataFrame(texts), points, points, embeddings)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        points = np.concatenate([part.points for part in parts])
-        photo_points = np.concatenate([part.photo_points for part in parts])
-        return cls(pl.concat([part.texts for part in parts]), points, photo_points)
+        embeddings = [part._embeddings for part in parts if part._embeddings is not None]
+        return cls(
+            pl.concat([part.texts for part in parts]),
+            np.concatenate([part.points for part in parts]),
+            np.concatenate([part.photo_points for part in parts]),
+            np.concatenate(embeddings) if len(embeddings) == len(parts) else None,
+        )
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def __getitem__(self, rows: Ints | slice) -> Self:
-        return type(self)(self.texts[rows], self.points[rows], self.photo_points[rows])
+        embeddings = None if self._embeddings is None else self._embeddings[rows]
+        return type(self)(self.texts[rows], self.points[rows], self.photo_points[rows], embeddings)
 
     @property
     def names(self) -> pl.Series:
         return self.texts["name"]
 
     @property
-    def characters(self) -> Characters:
-        return self._once("characters", lambda: prepare(self.names, MAX_NAME_LENGTH))
-
-    @property
-    def ngrams(self) -> Ngrams:
-        return self._once("ngrams", lambda: ngrams(self.characters))
-
-    def guess(self, prior: Prior) -> Guess:
-        return self._once("guess", lambda: prior.guess(self.characters, self.ngrams, self.points))
-
-    def _once(self, name: str, make: Callable[[], Value]) -> Value:
-        """Not `cached_property`, which in Python 3.11 makes all threads take turns."""
-        if name not in self._kept:
-            self._kept[name] = make()
-        value: Value = self._kept[name]
-        return value
-
-    @property
-    def details(self) -> list[pl.Series]:
-        return self.texts.get_columns()[1:]
-
-    @property
     def has_name(self) -> Bools:
-        return self._once("has_name", lambda: self.names.str.len_bytes().to_numpy() > 0)
+        return is_filled(self.names)
 
     @property
     def has_details(self) -> Bools:
-        is_told = np.zeros(len(self), bool)
-        for own in self.details:
-            is_told |= (own != "").to_numpy()
-        return is_told
+        filled = map(is_filled, self.texts.drop("name"))
+        return np.asarray(np.any([np.zeros(len(self), bool), *filled], axis=0))
+
+    @property
+    def characters(self) -> Characters:
+        self._characters = self._characters or prepare(self.names, MAX_NAME_LENGTH)
+        return self._characters
+
+    @property
+    def ngrams(self) -> Ngrams:
+        self._ngrams = self._ngrams or ngrams(self.characters)
+        return self._ngrams
+
+    def embeddings(self, embed: Callable[[Self], Floats]) -> Floats:
+        """Give the world model's embeddings, and `embed` only the places that still lack one."""
+        if self._embeddings is None:
+            self._embeddings = embed(self)
+        elif len(lacking := np.flatnonzero(np.isnan(self._embeddings[:, 0]))):
+            self._embeddings[lacking] = embed(self[lacking])
+        return self._embeddings
 
     def masked(self, shown: Ints) -> Self:
-        """A copy in which each place has only the inputs whose bits are `shown`."""
-        points = np.where((shown & POSITION > 0)[:, None], self.points, np.nan)
-        has_photos = (shown & POSITION > 0) & (shown & PHOTOS > 0)
-        bits = [NAME] + [DETAILS] * len(self.details)
+        """Make a copy in which each place has only the inputs whose bits are `shown`."""
+        has_position = (shown & POSITION > 0)[:, None]
+        texts = pl.DataFrame(
+            column.set(pl.Series(shown & (NAME if column.name == "name" else DETAILS) == 0), "")
+            for column in self.texts
+        )
+        embeddings = self._embeddings
+        if embeddings is not None:
+            is_same = (texts == self.texts).to_numpy().all(axis=1, keepdims=True) & has_position
+            embeddings = np.where(is_same, embeddings, np.nan)
         return type(self)(
-            pl.DataFrame(
-                [
-                    own.set(pl.Series(shown & bit == 0), "")
-                    for own, bit in zip(self.texts, bits, strict=True)
-                ]
-            ),
-            points,
-            np.where(has_photos[:, None], self.photo_points, np.nan),
+            texts,
+            np.where(has_position, self.points, np.nan),
+            np.where(has_position & (shown & PHOTOS > 0)[:, None], self.photo_points, np.nan),
+            embeddings,
         )
 
 
-@dataclass(frozen=True)
-class ExampleSet:
-    """Training places as the fusion learns from them: no feature may depend on their own label."""
-
-    rows: Ints  # Which training places.
-    places: Places  # The same places, masked.
-    # For every training place, its area. If given, no label in a place's own area may be used.
-    areas: Ints | None = None
-
-
-class Said(NamedTuple):
-    """What a learner says of some places."""
-
-    logits: Floats  # Narrow ones, if there is a shortlist.
-    shortlist: Shortlist | Everything
-    present: Bools  # [places, kinds of evidence]
-
-    @property
-    def groups(self) -> Ints:
-        """One bit for each kind of evidence: whether the place has it."""
-        return np.asarray(self.present @ 2 ** np.arange(self.present.shape[1]))
-
-    @property
-    def group_count(self) -> int:
-        return int(2 ** self.present.shape[1])
+def is_filled(texts: pl.Series) -> Bools:
+    return np.asarray(texts.str.len_bytes().to_numpy() > 0)

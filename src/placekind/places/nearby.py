@@ -31,14 +31,15 @@ class Labelled:
 
     @classmethod
     def of(cls, points: Floats, labels: Ints, radius: float, more: Arrays) -> Self:
-        own = cls({"points": points, "labels": labels, **more})
-        _, metres = own._index.nearest(points, 1, radius, own_rows=np.arange(len(points)))
+        labelled = cls({"points": points, "labels": labels, **more})
+        _, metres = labelled._index.nearest(points, 1, radius, own_rows=np.arange(len(points)))
         near = metres[metres < radius]
-        own.arrays["usual_metres"] = np.array([np.quantile(near, USUAL_SHARE) if len(near) else 0])
-        return own
+        usual = np.quantile(near, USUAL_SHARE) if len(near) else 0
+        labelled.arrays["usual_metres"] = np.array([usual])
+        return labelled
 
     def only(self, rows: Ints) -> Self:
-        """The other places keep their rows, and are nobody's neighbours."""
+        """Make a copy in which only these rows can be neighbours. All keep their numbers."""
         points = np.full_like(self.arrays["points"], np.nan)
         points[rows] = self.arrays["points"][rows]
         return type(self)(self.arrays | {"points": points})

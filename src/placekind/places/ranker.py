@@ -1,38 +1,39 @@
-"""What `fast` and `best` learn from labels.
+"""The network of `fast` and `best`.
 
-The scorers vote on a shortlist, and then say more of those few categories to a small network. So
-the cost hardly follows the number of categories.
+The scorers vote on a shortlist, and a small reranker then reads their scores for just those few
+categories. So the cost hardly follows the number of categories.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
+from placekind.arrays import Arrays, Bools, Floats, Ints
 from placekind.learning.folds import fit_with_held_out
-from placekind.learning.reranker import Cases, Reranker, Sizes
+from placekind.learning.reranker import Batch, Reranker, Sizes
 from placekind.learning.shortlist import Shortlist, highest
 from placekind.learning.softmax import softmax
 from placekind.parallel import in_threads
 from placekind.places.context import RunContext
-from placekind.places.data import ExampleSet, Places, Said
-from placekind.places.examples import Fold, HeldOut, plan_examples, plan_folds
-from placekind.places.scorers.base import Scorer
+from placekind.places.data import Places
+from placekind.places.examples import (
+    ExampleSet,
+    Fold,
+    HeldOutPlaces,
+    Learned,
+    plan_examples,
+    plan_folds,
+)
+from placekind.places.scorers.base import Scorer, Scores
 from placekind.places.specification import PlaceSpec
 from placekind.progress import track
 
 CELLS_PER_PASS = 400_000  # In places times categories, so that they stay in the processor's cache.
-
 CELLS_PER_SLOT = 8  # A long shortlist gets fewer examples, at no cost to an audit.
-Learn = Callable[[Ints], dict[str, Scorer]]  # From the rows whose labels they may see.
 
-
-class Heard(NamedTuple):
-    cases: Cases
-    present: Bools
+FitScorers = Callable[[Ints], dict[str, Scorer]]  # From the rows whose labels they may see.
 
 
 class Ranker:
@@ -46,131 +47,136 @@ class Ranker:
         folds: int = 4,
         held_out: int | None = None,
     ) -> None:
-        """With more `folds`, the scorers that the network learns from are more like the last.
+        """With more `folds`, the scorers that the reranker learns from are more like the last.
 
         Calibrating on fewer `held_out` rows than usual spares a small table its cross-validation.
         """
-        self._enough = held_out
-        self._spec, self._context, self._categories = spec, context, len(context.categories)
-        self._length, self._hidden, self._folds = shortlist, hidden, folds
-        self._scorers: dict[str, Scorer] = {n: v.build(context) for n, v in spec.views.items()}
+        self._spec, self._seed, self._categories = spec, context.seed, len(context.categories)
+        self._length, self._hidden, self._folds, self._held_out = shortlist, hidden, folds, held_out
+        self.scorers: dict[str, Scorer] = {n: p.build(context) for n, p in spec.scorers.items()}
 
-    def fit(self, places: Places, labels: Ints, is_checked: Bools) -> HeldOut:
-        """A label that is only a prediction, accepted unseen, would vouch for the model."""
-        rng = np.random.default_rng(self._context.seed)
-        example_sets = plan_examples(places, CELLS_PER_SLOT * self._length, self._folds // 2, rng)
-        learn = self._learner(places, labels)
-        examples, (cases, present) = self._out_of_fold(learn, labels, example_sets)
-        rows = np.concatenate([own.rows for own in example_sets])[examples]
-        self._sizes = self._sizes_for(cases)
+    def candidates(self, scores: Mapping[str, Scores]) -> Shortlist:
+        """Choose the categories with the most votes, and any that a scorer insists on."""
+        count = len(next(iter(scores.values())).present)
+        votes = np.zeros((count, self._categories), np.float32)
+        for scored in scores.values():
+            scored.add_votes(votes)
+        candidates = highest(votes, self._length)
+        for prior in (scored.prior for scored in scores.values() if scored.prior):
+            favourite = prior.logits.argmax(axis=1)  # With few labels, the blend goes by it.
+            is_missing = (candidates != favourite[:, None]).all(axis=1)
+            candidates[is_missing, -1] = favourite[is_missing]
+        return Shortlist.of(votes, candidates)
 
-        def fit(chosen: Ints) -> list[Reranker]:
-            seeds = range(self._context.seed, self._context.seed + self._spec.members)
-            schedule = self._spec.schedule
-            return [self._new(s).fit(cases, labels[rows], chosen, schedule, s) for s in seeds]
+    def predict(self, scores: Mapping[str, Scores], candidates: Shortlist) -> Learned:
+        logits = _mean_logits(self._rerankers, self._batch(scores, candidates))
+        return Learned(logits, candidates, _present(scores))
+
+    def fit(self, places: Places, labels: Ints, examples: Ints, is_checked: Bools) -> HeldOutPlaces:
+        rng, cells = np.random.default_rng(self._seed), CELLS_PER_SLOT * self._length
+        example_sets = plan_examples(places, examples, cells, self._folds // 2, rng)
+        trainers = {name: scorer.trainer(places, labels) for name, scorer in self.scorers.items()}
+
+        def fit_scorers(rows: Ints) -> dict[str, Scorer]:
+            return {name: train(rows) for name, train in trainers.items()}
+
+        numbers, batch, present = self._out_of_fold(fit_scorers, labels, example_sets)
+        rows = np.concatenate([examples.rows for examples in example_sets])[numbers]
+        self._sizes = self._sizes_for(batch)
+
+        def fit_rerankers(chosen: Ints) -> list[Reranker]:
+            seeds, schedule = (
+                range(self._seed, self._seed + self._spec.members),
+                self._spec.schedule,
+            )
+            return [self._new(s).fit(batch, labels[rows], chosen, schedule, s) for s in seeds]
 
         shown, owners = np.unique(rows, return_inverse=True)
-        # A network learns on one core, which leaves another for the last scorers.
+        # A reranker learns on one core, which leaves another for the last scorers.
         with ThreadPoolExecutor(1) as thread:
-            scorers = thread.submit(learn, np.arange(len(places)))
-            self._networks, held_out, logits = fit_with_held_out(
-                fit,
-                lambda own, at: _mean(own, cases.take(at)),
+            scorers = thread.submit(fit_scorers, np.arange(len(places)))
+            self._rerankers, held_out, logits = fit_with_held_out(
+                fit_rerankers,
+                lambda rerankers, chosen: _mean_logits(rerankers, batch.take(chosen)),
                 labels[shown],
                 owners,
                 rng,
                 in_parallel=True,
-                enough=self._enough,
+                enough=self._held_out,
             )
-        self._scorers = scorers.result()
+        self.scorers = scorers.result()
         kept = is_checked[rows[held_out]]
         held_out = held_out[kept]
         even = np.zeros((len(held_out), self._categories), np.float32)
-        said = Said(logits[kept], Shortlist.of(even, cases.candidates[held_out]), present[held_out])
-        return HeldOut.of(places, example_sets, examples[held_out], said)
-
-    def score(self, places: Places) -> Said:
-        """Several threads may call this at once."""
-        heard, shortlist = self._hear(self._scorers, places)
-        return Said(_mean(self._networks, heard.cases), shortlist, heard.present)
+        shortlist = Shortlist.of(even, batch.candidates[held_out])
+        learned = Learned(logits[kept], shortlist, present[held_out])
+        return HeldOutPlaces.of(places, example_sets, numbers[held_out], learned)
 
     def arrays(self) -> Arrays:
-        arrays = {"networks": np.stack([network.flat for network in self._networks])}
-        for name, scorer in self._scorers.items():
-            arrays |= prefixed(f"views.{name}", scorer.arrays())
-        return arrays | {"sizes": np.array(self._sizes)}
+        weights = np.stack([reranker.flat for reranker in self._rerankers])
+        return {"weights": weights, "sizes": np.array(self._sizes)}
 
     def restore(self, arrays: Arrays) -> None:
-        for name, scorer in self._scorers.items():
-            scorer.restore(under(f"views.{name}", arrays))
         self._sizes = Sizes(*arrays["sizes"].tolist())
         if self._sizes.categories != self._categories:
             raise ValueError("the number of categories differs")
-        self._networks = [Reranker(flat, self._sizes) for flat in arrays["networks"]]
-
-    def _learner(self, places: Places, labels: Ints) -> Learn:
-        learners = {name: own.learner(places, labels) for name, own in self._scorers.items()}
-        return lambda rows: {name: learn(rows) for name, learn in learners.items()}
+        self._rerankers = [Reranker(flat, self._sizes) for flat in arrays["weights"]]
 
     def _out_of_fold(
-        self, learn: Learn, labels: Ints, example_sets: list[ExampleSet]
-    ) -> tuple[Ints, Heard]:
-        """The examples' numbers, and what scorers that never saw their labels made of them."""
-        folds = plan_folds(example_sets, labels, self._folds, self._context.seed)
+        self, fit_scorers: FitScorers, labels: Ints, example_sets: list[ExampleSet]
+    ) -> tuple[Ints, Batch, Bools]:
+        """Score the examples by scorers that never saw their labels.
+
+        Returns the examples' numbers, the reranker's inputs, and the evidence that each has.
+        """
+        folds = plan_folds(example_sets, labels, self._folds, self._seed)
         size = max(CELLS_PER_PASS // self._categories, 256)
 
-        def run(fold: Fold) -> list[Heard]:
-            scorers = learn(fold.training)
-            shown = example_sets[fold.number].places[fold.validation]
-            batches = (shown[first : first + size] for first in range(0, len(shown), size))
-            return [self._hear(scorers, batch)[0] for batch in batches]
+        def run(fold: Fold) -> list[tuple[Batch, Bools]]:
+            scorers, results = fit_scorers(fold.training), []
+            for first in range(0, len(fold.validation), size):
+                places = example_sets[fold.number].places[fold.validation[first : first + size]]
+                scores = {name: scorer.score(places) for name, scorer in scorers.items()}
+                results.append((self._batch(scores, self.candidates(scores)), _present(scores)))
+            return results
 
         runs = track(in_threads(run, folds), "Learning from the labels", len(folds))
-        cases, present = zip(*chain.from_iterable(runs), strict=True)
-        firsts = np.cumsum([0, *(len(own.rows) for own in example_sets)])
-        examples = np.concatenate([firsts[own.number] + own.validation for own in folds])
-        return examples, Heard(Cases.join(cases), np.concatenate(present))
+        batches, present = zip(*chain.from_iterable(runs), strict=True)
+        firsts = np.cumsum([0, *(len(examples.rows) for examples in example_sets)])
+        numbers = np.concatenate([firsts[fold.number] + fold.validation for fold in folds])
+        return numbers, Batch.join(batches), np.concatenate(present)
 
-    def _hear(self, scorers: dict[str, Scorer], places: Places) -> tuple[Heard, Shortlist]:
-        opinions = [scorer.opinion(places) for scorer in scorers.values()]
-        votes = np.zeros((len(places), self._categories), np.float32)
-        for opinion in opinions:
-            opinion.vote(votes)
-        candidates = highest(votes, self._length)
-        if self._context.prior:  # With few labels, the blend goes by the prior.
-            known = places.guess(self._context.prior).logits.argmax(axis=1)
-            is_missing = (candidates != known[:, None]).all(axis=1)
-            candidates[is_missing, -1] = known[is_missing]
-        shortlist = Shortlist.of(votes, candidates)
-        standing = shortlist.narrow[:, :-1]
-        said = [standing[None] / 3, *(own.about(candidates) for own in opinions)]
-        scores = np.vstack(said)
-        features = [scores[:, :, 0].T - 1, *(f for own in opinions for f in own.features)]
-        # Which categories each scorer favours tells the network what is confused with what.
-        bags = [(candidates, softmax(3 * own[0])) for own in said]
-        bags += [bag for own in opinions for bag in own.bags]
-        tokens = [bag[0] + number * self._categories for number, bag in enumerate(bags)]
-        cases = Cases(
-            candidates,
-            shortlist.narrow,
-            np.hstack(features),
-            np.hstack(tokens),
-            np.hstack([bag[1] for bag in bags]),
-            scores,
+    def _batch(self, scores: Mapping[str, Scores], shortlist: Shortlist) -> Batch:
+        """Gather what the reranker reads of each place and its candidates."""
+        candidates, first_stage = shortlist.candidates, shortlist.log_probabilities
+        by_scorer: list[Floats] = [first_stage[None, :, :-1] / 3]
+        by_scorer += [scored.of_candidates(candidates) for scored in scores.values()]
+        stacked = np.vstack(by_scorer)
+        features = [stacked[:, :, 0].T - 1, *(f for s in scores.values() for f in s.features)]
+        # Which categories each scorer favours tells the reranker what is confused with what.
+        bags = [(candidates, softmax(3 * main)) for main, *_ in by_scorer]
+        bags += [bag for scored in scores.values() for bag in scored.bags]
+        tokens = [members + at * self._categories for at, (members, _) in enumerate(bags)]
+        weights = np.hstack([weights for _, weights in bags])
+        return Batch(
+            candidates, first_stage, np.hstack(features), np.hstack(tokens), weights, stacked
         )
-        return Heard(cases, np.column_stack([own.present for own in opinions])), shortlist
 
-    def _sizes_for(self, cases: Cases) -> Sizes:
-        bags, features = int(cases.tokens.max()) // self._categories + 1, cases.features.shape[1]
+    def _sizes_for(self, batch: Batch) -> Sizes:
+        bags, features = int(batch.tokens.max()) // self._categories + 1, batch.features.shape[1]
         return Sizes(
-            len(cases.scores), features, bags * self._categories, self._categories, self._hidden
+            len(batch.scores), features, bags * self._categories, self._categories, self._hidden
         )
 
     def _new(self, seed: int) -> Reranker:
-        weights = np.hstack([0, *(own.initial_weights for own in self._scorers.values())])
+        weights = np.hstack([0, *(scorer.initial_weights for scorer in self.scorers.values())])
         return Reranker.new(self._sizes, weights, np.random.default_rng(seed))
 
 
-def _mean(networks: list[Reranker], cases: Cases) -> Floats:
-    first, *others = (network.logits(cases) for network in networks)
-    return np.asarray(sum(others, first) / len(networks))
+def _present(scores: Mapping[str, Scores]) -> Bools:
+    return np.column_stack([scored.present for scored in scores.values()])
+
+
+def _mean_logits(rerankers: list[Reranker], batch: Batch) -> Floats:
+    first, *others = (reranker.logits(batch) for reranker in rerankers)
+    return np.asarray(sum(others, first) / len(rerankers))

@@ -1,29 +1,28 @@
 """What a model of places is made of."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from placekind.estimator.specification import Part
 from placekind.extras import require
 from placekind.learning.schedule import Schedule
 from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 
+WORLD = "world"  # The name of the scorer that needs no labels.
+
 
 @dataclass(frozen=True)
 class PlaceSpec:
-    """A method's says what it can use. A trained model's says what it does use."""
+    """A method's specification says what it can use, and a trained model's what it does use."""
 
-    views: dict[str, Part]  # Scorers if the fusion is a `Ranker`, and otherwise views.
-    fusion: Part
+    scorers: dict[str, Part]  # For the paper's methods these are views.
+    fusion: Part  # The `Ranker`, or the module that fuses the views.
     schedule: Schedule
-    photo_views: dict[str, Part] = field(default_factory=dict)  # They join where there are photos.
+    photo_scorers: dict[str, Part] = field(default_factory=dict)  # They join if there are photos.
     members: int = 1  # How many networks are trained and averaged.
     needs_photos: bool = False
-    # What is known without labels: the world model or, in format 1, OpenStreetMap's terms.
-    prior: Literal["world", "terms"] | None = None
-    # What was learned rules no category out below this probability. More labels lower it.
-    min_learned: float = 0.002
     fields: list[str] = field(default_factory=lambda: names_of(PLACE_FIELDS, "text", "number"))
 
     @classmethod
@@ -31,40 +30,44 @@ class PlaceSpec:
         if saved["fusion"]["name"] != "Ranker":  # Its parts are known once they are imported.
             require("pretrained")
             import_module("placekind.places.paper_methods")
-            import_module("placekind.places.format_1")
-        views: dict[str, Any] = {
-            key: {n: Part(**v) for n, v in saved[key].items()} for key in ("views", "photo_views")
-        }
         parts: dict[str, Any] = {
-            "fusion": Part(**saved["fusion"]),
-            "schedule": Schedule(**saved["schedule"]),
+            key: {name: Part(**part) for name, part in saved[key].items()}
+            for key in ("scorers", "photo_scorers")
         }
-        return cls(**saved | views | parts)
+        parts |= {"fusion": Part(**saved["fusion"]), "schedule": Schedule(**saved["schedule"])}
+        return cls(**saved | parts)
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether it runs no pretrained model, and so reads many thousand places a second."""
+        return all(part.built.is_quick for part in self.scorers.values())
 
     @property
     def uses_photos(self) -> bool:
-        return any(view.built.uses_photos for view in self.with_photos().views.values())
+        return any(part.built.uses_photos for part in self.with_photos().scorers.values())
 
     @property
     def uses_neighbours(self) -> bool:
-        return any("neighbours" in view.settings for view in self.views.values())
+        return any("neighbours" in part.settings for part in self.scorers.values())
 
     def with_photos(self) -> Self:
-        return replace(self, views=self.views | self.photo_views, fields=[*self.fields, "photos"])
+        scorers = self.scorers | self.photo_scorers
+        return replace(self, scorers=scorers, fields=[*self.fields, "photos"])
 
     def with_neighbours(self, count: int | None) -> Self:
         changed = {
-            name: replace(view, settings=view.settings | {"neighbours": count})
-            for name, view in self.views.items()
-            if count and "neighbours" in view.settings
+            name: replace(part, settings=part.settings | {"neighbours": count})
+            for name, part in self.scorers.items()
+            if count and "neighbours" in part.settings
         }
-        return replace(self, views=self.views | changed)
+        return replace(self, scorers=self.scorers | changed)
 
-    def with_details(self, present: list[str]) -> Self:
-        """It reads those that the training table has, if it has a view of them."""
-        kept = details_among(present) if "details" in self.views else []
+    def with_details(self, labelled: Collection[str], for_world: Collection[str] = ()) -> Self:
+        """Keep the fields that the `labelled` places have, and those that the world model reads."""
+        learned = labelled if "details" in self.scorers else ()
+        kept = {*learned, *(for_world if WORLD in self.scorers else ())}
         fields = [name for name in self.fields if name in kept or not details_among([name])]
-        return replace(self if kept else self.without("details"), fields=fields)
+        return replace(self if learned else self.without("details"), fields=fields)
 
-    def without(self, view: str) -> Self:
-        return replace(self, views={name: own for name, own in self.views.items() if name != view})
+    def without(self, *names: str) -> Self:
+        return replace(self, scorers={n: p for n, p in self.scorers.items() if n not in names})

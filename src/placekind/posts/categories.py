@@ -6,6 +6,7 @@ import unicodedata
 import polars as pl
 
 from placekind.progress import log
+from placekind.tables.reviewed import earlier_categories
 
 # Each with the places that it stands for. A user's category of the same name gets them too.
 EVERYDAY_PLACES = {
@@ -32,24 +33,30 @@ EVERYDAY_PLACES = {
 
 TEMPLATES = ("{}", "a photo of a {}.", "people at a {}.")
 
-# Up to this many labels, one that occurs once suggests that others have not occurred at all.
-FEW_LABELS = 30
 
+def everyday_places(rows: pl.DataFrame) -> list[str]:
+    """Give the built-in list, spelled as the table spells it, unless the labels are a whole list.
 
-def choose_categories(labels: pl.Series, given: list[str] | None) -> list[str] | None:
-    """The user's list, or the built-in one if `labels` cannot be the whole list. Else None."""
-    if given:
-        return given
-    own = {_plain(label): label for label in labels.unique().sort()}
-    incomplete = len(labels) <= FEW_LABELS and not labels.is_duplicated().all()
-    if len(own) >= 2 and not (incomplete and own.keys() <= EVERYDAY_PLACES.keys()):
-        return None
+    A label that occurs once suggests that others have not occurred at all. And where an earlier
+    run answered from the built-in list, labels that were given to its rows are just a start.
+    """
+    labels = rows["category"].drop_nulls()
+    spellings = {_plain(label): label for label in labels.unique().sort()}
+    if "suggested" in rows.columns and rows["suggested"].count():
+        answers = set(map(_plain, rows["suggested"].drop_nulls().unique()))
+        if answers <= EVERYDAY_PLACES.keys():
+            labels = rows["category"].filter(rows["suggested"].is_null()).drop_nulls()
+        elif earlier_categories(rows):
+            return []
+    first = set(map(_plain, labels.unique()))
+    if len(first) >= 2 and (labels.is_duplicated().all() or not first <= EVERYDAY_PLACES.keys()):
+        return []
     log.info("Choosing among everyday places. For your own list, use --categories.")
-    return list(({name: name for name in EVERYDAY_PLACES} | own).values())
+    return [spellings.get(name, name) for name in EVERYDAY_PLACES]
 
 
 def meanings(category: str) -> list[str]:
-    """The category's own words first, then the places that it stands for."""
+    """Give the category's own words, and then the places that it stands for."""
     return [_words(category), *EVERYDAY_PLACES.get(_plain(category), ())]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 from placekind.estimator.classifier import Classifier
+from placekind.posts.explanations import attention_picture
 from placekind.posts.model import PostModel, PostOptions
 
 
@@ -33,6 +34,6 @@ class PostClassifier(PostOptions, Classifier):
     options_class = PostOptions
 
     def show_attention(self, word: str, photo: str | Path) -> Image.Image:
-        """The `photo` at a path, lit up in the regions that a `word` or phrase attends to."""
+        """Draw the `photo` at a path, lit up in the regions that a `word` or phrase attends to."""
         assert isinstance(self.model, PostModel)
-        return self.model.show_attention(word, photo)
+        return attention_picture(self.model, word, photo)

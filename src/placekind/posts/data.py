@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from placekind.arrays import Array, Bools, Floats, Ints
-from placekind.learning.masking import mask_at_random
+from placekind.learning.folds import mask_at_random
 
-# What a post has, or an example shows, as bits. It is also the calibration group.
+# What a post has, or an example shows, as bits.
 TEXT, PHOTO = 1, 2
 BOTH = TEXT + PHOTO
 
@@ -89,18 +89,19 @@ class Examples:
     def __getitem__(self, examples: Ints | Bools | slice) -> Self:
         return replace(self, owners=self.owners[examples], shown=self.shown[examples])
 
-    def photos(self) -> Floats:
-        """The embeddings of the whole photos, for the examples that have one."""
-        photos = (self.posts[owner].photo for owner in self.owners)
-        return np.array([photo[0] for photo in photos if photo is not None], np.float32)
+    def wholes(self, side: int) -> Floats:
+        """Give the embeddings of the whole texts or photos, for the examples that have one."""
+        posts = (self.posts[owner] for owner in self.owners)
+        vectors = (post.text if side == TEXT else post.photo for post in posts)
+        return np.array([rows[0] for rows in vectors if rows is not None], np.float32)
 
     def lengths(self) -> Ints:
-        """The number of rows in each example's text."""
+        """Count the rows in each example's text."""
         texts = (self.posts[owner].text for owner in self.owners)
         return np.array([0 if text is None else len(text) for text in texts], np.int64)
 
     def centre(self) -> Floats:
-        """The mean text, photo and region. Zeros for one that is absent, or in another space."""
+        """Give the mean text, photo and region, or zeros for one that is not in the joint space."""
         texts = [post.text[0] for post in self.posts if post.text is not None]
         photos = [p.photo for p in self.posts if p.photo is not None and len(p.photo) > 1]
         regions = [photo[1:].mean(axis=0, dtype=np.float32) for photo in photos]
@@ -111,7 +112,7 @@ class Examples:
         )
 
     def with_halves(self) -> Self:
-        """These examples, then those that show both with text alone, then with photo alone."""
+        """Append each example that shows both sides twice: by text alone, then by photo alone."""
         whole = self.owners[self.shown == BOTH]
         return replace(
             self,
@@ -125,13 +126,10 @@ class Examples:
         shown = mask_at_random(self.shown, {TEXT: share, PHOTO: share}, rng)
         return replace(self, shown=np.where(shown > 0, shown, self.shown))
 
-    def batch(self, device: torch.device, parts: bool = True) -> Batch:
-        def side(vectors: Array | None, shown: int) -> Array | None:
-            return None if vectors is None or not shown else vectors if parts else vectors[:1]
-
+    def batch(self, device: torch.device) -> Batch:
         shown = [(self.posts[at], s) for at, s in zip(self.owners, self.shown, strict=True)]
-        texts = [side(post.text, s & TEXT) for post, s in shown]
-        photos = [side(post.photo, s & PHOTO) for post, s in shown]
+        texts = [post.text if s & TEXT else None for post, s in shown]
+        photos = [post.photo if s & PHOTO else None for post, s in shown]
         # Tags belong to the text, so they are hidden with it.
         hidden = np.array([post.text is not None and not s & TEXT for post, s in shown], bool)
         return Batch(

@@ -8,24 +8,21 @@ import polars as pl
 
 from placekind.arrays import Floats
 from placekind.errors import PlacekindError
+from placekind.fitted import Numbers
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import to_points
 from placekind.knowledge.links import Links
-from placekind.knowledge.prior import REACH
 from placekind.knowledge.senses import LIKELY
-from placekind.knowledge.world import World
+from placekind.knowledge.world import REACH, World
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
 from placekind.tables.places import read_places
 
 NEIGHBOURS = 200
-PLACE_METRES = 10.0  # How far a visitor is from a place's point on the map.
-FAR_OFF, SHARE_FAR_OFF = 3.0, 0.02  # Some fixes are that many times worse, and weigh this much.
-# The share of posts from places that the map lacks, and the weight of the map's mix as a whole.
-UNMAPPED, SMOOTHING, MAX_RATIO = 0.15, 0.05, 100.0
+MAX_RATIO = 100
 
 
 class PlacesAround:
-    def __init__(self, source: Any, as_places: Callable[[Taxonomy], Links]) -> None:
+    def __init__(self, source: Any, world: World, as_places: Callable[[Taxonomy], Links]) -> None:
         """A place's kind comes from its label if that is understood, and else from its name."""
         places = read_places(source, check_labels=False).drop_nulls("lon")
         if places.is_empty():
@@ -33,7 +30,7 @@ class PlacesAround:
         points = to_points(places["lon"].to_numpy(), places["lat"].to_numpy())
         self._index, self._guessed = (
             NeighbourIndex(points),
-            World.load().probabilities(places["name"], points, REACH),
+            world.probabilities(places["name"], points, REACH),
         )
         self._has_name = (places["name"] != "").to_numpy()
         labels = places.get_column(
@@ -50,21 +47,26 @@ class PlacesAround:
             self._kinds[:-1] = kinds / kinds.sum(axis=1, keepdims=True).clip(min=1e-12)
         self._latest: tuple[Floats, Floats] | None = None
 
-    def logits(self, points: Floats, shares: Floats, error: float) -> Floats:
-        """The log of how much likelier each category makes these geotags than any place does.
+    def logits(self, points: Floats, shares: Floats, error: float, numbers: Numbers) -> Floats:
+        """Give the log of how much likelier each category makes these geotags than any place does.
 
         `shares` is [kinds, categories]. A category that no map has, such as home, gets 0.
         """
-        categories, spread = self._categories(shares), np.hypot(error, PLACE_METRES)
-        rows, metres = self._index.nearest(points, NEIGHBOURS, 3 * FAR_OFF * spread)
+        categories, spread = self._categories(shares), np.hypot(error, numbers["place_metres"])
+        factor, smoothing, unmapped = (
+            numbers[key] for key in ("outlier_factor", "smoothing", "unmapped")
+        )
+        rows, metres = self._index.nearest(points, NEIGHBOURS, 3 * factor * spread)
         squares = (metres / spread) ** 2 / 2
-        weights = (np.exp(-squares) + SHARE_FAR_OFF * np.exp(-squares / FAR_OFF**2)) * (rows >= 0)
+        weights = (np.exp(-squares) + numbers["outlier_weight"] * np.exp(-squares / factor**2)) * (
+            rows >= 0
+        )
         usual = categories.mean(axis=0).clip(min=1e-9)
-        here = np.einsum("pn,pnc->pc", weights, categories[rows]) + SMOOTHING * usual
-        ratios = here / (weights.sum(axis=1, keepdims=True) + SMOOTHING) / usual
+        here = np.einsum("pn,pnc->pc", weights, categories[rows]) + smoothing * usual
+        ratios = here / (weights.sum(axis=1, keepdims=True) + smoothing) / usual
         is_mapped = categories.sum(axis=0) >= 0.5
         return np.asarray(
-            np.log(UNMAPPED + (1 - UNMAPPED) * ratios.clip(max=MAX_RATIO)) * is_mapped
+            np.log(unmapped + (1 - unmapped) * ratios.clip(max=MAX_RATIO)) * is_mapped
         )
 
     def _categories(self, shares: Floats) -> Floats:

@@ -11,7 +11,6 @@ import numpy as np
 
 from placekind.arrays import Bools, Floats
 from placekind.knowledge import groups
-from placekind.knowledge.kinds import shipped_kinds
 from placekind.knowledge.links import Links
 from placekind.knowledge.senses import LIKELY
 from placekind.knowledge.titles import plain
@@ -59,42 +58,46 @@ def cues() -> list[str]:
 @cache
 def vocabulary() -> dict[str, int]:
     """The scenes' own words, with a rank for splitting hashtags."""
-    said = (own[key] for own in _file()["scenes"].values() for key in ("names", "words", "posts"))
+    said = (
+        scene[key] for scene in _file()["scenes"].values() for key in ("names", "words", "posts")
+    )
     return dict.fromkeys(re.findall(r"[a-z]{3,}", " ".join(said)), 10_000)
 
 
-def link(taxonomy: Taxonomy, as_places: Callable[[Taxonomy], Links]) -> Linked:
-    """A name that is no scene's is read as a category of places, by `as_places`."""
-    known, table = _file()["scenes"], taxonomy.table
+def link(taxonomy: Taxonomy, kinds: list[str], as_places: Callable[[Taxonomy], Links]) -> Linked:
+    """Link a list to scenes and `kinds`. A name that is no scene's is read by `as_places`."""
+    listed, table = _file()["scenes"], taxonomy.table
     titles = [plain(path[-1]) for path in taxonomy.paths]
     members = np.array([_named(title) for title in titles]).T  # [scenes, categories]
     is_rest = np.isin(titles, groups.words(groups.OTHER))
     is_told = (table["tags"] + table["description"] + table["examples"] != "").to_numpy()
-    is_own = (~members.any(axis=0) & ~is_rest) | is_told
-    holds = np.array([_kinds(scene["kinds"]) for scene in known.values()], np.float32)
+    needs_scene = (~members.any(axis=0) & ~is_rest) | is_told
+    holds = np.array([_kinds(scene["kinds"], kinds) for scene in listed.values()], np.float32)
     claims = np.zeros((holds.shape[1], len(titles)), np.float32)
-    if is_own.any():
+    if needs_scene.any():
         links = as_places(taxonomy)
-        claims = links.claims * (is_own & (links.confidence >= LIKELY))
+        claims = links.claims * (needs_scene & (links.confidence >= LIKELY))
         common = holds * links.world.commonness
         members |= common @ claims / common.sum(axis=1, keepdims=True).clip(min=1e-9) >= MIN_SHARE
     shares = _to_narrowest(members)
     shares += np.outer(~members.any(axis=1), is_rest / max(is_rest.sum(), 1))
-    kinds = claims + _to_narrowest(holds.T > 0) @ shares * (1 - claims.sum(axis=1, keepdims=True))
+    by_kind = claims + _to_narrowest(holds.T > 0) @ shares * (1 - claims.sum(axis=1, keepdims=True))
     scenes = [
-        Scene(_posts(own["posts"]) + names[:NAMES_AS_EXAMPLES], names + own["words"].split("; "))
-        for own in known.values()
-        if (names := own["names"].split("; "))
+        Scene(
+            _posts(scene["posts"]) + names[:NAMES_AS_EXAMPLES], names + scene["words"].split("; ")
+        )
+        for scene in listed.values()
+        if (names := scene["names"].split("; "))
     ]
     examples = taxonomy.examples
-    for number in np.flatnonzero(is_own | (shares.max(axis=0) < 1) & ~is_rest).tolist():
+    for number in np.flatnonzero(needs_scene | (shares.max(axis=0) < 1) & ~is_rest).tolist():
         title, told = titles[number], examples.filter(category=number)["text"].str.to_lowercase()
         said = [title, *(f"{lead} the {title}" for lead in ("at", "here at", "a day at", "in"))]
         scenes.append(
             Scene([*said, *told, *filter(None, [table["description"][number]])], [title, *told])
         )
         shares = np.vstack([shares, np.arange(len(titles)) == number])
-    return Linked(scenes, shares.astype(np.float32), kinds.astype(np.float32))
+    return Linked(scenes, shares.astype(np.float32), by_kind.astype(np.float32))
 
 
 def _named(title: str) -> list[bool]:
@@ -120,7 +123,9 @@ def _by_name(name: str) -> set[str]:
 @cache
 def _names() -> dict[str, set[str]]:
     names = {
-        plain(n): {key} for key, own in _file()["scenes"].items() for n in own["names"].split("; ")
+        plain(n): {key}
+        for key, scene in _file()["scenes"].items()
+        for n in scene["names"].split("; ")
     }
     for key, group in _file()["groups"].items():
         names |= {
@@ -129,9 +134,9 @@ def _names() -> dict[str, set[str]]:
     return names
 
 
-def _kinds(patterns: str) -> Bools:
+def _kinds(patterns: str, kinds: list[str]) -> Bools:
     return np.asarray(
-        np.any([groups.among(own, shipped_kinds()) for own in patterns.split()], axis=0)
+        np.any([groups.among(pattern, kinds) for pattern in patterns.split()], axis=0)
     )
 
 

@@ -1,214 +1,234 @@
-"""The parts of a method that learn from labels: its network, an SVM, and linear probes."""
+"""The scorers of posts. Each gives logits, [examples, categories], or zeros for no input."""
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-import polars as pl
 import torch
 from torch import Tensor
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under, unit
-from placekind.encoders.ngrams import Ngrams, ngrams, prepare
-from placekind.learning.blend import Blend
-from placekind.learning.device import to_tensors
-from placekind.learning.linear import fit_softmax, ridge_scores
+from placekind.arrays import Arrays, Floats, Ints, unit
+from placekind.fitted import Numbers
+from placekind.learning.device import to_arrays, to_tensors
+from placekind.learning.linear import fit_softmax, linear_scores
 from placekind.learning.ngram_model import NgramModel
+from placekind.learning.schedule import Schedule
 from placekind.learning.training import train
-from placekind.posts.backbone import Names
-from placekind.posts.data import BOTH, PHOTO, TEXT, Examples
-from placekind.posts.knowledge import Known
+from placekind.posts.data import PHOTO, TEXT, Examples
+from placekind.posts.features import Posts
 from placekind.posts.methods import PostSpec
 from placekind.posts.network import PostNetwork
-from placekind.posts.times import fit_times
 
-# The scorers, in order.
-NAMES_IN_TEXT, NAMES_IN_PHOTO, NETWORK, NGRAMS = range(4)
-CLUES, PLACE, GEOTAG, TIME, TEXT_PROBE, PHOTO_PROBE = range(4, SCORERS := 10)
-OF_CONTEXT = [PLACE, GEOTAG, TIME]
-PROBE_PENALTY, TAG_WEIGHT = {"text": 0.5, "photo": 0.1}, 0.5
-# The penalty rises steeply below FEW_POSTS, where a gain on held-out posts is mostly luck.
-L2_PENALTY, FEW_POSTS = 1.5, 150
-# From cosines to logits.
-TEXT_SCALE, PHOTO_SCALE = 50.0, 100.0
-BESIDE_A_PHOTO = 0.7, 0.5  # The weights of the two readings of its text.
-MAX_TEXT_LENGTH = 10_000
 MODALITY_DROPOUT = 0.15
-# A few labels make few batches, so they get more epochs.
-MIN_STEPS, MAX_EPOCHS = 100, 30
+MIN_STEPS, MAX_EPOCHS = 100, 30  # A few labels make few batches, so they get more epochs.
 PREDICTION_BATCH = 64
-
-
-def text_ngrams(rows: pl.DataFrame) -> Ngrams:
-    text = rows["text"] + " " + rows["tags"].list.join(" ")
-    # Unlike a place's name, a post does not keep its lesser parts in brackets.
-    return ngrams(prepare(text.str.replace_all("[(（]", " "), MAX_TEXT_LENGTH))
-
-
-class Features(NamedTuple):
-    """Of posts, besides what the backbone makes of them."""
-
-    grams: Ngrams
-    known: Known | None
-    time_slots: Ints
-
-
-def initial_weights(spec: PostSpec) -> Floats:
-    """[groups, scorers] for the blend: what needs no labels, or else the network."""
-    weights = np.zeros((BOTH + 1, SCORERS), np.float32)
-    weights[:, [NAMES_IN_TEXT, NAMES_IN_PHOTO] if spec.names else NETWORK] = 1
-    weights[:, [CLUES, PLACE, GEOTAG]] = spec.knowledge
-    if spec.knowledge:
-        weights[BOTH, [NAMES_IN_TEXT, CLUES]] = BESIDE_A_PHOTO
-    return weights
-
-
-def fit_blend(
-    initial: Floats, scores: Floats, labels: Ints, groups: Ints, has_labels: Bools
-) -> Blend:
-    scores, labels = scores[:, :, has_labels], np.cumsum(has_labels)[labels] - 1
-    blend, is_learned = Blend(initial.copy(), has_labels), initial[BOTH] == 0
-    for group in (TEXT, PHOTO, BOTH):
-        if group == BOTH:  # Start from what each half has shown, in case no post has both.
-            blend.weights[BOTH, is_learned] = blend.weights[[TEXT, PHOTO]].max(axis=0)[is_learned]
-            blend.weights[BOTH, NAMES_IN_PHOTO] = blend.weights[PHOTO, NAMES_IN_PHOTO]
-            blend.weights[BOTH, CLUES] *= blend.weights[TEXT, CLUES]
-        rows = groups == group
-        penalty = L2_PENALTY * (1 + (FEW_POSTS / max(int(rows.sum()), 1)) ** 2)
-        blend.fit(group, scores[rows], labels[rows], penalty)
-    return blend
-
-
-def pretrain(network: PostNetwork, spec: PostSpec, examples: Examples) -> None:
-    """Stage one, which needs no labels."""
-    paired = np.flatnonzero(examples.shown == BOTH)
-    if spec.pretraining and len(paired) > 1:
-
-        def loss(batch: Ints) -> Tensor:
-            return network.pretraining_loss(examples[batch].batch(network.device))
-
-        train(network, loss, paired, spec.pretraining, "Aligning text and photos")
+TIME_SLOTS = 48
+USUAL_POSTS = 30  # Each category is taken to have this many more posts, at the usual hours.
 
 
 @dataclass(frozen=True)
-class Scorers:
-    names: Names | None = None
-    network: PostNetwork | None = None
-    ngram_model: NgramModel | None = None
-    tables: Arrays = field(default_factory=dict)  # The probes' weights, and the times'.
+class PostScorer:
+    categories: int
+    numbers: Numbers
+    learned: Arrays = field(default_factory=dict)  # Empty until it has learned from labels.
 
-    def trained(
-        self, spec: PostSpec, examples: Examples, features: Features, labels: Ints, categories: int
-    ) -> Self:
-        """Stage two, on a copy. `features` and `labels` are for each of `examples.posts`."""
-        network, ngram_model, tables = copy.deepcopy(self.network), None, {}
-        if network:
-            _fine_tune(network, spec, examples[_for_backbone(examples, features)], labels)
-        with_text = examples.owners[examples.shown & TEXT > 0]
-        if spec.ngrams and len(with_text):
-            seed = int(torch.randint(2**31, ()))
-            ngram_model = NgramModel.fit_to_keywords(
-                features.grams, labels, with_text, categories, seed
-            )
-        if features.known:
-            tables["times"] = fit_times(
-                features.time_slots[examples.owners], labels[examples.owners], categories
-            )
-            for side, rows, vectors in _probed(examples, features.known):
-                centre, own = vectors.mean(axis=0), labels[examples.owners[rows]]
-                weights = fit_softmax(unit(vectors - centre), own, categories, PROBE_PENALTY[side])
-                tables |= {f"{side}_centre": centre, f"{side}_weights": weights}
-        return replace(self, network=network, ngram_model=ngram_model, tables=tables)
+    def trained(self, posts: Posts, labels: Ints) -> Self:
+        """Learn from the examples, in a copy. `labels` has one for each post."""
+        return self
 
-    @torch.inference_mode()
-    def scores(self, examples: Examples, features: Features, categories: int) -> Floats:
-        scores = np.zeros((len(examples), SCORERS, categories), np.float32)
-        seen = np.flatnonzero(_for_backbone(examples, features))
-        by_length = seen[np.argsort(examples.lengths()[seen], kind="stable")]  # Less padding.
-        for first in range(0, len(seen), PREDICTION_BATCH):
-            rows = by_length[first : first + PREDICTION_BATCH]
-            if self.names:
-                whole = examples[rows].batch(torch.device("cpu"), parts=False)
-                text, photo = whole.text.whole.numpy(), whole.photo.whole.numpy()
-                scores[rows, NAMES_IN_TEXT] = self.names.logits(text, TEXT_SCALE)
-                scores[rows, NAMES_IN_PHOTO] = self.names.logits(photo, PHOTO_SCALE)
-            if self.network:
-                batch = examples[rows].batch(self.network.device)
-                scores[rows, NETWORK] = self.network(batch).cpu().numpy()
-        has_text, owners = examples.shown & TEXT > 0, examples.owners
-        if self.ngram_model:
-            vectors = self.ngram_model.vocabulary.vectors(features.grams)[owners[has_text]]
-            scores[has_text, NGRAMS] = 2 * self.ngram_model.scores(vectors)
-        if known := features.known:
-            scores[:, NAMES_IN_TEXT] *= 1 - known.elsewhere[owners, None]
-            scores[has_text, CLUES] = known.text[owners[has_text]]
-            scores[:, PLACE], scores[:, GEOTAG] = known.place[owners], known.geotag[owners]
-            if "times" in self.tables:
-                scores[:, TIME] = self.tables["times"][features.time_slots[owners]]
-            for side, shown, vectors in _probed(examples, known):
-                if (weights := self.tables.get(f"{side}_weights")) is not None:
-                    centred = unit(vectors - self.tables[f"{side}_centre"])
-                    scorer = TEXT_PROBE if side == "text" else PHOTO_PROBE
-                    scores[shown, scorer] = ridge_scores(weights, centred)
-        return scores
+    def score(self, posts: Posts) -> Floats:
+        logits = np.zeros((len(posts), self.categories), np.float32)
+        self._fill(logits, posts)
+        return logits
 
     def arrays(self) -> Arrays:
-        weights = self.network.state_dict() if self.network else {}
-        return {
-            **prefixed("names", self.names._asdict() if self.names else {}),
-            **prefixed("network", {name: value.cpu().numpy() for name, value in weights.items()}),
-            **prefixed("ngrams", self.ngram_model.arrays() if self.ngram_model else {}),
-            **prefixed("tables", self.tables),
-        }
+        return self.learned
 
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, network: PostNetwork | None) -> Self:
-        if network:
-            network.eval().load_state_dict(to_tensors(under("network", arrays), network.device))
-        names, counted = under("names", arrays), under("ngrams", arrays)
-        return cls(
-            Names(**names) if names else None,
-            network,
-            NgramModel.from_arrays(counted) if counted else None,
-            under("tables", arrays),
-        )
+    def restored(self, arrays: Arrays) -> Self:
+        return replace(self, learned=arrays)
+
+    def _fill(self, logits: Floats, posts: Posts) -> None:
+        raise NotImplementedError
 
 
-def _for_backbone(examples: Examples, features: Features) -> Bools:
-    return np.asarray((examples.shown & PHOTO > 0) | (features.known is None))
+@dataclass(frozen=True)
+class NamesScorer(PostScorer):
+    """Scores a text or a photo by its likeness to the categories' names. It needs no labels."""
+
+    side: int = TEXT
+
+    def _fill(self, logits: Floats, posts: Posts) -> None:
+        rows = np.flatnonzero(posts.for_backbone & (posts.examples.shown & self.side > 0))
+        if posts.names and len(rows):
+            scale = self.numbers["text_scale" if self.side == TEXT else "photo_scale"]
+            logits[rows] = posts.names.logits(posts.examples[rows].wholes(self.side), scale)
+        if posts.reading and self.side == TEXT:
+            logits *= 1 - posts.reading.elsewhere[posts.examples.owners, None]
 
 
-def _probed(examples: Examples, known: Known) -> Iterator[tuple[str, Ints, Floats]]:
-    """For text and for photos, the examples that show one, and its vectors."""
-    rows = np.flatnonzero((examples.shown & TEXT > 0) & (known.sentences.shape[1] > 0))
-    if len(rows):
-        owners = examples.owners[rows]
-        yield (
-            "text",
-            rows,
-            np.hstack([known.sentences[owners], TAG_WEIGHT * unit(examples.tags[owners])]),
-        )
-    if len(rows := np.flatnonzero(examples.shown & PHOTO)):
-        yield "photo", rows, examples[rows].photos()
+@dataclass(frozen=True)
+class ReadingScorer(PostScorer):
+    """Passes on what a post's "text", "place" or "geotag" says without labels."""
+
+    source: str = "text"
+
+    def _fill(self, logits: Floats, posts: Posts) -> None:
+        logits[:] = getattr(posts.reading, self.source)[posts.examples.owners]
+        if self.source == "text":
+            logits[posts.examples.shown & TEXT == 0] = 0
 
 
-def _fine_tune(network: PostNetwork, spec: PostSpec, examples: Examples, labels: Ints) -> None:
+@dataclass(frozen=True, kw_only=True)
+class NetworkScorer(PostScorer):
+    """Scores by the method's network, such as CoVLA."""
+
+    network: PostNetwork
+    schedule: Schedule
+
+    def trained(self, posts: Posts, labels: Ints) -> Self:
+        """This is the paper's stage two."""
+        network, examples = copy.deepcopy(self.network), posts.examples[posts.for_backbone]
+
+        def loss(batch: Ints) -> Tensor:
+            shown = examples[batch].with_dropout(MODALITY_DROPOUT)
+            targets = torch.from_numpy(labels[shown.owners]).to(network.device)
+            return network.loss(shown.batch(network.device), targets)
+
+        enough = math.ceil(MIN_STEPS / math.ceil(max(len(examples), 1) / self.schedule.batch_size))
+        schedule = replace(self.schedule, epochs=max(self.schedule.epochs, min(enough, MAX_EPOCHS)))
+        rows = np.arange(len(examples))
+        train(network, loss, rows, schedule, "Learning from labels", examples.lengths())
+        return replace(self, network=network)
+
+    def arrays(self) -> Arrays:
+        return to_arrays(self.network.state_dict())
+
+    def restored(self, arrays: Arrays) -> Self:
+        self.network.eval().load_state_dict(to_tensors(arrays, self.network.device))
+        return self
+
+    @torch.inference_mode()
+    def _fill(self, logits: Floats, posts: Posts) -> None:
+        read = np.flatnonzero(posts.for_backbone)
+        by_length = read[np.argsort(posts.examples.lengths()[read], kind="stable")]  # Less padding.
+        for first in range(0, len(read), PREDICTION_BATCH):
+            rows = by_length[first : first + PREDICTION_BATCH]
+            logits[rows] = self.network(posts.examples[rows].batch(self.network.device)).cpu()
+
+
+@dataclass(frozen=True)
+class NgramScorer(PostScorer):
+    """Scores a text by an SVM on its n-grams, which learns words that no backbone knows."""
+
+    def trained(self, posts: Posts, labels: Ints) -> Self:
+        rows = posts.examples.owners[posts.examples.shown & TEXT > 0]
+        if not len(rows):
+            return self
+        seed = int(torch.randint(2**31, ()))
+        model = NgramModel.fit_to_keywords(posts.ngrams, labels, rows, self.categories, seed)
+        return self.restored(model.arrays())
+
+    @cached_property
+    def _model(self) -> NgramModel:
+        return NgramModel.from_arrays(self.learned)
+
+    def _fill(self, logits: Floats, posts: Posts) -> None:
+        if self.learned:
+            has_text = posts.examples.shown & TEXT > 0
+            vectors = self._model.vocabulary.vectors(posts.ngrams)[posts.examples.owners[has_text]]
+            logits[has_text] = 2 * self._model.scores(vectors)
+
+
+@dataclass(frozen=True)
+class ProbeScorer(PostScorer):
+    """Scores by a logistic regression on the embedding of the sentence, or of the photo."""
+
+    side: int = TEXT
+
+    def trained(self, posts: Posts, labels: Ints) -> Self:
+        rows, vectors = self._vectors(posts)
+        if not len(rows):
+            return self
+        penalty = self.numbers["text_penalty" if self.side == TEXT else "photo_penalty"]
+        centre, truth = vectors.mean(axis=0), labels[posts.examples.owners[rows]]
+        weights = fit_softmax(unit(vectors - centre), truth, self.categories, penalty)
+        return self.restored({"centre": centre, "weights": weights})
+
+    def _fill(self, logits: Floats, posts: Posts) -> None:
+        rows, vectors = self._vectors(posts)
+        if self.learned and len(rows):
+            centred = unit(vectors - self.learned["centre"])
+            logits[rows] = linear_scores(self.learned["weights"], centred)
+
+    def _vectors(self, posts: Posts) -> tuple[Ints, Floats]:
+        """Give the examples that show this side, and their vectors."""
+        assert posts.reading
+        rows, sentences = np.flatnonzero(posts.examples.shown & self.side), posts.reading.sentences
+        if self.side == PHOTO:
+            return rows, posts.examples[rows].wholes(PHOTO)
+        rows = rows if sentences.shape[1] else rows[:0]
+        owners = posts.examples.owners[rows]
+        tags = self.numbers["tag_weight"] * unit(posts.examples.tags[owners])
+        return rows, np.hstack([sentences[owners], tags])
+
+
+@dataclass(frozen=True)
+class TimeScorer(PostScorer):
+    """Scores by how much commoner than usual each category is at the post's hour."""
+
+    def trained(self, posts: Posts, labels: Ints) -> Self:
+        slots, truth = posts.time_slots[posts.examples.owners], labels[posts.examples.owners]
+        counts = np.zeros((TIME_SLOTS, self.categories))
+        np.add.at(counts, (slots[slots >= 0], truth[slots >= 0]), 1)
+        days = counts.reshape(2, 24, self.categories)  # Smoothed over hours, and over the two days.
+        days = (2 * days + np.roll(days, 1, axis=1) + np.roll(days, -1, axis=1)) / 4
+        counts = (4 * days + days[::-1]).reshape(TIME_SLOTS, self.categories) / 5
+        usual = (counts.sum(axis=1, keepdims=True) + 1) / (counts.sum() + TIME_SLOTS)
+        ratios = (counts + USUAL_POSTS * usual) / (counts.sum(axis=0) + USUAL_POSTS) / usual
+        # A last row of zeros serves the posts that have no time.
+        return self.restored({"logits": np.pad(np.log(ratios), ((0, 1), (0, 0))).astype("float32")})
+
+    def _fill(self, logits: Floats, posts: Posts) -> None:
+        if self.learned:
+            logits[:] = self.learned["logits"][posts.time_slots[posts.examples.owners]]
+
+
+def scorers_of(
+    spec: PostSpec, categories: int, numbers: Numbers, network: PostNetwork | None
+) -> dict[str, PostScorer]:
+    """Make a method's scorers, before they have learned from any label."""
+    scorers: dict[str, PostScorer] = {}
+
+    def add(name: str, built: Callable[..., PostScorer], **settings: object) -> None:
+        scorers[name] = built(categories, numbers, **settings)
+
+    if spec.names:
+        add("text_names", NamesScorer, side=TEXT)
+        add("photo_names", NamesScorer, side=PHOTO)
+    if network:
+        add("network", NetworkScorer, network=network, schedule=spec.schedule)
+    if spec.ngrams:
+        add("ngrams", NgramScorer)
+    if spec.knowledge:
+        add("clues", ReadingScorer, source="text")
+        add("place", ReadingScorer, source="place")
+        add("geotag", ReadingScorer, source="geotag")
+        add("time", TimeScorer)
+        add("text_probe", ProbeScorer, side=TEXT)
+        add("photo_probe", ProbeScorer, side=PHOTO)
+    return scorers
+
+
+def pretrain(network: PostNetwork, schedule: Schedule, examples: Examples) -> None:
+    """Run the paper's stage one, which aligns texts with their photos and needs no labels."""
+    paired = np.flatnonzero(examples.shown == TEXT | PHOTO)
+
     def loss(batch: Ints) -> Tensor:
-        shown = examples[batch].with_dropout(MODALITY_DROPOUT)
-        targets = torch.from_numpy(labels[shown.owners]).to(network.device)
-        return network.loss(shown.batch(network.device), targets)
+        return network.pretraining_loss(examples[batch].batch(network.device))
 
-    schedule = spec.schedule
-    enough = math.ceil(MIN_STEPS / math.ceil(max(len(examples), 1) / schedule.batch_size))
-    schedule = replace(schedule, epochs=max(schedule.epochs, min(enough, MAX_EPOCHS)))
-    train(
-        network,
-        loss,
-        np.arange(len(examples)),
-        schedule,
-        "Learning from labels",
-        examples.lengths(),
-    )
+    if len(paired) > 1:
+        train(network, loss, paired, schedule, "Aligning text and photos")

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 
 import polars as pl
 
+from placekind.encoders.ngrams import Ngrams, ngrams, prepare
 from placekind.geo.areas import is_area
 from placekind.tables.photos import URL
 from placekind.tables.values import UNSPACED
@@ -17,9 +18,15 @@ Rank = Callable[[str], int | None]  # Of a word, where common ones come first.
 # As Instagram and Swarm write it. With no space it is a mention, and "@ 5pm" is a time.
 TAGGED = r"(?:(?:^|\s)@ |📍 ?|^I'm at )([^#@\s\d][^#@\n]{1,79})"
 EMOTICON = r"\[\p{Han}{1,4}\]"  # As Chinese sites write theirs.
+MAX_NGRAM_LENGTH = 10_000
 MAX_LENGTH, MAX_HASHTAG, WORD_COST = 2_000, 40, 3.0
 # These emoji show a feeling, and their names would only drown the text.
 FEELINGS = re.compile("FACE|HEART|HAND|THUMBS|SIGN|MARK|SYMBOL|SPARKL|STAR|FIRE|MODIFIER|ARROW")
+
+
+def text_ngrams(texts: pl.Series) -> Ngrams:
+    # Unlike a place's name, a post does not keep its lesser parts in brackets.
+    return ngrams(prepare(texts.str.replace_all("[(（]", " "), MAX_NGRAM_LENGTH))
 
 
 def tagged_places(rows: pl.DataFrame) -> pl.Series:

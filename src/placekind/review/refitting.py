@@ -48,7 +48,7 @@ Refit = Callable[[Decisions, Callable[[Suggestions | str], None]], None]
 
 def refit(table: Annotated, decisions: Decisions, options: dict[str, Any]) -> Suggestions:
     """The suggestions that `annotate` would make for the review's export."""
-    from placekind.loading import classifier_class  # Slow to import.
+    from placekind.storage import classifier_class  # Slow to import.
 
     kind = "places" if table.holds_places else "posts"
     model = classifier_class(kind)(level=table.level, **options).model
@@ -59,7 +59,8 @@ def refit(table: Annotated, decisions: Decisions, options: dict[str, Any]) -> Su
     if decisions is None:
         rows = rows.with_columns(rows["category"].set(pl.Series(table.was_blank), None))
     has_label = rows["category"].is_not_null()
-    found = model.fit(rows).answer(rows.filter(~has_label), together=True).columns
+    rows = model.prepare(rows)
+    found = model.fit(rows).answer(rows.filter(~has_label)).columns
     found = found.with_columns(row=(~has_label).arg_true())
     answers = table.answers.with_row_index("row").update(found, on="row", include_nulls=True)
     return Suggestions.of(table, answers.drop("row"), has_label)

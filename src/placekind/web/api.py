@@ -92,9 +92,7 @@ def answer(model: Model, requests: list[Any]) -> list[dict[str, Any]]:
         for field in fields
         if field.name in model.spec.fields
     }
-    ranking, assessed = model.rank(clean(columns))
-    details = assessed.details.to_dicts() or [{}] * len(requests)
-    return [usual | more for usual, more in zip(ranking.to_records(), details, strict=True)]
+    return list(model.predict(clean(columns)).to_records())
 
 
 class Batcher:

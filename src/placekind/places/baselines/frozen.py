@@ -3,9 +3,10 @@
 import numpy as np
 
 from placekind.arrays import Arrays, Ints
-from placekind.places.data import ExampleSet, Places
+from placekind.places.data import Places
+from placekind.places.examples import ExampleSet
 from placekind.places.m3pa.image_encoder import GRID, StreetResNet
-from placekind.places.views.base import VectorEncoder, View, ViewEncoder, vector_features
+from placekind.places.views import VectorEncoder, View, ViewEncoder, vector_features
 
 TOKENS = 16
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from placekind.places.m3pa.fusions import WIDTH, Projections, two_layers
-from placekind.places.views.base import Evidence, ViewEncoder
+from placekind.places.views import Evidence, ViewEncoder
 
 
 class GatedCrossAttention(nn.Module):

@@ -11,9 +11,9 @@ from placekind.geo.points import is_located, offsets
 from placekind.learning.device import learned_weights, seeded, set_learned_weights
 from placekind.learning.schedule import Schedule
 from placekind.learning.training import train
-from placekind.places.data import ExampleSet, Places
-from placekind.places.examples import plan_folds
-from placekind.places.views.base import VectorEncoder, View, ViewEncoder, vector_features
+from placekind.places.data import Places
+from placekind.places.examples import ExampleSet, plan_folds
+from placekind.places.views import VectorEncoder, View, ViewEncoder, vector_features
 from placekind.progress import track
 
 GRID, HIDDEN, FOLDS = 20, 256, 3

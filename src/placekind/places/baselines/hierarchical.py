@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from placekind.places.m3pa.fusions import WIDTH, Concatenation, two_layers
-from placekind.places.views.base import Evidence, ViewEncoder
+from placekind.places.views import Evidence, ViewEncoder
 from placekind.tables.labels import levels
 
 

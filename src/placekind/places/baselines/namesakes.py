@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from placekind.arrays import Arrays, Ints, prefixed, under
 from placekind.encoders.lookalikes import Lookalikes
-from placekind.places.data import ExampleSet, Places
-from placekind.places.views.base import Evidence, View, ViewEncoder
+from placekind.places.data import Places
+from placekind.places.examples import ExampleSet
+from placekind.places.views import Evidence, View, ViewEncoder
 
 COUNT = 32
 SHARPNESS = (1.0, 3.0)

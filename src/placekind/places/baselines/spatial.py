@@ -11,8 +11,14 @@ from placekind.arrays import Arrays, Bools, Floats
 from placekind.geo.points import grid_cells
 from placekind.places.data import Places
 from placekind.places.nearby import Near
-from placekind.places.views.base import Evidence, VectorEncoder, ViewEncoder, vector_features
-from placekind.places.views.nearby import NearbyView, layout
+from placekind.places.views import (
+    Evidence,
+    NearbyView,
+    VectorEncoder,
+    ViewEncoder,
+    layout,
+    vector_features,
+)
 
 CELL_METRES = 200.0
 GRAPH_WIDTH = 64

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from placekind.arrays import Arrays, Ints
 from placekind.encoders.ngrams import words
 from placekind.encoders.tfidf import Vocabulary
-from placekind.places.data import ExampleSet, Places
-from placekind.places.views.base import Evidence, View, ViewEncoder
+from placekind.places.data import Places
+from placekind.places.examples import ExampleSet
+from placekind.places.views import Evidence, View, ViewEncoder
 
 MAX_WORDS, WORDS_PER_NAME, WIDTH = 30_000, 48, 128
 

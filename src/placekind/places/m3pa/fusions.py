@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from placekind.places.views.base import Evidence, ViewEncoder
+from placekind.places.views import Evidence, ViewEncoder
 
 WIDTH, DROPOUT = 256, 0.3
 

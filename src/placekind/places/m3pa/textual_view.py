@@ -23,8 +23,7 @@ from placekind.parallel import in_threads, single_threaded
 from placekind.places.data import Places
 from placekind.places.m3pa.geobert import GeoBert, Sentences
 from placekind.places.nearby import Near
-from placekind.places.views.base import VectorEncoder, ViewEncoder
-from placekind.places.views.nearby import NearbyView, layout
+from placekind.places.views import NearbyView, VectorEncoder, ViewEncoder, layout
 from placekind.progress import track
 
 # Part of every cache key. Change it whenever the network or its training changes.

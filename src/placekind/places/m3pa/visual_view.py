@@ -10,8 +10,7 @@ from placekind.arrays import Arrays, Floats, Ints, prefixed, under
 from placekind.places.data import Places
 from placekind.places.m3pa.image_encoder import StreetResNet
 from placekind.places.nearby import Near
-from placekind.places.views.base import Evidence, VectorEncoder, ViewEncoder
-from placekind.places.views.nearby import NearbyView
+from placekind.places.views import Evidence, NearbyView, VectorEncoder, ViewEncoder
 
 KERNEL_METRES = 20.0  # The paper's sigma.
 # V counts by a learned gain. At full strength from the start, a small table is learned by heart.

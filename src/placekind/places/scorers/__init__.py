@@ -1,1 +1,1 @@
-"""What `fast` and `best` learn from: each scorer has an opinion of a place's category."""
+"""The scorers of `fast` and `best`. Each scores a place's categories by one kind of evidence."""

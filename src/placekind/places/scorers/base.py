@@ -3,46 +3,71 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-from placekind.arrays import Arrays, Bools, Floats, Ints
+import numpy as np
+
+from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
+from placekind.knowledge.prior import PriorScores
 from placekind.places.context import RunContext
 from placekind.places.data import Places
 
+Inputs = TypeVar("Inputs")
 
-class Opinion(NamedTuple):
-    """What a scorer makes of some places. Only its vote need touch every category."""
 
-    present: Bools  # Whether it has its usual evidence for the place.
-    vote: Callable[[Floats], Any]  # Adds to the logits that the shortlist is made by.
+class Scores(NamedTuple):
+    """What a scorer makes of some places. Only its votes need touch every category."""
+
+    present: Bools  # Whether it has its usual evidence for each place.
+    add_votes: Callable[[Floats], Any]  # Adds to the logits that the shortlist is chosen by.
     # From candidates to [scores, places, candidates], each from about 0 (no) to 3 (yes).
-    about: Callable[[Ints], Floats]
-    features: Sequence[Floats] = ()  # Of the place as a whole, each [places, any].
-    bags: Sequence[tuple[Ints, Floats]] = ()  # Categories that go with the place, and how much.
+    of_candidates: Callable[[Ints], Floats]
+    features: Sequence[Floats] = ()  # Of each place as a whole, as [places, any width].
+    bags: Sequence[tuple[Ints, Floats]] = ()  # Categories that go with each place, and how much.
+    prior: PriorScores | None = None  # Its whole answer, if it can give one without labels.
+
+    @classmethod
+    def dense(cls, scores: Floats, votes: Sequence[float], present: Bools) -> Self:
+        """Take `scores` for every category, [scores, places, categories], with a vote for each."""
+        weights = np.array(votes, np.float32)
+        return cls(
+            present,
+            lambda logits: np.add(logits, np.tensordot(weights, scores, 1), out=logits),
+            lambda candidates: scores[:, np.arange(len(present))[:, None], candidates],
+        )
+
+    @classmethod
+    def of_prior(cls, prior: PriorScores, present: Bools) -> Self:
+        return cls.dense(prior.logits[None], [1], present)._replace(prior=prior)
 
 
 class Scorer(ABC):
     uses_photos: ClassVar[bool] = False
-    is_quick: ClassVar[bool] = False  # Whether it reads tens of thousands of places a second.
-    # What each of its scores adds to its vote before training. With very few labels, they decide.
-    initial_weights: ClassVar[Sequence[float]]
+    is_quick: ClassVar[bool] = False  # True if it needs no pretrained model.
+    score_count: ClassVar[int]  # How many scores it gives each candidate.
 
     def __init__(self, context: RunContext) -> None:
         self.context, self.categories = context, len(context.categories)
+        self.votes = context.fitted["votes"]
+
+    @property
+    def initial_weights(self) -> Sequence[float]:
+        """Each score's weight in an untrained reranker. With very few labels, these decide."""
+        return [0.0] * self.score_count
 
     @abstractmethod
-    def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
-        """From some rows of `places` to a scorer that has seen their labels, and no others.
+    def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
+        """Give a function from some rows of `places` to a scorer that has seen only their labels.
 
-        Several threads may call that at once, and `opinion` too.
+        Several threads may call that function at once, and `score` too.
         """
 
     @abstractmethod
-    def opinion(self, places: Places) -> Opinion: ...
+    def score(self, places: Places) -> Scores: ...
 
     @abstractmethod
     def arrays(self) -> Arrays:
-        """All that it learned."""
+        """Give all that it learned."""
 
     @abstractmethod
     def restore(self, arrays: Arrays) -> None:
@@ -52,3 +77,44 @@ class Scorer(ABC):
         trained = copy(self)
         vars(trained).update(learned)
         return trained
+
+
+class DenseScorer(Scorer, Generic[Inputs]):
+    """The short way to write a scorer: one that scores every category at once."""
+
+    vote: ClassVar[str]  # The name of its scores' weight among the fitted votes.
+    _model: Arrays  # Empty if no training place had any input.
+
+    @abstractmethod
+    def _inputs(self, places: Places) -> tuple[Inputs, Bools]:
+        """Give what the model reads, and which places have any."""
+
+    @abstractmethod
+    def _learn(self, inputs: Inputs, labels: Ints, rows: Ints) -> Arrays:
+        """Fit a model to `rows` alone."""
+
+    @abstractmethod
+    def _predict(self, model: Arrays, inputs: Inputs, rows: Ints) -> Sequence[Floats]:
+        """Give each score, as [rows, categories]."""
+
+    def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
+        inputs, usable = self._inputs(places)
+
+        def train(rows: Ints) -> Any:
+            rows = rows[usable[rows]]
+            return self._with(_model=self._learn(inputs, labels, rows) if len(rows) else {})
+
+        return train
+
+    def score(self, places: Places) -> Scores:
+        inputs, present = self._inputs(places)
+        scores = np.zeros((self.score_count, len(places), self.categories), np.float32)
+        if self._model:
+            scores[:, present] = self._predict(self._model, inputs, np.flatnonzero(present))
+        return Scores.dense(scores, [self.votes[self.vote]] * self.score_count, present)
+
+    def arrays(self) -> Arrays:
+        return prefixed("model", self._model)
+
+    def restore(self, arrays: Arrays) -> None:
+        self._model = under("model", arrays)

@@ -11,8 +11,9 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, ngrams, prepare, words
 from placekind.encoders.tfidf import Vocabulary
 from placekind.learning.svm import STEP, fit_svm
-from placekind.places.data import Places
-from placekind.places.scorers.dense import DenseScorer
+from placekind.places.data import Places, is_filled
+from placekind.places.scorers.base import DenseScorer
+from placekind.tables.fields import FIELDS
 
 _PARTS = ("data", "indices", "indptr")
 
@@ -20,11 +21,12 @@ _PARTS = ("data", "indices", "indptr")
 class DetailsScorer(DenseScorer[csr_array]):
     """An SVM of each field's words. A field has unit length, so that a long one drowns no other."""
 
-    votes, is_quick = (1.4,), True
+    is_quick, score_count, vote = True, 1, "details"
 
-    def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
-        self._vocabularies = {own.name: Vocabulary.of(_tokens(own)) for own in places.details}
-        return super().learner(places, labels)
+    def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
+        filled = (texts for texts in places.texts.drop("name") if is_filled(texts).any())
+        self._vocabularies = {texts.name: Vocabulary.of(_tokens(texts)) for texts in filled}
+        return super().trainer(places, labels)
 
     def arrays(self) -> Arrays:
         arrays = super().arrays()
@@ -38,7 +40,10 @@ class DetailsScorer(DenseScorer[csr_array]):
         self._vocabularies = {name: Vocabulary(**under(f"fields.{name}", arrays)) for name in names}
 
     def _inputs(self, places: Places) -> tuple[csr_array, Bools]:
-        fields = [self._vocabularies[own.name].vectors(_tokens(own)) for own in places.details]
+        fields, blank = [], pl.repeat("", len(places), eager=True)
+        for name in (name for name in FIELDS if name in self._vocabularies):
+            texts = places.texts.get_column(name, default=blank)
+            fields.append(self._vocabularies[name].vectors(_tokens(texts)))
         vectors = hstack(fields, "csr") * np.float32(0.6)
         return vectors, np.diff(vectors.indptr) > 0
 
@@ -52,8 +57,14 @@ class DetailsScorer(DenseScorer[csr_array]):
         return [2 * ((inputs[rows] @ weights).toarray() * STEP + model["bias"] + 1)]
 
 
+def plain_text(texts: pl.Series) -> pl.Series:
+    """Take off what every web address starts with."""
+    is_website = texts.name == "website"
+    return texts.str.replace(r"(?i)^(https?://)?(www\.)?", "") if is_website else texts
+
+
 def _tokens(texts: pl.Series) -> Ngrams:
-    """A web address runs its words together."""
+    """Split texts into words, but a web address, which runs them together, into n-grams."""
     if texts.name != "website":
         return words(texts)
-    return ngrams(prepare(texts.str.replace(r"(?i)^(https?://)?(www\.)?", ""), MAX_NAME_LENGTH))
+    return ngrams(prepare(plain_text(texts), MAX_NAME_LENGTH))

@@ -10,9 +10,8 @@ from placekind.encoders.tfidf import Vocabulary
 from placekind.learning.ngram_model import SHARE_COUNT, NgramModel
 from placekind.parallel import compiled
 from placekind.places.data import Places
-from placekind.places.scorers.base import Opinion, Scorer
+from placekind.places.scorers.base import Scorer, Scores
 
-VOTE = 2.4
 COUNTED = ord(" "), ord("0"), ord("(")
 USUAL_SHAPE = np.array([2.8, 1.3, 0.0, 0.0], np.float32)
 
@@ -20,30 +19,29 @@ USUAL_SHAPE = np.array([2.8, 1.3, 0.0, 0.0], np.float32)
 class NameScorer(Scorer):
     """Scores by an SVM, and by each category's share of the names with the same n-grams."""
 
-    is_quick = True
-    initial_weights = (0.0,) * (1 + SHARE_COUNT)
+    is_quick, score_count = True, 1 + SHARE_COUNT
 
-    def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
+    def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
         vocabulary = Vocabulary.of(places.ngrams)
         vectors, seed = vocabulary.vectors(places.ngrams), self.context.seed
         return lambda rows: self._with(
             _model=NgramModel.fit(vocabulary, vectors, labels, rows, self.categories, seed)
         )
 
-    def opinion(self, places: Places) -> Opinion:
+    def score(self, places: Places) -> Scores:
         model, every = self._model, np.arange(len(places))[:, None]
         vectors = model.vocabulary.vectors(places.ngrams)
         scores = model.scores(vectors)
 
-        def about(candidates: Ints) -> Floats:
+        def of_candidates(candidates: Ints) -> Floats:
             return np.vstack(
                 [scores[None, every, candidates], model.shares_of(vectors, candidates)]
             )
 
-        return Opinion(
+        return Scores(
             places.has_name,
-            lambda logits: np.add(logits, VOTE * scores, out=logits),
-            about,
+            lambda logits: np.add(logits, self.votes["name"] * scores, out=logits),
+            of_candidates,
             [np.log1p(_shape(*places.characters)) - USUAL_SHAPE],
         )
 
@@ -56,7 +54,7 @@ class NameScorer(Scorer):
 
 @compiled
 def _shape(codes: Array, starts: Ints) -> Floats:
-    """Each name's length, and how many it has of some characters."""
+    """Count each name's characters: all of them, and then each of those in COUNTED."""
     counts = np.zeros((len(starts) - 1, 1 + len(COUNTED)), np.float32)
     for row in range(len(counts)):
         counts[row, 0] = starts[row + 1] - starts[row]

@@ -16,45 +16,44 @@ from placekind.parallel import compiled
 from placekind.places.context import RunContext
 from placekind.places.data import Places
 from placekind.places.nearby import Labelled, Near
-from placekind.places.scorers.base import Opinion, Scorer
+from placekind.places.scorers.base import Scorer, Scores
 
-# The heads. Each weighs a neighbour by one of these reaches, and perhaps by its name.
+# The heads. Each weighs a neighbour by its distance, and perhaps by its name.
 HEADS = 6
 NEXT_DOOR, STREET, QUARTER, ANY, NAMESAKE, NEAR_NAMESAKE = range(HEADS)
-REACH_METRES = np.array([12, 60, 300], np.float32)
 SUMMARISED_RANKS = np.array([0, 1, 3, 7, 19])
-VOTES = np.array([0.0, 0.6, 0.3, 0.1, 1.5, 0.0], np.float32)
 
 
 class NeighbourScorer(Scorer):
-    is_quick = True
-    initial_weights = (0.0,) * (HEADS + 1)
+    is_quick, score_count = True, HEADS + 1
 
     def __init__(
         self, context: RunContext, *, neighbours: int = 20, radius: float = 2_000.0
     ) -> None:
         super().__init__(context)
         self.count, self.radius = neighbours, radius
+        self._reach_metres = np.array(context.fitted["neighbours"]["reach_metres"], np.float32)
+        self._head_votes = np.array(self.votes["neighbours"], np.float32)
 
-    def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
+    def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
         names = {"signatures": signatures(places.characters)}
         labelled = Labelled.of(places.points, labels, self.radius, names)
         return lambda rows: self._with(_labelled=labelled.only(rows))
 
     def look_around(self, places: Places) -> tuple[Near, Floats]:
-        """The neighbours, and the likeness of their names."""
+        """Find the neighbours, and the likeness of their names."""
         near = self._labelled.near(places.points, self.count, self.radius)
-        known = self._labelled.arrays["signatures"]
-        return near, _similarity(signatures(places.characters), known, near.rows)
+        labelled = self._labelled.arrays["signatures"]
+        return near, _similarity(signatures(places.characters), labelled, near.rows)
 
-    def opinion(self, places: Places) -> Opinion:
+    def score(self, places: Places) -> Scores:
         near, similarity = self.look_around(places)
-        weights = _attention(near.labels, near.metres, similarity)
+        weights = _attention(near.labels, near.metres, similarity, self._reach_metres)
         totals, labels = np.einsum("hpn->hp", weights)[..., None], near.labels.clip(min=0)
         ranks = SUMMARISED_RANKS.clip(max=self.count - 1)
-        return Opinion(
+        return Scores(
             near.is_usual,
-            lambda logits: _vote(labels, np.einsum("h,hpn->pn", VOTES, weights), logits),
+            lambda logits: _vote(labels, np.einsum("h,hpn->pn", self._head_votes, weights), logits),
             lambda candidates: _scores(labels, weights, similarity, candidates, self.categories),
             [np.log1p(totals[..., 0].T), np.log1p(near.metres[:, ranks]) / 2 - 2],
             [(labels, 2 * weights[head] / (totals[head] + 1)) for head in (STREET, ANY)],
@@ -80,8 +79,8 @@ def _count_bits(word: np.uint64) -> int:
 
 
 @compiled
-def _similarity(own: Array, known: Array, rows: Ints) -> Floats:
-    """The cosine between each place's signature and each of its neighbours'."""
+def _similarity(asked: Array, labelled: Array, rows: Ints) -> Floats:
+    """Give the cosine between each place's signature and each of its neighbours'."""
     similarity = np.zeros(rows.shape, np.float32)
     for place in range(len(rows)):
         for rank, row in enumerate(rows[place]):
@@ -89,17 +88,17 @@ def _similarity(own: Array, known: Array, rows: Ints) -> Floats:
                 break
             shared = mine = theirs = 0
             for word in range(SIGNATURE_WORDS):
-                shared += _count_bits(own[place, word] & known[row, word])
-                mine += _count_bits(own[place, word])
-                theirs += _count_bits(known[row, word])
+                shared += _count_bits(asked[place, word] & labelled[row, word])
+                mine += _count_bits(asked[place, word])
+                theirs += _count_bits(labelled[row, word])
             if shared:
                 similarity[place, rank] = shared / np.sqrt(np.float32(mine * theirs))
     return similarity
 
 
 @compiled
-def _attention(labels: Ints, metres: Floats, similarity: Floats) -> Floats:
-    """[heads, places, neighbours]"""
+def _attention(labels: Ints, metres: Floats, similarity: Floats, reach: Floats) -> Floats:
+    """Give each head's weight for each neighbour, as [heads, places, neighbours]."""
     shape, one = labels.shape, np.float32(1)
     weights = np.empty((HEADS, labels.size), np.float32)
     labels, metres, similarity = labels.ravel(), metres.ravel(), similarity.ravel()
@@ -107,7 +106,7 @@ def _attention(labels: Ints, metres: Floats, similarity: Floats) -> Floats:
         weights[ANY, at] = labels[at] >= 0
     for head in (NEXT_DOOR, STREET, QUARTER):
         for at in range(len(labels)):
-            weights[head, at] = weights[ANY, at] / (one + (metres[at] / REACH_METRES[head]) ** 2)
+            weights[head, at] = weights[ANY, at] / (one + (metres[at] / reach[head]) ** 2)
     for at in range(len(labels)):
         likeness = max(similarity[at] - np.float32(0.25), np.float32(0)) * np.float32(2)
         weights[NAMESAKE, at] = likeness**2
@@ -117,7 +116,7 @@ def _attention(labels: Ints, metres: Floats, similarity: Floats) -> Floats:
 
 @compiled
 def _levelled(total: np.float32) -> np.float32:
-    """Levels off like a logarithm, and costs less."""
+    """Level a sum off as a logarithm would, at less cost."""
     return np.float32(3) * total / (total + np.float32(1.5))
 
 
@@ -136,7 +135,7 @@ def _vote(labels: Ints, weights: Floats, logits: Floats) -> None:
 def _scores(
     labels: Ints, weights: Floats, similarity: Floats, candidates: Ints, categories: int
 ) -> Floats:
-    """Each head's sum for a candidate, and then the greatest likeness of name."""
+    """Give each head's sum for a candidate, and then the greatest likeness of name."""
     places, length = candidates.shape
     scores = np.empty((HEADS + 1, places, length), np.float32)
     slots, sums = (

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints, unit
-from placekind.learning.linear import fit_ridge, ridge_scores
+from placekind.learning.linear import fit_ridge, linear_scores
 from placekind.places.context import RunContext
 from placekind.places.data import Places
 from placekind.places.photos import Albums
-from placekind.places.scorers.dense import DenseScorer
+from placekind.places.scorers.base import DenseScorer
 from placekind.tables.labels import plain_name
 
 PENALTY = 2.0
@@ -22,7 +22,7 @@ Looks = tuple[Floats, Floats]  # Each place's mean photo, and its nearness to ea
 
 
 class _StreetScorer(DenseScorer[Looks]):
-    uses_photos = True
+    uses_photos, vote = True, "photos"
 
     @abstractmethod
     def _average(self, albums: Albums) -> Floats: ...
@@ -43,13 +43,13 @@ class _StreetScorer(DenseScorer[Looks]):
 
     def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Sequence[Floats]:
         vectors = np.hstack([unit(inputs[0][rows] - model["centre"]), inputs[1][rows]])
-        return [4 * ridge_scores(model["ridge"], vectors)]
+        return [4 * linear_scores(model["ridge"], vectors)]
 
 
 class QuickStreetScorer(_StreetScorer):
-    """By a frozen ResNet-18, which is a small download and ten times as fast as SigLIP."""
+    """Scores by a frozen ResNet-18, which is a small download and ten times as fast as SigLIP."""
 
-    votes = (0.4,)
+    score_count = 1
 
     def __init__(self, context: RunContext) -> None:
         from placekind.places.m3pa.image_encoder import StreetResNet  # It brings PyTorch.
@@ -72,16 +72,16 @@ class QuickStreetScorer(_StreetScorer):
 
 
 class JointStreetScorer(_StreetScorer):
-    """By a vision-language model, which also knows what each category's name looks like."""
+    """Scores by a vision-language model, which also knows what each category's name looks like."""
 
-    votes = (0.4, 0.4)
+    score_count = 2
 
-    def learner(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
+    def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
         prompts = [f"a street photo of a {plain_name(c)}." for c in self.context.categories]
         texts = self.context.backbones.joint_texts.vectors(prompts)
         named = np.array([vectors[0] for vectors in texts], np.float32)
         self._named = unit(named - named.mean(axis=0))
-        return super().learner(places, labels)
+        return super().trainer(places, labels)
 
     def arrays(self) -> Arrays:
         fingerprint = self.context.backbones.joint_photos.checkpoint.fingerprint

@@ -1,4 +1,4 @@
-"""Views that are scorers now. A network took in their scores for every category."""
+"""The views of `fast` and `best` in format 1. A network reads their scores for every category."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -7,24 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from placekind.arrays import Arrays, Ints, under
+from placekind.arrays import Arrays, under
 from placekind.encoders.ngrams import MAX_NAME_LENGTH
+from placekind.legacy.scorers import DistrictScorer, MeaningScorer, retired
 from placekind.places.context import RunContext
-from placekind.places.data import ExampleSet, Places
+from placekind.places.data import Places
 from placekind.places.scorers.base import Scorer
-from placekind.places.scorers.district import DistrictScorer
-from placekind.places.scorers.meaning import MeaningScorer
 from placekind.places.scorers.name import NameScorer
 from placekind.places.scorers.neighbours import NeighbourScorer
 from placekind.places.scorers.street import JointStreetScorer, QuickStreetScorer
-from placekind.places.views.base import Evidence, View, ViewEncoder
+from placekind.places.views import Evidence, View, ViewEncoder
 
 HEADS, SUMMARISED_RANKS = 6, (0, 1, 3, 7, 31)
 
 
 class RetiredView(View):
-    def fit(self, places: Places, labels: Ints, example_sets: list[ExampleSet]) -> list[Arrays]:
-        raise TypeError("No method trains this view.")
+    fit = retired
 
     def arrays(self) -> Arrays:
         return self._saved
@@ -41,16 +39,16 @@ class ScorerView(RetiredView):
         self.scorer = self.built(context, **settings)
 
     def features(self, places: Places) -> Arrays:
-        opinion = self.scorer.opinion(places)
+        scores = self.scorer.score(places)
         every = np.tile(np.arange(self.categories, dtype=np.int32), (len(places), 1))
-        features = {f"features_{at}": own for at, own in enumerate(opinion.features)}
+        features = {f"features_{at}": values for at, values in enumerate(scores.features)}
         return {
-            "scores": opinion.about(every).swapaxes(0, 1),
-            "present": opinion.present,
+            "scores": scores.of_candidates(every).swapaxes(0, 1),
+            "present": scores.present,
         } | features
 
     def encoder(self) -> ViewEncoder:
-        return ScoreEncoder(len(self.scorer.initial_weights))
+        return ScoreEncoder(self.scorer.score_count)
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
@@ -66,7 +64,7 @@ class NameView(ScorerView):
         return super().features(places) | {"capitals": np.log1p(capitals, dtype=np.float32) - 0.5}
 
     def encoder(self) -> ViewEncoder:
-        return NameEncoder(len(self.scorer.initial_weights))
+        return NameEncoder(self.scorer.score_count)
 
 
 class NeighbourView(ScorerView):
@@ -157,3 +155,6 @@ class GeoAttention(ScoreEncoder):
             2 * similarity.amax(2),
         ]
         return Evidence(torch.cat(summary, 1), scores)
+
+
+PARTS = ScorerView.__subclasses__()

@@ -1,4 +1,4 @@
-"""Small networks that read a name."""
+"""The small networks with which `best` read a name in format 1."""
 
 from abc import abstractmethod
 from typing import NamedTuple
@@ -10,9 +10,9 @@ from torch.nn.functional import pad
 
 from placekind.arrays import Array, Arrays, Floats, Ints, under
 from placekind.learning.device import set_learned_weights
+from placekind.legacy.views import RetiredView, ScoreEncoder
 from placekind.places.data import Places
-from placekind.places.format_1.views import RetiredView, ScoreEncoder
-from placekind.places.views.base import ViewEncoder
+from placekind.places.views import ViewEncoder
 
 MIN_LOG_PROBABILITY = -9.0
 ROWS_PER_BATCH = 256
@@ -113,3 +113,6 @@ class TokenView(_ReaderView):
 
     def _new_network(self) -> nn.Module:
         return _Reader(self.context.backbones.bert.width, 384, self.categories)
+
+
+PARTS = [CharacterView, TokenView]

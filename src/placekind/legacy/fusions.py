@@ -1,4 +1,4 @@
-"""Fusions of views that have already scored the categories."""
+"""The fusions of `fast` and `best` in format 1."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from placekind.places.format_1.views import ScoreEncoder
-from placekind.places.views.base import Evidence
+from placekind.legacy.views import ScoreEncoder
+from placekind.places.views import Evidence
 from placekind.tables.labels import levels
 
 
@@ -80,7 +80,7 @@ class FamilyFusion(ShortlistFusion):
 
     def __init__(self, encoders: Sequence[ScoreEncoder], names: list[str], **settings: int) -> None:
         parents = [levels(name)[:-1] or [name, ""] for name in names]
-        is_family = torch.tensor([[own == other for other in parents] for own in parents])
+        is_family = torch.tensor([[one == other for other in parents] for one in parents])
         has_families = bool(is_family.sum() > len(names))
         scorers = [at for at, encoder in enumerate(encoders) if has_families and encoder.votes]
         super().__init__([*encoders, ScoreEncoder(len(scorers))], names, **settings)
@@ -90,3 +90,6 @@ class FamilyFusion(ShortlistFusion):
         firsts = torch.stack([view.scores[:, 0] for view in evidence], 1)[:, self.scorers]
         scores = ((3 * firsts).softmax(2) @ self.families).clamp(min=1e-3).log() / 3 + 2
         return super().forward([*evidence, Evidence(scores.amax(2) - 1, scores)])
+
+
+PARTS = [ShortlistFusion, FamilyFusion]

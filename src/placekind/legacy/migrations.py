@@ -1,0 +1,212 @@
+"""Turn the settings and arrays of an earlier format into today's, one format at a time."""
+
+import json
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from placekind.arrays import Arrays, Floats, pack_json, prefixed, under
+from placekind.estimator.pipeline import Fused, Pipeline, Transformed
+from placekind.estimator.specification import Part
+from placekind.extras import require
+from placekind.knowledge.world import World
+from placekind.learning.calibration import MIN_ROWS, UNCHANGED
+from placekind.learning.softmax import softmax
+from placekind.legacy.scorers import DistrictScorer, MeaningScorer
+from placekind.legacy.terms import TermsScorer
+from placekind.places.fusion import SITUATIONS
+from placekind.tables.labels import levels
+
+Settings = dict[str, Any]
+
+# Parts of the arrays' names in one format, and what they are in the next.
+RENAMED_IN_2 = {
+    "calibration.situations": "calibration.groups",
+    "fusion.trust_by_category": "fusion.category_weights",
+    "fusion.trust": "fusion.weights",
+    "close_votes": "rerank_scores",
+    "close_facts": "rerank_features",
+    "close_": "rerank_",
+    "voters.": "scorers.",
+    "blend.taught": "blend.has_labels",
+}
+# The same for whole names, or for their starts.
+PLACES_IN_3 = {
+    "views.": "scorers.",
+    "networks": "network.weights",
+    "sizes": "network.sizes",
+    "prior.tables.": "scorers.world.tables.",
+    "backbone": "scorers.world.backbone",
+    "prior.outside": "scorers.world.prior.off_list",
+    "prior.sureness": "scorers.world.prior.link_confidence",
+    "prior.phrases": "scorers.world.prior.phrases.hashes",
+    "prior.owners": "scorers.world.prior.phrases.categories",
+    "prior.masses": "scorers.world.prior.phrases.masses",
+    "prior.": "scorers.world.prior.",
+}
+POSTS_IN_3 = {
+    "scorers.names.": "features.names.",
+    "scorers.tables.times": "scorers.time.logits",
+    "scorers.tables.text_": "scorers.text_probe.",
+    "scorers.tables.photo_": "scorers.photo_probe.",
+    **{name: f"features.{name}" for name in ("graph.", "knowledge.", "width", "backbone")},
+}
+POST_SCORERS = (
+    *("text_names", "photo_names", "network", "ngrams", "clues"),
+    *("place", "geotag", "time", "text_probe", "photo_probe"),
+)
+
+
+def migrate(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays]:
+    """Bring a model of any format up to date, and make its retired parts known by their names."""
+    if settings["format_version"] == 1:
+        settings, arrays = _from_format_1(settings, arrays)
+    if settings["format_version"] <= 2:
+        settings, arrays = _from_format_2(settings, arrays)
+    retired: list[type] = [DistrictScorer, MeaningScorer, TermsScorer]
+    if settings["kind"] == "places" and settings["specification"]["fusion"]["name"] != "Ranker":
+        require("pretrained")
+        for module in ("fusions", "readers", "views"):
+            retired += import_module(f"placekind.legacy.{module}").PARTS
+    for built in retired:
+        Part.of(built)
+    return settings, arrays
+
+
+def with_temperatures(pipeline: Pipeline, arrays: Arrays) -> Pipeline:
+    """Some earlier models were calibrated by a temperature for each group, which they keep."""
+    if "temperatures" not in arrays:
+        return pipeline
+
+    def tempered(fused: Fused) -> Floats:
+        logits = np.log(fused.probabilities.clip(min=1e-38))
+        return softmax(logits / arrays["temperatures"][fused.signals.groups, None])
+
+    saved = {"temperatures": arrays["temperatures"]}
+    return replace(pipeline, fusion=Transformed(pipeline.fusion, tempered, saved))
+
+
+def _frozen(version: int) -> Any:
+    return json.loads(Path(__file__).with_name(f"format_{version}.json").read_bytes())
+
+
+def _from_format_1(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays]:
+    """Such a model names only its method. `format_1.json` has what each one was."""
+    options, categories = settings["options"], settings["categories"]
+    spec = _frozen(1)[settings["kind"]][options["method"]]
+    for old, new in RENAMED_IN_2.items():
+        arrays = {name.replace(old, new): array for name, array in arrays.items()}
+    # No checksum covers its categories. Unless they were listed, it learned them in sorted order.
+    is_learned = any(name.startswith("network.") for name in arrays)
+    if categories != (options["categories"] or (sorted(categories) if is_learned else categories)):
+        raise ValueError("the categories were edited")
+    if settings["kind"] == "places":
+        if arrays.pop("with_photos").item():
+            spec["views"] |= spec["photo_views"]
+            spec["fields"].append("photos")
+        for view in spec["views"].values():
+            if options["neighbours"] and "neighbours" in view["settings"]:
+                view["settings"]["neighbours"] = options["neighbours"]
+        spec["views"] = spec["views"] if is_learned else {}
+        spec["prior"] = "terms" if under("prior", arrays) else None
+        if "blend.untaught" in arrays:
+            arrays["blend.has_labels"] = ~arrays.pop("blend.untaught")
+            arrays["blend.weights"] = arrays["blend.weights"][None]
+    return settings | {"specification": spec}, arrays
+
+
+def _from_format_2(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays]:
+    """`format_2.json` has the numbers that release 0.2.0 kept in its code."""
+    frozen, spec = _frozen(2), dict(settings["specification"])
+    # Without paths of their own, categories have the levels that their names show.
+    arrays.setdefault("paths", pack_json([levels(name) for name in settings["categories"]]))
+    arrays["aliases"] = pack_json({})
+    if settings["kind"] == "places":
+        arrays = _places(settings, spec, arrays, frozen)
+    else:
+        arrays = _posts(spec, arrays, frozen)
+    return settings | {"specification": spec, "fitted": frozen["fitted"]}, arrays
+
+
+def _places(settings: Settings, spec: Settings, arrays: Arrays, frozen: Settings) -> Arrays:
+    """Give the new arrays, and change `spec` in place."""
+    prior, is_learned = spec.pop("prior", None), bool(spec["views"])
+    spec["scorers"], spec["photo_scorers"] = spec.pop("views"), spec.pop("photo_views")
+    if prior:
+        name = "WorldScorer" if prior == "world" else "TermsScorer"
+        spec["scorers"] = spec["scorers"] | {"world": {"name": name, "settings": {}}}
+    if "prior.is_spelled" in arrays:
+        weight = np.float32(frozen["fitted"]["prior"]["spelling"])
+        arrays["prior.spelling_weights"] = weight * arrays.pop("prior.is_spelled")
+    if prior == "world" and not settings["options"]["world"]:
+        arrays["prior.world.calibration"] = np.array(frozen["world_calibration"])
+    min_learned, blend = spec.pop("min_learned", 0.002), under("blend", arrays)
+    arrays = {name: array for name, array in arrays.items() if not name.startswith("blend.")}
+    if is_learned:
+        has_labels = blend.get("has_labels", np.ones(len(settings["categories"]), bool))
+        arrays["blend.weights"] = blend.get("weights", np.ones((SITUATIONS, 1), np.float32))
+        arrays["blend.unlabelled_odds"] = (~has_labels).astype(np.float32)
+        arrays["blend.min_learned"] = np.array([min_learned], np.float32)
+    # With a world model of the user's own, confidence was never fitted to that model.
+    is_trusted = not settings["options"].get("world") and (prior == "world" or not is_learned)
+    terms = {"prior.spelling.": "scorers.world.spelling."} if prior == "terms" else {}
+    return _renamed(_calibrator(arrays, is_trusted), terms | PLACES_IN_3)
+
+
+def _posts(spec: Settings, arrays: Arrays, frozen: Settings) -> Arrays:
+    weights, has_labels = arrays.pop("blend.weights"), arrays.pop("blend.has_labels")
+    # Scorers that came after a model was saved have no weight in it.
+    weights = np.pad(weights, ((0, 0), (0, len(POST_SCORERS) - weights.shape[1])))
+    arrays |= prefixed("blend.weights", dict(zip(POST_SCORERS, weights.T, strict=True)))
+    arrays["blend.odds"] = (~has_labels).astype(np.float32)
+    if "knowledge.kinds" in arrays:  # Such a model held no world model, and read the shipped one.
+        world, shares = (
+            World.load(),
+            dict(zip(frozen["kinds"], arrays["knowledge.kinds"], strict=True)),
+        )
+        nothing = np.zeros(len(has_labels), np.float32)
+        arrays["knowledge.kinds"] = np.array([shares.get(kind, nothing) for kind in world.kinds])
+        arrays |= prefixed("knowledge.world", world.arrays)
+    # Posts whose text and photo disagree are a new group, which no held-out row vouches for.
+    temperatures = arrays["calibration.temperatures"]
+    arrays["calibration.temperatures"] = np.append(temperatures, temperatures[-1])
+    arrays = _calibrator(arrays, spec["names"])
+    arrays["calibrator.has_default_line"][-1] = False
+    return _renamed(arrays, POSTS_IN_3)
+
+
+def _calibrator(arrays: Arrays, is_trusted: bool) -> Arrays:
+    """Lay the held-out rows and the weights out anew. The review lines follow from those."""
+    old = under("calibration", arrays)
+    count, rows = len(old["temperatures"]), len(old["groups"])
+    arrays = {name: array for name, array in arrays.items() if not name.startswith("calibration.")}
+    weights = np.tile(UNCHANGED, (count, 1))
+    if len(old.get("weights_of_signs", ())):  # Of the mean and the half difference of two logits.
+        bias, mean, difference = old["weights_of_signs"].T
+        weights = np.column_stack([bias, mean, (mean - difference) / 2])
+    else:
+        arrays["temperatures"] = old["temperatures"]
+    has_start = np.zeros(count, bool)
+    has_start[: len(old.get("margins", ()))] = ~np.isnan(old.get("margins", ()))
+    mixes = [mix for mix in (np.ones(rows), old.get("weights", ())) if len(mix) == rows]
+    calibrator = {
+        "weights": weights,
+        "is_calibrated": has_start | (np.bincount(old["groups"], minlength=count) >= MIN_ROWS),
+        "has_default_line": np.full(count, is_trusted),
+        "mixes": np.array(mixes, np.float32),
+        **{name: old[name] for name in ("groups", "confidences", "correct")},
+    }
+    return arrays | prefixed("calibrator", calibrator)
+
+
+def _renamed(arrays: Arrays, starts: dict[str, str]) -> Arrays:
+    """Replace the first of the `starts` that each name has."""
+
+    def renamed(name: str) -> str:
+        old = next(filter(name.startswith, starts), None)
+        return starts[old] + name.removeprefix(old) if old else name
+
+    return {renamed(name): array for name, array in arrays.items()}

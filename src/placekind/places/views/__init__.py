@@ -1,1 +1,0 @@
-"""Each view is one kind of evidence about a place."""
