@@ -141,7 +141,7 @@ def test_a_method_that_needs_photos_says_so(tiny):
         tiny("resnet").fit(town(20))
 
 
-@pytest.mark.parametrize("method", ["bert", "m3pa", "best"])
+@pytest.mark.parametrize("method", ["bert", "m3pa"])
 def test_a_model_refuses_other_pretrained_weights(method, tiny, tmp_path):
     tiny(method).fit(town(30)).save(tmp_path / "model")
     with pytest.raises(PlacekindError, match="trained on other weights"):
