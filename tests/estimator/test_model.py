@@ -83,3 +83,9 @@ def test_fitting_the_numbers_again_changes_no_saved_model(task, request, tmp_pat
         changed = {key: (0.5 * np.array(value)).tolist() for key, value in numbers.items()}
         monkeypatch.setitem(FITTED, section, changed)
     assert load(tmp_path / "model").annotate(rows).equals(before)
+
+
+def test_a_single_label_of_another_taxonomy_is_not_mixed_with_the_world_models_kinds():
+    table = town(60).with_columns(category=pl.when(pl.int_range(60) < 9).then(pl.lit("Commercial")))
+    with pytest.raises(PlacekindError, match="only 'Commercial'"):
+        PlaceClassifier().fit_annotate(table)

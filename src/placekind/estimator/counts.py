@@ -180,7 +180,10 @@ def _trained_models(
         for fold in track(range(FOLDS), "Counting", FOLDS):
             hidden = labels.set(pl.Series((folds == fold) | (origins == Origin.BULK)), None)
             with quiet:
-                trained = model.clone().fit(rows.with_columns(hidden), categories_from=rows)
+                trained = model.clone()
+                # A sample shows which categories there are, unless it is a start on a longer list.
+                trained.labels_only = "suggested" not in rows.columns
+                trained.fit(rows.with_columns(hidden), categories_from=rows)
                 yield trained, np.flatnonzero(folds == fold)
 
 

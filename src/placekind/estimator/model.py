@@ -326,10 +326,11 @@ class Model(ABC):
         """Otherwise the blanks would be filled in one taxonomy, beside labels in another."""
         if len(unlisted):
             names = unlisted.value_counts(sort=True)[:, 0]
+            tool = "`placekind places convert`" if self.kind == "places" else "find and replace"
             raise PlacekindError(
                 f"{len(unlisted):,} rows have labels that are not on the list of categories: "
-                f"{some(names)}. To move them to the list, run `placekind places convert` first. "
-                "Otherwise add them to the list, or ignore all labels with --category-column none."
+                f"{some(names)}. Convert them with {tool} first, add them to the list, or ignore "
+                "all labels with --category-column none."
             )
 
     def _map(self, use: Callable[[Decided], Result], rows: pl.DataFrame) -> Iterator[Result]:
@@ -363,7 +364,8 @@ def _checked(categories: list[str]) -> list[str]:
         found = f"only {categories[0]!r}" if categories else "no labelled row"
         raise TooFewLabelsError(
             f"Learning needs rows of at least two categories, and the table has {found}. "
-            "Label some rows, or use a trained model with --model."
+            "Label more rows, list the categories with --categories, or ignore the labels with "
+            "--category-column none."
         )
     if len(categories) > MAX_CATEGORIES:
         raise PlacekindError(

@@ -176,7 +176,7 @@ class PlaceModel(Model):
         labels = rows["category"].drop_nulls()
         if earlier_categories(rows):
             labels = rows["suggested"].drop_nulls()
-        elif labels.n_unique() < 2 and not rows.is_empty():
+        elif labels.is_empty() and not rows.is_empty():
             log.warning(
                 "With no labels to learn from, the answers are the world model's kinds. Give your "
                 "own with --categories, or name a column of labels with --category-column."
