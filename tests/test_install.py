@@ -52,7 +52,6 @@ MAIN_JOB = [
 COMMANDS = {
     "places annotate city.csv -o out.gpkg": "geo",
     "places annotate city.csv -o out.csv --method m3pa": "pretrained",
-    "places annotate city.csv -o out.csv --method m3pa": "pretrained",
     "places annotate a.parquet -o out --model model --ray local": "ray",
     "places pretrain city.csv -o world": "pretrained",
     "posts annotate city.csv -o out.csv": "pretrained",
