@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_checks
 from sklearn.utils.validation import check_is_fitted
 from towns import town
 
@@ -24,6 +25,63 @@ def task(request, tiny_posts, posts):
     else:
         model, table = tiny_posts(), posts.to_pandas()
     return model, table.drop(columns="category"), table["category"]
+
+
+NO_MATRIX = "X is a table whose columns are found by name, and no matrix of numeric features."
+OUR_WORDS = "It is refused with a PlacekindError, in words other than scikit-learn's."
+CANNOT_APPLY = {
+    **dict.fromkeys(
+        [
+            *(
+                "check_n_features_in",
+                "check_n_features_in_after_fitting",
+                "check_classifiers_train",
+            ),
+            *("check_fit1d", "check_fit2d_predict1d", "check_classifier_data_not_an_array"),
+        ],
+        NO_MATRIX,
+    ),
+    **dict.fromkeys(
+        [
+            *("check_estimator_sparse_tag", "check_estimator_sparse_array"),
+            *("check_estimator_sparse_matrix", "check_estimators_empty_data_messages"),
+            *("check_complex_data", "check_classifiers_one_label", "check_fit2d_1sample"),
+            "check_estimators_unfitted",
+        ],
+        OUR_WORDS,
+    ),
+    "check_do_not_raise_errors_in_init_or_set_params": "A wrong argument is refused at once.",
+    "check_classifiers_regression_target": "A label may be any number, such as the code 43.22.",
+    "check_supervised_y_2d": "A column of labels is taken as it is, with no warning.",
+    "check_methods_sample_order_invariance": "It asks for more digits than float32 has.",
+}
+# These index X as a matrix, but are given a list where the estimator says that it takes one.
+NEED_A_MATRIX = [
+    *("check_dont_overwrite_parameters", "check_f_contiguous_array_estimator"),
+    *("check_methods_subset_invariance", "check_fit2d_1feature", "check_dict_unchanged"),
+]
+
+
+class MatrixClassifier(PlaceClassifier):
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = False
+        return tags
+
+
+@estimator_checks.parametrize_with_checks(
+    [PlaceClassifier("fast-no-knowledge")],
+    expected_failed_checks=lambda _: (
+        CANNOT_APPLY | dict.fromkeys(NEED_A_MATRIX, "It is run below.")
+    ),
+)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("check", NEED_A_MATRIX)
+def test_scikit_learns_own_checks_of_a_matrix(check):
+    getattr(estimator_checks, check)("PlaceClassifier", MatrixClassifier("fast-no-knowledge"))
 
 
 def test_a_clone_has_the_arguments_and_none_of_the_training(task):
