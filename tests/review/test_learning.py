@@ -9,8 +9,8 @@ from reviews import context, review
 from towns import town
 
 from placekind import PlaceClassifier
+from placekind.estimator.order import teaching_order
 from placekind.review.annotated import Annotated
-from placekind.review.order import teaching_order
 from placekind.review.refitting import Suggestions, refit
 from placekind.review.session import Review
 from placekind.review.store import Store

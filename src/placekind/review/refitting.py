@@ -18,10 +18,10 @@ import polars as pl
 
 from placekind.arrays import Bools, Ints
 from placekind.errors import PlacekindError
+from placekind.estimator.order import teaching_order
 from placekind.progress import log
 from placekind.review.annotated import Annotated
 from placekind.review.export import apply_decisions
-from placekind.review.order import teaching_order
 from placekind.review.store import Decision
 from placekind.tables.values import clean_numbers
 

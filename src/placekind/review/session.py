@@ -10,11 +10,11 @@ import polars as pl
 from placekind.arrays import Bools, Ints
 from placekind.errors import PlacekindError
 from placekind.estimator.counts import MAX_SKIPPED, MIN_SAMPLE
+from placekind.estimator.order import MAX_RANDOM, mixed
 from placekind.knowledge.kinds import shipped_kinds
 from placekind.review.annotated import Annotated, alternatives
 from placekind.review.export import apply_decisions, latest_decisions, with_passed_over
 from placekind.review.openstreetmap import challenge
-from placekind.review.order import MAX_RANDOM, mixed
 from placekind.review.refitting import Learning, Refit, Suggestions
 from placekind.review.search import Filters, Finder
 from placekind.review.store import Decision, Store
