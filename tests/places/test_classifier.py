@@ -166,7 +166,7 @@ def test_real_places_get_honest_confidence(helsinki):
         (lambda: PlaceClassifier("fsat"), "Did you mean 'fast'"),
         (lambda: PlaceClassifier(precision=90), "such as 0.9"),
         (lambda: PlaceClassifier(device="cuda:99"), "no device"),
-        (lambda: PlaceClassifier().predict(town(5)), "not trained"),
+        (lambda: PlaceClassifier("wtf").predict(town(5)), "not trained"),
         (lambda: PlaceClassifier("wtf").fit(town().drop("category")), "no category column"),
         (lambda: PlaceClassifier("wtf").fit(town().filter(category="bank")), "only 'bank'"),
         (

@@ -115,7 +115,7 @@ def test_a_column_that_may_hold_labels_is_named(header, caplog):
     table = {"NAICS Code": ["311811"], "music": ["none"]} | places(["Retail Bakeries"], header)
     assert "category" not in read_places(table)
     assert f"{header!r}, 'NAICS Code' may hold some" in caplog.text
-    assert f'--category-column "{header}"' in caplog.text
+    assert f"columns={{'category': {header!r}}}" in caplog.text
     caplog.clear()
     read_places(table, {"category": "none"})
     assert "may hold" not in caplog.text
