@@ -11,6 +11,7 @@ from placekind import PlaceClassifier, PostClassifier, extras
 from placekind.cli import main
 from placekind.learning import folds
 from placekind.learning.schedule import Schedule
+from placekind.progress import notices
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -32,6 +33,11 @@ def _own_cache(tmp_path_factory):
         patch.setenv("PLACEKIND_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("PLACEKIND_CACHE_GB", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_warnings():
+    notices.start()
 
 
 @pytest.fixture(scope="session")

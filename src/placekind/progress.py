@@ -3,13 +3,15 @@
 import logging
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from placekind.errors import for_python
 
 Item = TypeVar("Item")
 
@@ -61,17 +63,32 @@ def show_progress(show: bool = True) -> None:
     log.setLevel(logging.INFO if show else logging.WARNING)
 
 
-class Quiet(logging.Filter):
-    """Within a step that repeats, this lets only warnings through, and each of them once."""
+class _Notices(logging.Filter):
+    """Gives each warning once, as Python's `warnings` does, and rewords every message."""
 
     def __init__(self) -> None:
-        self._said: set[str] = set()
+        self.start()
+
+    def start(self, reword: Callable[[str], str] = for_python) -> None:
+        self._reword, self._said = reword, set[str]()
 
     def filter(self, record: logging.LogRecord) -> bool:
-        is_news = record.levelno >= logging.WARNING and record.getMessage() not in self._said
-        if is_news:
-            self._said.add(record.getMessage())
+        record.msg, record.args = self._reword(record.getMessage()), ()
+        is_news = record.msg not in self._said
+        if record.levelno >= logging.WARNING:
+            self._said.add(record.msg)
         return is_news
+
+
+notices = _Notices()
+log.addFilter(notices)
+
+
+class Quiet(logging.Filter):
+    """Within a step that repeats, this lets only warnings through."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.WARNING
 
     def __enter__(self) -> None:
         log.addFilter(self)

@@ -16,7 +16,7 @@ from placekind.cli import places, posts, review, serve
 from placekind.cli.options import ListOptions, OutFile, command, given
 from placekind.errors import PlacekindError
 from placekind.extras import naming_extras
-from placekind.progress import console, log, printable
+from placekind.progress import console, log, notices, printable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -94,6 +94,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Removes drafts.
+    notices.start(reword=str)  # Messages are written in the command's words.
     try:
         with naming_extras():
             app(arguments, prog_name="placekind")
@@ -101,4 +102,5 @@ def main(arguments: list[str] | None = None) -> None:
         console.print(printable(f"Error: {error}"))
         sys.exit(2)
     finally:
+        notices.start()
         gc.freeze()  # Spares Python a last search for garbage, which takes most of a second.

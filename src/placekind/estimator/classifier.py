@@ -4,10 +4,11 @@ It keeps scikit-learn's estimator contract without inheriting from it, since tha
 most of a second to every run.
 """
 
-from collections.abc import Mapping
-from dataclasses import fields
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -20,16 +21,38 @@ from placekind.estimator.model import Model, Options
 from placekind.estimator.predictions import Summary, add_predictions, spread
 from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, Columns, read_groups
-from placekind.tables.frames import Table, from_objects, take_rows, with_headers
+from placekind.tables.files import READ
+from placekind.tables.formats import format_suffix
+from placekind.tables.frames import Table, from_objects, same_kind, take_rows, with_headers
 from placekind.tables.labels import read_labels
 from placekind.tables.rows import OpenTable, is_place, open_table, other_labels
+
+# Text that ends in one of these, or in a table's extension, is meant as a file.
+OTHER_FILES = (".zip", ".tar", ".tgz", ".xls", ".ods", ".jpg", ".jpeg", ".png", ".webp", ".heic")
+
+
+class DataFrame(Protocol):
+    """A table of pandas, GeoPandas, Polars or Arrow."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Rows: TypeAlias = str | os.PathLike[str] | OpenTable | Iterable[Any]
+if TYPE_CHECKING:
+    import typing_extensions  # Python 3.11's `TypeVar` takes no default.
+
+    Frame = typing_extensions.TypeVar("Frame", bound=DataFrame, default=Any)
+else:
+    Frame = TypeVar("Frame", bound=DataFrame)
 
 
 class Classifier(Options):
     """Each method's `X` is a table, and `columns` names its columns: `{"name": "Shop title"}`.
 
     A table is a file's path, a pandas, GeoPandas, Polars or Arrow table, a dict for one row, a list
-    of such dicts, a list of names or texts, or an array with the usual columns in order.
+    of such dicts, a list, Series or Arrow array of names or texts, or an array with the usual
+    columns in order. To predict, it may also be one name or text.
     """
 
     model_class: ClassVar[type[Model]]
@@ -69,7 +92,7 @@ class Classifier(Options):
         """The categories, in the order of `predict_proba`'s columns."""
         return self._values()[self._order()]
 
-    def fit(self, X: Any, y: Any = None, *, columns: Columns | None = None) -> Self:
+    def fit(self, X: Rows, y: Any = None, *, columns: Columns | None = None) -> Self:
         """Learn from the rows that have a label.
 
         Args:
@@ -90,20 +113,20 @@ class Classifier(Options):
             self._classes = {model.categories[n]: value for n, value in pairs if n >= 0}
         return self
 
-    def predict(self, X: Any, columns: Columns | None = None) -> Array:
+    def predict(self, X: Rows, columns: Columns | None = None) -> Array:
         """Give each row's most likely category, as an array."""
         model, rows = self._read(X, columns)
         predicted: Array = self._values()[model.best(rows)]
         return predicted
 
-    def predict_proba(self, X: Any, columns: Columns | None = None) -> Floats:
+    def predict_proba(self, X: Rows, columns: Columns | None = None) -> Floats:
         """Give calibrated probabilities, [rows, categories], in the order of `classes_`."""
         model, rows = self._read(X, columns)
         probabilities = model.predict(rows, in_full=True).probabilities
         assert probabilities is not None
         return probabilities[:, self._order()]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy on those rows of `X` that have a label in `y`, perhaps weighted."""
         model, rows = self._read(X, None)
         _, labels = self._labels(y, len(rows))
@@ -113,15 +136,15 @@ class Classifier(Options):
         )
         return float(np.average(is_right, weights=weights))
 
-    def annotate(self, X: Any, columns: Columns | None = None) -> Table:
+    def annotate(self, X: Frame | Rows, columns: Columns | None = None) -> Frame:
         """Give a copy of the table, of the same type, with a prediction added to every row."""
-        opened = self._open(X, columns)
+        opened = self._open(_listed(X), columns)
         model, rows = self._read(opened, columns)
         every = pl.repeat(True, len(rows), eager=True)
         table = model.carried(opened, columns or {})
-        return self._annotate(model, table, rows, every)
+        return cast(Frame, self._annotate(model, table, rows, every))
 
-    def fit_annotate(self, X: Any, columns: Columns | None = None) -> Table:
+    def fit_annotate(self, X: Frame | Rows, columns: Columns | None = None) -> Frame:
         """Learn from the labelled rows, and give a copy of the table with the others annotated."""
         model, opened = self._untrained(), self._open(X, columns)
         rows = model.prepare(model.read(opened, columns, to_learn=True))
@@ -129,9 +152,9 @@ class Classifier(Options):
             log.warning("Every row has a category, so there is nothing to fill in.")
         self._fitted(model.fit(rows))
         table = model.carried(opened, columns or {})
-        return self._annotate(model, table, rows, rows["category"].is_null())
+        return cast(Frame, self._annotate(model, table, rows, rows["category"].is_null()))
 
-    def audit(self, X: Any, columns: Columns | None = None) -> Table:
+    def audit(self, X: Frame | Rows, columns: Columns | None = None) -> Frame:
         """Give the labelled rows back, sorted by how likely their label is wrong.
 
         Each row is judged by a model with this one's arguments that never saw its label. This
@@ -143,13 +166,14 @@ class Classifier(Options):
             model, rows, other_labels(opened.table, columns or {}, self.level)
         )
         table = model.carried(opened, columns or {})
-        return add_predictions(take_rows(table, judged["row"]), judged.drop("row"))
+        return cast(Frame, add_predictions(take_rows(table, judged["row"]), judged.drop("row")))
 
     def count(
-        self, X: Any, columns: Columns | None = None, *, by: str | None = None
-    ) -> pl.DataFrame:
-        """Each `category`'s `estimate` of rows, with a 95% interval from `low` to `high`.
+        self, X: Frame | Rows, columns: Columns | None = None, *, by: str | None = None
+    ) -> Frame:
+        """Give each `category`'s `estimate` of rows, with a 95% interval from `low` to `high`.
 
+        The result is the same kind of table as `X`, or a Polars frame if `X` is a file.
         The table's own labels correct the model's count, and must be a random sample for there to
         be an interval. A classifier that is not trained learns from them too, and stays untrained.
 
@@ -163,7 +187,8 @@ class Classifier(Options):
         rows = model.read(opened, columns, not model.is_fitted)
         groups = None if groups is None else groups.filter(is_place(rows))
         self.summary = count(model, rows.filter(is_place(rows)), groups)
-        return self.summary.table
+        counts = self.summary.table
+        return cast(Frame, same_kind(counts, counts if opened.name else opened.table))
 
     def save(self, folder: str | Path) -> None:
         """Write a model `folder`. An earlier model there is replaced, and other files refused."""
@@ -219,10 +244,11 @@ class Classifier(Options):
         return self
 
     def _open(self, X: Any, columns: Columns | None) -> OpenTable:
-        return open_table(with_headers(X, self.model.spec.fields[:3]), columns)
+        opened = open_table(table := with_headers(X, self.model.spec.fields[:3]), columns)
+        return opened if table is X else replace(opened, is_partial=True)
 
     def _read(self, X: Any, columns: Columns | None) -> tuple[Model, pl.DataFrame]:
-        rows = self.model.read(self._open(X, columns), columns)
+        rows = self.model.read(self._open(_listed(X), columns), columns)
         rows = rows if self.is_fitted else self.model.prepare(rows)
         self._answering = self.model.ready_for(rows)
         return self._answering, rows
@@ -256,3 +282,10 @@ class Classifier(Options):
         self.summary = Summary.of(answers, len(rows))
         self.summary.warn()
         return add_predictions(table, spread(answers.columns, wanted))
+
+
+def _listed(X: Any) -> Any:
+    """Put a bare name or text in a list. A mistyped path stays a path, and so gets its error."""
+    if not isinstance(X, str) or os.path.exists(X) or X.endswith(("/", os.sep)):
+        return X
+    return X if format_suffix(Path(X)) in (*READ, *OTHER_FILES) else [X]

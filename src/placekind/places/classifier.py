@@ -10,10 +10,12 @@ from placekind.places.model import PlaceModel, PlaceOptions
 class PlaceClassifier(PlaceOptions, Classifier):
     """Tells a place's category from its name, its labelled neighbours and street photos.
 
+    It predicts without `fit`, from what its world model knows of names.
+
     Args:
         method: "fast", "best", "m3pa", or another of docs/methods.md.
         categories: The answers: a list, "a,b,c", a file, or what `explain_categories` gives. By
-            default its labels, or the world model's kinds. With these it predicts without `fit`.
+            default its labels, or the world model's kinds.
         backbone: The name or folder of a pretrained BERT for names, if not the method's.
         level: Cut labels such as "A > B > C" off after this many levels.
         precision: The share of the rows not flagged `needs_review` that must be right.

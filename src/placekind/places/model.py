@@ -110,7 +110,7 @@ class PlaceModel(Model):
         return rows.with_columns(pl.Series(EMBEDDING, np.concatenate(parts)))
 
     def ready_for(self, rows: pl.DataFrame) -> Self:
-        if self.is_fitted or self.needs_labels or not (self.given and rows.width):
+        if self.is_fitted or self.needs_labels or not rows.width:
             return super().ready_for(rows)
         return self.clone().fit(rows.with_columns(category=pl.lit(None, pl.String)))
 

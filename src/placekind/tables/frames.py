@@ -31,10 +31,10 @@ class DeclaredGeometry(NamedTuple):
 
 def as_table(rows: Any) -> Table:
     """Pass a table through. Make one from a dict for one row, a list of those, or dict of lists."""
-    if isinstance(rows, pa.Table):
-        return with_valid_text(rows, "the table")
     if isinstance(rows, pl.DataFrame) or (hasattr(rows, "iloc") and rows.ndim == 2):
         return rows
+    if hasattr(rows, "__arrow_c_stream__") and getattr(rows, "ndim", 2) == 2:  # DuckDB's, too.
+        return with_valid_text(pa.table(rows), "the table")
     if isinstance(rows, Mapping) and not is_record(rows):
         return pl.DataFrame(_valid(rows), strict=False)
     records = [rows] if is_record(rows) else rows
@@ -48,6 +48,13 @@ def as_table(rows: Any) -> Table:
 
 def with_headers(rows: Any, fields: Sequence[str]) -> Any:
     """Give a list of texts, or an array of rows, the first `fields` for its headers."""
+    if isinstance(rows, pa.Array | pa.ChunkedArray):
+        is_struct = pa.types.is_struct(rows.type)
+        return pa.Table.from_struct_array(rows) if is_struct else pa.table({fields[0]: rows})
+    if isinstance(rows, pl.Series) and rows.dtype == pl.Struct:
+        return rows.struct.unnest()
+    if hasattr(rows, "iloc") and rows.ndim == 1:
+        return rows.to_frame(fields[0])
     is_list = isinstance(rows, list | tuple) and not any(isinstance(row, Mapping) for row in rows)
     if not (is_list or isinstance(rows, np.ndarray | pl.Series) or getattr(rows, "ndim", 0) == 1):
         return rows
@@ -147,6 +154,13 @@ def take_rows(table: Table, rows: pl.Series) -> Table:
     if isinstance(table, pa.Table):
         return table.take(rows.to_arrow())
     return table[rows] if isinstance(table, pl.DataFrame) else table.iloc[rows.to_numpy()]
+
+
+def same_kind(frame: pl.DataFrame, like: Table) -> Table:
+    """Convert a frame to the library that another table is from."""
+    if isinstance(like, pl.DataFrame):
+        return frame
+    return frame.to_arrow() if isinstance(like, pa.Table) else frame.to_pandas()
 
 
 def to_arrow(table: Table) -> pa.Table:
