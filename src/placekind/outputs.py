@@ -19,12 +19,24 @@ MODEL_FILES = (
     "merges.txt",
     ".safetensors",
 )
-SCRATCH_PREFIX = ".placekind-"
+SCRATCH_PREFIX, PIPE_PREFIX = ".placekind-", "placekind-pipe-"
+
+
+def is_piped(path: Path) -> bool:
+    """Tell whether a path is the temporary file that stands for standard input or output."""
+    return path.parent.name.startswith(PIPE_PREFIX)
+
+
+def folder_of(path: Path) -> Path:
+    """Give the folder that a table's relative paths start from."""
+    return Path() if is_piped(path) else path.parent
 
 
 def check_output(path: Path, *, source: Path | None = None, folder: bool = False) -> None:
     """Refuse an output that could not be written, before the long work rather than after."""
     _check_not_in_a_model(path)
+    if is_piped(path) and folder:
+        raise PlacekindError("This command writes a folder, and cannot print it. Give -o a name.")
     if path.exists():
         if source is not None and os.path.exists(source) and path.samefile(source):
             raise PlacekindError(

@@ -21,7 +21,7 @@ from placekind.bulk.parts import Parts, answered, kept_parts, run_key
 from placekind.estimator.classifier import Classifier
 from placekind.estimator.model import Model
 from placekind.estimator.predictions import Summary, added_names
-from placekind.outputs import atomic, writing
+from placekind.outputs import atomic, is_piped, writing
 from placekind.parallel import ahead
 from placekind.progress import Quiet, track
 from placekind.storage import classifier_class, kind_of
@@ -141,7 +141,8 @@ def _stream(model: Model, source: Source, chunks: Chunks, output: Path, key: str
             columns = columns.rename(added_names(list(headers), columns.columns))
             yield with_columns(feather.read_table(Path(copies, str(number))), columns)
 
-    with kept_parts(output, key, ".arrow") as parts, TemporaryDirectory(dir=parts.folder) as copies:
+    kept = kept_parts(output, key, ".arrow", not (is_piped(source.file) or is_piped(output)))
+    with kept as parts, TemporaryDirectory(dir=parts.folder) as copies:
         blocks = takewhile(len, _recut(clean_rows(), repeat(model.rows_per_chunk)))
         try:
             summaries = _answer_blocks(model, map(_without_gaps, blocks), parts, quiet)

@@ -62,7 +62,7 @@ def run_key(source: Source, *settings: object) -> str:
 
 
 @contextmanager
-def kept_parts(output: Path, key: str, suffix: str) -> Iterator[Parts]:
+def kept_parts(output: Path, key: str, suffix: str, can_resume: bool = True) -> Iterator[Parts]:
     """Give a run's parts, with any that an earlier run of this key left. Success deletes them."""
     home = output.resolve().with_name(f".{output.resolve().name}.partial")
     parts, lock = Parts(home / key[:32], suffix), FileLock(home / "lock", blocking=False)
@@ -86,7 +86,7 @@ def kept_parts(output: Path, key: str, suffix: str) -> Iterator[Parts]:
         is_done = True
     finally:
         lock.release()
-        if is_done or not any(parts.folder.glob("*.json")):
+        if is_done or not can_resume or not any(parts.folder.glob("*.json")):
             shutil.rmtree(home, ignore_errors=True)
         else:
             log.warning(f"The finished parts are in {home}. The same command goes on from them.")

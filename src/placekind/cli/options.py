@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from typer import Argument, Option, Typer
 from typer.core import TyperCommand
 
+from placekind.cli.pipes import piped
 from placekind.progress import show_progress
 from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, names_of
 
@@ -31,7 +32,12 @@ def option(metavar: str, about: str, section: str | None = None) -> Any:
 
 OutFile = Annotated[
     Path,
-    Option("--output", "-o", metavar="OUT", help="Where to write. Its extension picks the format."),
+    Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="The file to write, or - to print CSV.",
+    ),
 ]
 OutFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 ModelFolder = Annotated[Path | None, option("DIR", "Use this trained model.")]
@@ -62,7 +68,8 @@ class TableOptions:
         Path,
         Argument(
             metavar="FILE",
-            help="The table: CSV, Excel, JSON, Parquet, a geo format, OSM, or an export of posts.",
+            help="The table: CSV, Excel, JSON, Parquet, a geo format, OSM, or an export of posts. "
+            "- reads CSV from standard input.",
         ),
     ]
     layer: Annotated[
@@ -231,8 +238,12 @@ def command(
         flat = [p.replace(kind=p.KEYWORD_ONLY) for p in flat if p.name not in without]
         flat.append(_option("quiet", Quiet, False))
 
-        def run(quiet: bool, **given: Any) -> None:
+        def run(quiet: bool, **arguments: Any) -> None:
             show_progress(not quiet)
+            with piped(arguments) as with_files:
+                call(with_files)
+
+        def call(given: dict[str, Any]) -> None:
             headers = {n: given.pop(n) for n in list(given) if n.endswith("_column")}
             given["columns"] = {
                 n.removesuffix("_column"): h for n, h in headers.items() if h is not None

@@ -7,7 +7,7 @@ from threading import Thread
 
 from placekind.cli.review import ReviewOptions
 from placekind.errors import PlacekindError
-from placekind.outputs import atomic
+from placekind.outputs import atomic, is_piped
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
 from placekind.progress import log
 from placekind.review.annotated import Annotated, holds_places
@@ -26,6 +26,8 @@ from placekind.tables.rows import Source
 
 
 def run_review(source: Source, options: ReviewOptions) -> None:
+    if is_piped(source.file) and not options.decisions:
+        raise PlacekindError("A piped table has no folder to keep decisions in. Give --decisions.")
     kept = options.decisions or beside(source.file.resolve())
     source.check_outputs(options.export, options.maproulette)
     if options.export:

@@ -5,7 +5,7 @@ most of a second to every run.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar, cast
@@ -38,7 +38,14 @@ class DataFrame(Protocol):
     def columns(self) -> Any: ...
 
 
-Rows: TypeAlias = str | os.PathLike[str] | OpenTable | Iterable[Any]
+class Column(Protocol):
+    """A Series, or NumPy's array."""
+
+    @property
+    def dtype(self) -> Any: ...
+
+
+Rows: TypeAlias = str | os.PathLike[str] | OpenTable | Column | Sequence[Any] | Mapping[str, Any]
 if TYPE_CHECKING:
     import typing_extensions  # Python 3.11's `TypeVar` takes no default.
 

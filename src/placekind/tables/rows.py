@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from placekind.errors import PlacekindError
-from placekind.outputs import check_output
+from placekind.outputs import check_output, folder_of
 from placekind.tables.chunks import Chunks
 from placekind.tables.columns import Columns, find_columns, innermost
 from placekind.tables.files import read_chunks, read_whole
@@ -98,7 +98,7 @@ class Source:
         return cls(Path(file), columns, options, paths)
 
     def writing_to(self, output: Path) -> Self:
-        return replace(self, destination=output.parent)
+        return replace(self, destination=folder_of(output))
 
     def open(self) -> OpenTable:
         return self.opened(read_whole(self.file, self.options))
@@ -109,7 +109,7 @@ class Source:
     def opened(self, table: pa.Table, is_partial: bool = False) -> OpenTable:
         """Wrap the file's table, or a chunk of it."""
         return OpenTable(
-            table, self.file.parent, is_partial, self.options, self.file.name, self.destination
+            table, folder_of(self.file), is_partial, self.options, self.file.name, self.destination
         )
 
     def check_output(self, output: Path, folder: bool = False) -> None:
