@@ -27,7 +27,7 @@ def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
 
 
 def to_bytes(arrays: Mapping[str, Array]) -> bytes:
-    """As safetensors, which would scramble an array that is not laid out row by row."""
+    """Write arrays as safetensors, which would scramble one that is not laid out row by row."""
     return safetensors.numpy.save({k: np.require(a, requirements="C") for k, a in arrays.items()})
 
 
@@ -40,7 +40,7 @@ def concatenate(parts: list[Arrays]) -> Arrays:
 
 
 def unit(vectors: Floats) -> Floats:
-    """Rows of length 1. A row of zeros stays."""
+    """Scale each row to length 1. A row of zeros stays as it is."""
     lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))
     scaled: Floats = vectors / lengths[..., None].clip(min=1e-12)
     return scaled

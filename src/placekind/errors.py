@@ -52,7 +52,7 @@ def choices(wanted: str, known: Iterable[str], most: int = 20) -> str:
 
 
 def some(names: Iterable[str], most: int = 4) -> str:
-    """The first few, for a message."""
+    """List the first few names, for a message."""
     listed = list(names)
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(map(repr, listed[:most])) + more

@@ -140,7 +140,7 @@ def put_in_place(draft: Path, path: Path) -> None:
 
 
 def _flush(draft: Path) -> None:
-    """Without this, a power cut could leave the new name on a file that has no contents."""
+    """Write a draft to disk, or a power cut could leave its new name on an empty file."""
     for file in draft.iterdir() if draft.is_dir() else [draft]:
         with file.open("rb+") as stream:
             os.fsync(stream.fileno())

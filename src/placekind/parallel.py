@@ -82,7 +82,7 @@ prefetch: Any = intrinsic(_prefetch)
 
 
 def limit_threads(count: int) -> None:
-    """For a process that shares its machine with others like it."""
+    """Use fewer threads, in a process that shares its machine with others like it."""
     global _limit
     _limit = count
 
@@ -116,7 +116,7 @@ def single_threaded(torch_too: bool = True) -> Iterator[None]:
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, in order, and never more than a few items ahead of the consumer."""
+    """Map a function over items in threads, in order, and only a few ahead of the consumer."""
     if isinstance(items, Sized) and len(items) == 1:  # A thread would only add to the wait.
         yield from map(function, items)
         return

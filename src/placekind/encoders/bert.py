@@ -57,21 +57,21 @@ class BertEncoder(Encoder[str]):
         return _States(load_bert(self.checkpoint))
 
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
-        """Without the marks at the start and the end. A name that says "[SEP]" means that text."""
+        """Tokenise texts, with no marks at either end. A name that says "[SEP]" means that text."""
         with self._loading:  # A tokenizer must not be loaded, or set up, by two threads at once.
             cut = [text[:MAX_CHARACTERS] for text in texts] or [""]
             found = self.tokenizer(cut, add_special_tokens=False, split_special_tokens=True)
         return [ids[:MAX_TOKENS] for ids in found["input_ids"]][: len(texts)]
 
     def means(self, texts: Sequence[str]) -> Floats:
-        """[texts, width]: the mean over each text's tokens."""
+        """Give the mean over each text's tokens, as [texts, width]."""
         means = np.zeros((len(texts), self.width), np.float16)
         for rows, states in self._each(texts):
             means[rows] = states.mean(axis=0, dtype=np.float32)
         return means
 
     def tokens(self, texts: Sequence[str], count: int) -> Floats:
-        """[texts, count, width]: each text's first tokens, and then zeros."""
+        """Give each text's first tokens and then zeros, as [texts, count, width]."""
         tokens = np.zeros((len(texts), count, self.width), np.float16)
         for rows, states in self._each(texts):
             tokens[rows, : len(states)] = states[:count]
@@ -84,9 +84,9 @@ class BertEncoder(Encoder[str]):
             np.zeros((2, len(texts)), int),
         )
         end = 0
-        for rows, own in self._each(texts):
-            states.append(own)
-            starts[rows], lengths[rows], end = end, len(own), end + len(own)
+        for rows, features in self._each(texts):
+            states.append(features)
+            starts[rows], lengths[rows], end = end, len(features), end + len(features)
         return np.concatenate(states), starts, lengths
 
     def _each(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Array]]:
@@ -96,7 +96,10 @@ class BertEncoder(Encoder[str]):
             rows[text].append(row)
         distinct = sorted(rows, key=lambda text: (len(text), text))
         encoded = track(self.encode(distinct), "Encoding names", len(distinct))
-        return ((rows[text], np.asarray(own)) for text, own in zip(distinct, encoded, strict=True))
+        return (
+            (rows[text], np.asarray(features))
+            for text, features in zip(distinct, encoded, strict=True)
+        )
 
     def _load_preprocessor(self) -> None:
         """`token_ids` loads it."""

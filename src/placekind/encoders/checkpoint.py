@@ -65,12 +65,12 @@ class Checkpoint:
 
     @cached_property
     def id(self) -> str:
-        """Also changes with the tokenizer and the preprocessing."""
+        """A key that changes with the weights, the tokenizer and the preprocessing."""
         files = sorted(path for pattern in DOWNLOADED for path in self.folder.glob(pattern))
         return content_key(*map(self._digest, files))
 
     def load(self, loader: str, **options: Any) -> Any:
-        """What one of transformers' classes, such as "AutoModel", makes of these files."""
+        """Load these files by one of transformers' classes, such as "AutoModel"."""
         folder = self.folder
         with _LOADING:
             import transformers  # Takes seconds.

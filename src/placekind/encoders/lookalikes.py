@@ -32,21 +32,25 @@ class Lookalikes:
         return cls(vocabulary, holders)
 
     def nearest(
-        self, texts: Characters, count: int, groups: Ints | None = None, own: Ints | None = None
+        self,
+        texts: Characters,
+        count: int,
+        groups: Ints | None = None,
+        asked_rows: Ints | None = None,
     ) -> tuple[Ints, Floats]:
         """Rows and cosines, [texts, count], the most alike first. Empty slots hold -1 and 0.
 
-        `groups` numbers the known texts, and text i finds none in the group of known text `own[i]`.
+        `groups` numbers the indexed texts. Text i finds none in the group of `asked_rows[i]`.
         """
         vectors = self.vocabulary.vectors(ngrams(texts))
-        if groups is None or own is None:
+        if groups is None or asked_rows is None:
             groups, barred = np.zeros(self.holders.shape[1], np.int64), np.ones(vectors.shape[0])
         else:
-            barred = groups[own]
-        queries, known = (
+            barred = groups[asked_rows]
+        queries, indexed = (
             tuple(getattr(m, part) for part in _PARTS) for m in (vectors, self.holders)
         )
-        return _nearest(queries, known, groups, barred.astype(np.int64), count)
+        return _nearest(queries, indexed, groups, barred.astype(np.int64), count)
 
     def arrays(self) -> Arrays:
         holders = {part: getattr(self.holders, part) for part in _PARTS}
@@ -63,12 +67,12 @@ class Lookalikes:
 @compiled
 def _nearest(
     queries: tuple[Floats, Ints, Ints],
-    known: tuple[Floats, Ints, Ints],
+    indexed: tuple[Floats, Ints, Ints],
     groups: Ints,
     barred: Ints,
     count: int,
 ) -> tuple[Ints, Floats]:
-    (values, grams, starts), (weights, holders, holder_starts) = queries, known
+    (values, grams, starts), (weights, holders, holder_starts) = queries, indexed
     rows, cosines = np.full((len(barred), count), -1), np.zeros((len(barred), count), np.float32)
     sums, met = np.zeros(len(groups), np.float32), np.empty(len(groups), np.int64)
     for text in range(len(barred)):

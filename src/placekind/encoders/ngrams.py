@@ -76,7 +76,7 @@ def ngrams(prepared: Characters) -> Ngrams:
 
 
 def words(names: pl.Series) -> Ngrams:
-    """Each text's distinct words. Chinese has no spaces, so its are characters and pairs."""
+    """Hash each text's distinct words or, in Chinese, its characters and pairs of them."""
     name = pl.first().str.head(MAX_NAME_LENGTH).str.normalize("NFKC").str.to_lowercase()
     odd_pairs = name.str.replace_all(r"\p{Han}(\p{Han}*)", "$1").str.extract_all(_HAN_PAIR)
     found = pl.concat_list(
@@ -88,12 +88,12 @@ def words(names: pl.Series) -> Ngrams:
 
 
 def signatures(prepared: Characters) -> Array:
-    """[texts, SIGNATURE_WORDS] of bits, one set for each trigram: shared bits show similarity."""
+    """Set a bit for each of a text's trigrams, so that shared bits show similarity."""
     return _signatures(*prepared)
 
 
 def fingerprints(texts: pl.Series) -> Ints:
-    """A 63-bit hash of each whole text, the same on every machine and in every release."""
+    """Hash each whole text to 63 bits, the same on every machine and in every release."""
     return _fingerprints(*characters(texts.to_list()))
 
 

@@ -27,9 +27,9 @@ def phrase_hashes(phrases: Characters) -> Array:
     return _whole_hashes(*phrases)
 
 
-def find_phrases(texts: Characters, known: Array) -> Matches:
-    """`known` is sorted. A phrase within a longer one, as "car" in "car wash", is not a match."""
-    return Matches(*_find(texts.codes, texts.starts, known))
+def find_phrases(texts: Characters, hashes: Array) -> Matches:
+    """Find phrases by their sorted `hashes`. One within another, as in "car wash", is no match."""
+    return Matches(*_find(texts.codes, texts.starts, hashes))
 
 
 @compiled
@@ -79,7 +79,7 @@ def _whole_hashes(codes: Array, starts: Ints) -> Array:
 
 
 @compiled
-def _find(codes: Array, starts: Ints, known: Array) -> tuple[Ints, Ints, Array, Array]:
+def _find(codes: Array, starts: Ints, hashes: Array) -> tuple[Ints, Ints, Array, Array]:
     letters, ends = np.empty(len(codes), np.uint32), np.zeros(len(codes) + 1, np.int64)
     texts, phrases = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64)
     cover, is_first, found = np.empty(len(codes), np.float32), np.empty(len(codes), np.bool_), 0
@@ -90,8 +90,8 @@ def _find(codes: Array, starts: Ints, known: Array) -> tuple[Ints, Ints, Array, 
             for last in range(first + 1, min(first + MAX_WORDS, words) + 1):
                 for letter in letters[ends[last - 1] : ends[last]]:
                     state = extend_hash(state, letter)
-                at = np.searchsorted(known, state)
-                if last > reached and at < len(known) and known[at] == state:
+                at = np.searchsorted(hashes, state)
+                if last > reached and at < len(hashes) and hashes[at] == state:
                     texts[found], phrases[found], is_first[found] = text, at, first == 0
                     cover[found], reached = (ends[last] - ends[first]) / ends[words], last
             found += reached > before

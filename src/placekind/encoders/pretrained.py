@@ -27,7 +27,7 @@ CPU_BATCH, CUDA_BATCH = 8, 64
 
 class _Item(NamedTuple):
     key: str
-    known: Array | PhotoError | None
+    cached: Array | PhotoError | None
     inputs: Array | None = None  # One row, or several for a long text.
 
 
@@ -64,7 +64,7 @@ class Encoder(ABC, Generic[Content]):
         """One item's features, from its rows of inputs and outputs."""
 
     def encode(self, items: Iterable[str]) -> Iterator[Array | PhotoError]:
-        """Each item's features in float16, in order. Reading and decoding run ahead in threads."""
+        """Give each item's features in float16, in order. Reading runs ahead in threads."""
         size = (CUDA_BATCH if self._device.type == "cuda" else CPU_BATCH) * self.items_per_photo
         remaining = iter(items)
         batches = iter(lambda: list(islice(remaining, size)), [])
@@ -75,7 +75,7 @@ class Encoder(ABC, Generic[Content]):
                 alike = {key: inputs for key, inputs in new.items() if inputs.shape[1:] == shape}
                 with self._running:
                     encoded |= self._run(alike, size)
-            yield from (encoded[item.key] if item.known is None else item.known for item in batch)
+            yield from (encoded[item.key] if item.cached is None else item.cached for item in batch)
 
     @cached_property
     def _model_key(self) -> str:
@@ -86,9 +86,9 @@ class Encoder(ABC, Generic[Content]):
         try:
             content = self._content(item)
             key = content_key(self._model_key, content)
-            known = self._cache.get(key) if self.caches_each else None
-            if known is not None and np.isfinite(known).all():
-                return _Item(key, known)
+            cached = self._cache.get(key) if self.caches_each else None
+            if cached is not None and np.isfinite(cached).all():
+                return _Item(key, cached)
             with self._loading:
                 self._load_preprocessor()
             return _Item(key, None, self._inputs(content))
@@ -105,8 +105,8 @@ class Encoder(ABC, Generic[Content]):
         outputs = np.concatenate([self._runner(part) for part in parts])
         ends = np.cumsum([len(inputs) for inputs in new.values()])
         encoded = {}
-        for (key, inputs), own in zip(new.items(), np.split(outputs, ends[:-1]), strict=True):
-            encoded[key] = self._features(inputs, own).astype(np.float16)
+        for (key, inputs), rows in zip(new.items(), np.split(outputs, ends[:-1]), strict=True):
+            encoded[key] = self._features(inputs, rows).astype(np.float16)
             if not np.isfinite(encoded[key]).all():
                 raise PlacekindError(
                     f"The pretrained model {self.checkpoint.name} gives NaN. "
@@ -125,7 +125,7 @@ class PhotoEncoder(Encoder[bytes]):
 
     @abstractmethod
     def _pixels(self, photo: Image.Image) -> Array:
-        """[3, height, width], as the network wants them."""
+        """Turn a photo into [3, height, width], as the network wants it."""
 
     def _content(self, item: str) -> bytes:
         return read_photo(item)

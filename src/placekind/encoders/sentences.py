@@ -39,30 +39,30 @@ class SentenceEncoder(Encoder[str]):
         return _MeanOfTokens(load_bert(self.checkpoint))
 
     def vectors(self, texts: Sequence[str]) -> Floats:
-        """[texts, width], at unit length. There must be at least one text."""
-        if len(self._known) > MAX_REMEMBERED:
-            self._known.clear()
-        if new := sorted(set(texts) - self._known.keys(), key=lambda text: (len(text), text)):
+        """Embed one text or more, as [texts, width] at unit length."""
+        if len(self._remembered) > MAX_REMEMBERED:
+            self._remembered.clear()
+        if new := sorted(set(texts) - self._remembered.keys(), key=lambda text: (len(text), text)):
             # One entry for them all: a file for each text would cost as much as encoding it.
             [vectors] = self._cache.get_or_compute(
                 [content_key(self._model_key, *new)],
                 lambda _: [np.array([*track(self.encode(new), "Reading texts", len(new))])],
             )
-            self._known.update(zip(new, vectors, strict=True))
-        return unit(np.array([self._known[text] for text in texts], np.float32))
+            self._remembered.update(zip(new, vectors, strict=True))
+        return unit(np.array([self._remembered[text] for text in texts], np.float32))
 
     def word_rank(self, word: str) -> int | None:
-        """Its place in the vocabulary, where common words come first."""
+        """Give a word's place in the vocabulary, where common words come first."""
         rank: int | None = self._tokenizer.token_to_id(self._word_mark + word)
         return rank
 
     @cached_property
-    def _known(self) -> dict[str, Array]:
+    def _remembered(self) -> dict[str, Array]:
         return {}
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        """Not by transformers, whose import takes longer than a thousand posts."""
+        """The tokenizer, loaded without transformers, whose import takes seconds."""
         try:
             tokenizer = Tokenizer.from_file(str(self.checkpoint.folder / FILES[0]))
         except PlacekindError:

@@ -41,7 +41,7 @@ class Vocabulary:
         return {"hashes": self.hashes, "idf": self.idf, "unknown": self.unknown}
 
     def vectors(self, grams: Ngrams) -> csr_array:
-        """[texts, n-grams]. Unknown n-grams count towards a row's unit length, then drop out.
+        """Weigh n-grams as [texts, n-grams]. Unknown ones count towards the unit length only.
 
         A text that is mostly new therefore gets a short vector, and weak scores.
         """
@@ -70,7 +70,7 @@ def _hash_table(hashes: Ints, size: int) -> Ints:
 
 @compiled
 def _vectors(
-    grams: Ints, gram_starts: Ints, known: Ints, idf: Floats, slots: Ints, unknown: np.float32
+    grams: Ints, gram_starts: Ints, hashes: Ints, idf: Floats, slots: Ints, unknown: np.float32
 ) -> tuple[Floats, Ints, Ints]:
     values, columns = np.empty(len(grams), np.float32), np.empty(len(grams), np.int32)
     starts = np.zeros(len(gram_starts), np.int32)
@@ -80,12 +80,12 @@ def _vectors(
         for at in range(gram_starts[row], gram_starts[row + 1]):
             prefetch(slots, _home(grams[np.uint64(min(at + 48, last))], size))
             coming = slots[np.uint64(_home(grams[np.uint64(min(at + 16, last))], size))]
-            prefetch(known, coming)
+            prefetch(hashes, coming)
             prefetch(idf, coming)
             gram = grams[np.uint64(at)]
             slot = _home(gram, size)
             column = slots[np.uint64(slot)]
-            while column >= 0 and known[np.uint32(column)] != gram:
+            while column >= 0 and hashes[np.uint32(column)] != gram:
                 slot = (slot + 1) & (size - 1)
                 column = slots[np.uint64(slot)]
             weight = idf[np.uint32(column)] if column >= 0 else unknown

@@ -59,7 +59,8 @@ def _cpu_has_bfloat16() -> bool:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Draw PyTorch's random numbers from `seed`, and leave the caller's own sequence untouched."""
     on_gpu = device.type == "cuda"
-    with torch.random.fork_rng([device] * on_gpu), _in_fixed_order() if on_gpu else nullcontext():
+    gpus = [device] if on_gpu else []
+    with torch.random.fork_rng(gpus), _in_fixed_order() if on_gpu else nullcontext():
         torch.manual_seed(seed)
         yield
 

@@ -59,7 +59,7 @@ class NgramModel:
     def fit_to_keywords(
         cls, grams: Ngrams, labels: Ints, rows: Ints, categories: int, seed: int
     ) -> Self:
-        """For running text, where most n-grams say nothing: each is weighted by its purity."""
+        """Fit a model of running text, where most n-grams say nothing, so purity weighs each."""
         vocabulary = Vocabulary.of(grams)
         purity = _shares(vocabulary.vectors(grams), labels, rows, categories).power(2).sum(axis=1)
         vocabulary = vocabulary.scaled(purity + MIN_PURITY, MIN_PURITY)

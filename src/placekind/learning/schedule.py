@@ -22,7 +22,7 @@ class Schedule:
         return max(steps, self.min_steps) if rows else 0
 
     def rate(self, step: int, steps: int) -> float:
-        """A warm-up, then a linear decay."""
+        """Give the learning rate at a step: a warm-up, and then a linear decay."""
         peak = self.learning_rate * min(max(self.rate_steps / steps, 1), MAX_RATE_FACTOR)
         pace = min((step + 1) / (WARM_UP * steps), 1.0, (steps - step) / ((1 - WARM_UP) * steps))
         return peak * pace

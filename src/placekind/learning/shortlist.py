@@ -40,7 +40,7 @@ class Shortlist(NamedTuple):
         return full
 
     def gather(self, by_category: Floats) -> Floats:
-        """Each candidate's value, and 0 for the other categories together."""
+        """Give each candidate's value, and 0 for the other categories together."""
         return np.pad(by_category[self.candidates], ((0, 0), (0, 1)))
 
     def slots(self, labels: Ints) -> Ints:
@@ -81,7 +81,7 @@ def _restrict(logits: Floats, candidates: Ints) -> Floats:
 
 @compiled
 def highest(values: Floats, count: int) -> Ints:
-    """The columns of each row's `count` highest values, best first. Ties go to the first."""
+    """Find the columns of each row's highest values, best first. Ties go to the first."""
     count, width = min(count, values.shape[1]), values.shape[1]
     columns, kept = np.zeros((len(values), count), np.int32), np.empty(count, values.dtype)
     for row in range(len(values)):

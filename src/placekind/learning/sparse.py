@@ -13,7 +13,7 @@ BLOCK = 64
 
 
 class Rows(NamedTuple):
-    """Indices are unsigned, which spares the loops a test for negative ones."""
+    """A CSR matrix with unsigned indices, which spares compiled loops a test for negative ones."""
 
     values: Array
     columns: Ints

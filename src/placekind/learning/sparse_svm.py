@@ -20,7 +20,7 @@ BIAS = -1.0
 def fit_sparse_svm(
     vectors: csr_array, labels: Ints, rows: Ints, shares: csr_array, seed: int
 ) -> tuple[csr_array, Floats]:
-    """As `fit_svm`. `shares`, [features, categories], says which go together in `rows`."""
+    """Fit what `fit_svm` does, but only the weights that `shares` says go together."""
     rng, categories = np.random.default_rng(seed), shares.shape[1]
     visits = np.concatenate([rng.permutation(rows) for _ in range(EPOCHS)])
     columns, starts = _largest(shares.data, shares.indices, shares.indptr)
@@ -38,11 +38,11 @@ def _largest(values: Floats, columns: Ints, starts: Ints) -> tuple[Ints, Ints]:
     kept_starts[1:] = np.cumsum(np.minimum(np.diff(starts), MAX_PER_NGRAM))
     kept = np.empty(kept_starts[-1], np.int32)
     for row in range(len(starts) - 1):
-        own = columns[starts[row] : starts[row + 1]]
-        if len(own) > MAX_PER_NGRAM:
+        largest = columns[starts[row] : starts[row + 1]]
+        if len(largest) > MAX_PER_NGRAM:
             order = np.argsort(-values[starts[row] : starts[row + 1]], kind="mergesort")
-            own = np.sort(own[order[:MAX_PER_NGRAM]])
-        kept[kept_starts[row] : kept_starts[row + 1]] = own
+            largest = np.sort(largest[order[:MAX_PER_NGRAM]])
+        kept[kept_starts[row] : kept_starts[row + 1]] = largest
     return kept, kept_starts
 
 
@@ -61,7 +61,7 @@ def _descend(
     duals = np.zeros((len(labels), MAX_PER_ROW), np.float32)
     wanted, changes = np.zeros(categories, np.float32), np.zeros(categories, np.float32)
     for row in visits:
-        label, held, own, curvature = labels[row], holders[row], duals[row], softness
+        label, held, dual, curvature = labels[row], holders[row], duals[row], softness
         wanted[:] = 0  # First the scores, less the bias. Then the duals that they call for.
         for at in range(starts[row], starts[row + 1]):
             curvature += values[at] * values[at]
@@ -70,19 +70,19 @@ def _descend(
         wanted[label] = 1 - BIAS - wanted[label]
         changes[:] = 0
         for slot in range(MAX_PER_ROW):
-            wanted[held[slot]] += (curvature - softness) * own[slot]
-            changes[held[slot]] -= own[slot]
-        own[:] = 0
+            wanted[held[slot]] += (curvature - softness) * dual[slot]
+            changes[held[slot]] -= dual[slot]
+        dual[:] = 0
         for category in range(categories):
-            if wanted[category] > own[-1]:  # An insertion sort.
+            if wanted[category] > dual[-1]:  # An insertion sort.
                 slot = MAX_PER_ROW - 1
-                while slot and own[slot - 1] < wanted[category]:
-                    held[slot], own[slot] = held[slot - 1], own[slot - 1]
+                while slot and dual[slot - 1] < wanted[category]:
+                    held[slot], dual[slot] = held[slot - 1], dual[slot - 1]
                     slot -= 1
-                held[slot], own[slot] = category, wanted[category]
+                held[slot], dual[slot] = category, wanted[category]
         for slot in range(MAX_PER_ROW):
-            own[slot] /= curvature
-            changes[held[slot]] += own[slot]
+            dual[slot] /= curvature
+            changes[held[slot]] += dual[slot]
         changes[label] *= -1
         for at in range(starts[row], starts[row + 1]):
             for entry in range(firsts[grams[at]], firsts[grams[at] + 1]):

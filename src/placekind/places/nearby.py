@@ -21,7 +21,7 @@ class Near(NamedTuple):
 
 
 class Labelled:
-    """Its `arrays` may hold more about each place than its position and its label."""
+    """The labelled places, to find neighbours among. `arrays` may hold more about each."""
 
     def __init__(self, arrays: Arrays) -> None:
         if len(arrays["labels"]) != len(arrays["points"]):

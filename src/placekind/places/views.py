@@ -129,10 +129,10 @@ class NearbyView(View):
         return self._look_around(places, self._labelled)
 
     def arrays(self) -> Arrays:
-        return self._known
+        return self._stored
 
     def restore(self, arrays: Arrays) -> None:
-        self._known, self._labelled = arrays, Labelled(arrays)
+        self._stored, self._labelled = arrays, Labelled(arrays)
 
     def _out_of_fold(self, examples: ExampleSet) -> Arrays:
         if examples.areas is None:
@@ -149,7 +149,7 @@ class NearbyView(View):
         return self._describe(places, near._replace(labels=near.labels.astype(np.int64)))
 
 
-def layout(points: Floats, known: Floats, rows: Ints) -> Floats:
+def layout(points: Floats, labelled: Floats, rows: Ints) -> Floats:
     """Give metres east and north as [places, 1 + neighbours, 2], with each place itself first."""
-    around = np.where(rows[..., None] >= 0, offsets(points[:, None], known[rows]), 0)
+    around = np.where(rows[..., None] >= 0, offsets(points[:, None], labelled[rows]), 0)
     return np.pad(around, ((0, 0), (1, 0), (0, 0))).astype(np.float32)

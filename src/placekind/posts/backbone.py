@@ -60,7 +60,7 @@ class Backbone:
         """Encode rows from `read_posts`, in order. A post with only tags has them as its text."""
         texts, albums = wording(rows).to_list(), rows["image"].to_list()
         is_paired = [self._reads_all_texts or any(map(is_on_disk, album)) for album in albums]
-        wanted = [bool(text and own) for text, own in zip(texts, is_paired, strict=True)]
+        wanted = [bool(text and paired) for text, paired in zip(texts, is_paired, strict=True)]
         encoded_texts = self.texts.vectors(compress(texts, wanted))
         encoded_photos = self.photos.encode(path for album in albums for path in album)
         for text, album, is_read in track(
@@ -84,9 +84,9 @@ class Backbone:
 
     def names(self, categories: list[str]) -> Names:
         each = [meanings(category) for category in categories]
-        prompts = [t.format(meaning) for own in each for meaning in own for t in TEMPLATES]
+        prompts = [t.format(meaning) for words in each for meaning in words for t in TEMPLATES]
         vectors = self.phrases(track(prompts, "Encoding categories", len(prompts)))
-        counts = np.array([len(own) for own in each])
+        counts = np.array([len(words) for words in each])
         shares = np.repeat(np.diag(1 / counts).astype(np.float32), counts, axis=0)
         return Names(unit(vectors.reshape(len(shares), len(TEMPLATES), -1).mean(axis=1)), shares)
 

@@ -64,7 +64,7 @@ class Batch:
 
     @property
     def modalities(self) -> Tensor:
-        """[posts, 1]: how many each post has, and never 0, since it is a divisor."""
+        """How many sides each post has, as [posts, 1]. It is a divisor, and so never 0."""
         return (self.text.present.float() + self.photo.present).clamp(min=1)[:, None]
 
 
@@ -140,7 +140,7 @@ class Examples:
 
 
 def masked_mean(rows: Tensor, mask: Tensor) -> Tensor:
-    """[posts, rows, width] to [posts, width], over the rows where `mask` is true."""
+    """Average [posts, rows, width] over the rows where `mask` is true."""
     weights = mask / mask.sum(1, keepdim=True).clamp(min=1)
     return (weights[:, None] @ rows)[:, 0]
 

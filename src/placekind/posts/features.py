@@ -17,7 +17,7 @@ from placekind.posts.text import text_ngrams
 
 @dataclass(frozen=True)
 class Posts:
-    """Only `examples` has an entry for each example. The rest have one for each post."""
+    """The features of some posts. All but `examples` have one entry for each post."""
 
     examples: Examples
     names: Names | None  # What the backbone makes of the categories' names, once it has been used.

@@ -45,7 +45,7 @@ def unclear_posts() -> list[str]:
 
 
 def sayings(whereabouts: str) -> list[str]:
-    """Of a writer who is "there", or "elsewhere". Each is said of a third of the places."""
+    """Give posts whose writer is "there", or "elsewhere", each about a third of the places."""
     unclear = _file()["unclear"]
     places, forms = unclear["places"].split("; "), _posts(unclear[whereabouts])
     return [form.format(place) for n, form in enumerate(forms) for place in places[n % 3 :: 3]]

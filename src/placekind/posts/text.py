@@ -38,17 +38,17 @@ def tagged_places(rows: pl.DataFrame) -> pl.Series:
 
 
 def plain_words(rows: pl.DataFrame, rank: Rank) -> pl.Series:
-    """In lower case. Tags that the text lacks, and a photo's description, are added."""
+    """Give each post's words in lower case, with its other tags and its photo's description."""
     text = rows["text"].str.head(MAX_LENGTH).str.replace_all(URL, " ").str.replace(TAGGED, " ")
     text = text.str.replace_all(EMOTICON, " ")
     if "photo_description" in rows.columns:
         text = text + " " + rows["photo_description"].fill_null("")
     split = cache(lambda tag: split_hashtag(tag, rank))
     said = []
-    for own, tags in zip(text.str.normalize("NFKC"), rows["tags"].to_list(), strict=True):
-        own += "".join(f" #{tag}" for tag in tags if tag not in own.casefold())
-        own = re.sub(r"#(\w+)", lambda found: f" {split(found[1])} ", re.sub(r"@\w+", " ", own))
-        said.append(" ".join(own.replace("#", " ").replace("’", "'").lower().split()))
+    for post, tags in zip(text.str.normalize("NFKC"), rows["tags"].to_list(), strict=True):
+        post += "".join(f" #{tag}" for tag in tags if tag not in post.casefold())
+        post = re.sub(r"#(\w+)", lambda found: f" {split(found[1])} ", re.sub(r"@\w+", " ", post))
+        said.append(" ".join(post.replace("#", " ").replace("’", "'").lower().split()))
     return pl.Series(said, dtype=pl.String)
 
 
@@ -60,9 +60,13 @@ def split_hashtag(tag: str, rank: Rank) -> str:
     [word], best = parts, {0: (0.0, "")}  # The cheapest way to spell each beginning.
     for end in range(1, len(word) + 1):
         ways = [
-            (cost + WORD_COST + math.log(own + 10) + 6 / (end - start), f"{said} {word[start:end]}")
+            (
+                cost + WORD_COST + math.log(word_rank + 10) + 6 / (end - start),
+                f"{said} {word[start:end]}",
+            )
             for start, (cost, said) in best.items()
-            if (own := rank(word[start:end])) is not None and (end - start > 2 or own < 2_000)
+            if (word_rank := rank(word[start:end])) is not None
+            and (end - start > 2 or word_rank < 2_000)
         ]
         if ways:
             best[end] = min(ways)
@@ -90,6 +94,5 @@ def any_of(words: Iterable[str]) -> str:
         ~kept.str.contains(rf"{UNSPACED}|\p{{Hangul}}|^\W"),
     )
     spaced = "|".join(escaped.filter(is_spaced))
-    return (
-        "|".join([rf"\b(?:{spaced})s?\b"] * bool(spaced) + [*escaped.filter(~is_spaced)]) or r"\b\B"
-    )
+    whole_words = [rf"\b(?:{spaced})s?\b"] if spaced else []
+    return "|".join([*whole_words, *escaped.filter(~is_spaced)]) or r"\b\B"

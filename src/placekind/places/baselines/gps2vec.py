@@ -30,14 +30,16 @@ class Gps2VecView(View):
         spread = offsets(centre, np.vstack([located, centre]))
         self._frame = {"centre": centre, "corners": np.quantile(spread, [0.01, 0.99], axis=0)}
 
-        vectors = [np.empty((len(own.rows), self.categories), np.float32) for own in example_sets]
+        vectors = [
+            np.empty((len(examples.rows), self.categories), np.float32) for examples in example_sets
+        ]
         folds = plan_folds(example_sets, labels, FOLDS, self.context.seed)
         for training, number, validation in track(folds, "Learning GPS2Vec", len(folds)):
             network = self._learn(places.points[training], labels[training])
             shown = example_sets[number].places[validation]
             vectors[number][validation] = self._expected(network, shown)
         self._network = self._learn(places.points, labels)
-        return [vector_features(own) for own in vectors]
+        return [vector_features(part) for part in vectors]
 
     def features(self, places: Places) -> Arrays:
         return vector_features(self._expected(self._network, places))
@@ -61,8 +63,8 @@ class Gps2VecView(View):
         low, high = self._frame["corners"]
         sigma = max((high - low).mean() / GRID, 10.0)
         grid = np.stack(np.meshgrid(*np.linspace(low, high, GRID).T), axis=-1).reshape(-1, 2)
-        own = np.nan_to_num(offsets(self._frame["centre"], points), nan=1e9)
-        steps = torch.cdist(torch.from_numpy(own), torch.from_numpy(grid)).float() / sigma
+        metres = np.nan_to_num(offsets(self._frame["centre"], points), nan=1e9)
+        steps = torch.cdist(torch.from_numpy(metres), torch.from_numpy(grid)).float() / sigma
         return torch.exp(-steps.clamp(max=20)) * (steps < 20)
 
     def _learn(self, points: Floats, labels: Ints) -> nn.Module:

@@ -19,9 +19,10 @@ SHARPNESS = (1.0, 3.0)
 class NamesakeView(View):
     def fit(self, places: Places, labels: Ints, example_sets: list[ExampleSet]) -> list[Arrays]:
         self._index, self._labels = Lookalikes.of(places.characters), labels
-        own = np.arange(len(places))
+        every_row = np.arange(len(places))
         return [
-            self._find(r.places, own if r.areas is None else r.areas, r.rows) for r in example_sets
+            self._find(r.places, every_row if r.areas is None else r.areas, r.rows)
+            for r in example_sets
         ]
 
     def features(self, places: Places) -> Arrays:
@@ -37,8 +38,10 @@ class NamesakeView(View):
         self._labels = arrays["labels"]
         self._index = Lookalikes.from_arrays(under("index", arrays), len(self._labels))
 
-    def _find(self, places: Places, groups: Ints | None = None, own: Ints | None = None) -> Arrays:
-        rows, similarity = self._index.nearest(places.characters, COUNT, groups, own)
+    def _find(
+        self, places: Places, groups: Ints | None = None, asked_rows: Ints | None = None
+    ) -> Arrays:
+        rows, similarity = self._index.nearest(places.characters, COUNT, groups, asked_rows)
         labels = np.where(rows >= 0, self._labels[rows], 0)
         return {"labels": labels, "similarity": similarity, "present": places.has_name}
 

@@ -31,8 +31,12 @@ class GridCellView(NearbyView):
         return VectorEncoder(self.categories)
 
     def _describe(self, places: Places, near: Near) -> Arrays:
-        own, known = (grid_cells(p, CELL_METRES) for p in (places.points, self._known["points"]))
-        place, slot = np.nonzero((known[near.rows] == own[:, None]).all(axis=2) & (near.rows >= 0))
+        cells, labelled_cells = (
+            grid_cells(p, CELL_METRES) for p in (places.points, self._stored["points"])
+        )
+        place, slot = np.nonzero(
+            (labelled_cells[near.rows] == cells[:, None]).all(axis=2) & (near.rows >= 0)
+        )
         counts = np.zeros((len(places), self.categories), np.float32)
         np.add.at(counts, (place, near.labels[place, slot]), 1)
         return vector_features(np.log1p(counts))
@@ -46,14 +50,14 @@ class DelaunayView(NearbyView):
 
     def _describe(self, places: Places, near: Near) -> Arrays:
         edges = np.zeros((len(places), 1 + self.count, 1 + self.count), bool)
-        metres = layout(places.points, self._known["points"], near.rows)
+        metres = layout(places.points, self._stored["points"], near.rows)
         for graph, points, count in zip(edges, metres, 1 + (near.rows >= 0).sum(1), strict=True):
             graph[:count, :count] = delaunay_edges(points[:count])
         return {"edges": edges, "labels": near.labels, "present": near.is_usual}
 
 
 def delaunay_edges(points: Floats) -> Bools:
-    """[points, points]. Each point is also joined to itself."""
+    """Say which points a Delaunay graph joins, as [points, points]. Each is joined to itself."""
     edges = np.full((len(points), len(points)), len(points) < 4)
     if len(points) >= 4:
         # Places at one spot, or along one line, have no triangulation until they are nudged.

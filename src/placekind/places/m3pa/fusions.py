@@ -22,7 +22,7 @@ class Projections(nn.ModuleList):
         super().__init__(nn.Linear(encoder.width, WIDTH) for encoder in encoders)
 
     def forward(self, evidence: Sequence[Evidence]) -> Tensor:
-        """[places, views, WIDTH]"""
+        """Project the views, as [places, views, WIDTH]."""
         return torch.stack([layer(v.features) for layer, v in zip(self, evidence, strict=True)], 1)
 
 

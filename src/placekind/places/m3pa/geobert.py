@@ -35,7 +35,7 @@ class GeoEmbedding(nn.Module):
 
 
 class Sentences(NamedTuple):
-    """[CLS] name [SEP] neighbour [SEP] ..., as [sentences, tokens]."""
+    """Tokens laid out as "[CLS] name [SEP] neighbour [SEP] ...", [sentences, tokens]."""
 
     ids: Tensor
     owners: Tensor  # 0 for the target's tokens, j for neighbour j's, SEPARATOR or PADDING.
@@ -63,7 +63,7 @@ class GeoBert(nn.Module):
         self.gates = nn.Parameter(torch.tensor([GEOGRAPHY_GAIN, OTHER_PLACE_PENALTY]) / GATE_PACE)
 
     def sentences(self, names: Tensor, metres: Tensor) -> Sentences:
-        """From token ids [sentences, places, tokens], padded with -1, the target first."""
+        """Lay out token ids, [sentences, places, tokens], padded with -1 and the target first."""
         names = names.long().clone()
         # A target with no name is shown as a masked place.
         names[:, 0, 0] = names[:, 0, 0].where(names[:, 0, 0] >= 0, self.tokenizer.mask_token_id)
@@ -93,8 +93,8 @@ class GeoBert(nn.Module):
 
     def represent(self, sentences: Sentences) -> Tensor:
         """E_textual: the mean over the target's own tokens."""
-        own = (sentences.owners == 0)[..., None]
-        return (self.forward(sentences) * own).sum(1) / own.sum(1)
+        is_target = (sentences.owners == 0)[..., None]
+        return (self.forward(sentences) * is_target).sum(1) / is_target.sum(1)
 
     def choose_masked(self, sentences: Sentences) -> Tensor:
         """Half of the sentences lose single tokens, and the others lose whole places."""

@@ -73,10 +73,10 @@ class StreetResNet:
         """GeoCLR: SimCLR, where the nearest photo is a positive as another crop is. No labels."""
         photos = self._context.photos
         numbers, digest = self._readable(np.arange(len(photos)))
-        points, own = photos.points[numbers], np.arange(len(numbers))
-        found, _ = NeighbourIndex(points).nearest(points, 1, photos.radius, own)
+        points, every_photo = photos.points[numbers], np.arange(len(numbers))
+        found, _ = NeighbourIndex(points).nearest(points, 1, photos.radius, every_photo)
         nearest = np.arange(len(photos))
-        nearest[numbers] = numbers[np.where(found[:, 0] >= 0, found[:, 0], own)]
+        nearest[numbers] = numbers[np.where(found[:, 0] >= 0, found[:, 0], every_photo)]
 
         def loss(network: _Tuned, batch: Ints) -> Tensor:
             partners = np.where(torch.rand(len(batch)).numpy() < 0.5, nearest[batch], batch)
@@ -120,13 +120,13 @@ class StreetResNet:
         return torch.cat(pooled, 2).mT.half().cpu().numpy()
 
     def _readable(self, numbers: Ints) -> tuple[Ints, str]:
-        """Those of the photos that can be read, and a digest of them. It fills the cache."""
+        """Find the photos that can be read, and a digest of them. This fills the cache."""
         found = self._context.photos.encoded(numbers, self._trunk.encode)
         digests = {at: content_key(features) for at, features in found}
         return numbers[list(digests)], content_key(*digests.values())
 
     def _maps(self, numbers: Ints) -> Tensor:
-        """From the cache: a district's photos would not fit in memory."""
+        """Read the photos' feature maps from the cache: a district's would not fit in memory."""
         maps = np.array(list(self._trunk.encode(self._context.photos.paths[n] for n in numbers)))
         return torch.from_numpy(maps).to(self._context.device, torch.float32)
 

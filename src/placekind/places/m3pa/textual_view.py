@@ -67,15 +67,19 @@ class GeoBertView(NearbyView):
         return {"names": names, "backbone": checkpoint.fingerprint, **weights}
 
     def _describe(self, places: Places, near: Near) -> Arrays:
-        own, known, device = self._tokens(places.names), self._known["names"], self.context.device
-        metres = layout(places.points, self._known["points"], near.rows)
+        targets, labelled, device = (
+            self._tokens(places.names),
+            self._stored["names"],
+            self.context.device,
+        )
+        metres = layout(places.points, self._stored["points"], near.rows)
         # Shortest first, so that a batch holds little padding.
-        order = np.argsort(_lengths(own, known, near.rows), kind="stable")
+        order = np.argsort(_lengths(targets, labelled, near.rows), kind="stable")
 
         @torch.inference_mode()
         def represent(batch: Ints) -> Array:
             inputs = self._sentences(
-                self._network, own[batch], known, near.rows[batch], metres[batch]
+                self._network, targets[batch], labelled, near.rows[batch], metres[batch]
             )
             with mixed_precision(device):
                 return self._network.represent(inputs).half().cpu().numpy()
@@ -87,7 +91,7 @@ class GeoBertView(NearbyView):
                 yield from vectors
 
         keys = [
-            content_key(self._key, own[at], _names_at(known, near.rows[at]), metres[at])
+            content_key(self._key, targets[at], _names_at(labelled, near.rows[at]), metres[at])
             for at in order
         ]
         vectors = np.zeros((len(places), self._network.width), np.float16)
@@ -117,18 +121,20 @@ class GeoBertView(NearbyView):
         return tokens
 
     def _sentences(
-        self, network: GeoBert, own: Ints, known: Ints, rows: Ints, metres: Floats
+        self, network: GeoBert, targets: Ints, labelled: Ints, rows: Ints, metres: Floats
     ) -> Sentences:
-        names = np.concatenate([own[:, None], _names_at(known, rows)], axis=1)
+        names = np.concatenate([targets[:, None], _names_at(labelled, rows)], axis=1)
         return network.sentences(
             *(torch.from_numpy(a).to(self.context.device) for a in (names, metres))
         )
 
 
-def _names_at(known: Ints, rows: Ints) -> Ints:
-    return np.where(rows[..., None] >= 0, known[rows], -1)
+def _names_at(labelled: Ints, rows: Ints) -> Ints:
+    return np.where(rows[..., None] >= 0, labelled[rows], -1)
 
 
-def _lengths(own: Ints, known: Ints, rows: Ints) -> Ints:
-    lengths: Ints = (own >= 0).sum(axis=1) + np.append((known >= 0).sum(axis=1) + 1, 0)[rows].sum(1)
+def _lengths(targets: Ints, labelled: Ints, rows: Ints) -> Ints:
+    lengths: Ints = (targets >= 0).sum(axis=1) + np.append((labelled >= 0).sum(axis=1) + 1, 0)[
+        rows
+    ].sum(1)
     return lengths

@@ -25,7 +25,7 @@ class VisualView(NearbyView):
     _resnet: StreetResNet | None
 
     def encoder(self) -> ViewEncoder:
-        return PaperGeoAttention(self._known["vectors"], self.count, self.categories)
+        return PaperGeoAttention(self._stored["vectors"], self.count, self.categories)
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
@@ -62,10 +62,11 @@ class VisualView(NearbyView):
 class PaperGeoAttention(VectorEncoder):
     """Eq. 3 to 5: V + W4 Σ w_j [V_j ‖ c_j], with w = softmax(W3 D + b3) and D a Gaussian kernel."""
 
-    def __init__(self, known: Floats, neighbours: int, categories: int) -> None:
-        super().__init__(known.shape[1])
+    def __init__(self, labelled: Floats, neighbours: int, categories: int) -> None:
+        super().__init__(labelled.shape[1])
         self.categories = categories
-        self.known = nn.Buffer(torch.from_numpy(known), persistent=False)  # The view saves it.
+        # The view saves these vectors.
+        self.labelled = nn.Buffer(torch.from_numpy(labelled), persistent=False)
         self.gain = nn.Parameter(torch.tensor(FIRST_GAIN))
         self.attention = nn.Linear(neighbours, neighbours)
         self.mix = nn.Linear(self.width + categories, self.width, bias=False)
@@ -82,8 +83,8 @@ class PaperGeoAttention(VectorEncoder):
     def forward(self, features: Mapping[str, Tensor]) -> Evidence:
         rows, labels = features["rows"], features["labels"]
         weights = self.weights(features["metres"], rows >= 0)
-        seen = self.gain * (weights[:, None] @ self.standard(self.known[rows]))[:, 0]
+        seen = self.gain * (weights[:, None] @ self.standard(self.labelled[rows]))[:, 0]
         shares = weights.new_zeros(len(rows), self.categories)
         shares = shares.scatter_add(1, labels.clamp(min=0), weights)
-        own = self.gain * self.standard(features["vector"])
-        return Evidence(own + self.mix(torch.cat([seen, shares], 1)))
+        target = self.gain * self.standard(features["vector"])
+        return Evidence(target + self.mix(torch.cat([seen, shares], 1)))

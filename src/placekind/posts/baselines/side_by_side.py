@@ -28,7 +28,7 @@ class _SideBySide(PostNetwork):
 
     @abstractmethod
     def read(self, words: Tensor, mask: Tensor) -> Tensor:
-        """[posts, words, WIDTH] to [posts, text_width]."""
+        """Turn [posts, words, WIDTH] into [posts, text_width]."""
 
     def forward(self, batch: Batch) -> Tensor:
         mask = batch.text.mask

@@ -45,7 +45,7 @@ class ContextualAlignment(nn.Module):
         return torch.relu(self.feed_forward(torch.cat([tokens, aligned], -1)))
 
     def match(self, tokens: Tensor, mask: Tensor, regions: Tensor, region_mask: Tensor) -> Tensor:
-        """[texts, photos]: how like a text's tokens are to the regions that they attend to."""
+        """Say how like its attended regions each text is, for each photo: [texts, photos]."""
         cosines = similarity(tokens.flatten(0, 1), regions.flatten(0, 1))
         cosines = cosines.view(*mask.shape, *region_mask.shape).transpose(1, 2)
         attended = (self.attention(cosines, region_mask) * cosines).sum(-1)

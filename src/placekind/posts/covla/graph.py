@@ -19,7 +19,7 @@ Tags = Sequence[Sequence[str]]  # Each post's.
 
 
 def ppmi(incidence: csr_array) -> csr_array:
-    """From [posts, tags], each pair's max(0, log P(a, b) / (P(a) P(b))), with no self-loops."""
+    """Give each pair of tags max(0, log P(a, b) / (P(a) P(b))), from [posts, tags]."""
     together = (incidence.T @ incidence).tocoo()
     counts = together.diagonal()
     scores = np.log(
@@ -66,10 +66,10 @@ class ContextGraph:
         return {tag: number for number, tag in enumerate(self.tags)}
 
     def _incidence(self, posts: Tags) -> csr_array:
-        known = [
+        by_post = [
             [self._numbers[t] for t in ts[:MAX_TAGS_A_POST] if t in self._numbers] for ts in posts
         ]
-        columns = np.array([number for numbers in known for number in numbers], np.int64)
-        starts = np.cumsum([0, *map(len, known)])
+        columns = np.array([number for numbers in by_post for number in numbers], np.int64)
+        starts = np.cumsum([0, *map(len, by_post)])
         ones = np.ones(len(columns), np.float32)
         return csr_array((ones, columns, starts), (len(posts), len(self.tags)))
