@@ -106,4 +106,4 @@ class Places:
 
 
 def is_filled(texts: pl.Series) -> Bools:
-    return np.asarray(texts.str.len_bytes().to_numpy() > 0)
+    return np.asarray((texts != "").to_numpy())

@@ -166,7 +166,9 @@ def same_kind(frame: pl.DataFrame, like: Table) -> Table:
 def to_arrow(table: Table) -> pa.Table:
     if isinstance(table, pl.DataFrame):
         return table.to_arrow()
-    if isinstance(table, pa.Table) or not (declared := declared_geometry(table)):
+    if isinstance(table, pa.Table):
+        return table  # `pa.table` would import pandas to check that it is no data frame.
+    if not (declared := declared_geometry(table)):
         return pa.table(table)
     arrow = pa.table(table.to_wkb())
     at = arrow.column_names.index(declared.cells.name)

@@ -95,7 +95,8 @@ def read_places(
     )
     names = found["name"] if "name" in found else clean_text(nothing)
     rows = pl.DataFrame({"name": names} | position | details | labels)
-    return _with_non_places_marked(rows, table, names) if "name" in found else rows
+    may_have_totals = "name" in found and len(rows) > 1 and rows["lon"].has_nulls()
+    return _with_non_places_marked(rows, table, names) if may_have_totals else rows
 
 
 def _refuse_unread_positions(table: Table, chosen: Columns) -> None:

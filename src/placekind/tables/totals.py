@@ -41,8 +41,6 @@ def find_non_places(table: Table, names: pl.Series, has_position: pl.Series) -> 
     `names` are the rows' clean names, under the header of their column.
     """
     found = pl.repeat(False, len(table), eager=True)
-    if len(table) < 2 or has_position.all():
-        return found
     top = _filled_cells(table, pl.int_range(min(len(table), ROWS_SAMPLED), eager=True))
     if (names == names.name).any():
         copies = (~has_position & (names == names.name)).arg_true()
