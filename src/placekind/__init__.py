@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from placekind.places.classifier import PlaceClassifier
     from placekind.places.convert import convert
     from placekind.places.photos import read_photos
+    from placekind.places.what import what
     from placekind.posts.classifier import PostClassifier
     from placekind.progress import show_progress
     from placekind.storage import load
@@ -39,6 +40,7 @@ __all__ = [
     "read_posts",
     "read_table",
     "show_progress",
+    "what",
     "write_count_report",
     "write_report",
     "write_table",
@@ -60,6 +62,7 @@ _MODULES = {
     "read_posts": "tables.posts",
     "read_table": "tables.files",
     "show_progress": "progress",
+    "what": "places.what",
     "write_count_report": "evaluation.reports",
     "write_report": "evaluation.reports",
     "write_table": "tables.files",

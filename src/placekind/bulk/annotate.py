@@ -18,9 +18,11 @@ import pyarrow as pa
 from pyarrow import feather
 
 from placekind.bulk.parts import Parts, answered, kept_parts, run_key
+from placekind.errors import PlacekindError
+from placekind.estimator.additions import Additions
 from placekind.estimator.classifier import Classifier
 from placekind.estimator.model import Model
-from placekind.estimator.predictions import Summary, added_names
+from placekind.estimator.predictions import Summary
 from placekind.outputs import atomic, is_piped, writing
 from placekind.parallel import ahead
 from placekind.progress import Quiet, track
@@ -28,7 +30,6 @@ from placekind.storage import classifier_class, kind_of
 from placekind.tables.chunks import Chunks
 from placekind.tables.fields import details_among
 from placekind.tables.files import alike, check_format, write_chunks, write_table
-from placekind.tables.frames import with_columns
 from placekind.tables.rows import Source, is_place
 
 Item = TypeVar("Item")
@@ -44,6 +45,8 @@ def annotate_file(
     output: str | Path,
     columns: dict[str, str] | None = None,
     *,
+    explain: bool = False,
+    fill: bool = False,
     ray: str | None = None,
     encoding: str | None = None,
     layer: str | None = None,
@@ -55,17 +58,24 @@ def annotate_file(
     """Annotate a `file` of any size with the `model` in a folder. A run that was cut off resumes.
 
     With `ray`, an address or "local", the input is Parquet and the `output` a folder. `changes` are
-    as in `load`, and the other arguments as in `open_table`.
+    as in `load`, `explain` and `fill` as in `annotate`, and the other arguments as in `open_table`.
     """
     others = [model, *(value for value in changes.values() if isinstance(value, str | Path))]
     source = Source.of(
         file, columns, encoding, layer, others, crs=crs, datum=datum, swap_axes=swap_axes
     )
-    return annotate_source(kind_of(model), Path(model), changes, source, Path(output), ray)
+    kind, additions = kind_of(model), Additions(explain, fill)
+    return annotate_source(kind, Path(model), changes, source, Path(output), ray, additions)
 
 
 def annotate_source(
-    kind: str, model: Path, changes: dict[str, Any], source: Source, output: Path, ray: str | None
+    kind: str,
+    model: Path,
+    changes: dict[str, Any],
+    source: Source,
+    output: Path,
+    ray: str | None,
+    additions: Additions,
 ) -> Summary:
     """Annotate a file with a saved model, in this process or on Ray."""
     changes = {name: value for name, value in changes.items() if value is not None}
@@ -74,17 +84,23 @@ def annotate_source(
             changes[name] = Path(changes[name]).absolute()
     load = partial(classifier_class(kind).load, model.absolute(), **changes)
     source = source.writing_to(output)
+    if ray and any(additions):
+        raise PlacekindError("Ray neither explains nor fills. Leave out --ray.")
     if ray:
         from placekind.bulk.on_ray import annotate_on_ray
 
         summary = annotate_on_ray(load, source, output, run_key(source, changes, "ray"), ray)
         summary.warn()
         return summary
-    return fill_in(load(), source, output, changes)
+    return fill_in(load(), source, output, additions, changes)
 
 
 def fill_in(
-    classifier: Classifier, source: Source, output: Path, settings: dict[str, Any] | None = None
+    classifier: Classifier,
+    source: Source,
+    output: Path,
+    additions: Additions,
+    settings: dict[str, Any] | None = None,
 ) -> Summary:
     """Do what `annotate` does, or `fit_annotate` if the classifier is untrained, from file to file.
 
@@ -103,19 +119,22 @@ def fill_in(
         sample = first[0].slice(0, 1_000 if model.is_fitted else None)
         rows = model.read(source.opened(sample), source.columns, to_learn=not model.is_fitted)
         chunks = Chunks(chain(_handed_over(first), ahead(tables)), count)
-        key = run_key(source, classifier.get_params() if settings is None else settings)
+        key = run_key(source, classifier.get_params() if settings is None else settings, additions)
         with suppress(_NeedsWholeTableError):
             _check_can_stream(model, rows)
             del sample, rows
-            return _stream(model, source, chunks, output, key)
+            return _stream(model, source, chunks, output, key, additions)
         whole = source.open()
     annotate = classifier.annotate if model.is_fitted else classifier.fit_annotate
-    write_table(annotate(whole, source.columns), output, source.columns, source.options)
+    table = annotate(whole, source.columns, **additions._asdict())
+    write_table(table, output, source.columns, source.options)
     assert isinstance(classifier.summary, Summary)
     return classifier.summary
 
 
-def _stream(model: Model, source: Source, chunks: Chunks, output: Path, key: str) -> Summary:
+def _stream(
+    model: Model, source: Source, chunks: Chunks, output: Path, key: str, additions: Additions
+) -> Summary:
     """Copy each chunk to disk, keep each block's answers as a part, and then join the two."""
     lengths: list[int] = []
     headers: dict[str, None] = {}
@@ -138,14 +157,14 @@ def _stream(model: Model, source: Source, chunks: Chunks, output: Path, key: str
         answers = (pl.read_ipc(parts.path(number).read_bytes()) for number in range(len(summaries)))
         for number, columns in enumerate(_recut(answers, lengths)):
             # Our columns get their names only now, since any chunk may bring a clashing header.
-            columns = columns.rename(added_names(list(headers), columns.columns))
-            yield with_columns(feather.read_table(Path(copies, str(number))), columns)
+            chunk = feather.read_table(Path(copies, str(number)))
+            yield additions.table(trained, chunk, source.columns, columns, list(headers))
 
     kept = kept_parts(output, key, ".arrow", not (is_piped(source.file) or is_piped(output)))
     with kept as parts, TemporaryDirectory(dir=parts.folder) as copies:
         blocks = takewhile(len, _recut(clean_rows(), repeat(model.rows_per_chunk)))
         try:
-            summaries = _answer_blocks(model, map(_without_gaps, blocks), parts, quiet)
+            trained, summaries = _answer_blocks(model, map(_without_gaps, blocks), parts, additions)
         except _NeedsWholeTableError:
             shutil.rmtree(parts.folder)  # No later run can use them.
             raise
@@ -158,8 +177,8 @@ def _stream(model: Model, source: Source, chunks: Chunks, output: Path, key: str
 
 
 def _answer_blocks(
-    model: Model, blocks: Iterator[pl.DataFrame], parts: Parts, quiet: Quiet
-) -> list[Summary]:
+    model: Model, blocks: Iterator[pl.DataFrame], parts: Parts, additions: Additions
+) -> tuple[Model, list[Summary]]:
     """Answer each block that an earlier run did not. An untrained model starts from the first."""
     summaries = []
     if not model.is_fitted:
@@ -171,13 +190,14 @@ def _answer_blocks(
         model, blocks = fitted, chain(_handed_over(first), blocks)
     for number, rows in enumerate(blocks):
         if not (summary := parts.summary(number)):
-            with quiet:
+            with Quiet():
                 columns, summary = answered(model, rows)
+                columns = additions.columns(model, rows, columns)
             with atomic(parts.path(number)) as draft:
                 columns.write_ipc(draft, compression="lz4")
             parts.complete(number, summary)
         summaries.append(summary)
-    return summaries
+    return model, summaries
 
 
 def _check_can_stream(model: Model, rows: pl.DataFrame) -> None:

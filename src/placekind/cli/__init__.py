@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from placekind.cli import places, posts, review, serve
+from placekind.cli import places, posts, review, serve, what
 from placekind.cli.options import ListOptions, OutFile, command, given
 from placekind.errors import PlacekindError
 from placekind.extras import naming_extras
@@ -25,6 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+command(app)(what.what)
 app.add_typer(places.app, name="places")
 app.add_typer(posts.app, name="posts")
 command(app, without=review.UNUSED_COLUMNS)(review.review)

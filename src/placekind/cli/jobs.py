@@ -45,6 +45,10 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         options: ModelOptions,
         model: ModelFolder = None,
         method: Method = None,
+        explain: Annotated[bool, Option("--explain", help="Add each answer's reasons.")] = False,
+        fill: Annotated[
+            bool, Option("--fill", help="Write the unflagged answers into the label column.")
+        ] = False,
         ray: Annotated[
             str | None,
             option("ADDRESS|local", "Run --model on Ray, from Parquet into a folder.", ADVANCED),
@@ -56,12 +60,14 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         if ray and not model:
             raise PlacekindError("Ray runs a trained model. Train one, and give it with --model.")
         from placekind.bulk.annotate import annotate_source, fill_in
+        from placekind.estimator.additions import Additions
 
+        additions = Additions(explain, fill)
         if model:
             _refuse_with_model(method, training)
-            summary = annotate_source(kind, model, given(options), source, output, ray)
+            summary = annotate_source(kind, model, given(options), source, output, ray, additions)
         else:
-            summary = fill_in(new(method, seed, training, options), source, output)
+            summary = fill_in(new(method, seed, training, options), source, output, additions)
         log.info(f"Wrote {output}\n{summary}")
 
     @command(app, *groups)

@@ -31,13 +31,7 @@ def option(metavar: str, about: str, section: str | None = None) -> Any:
 
 
 OutFile = Annotated[
-    Path,
-    Option(
-        "--output",
-        "-o",
-        metavar="OUT",
-        help="The file to write, or - to print CSV.",
-    ),
+    Path, Option("--output", "-o", metavar="OUT", help="The file to write, or - to print CSV.")
 ]
 OutFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 ModelFolder = Annotated[Path | None, option("DIR", "Use this trained model.")]

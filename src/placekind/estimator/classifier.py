@@ -15,6 +15,7 @@ import polars as pl
 
 from placekind.arrays import Array, Floats
 from placekind.errors import PlacekindError, choices
+from placekind.estimator.additions import Additions
 from placekind.estimator.audit import AuditSummary, audit
 from placekind.estimator.counts import Counts, count
 from placekind.estimator.model import Model, Options
@@ -23,7 +24,14 @@ from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, Columns, read_groups
 from placekind.tables.files import READ
 from placekind.tables.formats import format_suffix
-from placekind.tables.frames import Table, from_objects, same_kind, take_rows, with_headers
+from placekind.tables.frames import (
+    Table,
+    column_names,
+    from_objects,
+    same_kind,
+    take_rows,
+    with_headers,
+)
 from placekind.tables.labels import read_labels
 from placekind.tables.rows import OpenTable, is_place, open_table, other_labels
 
@@ -143,23 +151,48 @@ class Classifier(Options):
         )
         return float(np.average(is_right, weights=weights))
 
-    def annotate(self, X: Frame | Rows, columns: Columns | None = None) -> Frame:
-        """Give a copy of the table, of the same type, with a prediction added to every row."""
+    def annotate(
+        self,
+        X: Frame | Rows,
+        columns: Columns | None = None,
+        *,
+        explain: bool = False,
+        fill: bool = False,
+    ) -> Frame:
+        """Give a copy of the table, of the same type, with a prediction added to every row.
+
+        Args:
+            X: The table.
+            columns: The headers of columns that have unusual ones.
+            explain: Add a column with the `reasons` for each answer.
+            fill: Write each answer that needs no review into the label column, if that is empty.
+        """
         opened = self._open(_listed(X), columns)
         model, rows = self._read(opened, columns)
         every = pl.repeat(True, len(rows), eager=True)
-        table = model.carried(opened, columns or {})
-        return cast(Frame, self._annotate(model, table, rows, every))
+        additions = Additions(explain, fill)
+        return cast(Frame, self._annotate(model, opened, columns or {}, rows, every, additions))
 
-    def fit_annotate(self, X: Frame | Rows, columns: Columns | None = None) -> Frame:
+    def explain(self, X: Frame | Rows, columns: Columns | None = None) -> Frame:
+        """Give what `annotate` gives, and the `reasons` for each answer."""
+        return self.annotate(X, columns, explain=True)
+
+    def fit_annotate(
+        self,
+        X: Frame | Rows,
+        columns: Columns | None = None,
+        *,
+        explain: bool = False,
+        fill: bool = False,
+    ) -> Frame:
         """Learn from the labelled rows, and give a copy of the table with the others annotated."""
         model, opened = self._untrained(), self._open(X, columns)
         rows = model.prepare(model.read(opened, columns, to_learn=True))
         if len(rows) and not rows["category"].has_nulls():
             log.warning("Every row has a category, so there is nothing to fill in.")
         self._fitted(model.fit(rows))
-        table = model.carried(opened, columns or {})
-        return cast(Frame, self._annotate(model, table, rows, rows["category"].is_null()))
+        blank, additions = rows["category"].is_null(), Additions(explain, fill)
+        return cast(Frame, self._annotate(model, opened, columns or {}, rows, blank, additions))
 
     def audit(self, X: Frame | Rows, columns: Columns | None = None) -> Frame:
         """Give the labelled rows back, sorted by how likely their label is wrong.
@@ -283,12 +316,22 @@ class Classifier(Options):
             else slice(None)
         )
 
-    def _annotate(self, model: Model, table: Table, rows: pl.DataFrame, wanted: pl.Series) -> Table:
+    def _annotate(
+        self,
+        model: Model,
+        opened: OpenTable,
+        columns: Columns,
+        rows: pl.DataFrame,
+        wanted: pl.Series,
+        additions: Additions,
+    ) -> Table:
         wanted &= is_place(rows)
         answers = model.answer(rows.filter(wanted))
         self.summary = Summary.of(answers, len(rows))
         self.summary.warn()
-        return add_predictions(table, spread(answers.columns, wanted))
+        table = model.carried(opened, columns)
+        added = additions.columns(model, rows, spread(answers.columns, wanted))
+        return additions.table(model, table, columns, added, column_names(table))
 
 
 def _listed(X: Any) -> Any:

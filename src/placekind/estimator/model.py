@@ -78,6 +78,7 @@ class Model(ABC):
         self.labels_only = False  # Whether built-in categories that no label names are left out.
         self.uncut: Self | None = None  # The model that `at_level` made this one from.
         self.pipeline: Pipeline | None = None
+        self.learned = pl.DataFrame()  # The labelled rows, to explain answers by. Never saved.
         self._seen: Arrays = {}
         self._use(self.given or Taxonomy.of([]))
 
@@ -172,6 +173,7 @@ class Model(ABC):
             f"{len(self.categories):,} categories, and {len(labelled):,} labelled {self.kind}."
         )
         self.pipeline = self._train(rows, labels, is_listed)
+        self.learned = labelled.select(pl.col("^(name|text|lon|lat|category)$"))
         seen = row_fingerprints(labelled, self.text_column)
         self._seen = {key: np.unique(seen[key]) for key in ("rows", "texts")}
         return self

@@ -1,22 +1,111 @@
-"""The labelled rows that bear on a row: by parts of its text, by likeness, and by nearness.
+"""Reasons for an answer, in words that a person can check.
 
-They are evidence that a person can check, and come from the table and not from a model.
+Precedents are the labelled rows that bear on a row: by parts of its text, by likeness, and by
+nearness. The other reasons need no labels. They ask the model again, with a part of the row hidden.
 """
 
+import re
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from placekind.arrays import Array, Ints
 from placekind.encoders.lookalikes import Lookalikes
 from placekind.encoders.ngrams import prepare
+from placekind.estimator.model import Model
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import to_points
 from placekind.tables.values import UNSPACED, folded
 
 SHOWN, MAX_TEXT_LENGTH, MAX_QUOTED = 3, 200, 60
 MIN_SHARE, MIN_SIMILARITY, RADIUS_METRES = 0.3, 0.25, 500.0
+MAX_WORDS, MAX_EXPLAINED_LENGTH, ROWS_PER_BATCH = 60, 2_000, 2_048
+MAX_LEFT = 0.8  # A word counts if, without it, at most this share of the confidence is left.
+
+
+def reasons(model: Model, rows: pl.DataFrame, answers: pl.DataFrame) -> pl.Series:
+    """Say why the model gave each of its `answers` to clean `rows`, or null where it gave none.
+
+    The precedents are the labelled ones among `rows`, and among those that the model learned from.
+    """
+    queries = answers["predicted_category"].is_not_null().arg_true().to_numpy().astype(np.int64)
+    asked, answers = rows.drop("category", cs.array(), strict=False)[queries], answers[queries]
+    lines = [_deciding_words(model, asked, answers)]
+    if model.kind == "posts":
+        lines.append(_text_and_photo(model, asked))
+    table = rows.select(pl.col("^(name|text|lon|lat|category)$"))
+    table = pl.concat([table, model.learned], how="diagonal")
+    is_copy = (pl.int_range(pl.len()) >= len(rows)) & ~pl.struct(pl.all()).is_first_distinct()
+    if "category" in table.columns and table["category"].count() and len(queries):
+        precedents = Precedents(table.filter(~is_copy))
+        lines.append(precedents.in_words(queries, answers["predicted_category"]).replace("", None))
+    joined = pl.select(pl.concat_str(lines, separator=" ", ignore_nulls=True)).to_series()
+    return pl.Series("reasons", dtype=pl.String).clear(len(rows)).scatter(queries, joined)
+
+
+def _deciding_words(model: Model, rows: pl.DataFrame, answers: pl.DataFrame) -> pl.Series:
+    """Find the words whose removal lowers an answer most or, failing that, those that suffice."""
+    texts = rows[model.text_column].str.normalize("NFKC")
+    if "tags" in rows.columns:  # Tags from a column of their own are words of the post too.
+        apart = rows["tags"].list.set_difference(folded(texts).str.extract_all(r"\w+"))
+        texts = texts + (" #" + apart.list.join(" #")).replace(" #", "")
+    numbers = model.label_numbers(answers["predicted_category"])
+
+    def asked_again(words: pl.DataFrame, changed: pl.Series) -> pl.DataFrame:
+        variants, found = rows[words["row"]].with_columns(changed.alias(texts.name)), list[float]()
+        if "tags" in rows.columns:
+            kept = pl.lit(folded(changed)).str.extract_all(r"\w+")
+            variants = variants.with_columns(pl.col("tags").list.set_intersection(kept))
+        for first in range(0, len(words), ROWS_PER_BATCH):
+            batch = slice(first, first + ROWS_PER_BATCH)
+            every = model.predict(variants[batch], in_full=True).probabilities
+            assert every is not None
+            found += every[np.arange(len(every)), numbers[words["row"][batch]]].tolist()
+        left = pl.Series(found, dtype=pl.Float64)
+        return words.with_columns(left=left, share=left / answers["confidence"][words["row"]])
+
+    words = _parts(texts, np.arange(len(rows)), MAX_EXPLAINED_LENGTH)
+    words = words.group_by("row", maintain_order=True).head(MAX_WORDS)
+    shorter = pl.Series(map(_without, texts[words["row"]], words["part"]), dtype=pl.String)
+    needed = asked_again(words, shorter).filter(pl.col("share") <= MAX_LEFT).sort("left")
+    # Where no word is needed, the text as a whole may not be either: a photo or a position decides.
+    others = words.join(needed, "row", "anti").unique("row")
+    blank = asked_again(others, others["part"].str.head(0)).filter(pl.col("share") <= MAX_LEFT)
+    words = words.join(blank, "row", "semi", maintain_order="left")
+    enough = asked_again(words, words["part"]).filter(pl.col("share") > MAX_LEFT)
+    lines = pl.repeat("No single word decides it.", len(rows), eager=True).set(texts == "", None)
+    for found, how in ((needed, "without it"), (enough.sort(-pl.col("left")), "by itself")):
+        phrase = pl.format(f'"{{}}" ({{}} {how})', "part", _percent(pl.col("left")))
+        line = "Deciding words: " + phrase.head(SHOWN).str.join("; ") + "."
+        lines.scatter(*found.group_by("row").agg(line))
+    return lines
+
+
+def _without(text: str, part: str) -> str:
+    """Remove a whole word or, in a script without spaces, a pair of characters."""
+    shorter, count = re.subn(rf"(?i)#?\b{re.escape(part)}\b", "", text)
+    return " ".join((shorter if count else re.sub(f"(?i){re.escape(part)}", " ", text)).split())
+
+
+def _text_and_photo(model: Model, posts: pl.DataFrame) -> pl.Series:
+    """Say what each post's text and its photos suggest alone."""
+    posts, nothing, said = posts["text", "image", "tags"], pl.lit([], pl.List(pl.String)), []
+    for side, has_it, alone in (
+        ("text", posts["text"] != "", posts.with_columns(image=nothing)),
+        ("photo", posts["image"].list.len() > 0, posts.with_columns(text=pl.lit(""), tags=nothing)),
+    ):
+        answer = model.predict(alone).to_columns()
+        line = f"The {side} alone says " + answer["predicted_category"]
+        said.append(
+            pl.when(has_it).then(line + " (" + _percent(pl.lit(answer["confidence"])) + ").")
+        )
+    return pl.select(pl.concat_str(said, separator=" ", ignore_nulls=True)).to_series()
+
+
+def _percent(shares: pl.Expr) -> pl.Expr:
+    return (100 * shares).round().cast(pl.Int64).cast(pl.String) + "%"
 
 
 class Precedents:
@@ -108,9 +197,9 @@ class Precedents:
         return NeighbourIndex(self._points[self._labelled])
 
 
-def _parts(texts: pl.Series, rows: Ints) -> pl.DataFrame:
+def _parts(texts: pl.Series, rows: Ints, max_length: int = MAX_TEXT_LENGTH) -> pl.DataFrame:
     """Each row's distinct words or, in a script without spaces, pairs of characters."""
-    text = pl.lit(folded(texts.str.head(MAX_TEXT_LENGTH)))
+    text = pl.lit(folded(texts.str.head(max_length)))
     shifted = text.str.replace_all(f"{UNSPACED}({UNSPACED}*)", " $1")
     words = text.str.extract_all(rf"{UNSPACED}{{2}}|[\p{{L}}\p{{M}}--{UNSPACED}]{{2,}}")
     parts = words.list.set_union(shifted.str.extract_all(f"{UNSPACED}{{2}}"))

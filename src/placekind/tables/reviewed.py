@@ -9,6 +9,7 @@ from placekind.tables.frames import Table, column_at, column_names
 from placekind.tables.values import clean_text
 
 DECISION, PICK, OLD_LABEL = "review_decision", "review_pick", "review_old_label"
+FILLED = "label_filled"  # Marks the labels that are a model's answers.
 # How a row without a label came before the reviewer: drawn at random, any other way, or unseen.
 RANDOM, CHOSEN, BULK = "random", "chosen", "bulk"
 
@@ -35,7 +36,14 @@ def with_review(rows: pl.DataFrame, table: Table, predictions: str | None) -> pl
         # A correction is the reviewer's own word, however many rows it was for.
         is_corrected = picks.eq_missing(BULK) & text_column(table, DECISION).ne_missing("accepted")
         rows = rows.with_columns(pick=picks.set(is_corrected, CHOSEN))
+    if FILLED in column_names(table):
+        picks = rows.get_column("pick", default=text_column(table, None))
+        rows = rows.with_columns(pick=picks.set(is_filled(table) & ~is_decided(table), BULK))
     return rows
+
+
+def is_filled(table: Table) -> pl.Series:
+    return text_column(table, FILLED).str.to_lowercase().is_in(["true", "1"]).fill_null(False)
 
 
 def picked(rows: pl.DataFrame, *ways: str) -> pl.Series:
