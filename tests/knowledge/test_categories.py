@@ -72,7 +72,7 @@ def test_a_probability_is_the_sum_of_its_kinds():
     names = ["Aurora", "Old Mill Bakery", "Department of Spanish and Portuguese"]
     every = PlaceClassifier().fit(names).model
     model = PlaceClassifier(categories=LIST).fit(names).model
-    kinds, own = (next(m.expected(m.read({"name": names}))) for m in (every, model))
+    kinds, own = (next(m.expected(m.read({"name": names})))[0] for m in (every, model))
     tags = explain_categories(LIST)["tags"][1].split(" | ")
     summed = kinds[:, np.isin(every.categories, tags)].sum(axis=1)
     np.testing.assert_allclose(own[:, 1], summed, atol=0.01)

@@ -115,7 +115,7 @@ def test_the_graph_carries_a_label_to_a_tag_that_was_never_labelled(tiny_posts):
 def test_a_model_trained_on_text_alone_still_uses_it_beside_a_photo(tiny_posts, posts, new_posts):
     model = tiny_posts().fit(posts.drop("image")).model
     assessed, crossed = (
-        next(model.expected(model.read(new_posts.with_columns(pl.col("text").shift(rows)))))
+        next(model.expected(model.read(new_posts.with_columns(pl.col("text").shift(rows)))))[0]
         for rows in (0, 1)
     )
     # The tiny backbone's random opinion of a photo may be strong, so compare with a wrong text.

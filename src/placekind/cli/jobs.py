@@ -117,7 +117,12 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         output: OutFile,
         training: TrainingOptions,
         options: ModelOptions,
-        by: Annotated[str | None, option("HEADER", "Count each of this column's groups.")] = None,
+        by: Annotated[
+            str | None,
+            option(
+                "HEADER|FILE|PERIOD", "A column, a map of polygons, or month, week, day or hour."
+            ),
+        ] = None,
         report: Annotated[Path | None, option("FILE.html", "Draw the counts, and a map.")] = None,
         model: ModelFolder = None,
         method: Method = None,
@@ -127,9 +132,9 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         from placekind.estimator.counts import Counts
         from placekind.evaluation.reports import write_count_report
         from placekind.storage import classifier_class
-        from placekind.tables.files import check_format, write_table
+        from placekind.tables.files import NEED_GEOMETRY, check_format, write_table
 
-        source = _source(table, training, options, model)
+        source = _source(table, training, options, model, by, by and by.rpartition(":")[0])
         source.check_outputs(output, report)
         check_format(output)
         if model:
@@ -137,8 +142,10 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
             classifier = classifier_class(kind).load(model, **given(options))
         else:
             classifier = new(method, seed, training, options)
-        write_table(classifier.count(source.open(), source.columns, by=by), output)
+        counts = classifier.count(source.open(), source.columns, by=by)
         assert isinstance(classifier.summary, Counts)
+        is_map = classifier.summary.polygons and output.suffix.lower() in NEED_GEOMETRY
+        write_table(classifier.summary.to_map() if is_map else counts, output)
         if report:
             write_count_report(classifier.summary, report, source.file.name)
         log.info(f"Wrote {output}\n{classifier.summary}")

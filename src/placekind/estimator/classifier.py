@@ -21,7 +21,7 @@ from placekind.estimator.counts import Counts, count
 from placekind.estimator.model import Model, Options
 from placekind.estimator.predictions import Summary, add_predictions, spread
 from placekind.progress import log
-from placekind.tables.columns import NO_COLUMN, Columns, read_groups
+from placekind.tables.columns import NO_COLUMN, Columns
 from placekind.tables.files import READ
 from placekind.tables.formats import format_suffix
 from placekind.tables.frames import (
@@ -208,9 +208,7 @@ class Classifier(Options):
         table = model.carried(opened, columns or {})
         return cast(Frame, add_predictions(take_rows(table, judged["row"]), judged.drop("row")))
 
-    def count(
-        self, X: Frame | Rows, columns: Columns | None = None, *, by: str | None = None
-    ) -> Frame:
+    def count(self, X: Frame | Rows, columns: Columns | None = None, *, by: Any = None) -> Frame:
         """Give each `category`'s `estimate` of rows, with a 95% interval from `low` to `high`.
 
         The result is the same kind of table as `X`, or a Polars frame if `X` is a file.
@@ -220,13 +218,18 @@ class Classifier(Options):
         Args:
             X: The table.
             columns: The headers of columns that have unusual ones.
-            by: A column with groups to count apart, such as districts.
+            by: The groups to count apart: a column's header; a map or GeoDataFrame of polygons; or
+                "year", "month", "week", "day" or "hour". "zones.gpkg:code" and "month:opened" also
+                name the column to go by.
         """
         opened, model = self._open(X, columns), self.model
-        groups = None if by is None else read_groups(opened.table, by)
-        rows = model.read(opened, columns, not model.is_fitted)
-        groups = None if groups is None else groups.filter(is_place(rows))
-        self.summary = count(model, rows.filter(is_place(rows)), groups)
+        rows, groups, polygons = model.read(opened, columns, not model.is_fitted), None, None
+        if by is not None:
+            from placekind.estimator.groups import find_groups  # Slow to import.
+
+            groups, polygons = find_groups(by, opened.table, columns or {}, rows)
+            groups = groups.filter(is_place(rows))
+        self.summary = count(model, rows.filter(is_place(rows)), groups, polygons)
         counts = self.summary.table
         return cast(Frame, same_kind(counts, counts if opened.name else opened.table))
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from placekind.arrays import Bools, Floats, Ints
@@ -20,6 +22,9 @@ from placekind.progress import Quiet, log, track
 from placekind.tables.reviewed import BULK, CHOSEN, RANDOM, picked
 from placekind.tables.values import folded
 
+if TYPE_CHECKING:
+    from placekind.estimator.groups import Polygons
+
 MIN_SAMPLE, MAX_GROUPS = 30, 1_000
 MAX_SKIPPED = 0.2  # The rows that are hard to label are those that the model gets wrong.
 MAX_LEARNED = 0.05  # The share of a sample that a trained model may have learned from.
@@ -31,12 +36,14 @@ AREA_COUNTS, COMMONEST = (2, 4, 16), 30
 MAX_NEW_LABELS = 0.25
 # If more than this share of the rows seem to be off the user's list, they get a row of their own.
 MAX_OFF_LIST, OFF_LIST = 0.5, "(none of these)"
+CANNOT_TELL = "(cannot tell)"
 
 
 class Origin(IntEnum):
-    """Where a row's label came from. All but the first two are from the review page."""
+    """Where a row's label came from. The last three are from the review page."""
 
-    NONE, FILE, RANDOM, CHOSEN, BULK = range(5)
+    NONE, NO_CLUE = range(2)  # No label, and for the second no clue to one either.
+    FILE, RANDOM, CHOSEN, BULK = range(2, 6)
 
 
 @dataclass(frozen=True)
@@ -52,28 +59,56 @@ class Counts:
     sample: int  # The labels that corrected the counts.
     rechecked: int  # Labels that were accepted in bulk, and so were corrected like predictions.
     no_interval: str | None  # The reason.
+    polygons: "Polygons | None" = None  # If the groups are those.
+
+    def to_map(self) -> pa.Table:
+        """Give a row for each polygon, with its shape, its total and a column for each category."""
+        from placekind.tables.geometry import with_shapes  # Slow to import.
+
+        if not self.polygons:
+            raise PlacekindError("A map of counts needs polygons. Give a file of them to --by.")
+        cells = self.table.rename({self.table.columns[0]: "group"}).sort("group")
+        totals = cells.group_by("group", maintain_order=True).agg(total=pl.sum("estimate"))
+        shapes = dict(zip(self.polygons.names, self.polygons.shapes, strict=True))
+        km2 = totals["group"].replace_strict(self.polygons.names, self.polygons.km2, default=None)
+        columns = [totals["group"].alias(self.polygons.names.name), km2.round(4).alias("km2")]
+        columns += [totals["total"], (totals["total"] / km2).round(2).alias("per_km2")]
+        for name in self.overall.filter(pl.col("estimate") > 0)["category"]:
+            found = cells.filter(category=name)
+            columns.append(found["estimate"].alias(name))
+            columns += [found[end].alias(f"{name}_{end}") for end in ("low", "high") if self.sample]
+        table = pa.table([c.to_arrow() for c in columns], names=[c.name for c in columns])
+        return with_shapes(table, [*map(shapes.get, totals["group"])], self.polygons.crs)
 
     def __str__(self) -> str:
         counted = f"Counted {len(self.rows):,} {self.kind}, of which {self.labelled:,} have a label"
         if not self.sample:
-            return f"{counted}."
+            return f"{counted}." if self.no_interval else f"{counted}, so the counts are exact."
         return (
             f"{counted}. A random sample of {self.sample:,} labels corrected the counts, and `low` "
             "and `high` are a 95% interval."
         )
 
 
-def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
+def count(
+    model: Model, rows: pl.DataFrame, groups: pl.Series | None, polygons: "Polygons | None" = None
+) -> Counts:
     """Count clean `rows`, overall and in `groups`, which gives each row's group by any rule."""
     if "category" not in rows.columns:
         rows = rows.with_columns(category=pl.lit(None, pl.String))
     names = pl.Series([""]) if groups is None else groups.unique().sort()
+    if groups is not None and isinstance(groups.dtype, pl.Enum):  # It has the empty groups too.
+        names = groups.dtype.categories.alias(groups.name)
     if len(names) > MAX_GROUPS:
         raise PlacekindError(
-            f"The column {names.name!r} has {len(names):,} values, and the limit for --by is "
+            f"By {names.name!r} there are {len(names):,} groups, and the limit for --by is "
             f"{MAX_GROUPS:,}."
         )
-    numbers = np.zeros(len(rows), int) if groups is None else groups.rank("dense").to_numpy() - 1
+    numbers = (
+        np.zeros(len(rows), int)
+        if groups is None
+        else groups.cast(pl.Enum(names)).to_physical().to_numpy()
+    )
     tally = _Tally(model, model.prepare(rows), numbers.astype(int), len(names))
     sampled, reason = _choose_sample(model, rows, tally)
     categories = tally.categories
@@ -89,16 +124,21 @@ def count(model: Model, rows: pl.DataFrame, groups: pl.Series | None) -> Counts:
             f"These counts are the model's, with no interval: {reason} For an interval, label "
             f"{MIN_SAMPLE} or more rows chosen at random (400 is a good number), and no others."
         )
+    table = _table(by_group, categories, None if groups is None else names)
+    if polygons:
+        km2 = table[:, 0].replace_strict(polygons.names, polygons.km2, default=None)
+        table = table.with_columns(per_km2=(pl.col("estimate") / km2).round(2))
     return Counts(
         model.kind,
         model.options.method,
-        _table(by_group, categories, None if groups is None else names),
+        table,
         _table(overall, categories, None),
         rows.select(pl.col("^lon|lat$"), pl.col("category").fill_null(categories[tally.best])),
         labelled=rows["category"].count(),
         sample=int(np.isin(tally.origins, sampled).sum()),
         rechecked=int((tally.origins == Origin.BULK).sum()) if sampled else 0,
         no_interval=reason,
+        polygons=polygons,
     )
 
 
@@ -124,14 +164,18 @@ class _Tally:
         # A cell is one origin in one group, and `_sums` has a row for each.
         self._cell_numbers = np.arange(len(Origin) * group_count).reshape(len(Origin), group_count)
         self._labels, self._cells = numbers, self._cell_numbers[self.origins, groups]
-        sizes = np.bincount(self._cells, minlength=self._cell_numbers.size)[:, None]
-        self._sums = Sums(sizes.astype(float), *np.zeros((4, len(sizes), len(self.categories))))
+        size = self._cell_numbers.size
+        self._sums = Sums(np.zeros((size, 1)), *np.zeros((4, size, len(self.categories))))
         np.add.at(self._sums.labels, (self._cells[numbers >= 0], numbers[numbers >= 0]), 1)
         for trained, wanted in chain([first], folds):
             done = 0
-            for batch in trained.expected(rows[wanted].drop("category")) if len(wanted) else ():
-                self._add(wanted[done : done + len(batch)], batch)
-                done += len(batch)
+            asked = rows[wanted].drop("category")
+            for batch, cannot_tell in trained.expected(asked) if len(wanted) else ():
+                at, done = wanted[done : done + len(batch)], done + len(batch)
+                no_clue = at[cannot_tell & (self.origins[at] == Origin.NONE)]
+                self._cells[no_clue] = self._cell_numbers[Origin.NO_CLUE, groups[no_clue]]
+                self._add(at, batch)
+        np.add.at(self._sums.rows, self._cells, 1)
 
     def sums(self, *origins: Origin) -> Sums:
         return Sums._make(part[self._cell_numbers[[*origins]]].sum(axis=0) for part in self._sums)
@@ -259,7 +303,7 @@ def _corrected(tally: _Tally, sampled: list[Origin]) -> tuple[Interval, Interval
     """The counts overall and by group. The sample checks what was accepted in bulk, too."""
     labels = tally.sums(Origin.FILE, Origin.RANDOM, Origin.CHOSEN).labels
     chosen = {Origin.RANDOM, Origin.CHOSEN} - {*sampled}
-    unlabelled = tally.sums(Origin.NONE, Origin.BULK)
+    unlabelled = tally.sums(Origin.NONE, Origin.NO_CLUE, Origin.BULK)
     sums = tally.sums(*sampled), unlabelled, tally.sums(*chosen)
     drawn_first = int((tally.origins == Origin.FILE).sum()) if Origin.FILE in sampled else 0
     overall = corrected(*map(Sums.pooled, sums), drawn_first=drawn_first)
@@ -277,10 +321,13 @@ def _uncorrected(tally: _Tally, is_listed: bool) -> tuple[pl.Series, Floats]:
     labels, unlabelled = tally.sums(*Origin).labels, tally.sums(Origin.NONE)
     off_list = (unlabelled.rows - unlabelled.predicted.sum(axis=1, keepdims=True)).clip(min=0)
     if is_listed and off_list.sum() > MAX_OFF_LIST * unlabelled.rows.sum():
-        categories = pl.Series([*tally.categories, OFF_LIST])
-        return categories, np.hstack([labels + unlabelled.predicted, off_list])
-    totals = scaled_to(unlabelled.pooled().predicted, unlabelled.pooled().rows)
-    return tally.categories, labels + raked(unlabelled.predicted, unlabelled.rows, totals)
+        expected, apart = unlabelled.predicted, {OFF_LIST: off_list}
+    else:
+        totals = scaled_to(unlabelled.pooled().predicted, unlabelled.pooled().rows)
+        expected, apart = raked(unlabelled.predicted, unlabelled.rows, totals), {}
+    if (no_clue := tally.sums(Origin.NO_CLUE).rows).any():
+        apart[CANNOT_TELL] = no_clue
+    return pl.Series([*tally.categories, *apart]), np.hstack([labels + expected, *apart.values()])
 
 
 def _table(counts: Interval, categories: pl.Series, groups: pl.Series | None) -> pl.DataFrame:

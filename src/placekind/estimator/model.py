@@ -217,9 +217,13 @@ class Model(ABC):
         """Give the number of each row's likeliest category."""
         return np.concatenate([*self._map(lambda decided: decided.ranked[:, 0], rows)])
 
-    def expected(self, rows: pl.DataFrame) -> Iterator[Floats]:
-        """Give batches of probabilities. What a row lacks of 1 is its chance to be off the list."""
-        return self._map(lambda d: d.fused.probabilities * d.fused.signals.on_list[:, None], rows)
+    def expected(self, rows: pl.DataFrame) -> Iterator[tuple[Floats, Bools | bool]]:
+        """Give batches of probabilities, each with the rows that cannot be told.
+
+        What a row lacks of 1 is its chance to be off the list.
+        """
+        batches = self._map(lambda decided: decided.fused, rows)
+        return ((f.probabilities * f.signals.on_list[:, None], f.cannot_tell) for f in batches)
 
     def answer(self, rows: pl.DataFrame) -> Answers:
         """Give the columns that `annotate` adds, and what its summary counts."""

@@ -44,6 +44,7 @@ def write_count_report(counts: Counts, path: str | Path, title: str = "") -> Non
     """Report what `count` left in a classifier's `summary`. `title` names the table."""
     by = counts.table.columns[0] if counts.table.width > counts.overall.width else None
     groups = counts.table.partition_by(by) if by else []
+    groups = [group for group in groups if group["estimate"].sum()]
     groups.sort(key=lambda group: -group["estimate"].sum())
     _write_page(
         "counts.html",
@@ -54,7 +55,8 @@ def write_count_report(counts: Counts, path: str | Path, title: str = "") -> Non
         overall=_bar_charts([counts.overall], MAX_BARS)[0],
         groups=_bar_charts(groups[:MAX_GROUPS], MAX_BARS_IN_A_GROUP),
         smaller_groups=[group["estimate"].sum() for group in groups[MAX_GROUPS:]],
-        map=_map(counts.rows),
+        map=None if counts.polygons else _map(counts.rows),
+        shaded=_shaded_map(counts),
     )
 
 
@@ -147,6 +149,26 @@ def _map(rows: pl.DataFrame) -> dict[str, Any] | None:
         "near": len(near),
         "located": len(located),
     }
+
+
+def _shaded_map(counts: Counts) -> dict[str, Any] | None:
+    """Give each polygon as an SVG path, with its rows per km² and a point for its name."""
+    import shapely  # Slow to import.
+
+    if not (polygons := counts.polygons):
+        return None
+    west, south, east, north = shapely.total_bounds(polygons.flat)
+    per_unit = max(east - west, north - south) / MAP_SIDE
+    drawn = shapely.transform(polygons.flat, lambda xy: (xy - [west, north]) / per_unit * [1, -1])
+    totals = dict(counts.table.group_by(counts.table.columns[0]).agg(pl.sum("estimate")).rows())
+    areas = []
+    for at in np.argsort(-polygons.km2).tolist():  # A small one may lie on top of a large one.
+        rings = shapely.get_rings(shapely.get_parts(drawn[at].simplify(0.5)))
+        path = ("M" + " ".join(f"{x:.1f} {y:.1f}" for x, y, *_ in r.coords) + "z" for r in rings)
+        name, km2 = polygons.names[at], shapely.area(polygons.flat[at]) / 1e6
+        area = {"name": name, "path": "".join(path), "density": totals[name] / km2}
+        areas.append(area | {"label": drawn[at].point_on_surface()})
+    return {"size": [(east - west) / per_unit, (north - south) / per_unit], "areas": areas}
 
 
 def _round_number(value: float) -> float:
