@@ -32,8 +32,8 @@ from placekind.tables.frames import (
     take_rows,
     with_headers,
 )
-from placekind.tables.labels import read_labels
-from placekind.tables.rows import OpenTable, is_place, open_table, other_labels
+from placekind.tables.labels import other_labels, read_labels
+from placekind.tables.rows import OpenTable, is_place, open_table
 
 # Text that ends in one of these, or in a table's extension, is meant as a file.
 OTHER_FILES = (".zip", ".tar", ".tgz", ".xls", ".ods", ".jpg", ".jpeg", ".png", ".webp", ".heic")

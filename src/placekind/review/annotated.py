@@ -16,12 +16,12 @@ from placekind.errors import PlacekindError
 from placekind.estimator.predictions import earlier_header
 from placekind.tables.columns import Columns, find_columns
 from placekind.tables.frames import column_at, column_names, take_rows
-from placekind.tables.labels import label_paths, levels, read_labels
+from placekind.tables.labels import label_paths, levels, other_labels, read_labels
 from placekind.tables.places import place_columns, read_places
 from placekind.tables.positions import find_positions
 from placekind.tables.posts import read_posts
 from placekind.tables.reviewed import OLD_LABEL, PICK, text_column
-from placekind.tables.rows import OpenTable, other_labels
+from placekind.tables.rows import OpenTable
 from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_numbers, clean_text
 

@@ -1,4 +1,4 @@
-"""Move values between Arrow columns and formats whose every cell has a type of its own.
+"""Move values between Arrow columns and formats in which each cell may have another type.
 
 A column of nested or mixed values is held as JSON, so that each comes back as it was. All text is
 made valid here, since Arrow takes it on trust and Polars crashes on what is not.
@@ -22,19 +22,18 @@ from placekind.progress import log
 from placekind.tables.limits import MAX_DEPTH, too_deep
 
 EXACT_IN_A_FLOAT = 2**53
-PLAIN_TYPES = (
-    pa.string(),
-    pa.large_string(),
-    pa.string_view(),
-    pa.int64(),
-    pa.float64(),
-    pa.bool_(),
-)
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+PLAIN_TYPES = (*TEXT_TYPES, pa.int64(), pa.float64(), pa.bool_())
 # Keys of a column's metadata.
 MIXED_NUMBERS = b"placekind.mixed_numbers"  # Some of its numbers were written as 4, and not 4.0.
 NUMBER_FORMAT = b"placekind.number_format"  # How a sheet shows most of its cells.
 CELL_STYLES = b"placekind.cell_styles"  # It holds each row's links and other formats, for a sheet.
 MAX_BAD_CELLS = 10
+
+
+def with_mark(field: pa.Field, key: bytes, value: str = "") -> pa.Field:
+    """Add one entry to a column's metadata."""
+    return field.with_metadata({**(field.metadata or {}), key: value})
 
 
 def to_field(name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
@@ -213,9 +212,7 @@ def _mended(column: pa.ChunkedArray, where: str, error: Exception) -> pa.Array:
     except pa.ArrowException:
         raise PlacekindError(f"Cannot read {where}: {error}. Save it as UTF-8.") from error
     texts = [None if cell is None else codecs.utf_8_decode(cell, "replace")[0] for cell in cells]
-    bad = [
-        row for row, text in enumerate(texts) if text is not None and text.encode() != cells[row]
-    ]
+    bad = [row for row, cell in enumerate(cells) if cell and str(texts[row]).encode() != cell]
     garbled = sum("\ufffd" in str(texts[row]) for row in bad)
     if garbled > max(MAX_BAD_CELLS, sum(not (cell or b"").isascii() for cell in cells) - garbled):
         raise PlacekindError(

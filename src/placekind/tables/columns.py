@@ -9,11 +9,11 @@ import polars as pl
 
 from placekind.errors import PlacekindError, choices
 from placekind.tables.fields import FIELDS, details_among
-from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.frames import Table, column_at, column_named, column_names
 from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.values import clean_text
 
-# The user's own choices, from role to column: {"name": "Shop title"}.
+# The user's choices, from role to column: {"name": "Shop title"}.
 Columns: TypeAlias = Mapping[str, str]
 
 # One column for each level of a label, as in many exports from AMap.
@@ -127,7 +127,7 @@ def _usual(
 
 
 def _joined_levels(table: Table, names: list[str]) -> pl.Series:
-    steps = (clean_text(column_at(table, column_names(table).index(name))) for name in names)
+    steps = (clean_text(column_named(table, name)) for name in names)
     return pl.select(pl.concat_str(steps, separator=";").alias(" + ".join(names))).to_series()
 
 

@@ -28,9 +28,8 @@ def read_crosswalk(source: Any) -> pl.DataFrame:
         )
     rows = pl.DataFrame({name: clean_text(found[name]) for name in ("label", "category")})
     cells = clean_text(found.get("share", pl.repeat("", len(rows), eager=True)))
-    shares = clean_numbers(cells.str.strip_suffix("%")) / (
-        1 + 99 * cells.str.ends_with("%").cast(int)
-    )
+    divisors = 1 + 99 * cells.str.ends_with("%").cast(int)
+    shares = clean_numbers(cells.str.strip_suffix("%")) / divisors
     if len(wrong := cells.filter((cells != "") & ~shares.is_between(0, 1).fill_null(False))):
         raise PlacekindError(f"A share in a crosswalk is from 0 to 1, or empty, not {wrong[0]!r}.")
     rows = rows.with_columns(share=shares, key=label_key(rows["label"]))

@@ -11,9 +11,9 @@ from typing import Literal
 @dataclass(frozen=True)
 class Field:
     name: str
-    # A "column" has a reader of its own, and is no part of a request.
+    # A "column" has a special reader, and is no part of a request.
     type: Literal["text", "number", "photos", "tags", "column"] = "text"
-    # Other headers. The field's own name always wins, and then each group wins over the next. Two
+    # Other headers. The field's name always wins, and then each group wins over the next. Two
     # columns from one group are ambiguous. Case, spaces and punctuation do not count.
     spellings: tuple[str, ...] = ()
     inner_keys: tuple[str, ...] = ("primary", "text", "name", "value")  # In a nested column.

@@ -20,7 +20,7 @@ from placekind.tables.archives.reader import export_reader
 from placekind.tables.cells import CELL_STYLES, MIXED_NUMBERS, with_numbers, with_valid_text
 from placekind.tables.chunks import Chunks, common_schema, conformed, cut_up
 from placekind.tables.columns import Columns
-from placekind.tables.formats import COMPRESSIONS, ReadOptions, format_suffix, paused_gc
+from placekind.tables.formats import COMPRESSIONS, ReadOptions, empty_file, format_suffix, paused_gc
 from placekind.tables.frames import Table, declared_geometry, to_arrow
 from placekind.tables.limits import check_cells, check_shape
 
@@ -40,37 +40,33 @@ READ = {
     **dict.fromkeys([".pbf", ".osm", ".xml"], "osm"),
     ".kml": "kml",
 }
-IN_CHUNKS = {s: m for s, m in READ.items() if m in ("delimited", "parquet", "records", "gdal")}
-COMPRESSIBLE = [s for s, m in READ.items() if m in ("delimited", "records", "kml")] + [
-    ".osm",
-    ".xml",
-]
+COMPRESSIBLE = {s for s in READ if READ[s] in ("delimited", "records", "kml")} | {".osm", ".xml"}
+IN_CHUNKS = ("delimited", "parquet", "records", "gdal")
 ONE_TYPE_A_COLUMN = ("parquet", "gdal")
 NEED_GEOMETRY = (".geoparquet", ".gpkg", *(s for s in WRITTEN if s.startswith(".geojson")))
 KEEP_GEOMETRY = (*NEED_GEOMETRY, ".parquet", ".pq")
 
 
-def _function(name: str, path: Path, formats: dict[str, str]) -> Callable[..., Any]:
-    suffix = path.suffix.lower()
-    if name != "write" and path.is_dir():
-        suffix = ".parquet"
-    elif name != "write" and suffix in COMPRESSIONS:
-        suffix = format_suffix(path)
-        if suffix not in COMPRESSIBLE:
-            raise PlacekindError(f"Unpack {path}. Only text, as in a.csv.gz, is read compressed.")
+def _module(path: Path, suffix: str, formats: dict[str, str], action: str) -> Any:
     if suffix not in formats:
         raise PlacekindError(
-            f"The extension of {path} is not that of a supported format to {name}. "
+            f"The extension of {path} is not that of a supported format to {action}. "
             f"Use {', '.join(formats)}."
         )
     with naming_extras():
-        module = import_module(f"placekind.tables.formats.{formats[suffix]}")
-    function: Callable[..., Any] = getattr(module, name)
-    return function
+        return import_module(f"placekind.tables.formats.{formats[suffix]}")
 
 
-def check_format(path: Path) -> None:
-    _function("write", path, WRITTEN)
+def _reader(path: Path) -> Any:
+    suffix = ".parquet" if path.is_dir() else format_suffix(path)
+    if path.is_file() and path.suffix.lower() in COMPRESSIONS and suffix not in COMPRESSIBLE:
+        raise PlacekindError(f"Unpack {path}. Only text, as in a.csv.gz, is read compressed.")
+    return _module(path, suffix, READ, "read")
+
+
+def check_format(path: Path) -> Any:
+    """Refuse an output whose format cannot be written, or else give the module that writes it."""
+    return _module(path, path.suffix.lower(), WRITTEN, "write")
 
 
 def read_table(
@@ -90,10 +86,18 @@ def read_table(
 
 def read_whole(path: Path, options: ReadOptions) -> pa.Table:
     with reading(path), paused_gc():
-        read = export_reader(path, options) or (
-            _read_archive if is_archive(path) else _function("read", path, READ)
-        )
-        return checked(read(path, options), path)
+        return checked(_read(path, options), path)
+
+
+def _read(path: Path, options: ReadOptions) -> pa.Table:
+    if read_export := export_reader(path, options):
+        return read_export(path, options)
+    if not is_archive(path):
+        return _reader(path).read(path, options)
+    # An archive of one table, as Shapefiles are passed around.
+    with unpacked_table(path, READ.keys() - {".txt", ".xml"}, options.layer) as table:
+        inner_layer = None if table.stem == options.layer else options.layer
+        return _read(table, replace(options, layer=inner_layer))
 
 
 def read_chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
@@ -103,9 +107,9 @@ def read_chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
         with reading(path):
             yield from (checked(table, path) for table in tables)
 
-    if path.is_dir() or format_suffix(path) in IN_CHUNKS:
+    if path.is_dir() or READ.get(format_suffix(path)) in IN_CHUNKS:
         with reading(path):
-            chunks = _function("chunks", path, IN_CHUNKS)
+            chunks = _reader(path).chunks
             if not export_reader(path, options) and (found := chunks(path, options, max_rows)):
                 return Chunks(each_checked(found.tables), found.expected)
     table = read_whole(path, options)
@@ -124,20 +128,13 @@ def reading(path: Path) -> Iterator[None]:
     if not (path.is_file() or path.is_dir()):
         raise PlacekindError(f"There is no file {path}. Check the path.")
     if path.is_file() and path.stat().st_size == 0:
-        raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
+        raise empty_file(path)
     damaged = (OSError, EOFError, BadZipFile, LZMAError, ZlibError, UnicodeError, pa.ArrowException)
     with unchanged(path), naming_extras():
         try:
             yield
         except damaged as error:
             raise PlacekindError(f"Cannot read {path}: {error}") from error
-
-
-def _read_archive(path: Path, options: ReadOptions) -> pa.Table:
-    """Read an archive of one table, as Shapefiles are passed around."""
-    with unpacked_table(path, READ.keys() - {".txt", ".xml"}, options.layer) as table:
-        read = export_reader(table, options) or _function("read", table, READ)
-        return read(table, replace(options, layer=None) if table.stem == options.layer else options)
 
 
 def write_table(
@@ -160,21 +157,19 @@ def alike(tables: Callable[[], Iterable[pa.Table]], path: Path) -> Iterable[pa.T
         return tables()
     schema = common_schema((_for_format(t, module) for t in tables()), module in ONE_TYPE_A_COLUMN)
     check_shape(path, len(schema))
-    schema = pa.schema([_unmixed(field) for field in schema], schema.metadata)
+    schema = pa.schema(map(_unmixed, schema), schema.metadata)
     return (conformed(_for_format(table, module), schema) for table in tables())
 
 
 def _unmixed(field: pa.Field) -> pa.Field:
-    return field.with_metadata(
-        {k: v for k, v in (field.metadata or {}).items() if k != MIXED_NUMBERS}
-    )
+    marks = {key: value for key, value in (field.metadata or {}).items() if key != MIXED_NUMBERS}
+    return field.with_metadata(marks)
 
 
 def _for_format(table: pa.Table, module: str) -> pa.Table:
     if module != "excel_writer":
-        table = table.select(
-            [at for at, f in enumerate(table.schema) if CELL_STYLES not in (f.metadata or {})]
-        )
+        kept = [at for at, f in enumerate(table.schema) if CELL_STYLES not in (f.metadata or {})]
+        table = table.select(kept)
     return with_numbers(table, as_written=module not in ONE_TYPE_A_COLUMN)
 
 
@@ -192,6 +187,6 @@ def write_chunks(
             return table if suffix in KEEP_GEOMETRY else geometry_as_text(table)
         return table
 
-    write, suffix = _function("write", path, WRITTEN), path.suffix.lower()
+    write, suffix = check_format(path).write, path.suffix.lower()
     with atomic(path) as draft:
         write(map(fitted, tables), draft, path)

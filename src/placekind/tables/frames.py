@@ -19,14 +19,15 @@ from placekind.tables.cells import to_column, to_series, whole_characters, with_
 Table: TypeAlias = Any
 # In a column's metadata, this marks the geometry. It holds the CRS, or nothing if that is unknown.
 CRS_KEY = b"placekind.crs"
-# This marks a column of Parquet's own GEOMETRY or GEOGRAPHY type, and holds GeoArrow's metadata.
+# This marks a column of Parquet's GEOMETRY or GEOGRAPHY type, and holds GeoArrow's metadata.
 GEOARROW_KEY = b"placekind.geoarrow"
 
 
 class DeclaredGeometry(NamedTuple):
     cells: pl.Series
     crs: str | None
-    encoding: str = ""
+    encoding: str
+    at: int  # The column's number.
 
 
 def as_table(rows: Any) -> Table:
@@ -102,19 +103,20 @@ def column_at(table: Table, position: int) -> pl.Series:
         return pl.Series(values.to_wkb().to_numpy(object, na_value=None).tolist(), dtype=pl.Binary)
     try:
         return pl.Series(pa.array(values, from_pandas=True))
-    except (
-        pa.ArrowException,
-        UnicodeError,
-    ):  # Mixed types, such as a shop named 1896 among strings.
+    except (pa.ArrowException, UnicodeError):  # Mixed types, as with a shop that is named 1896.
         return from_objects(values.to_numpy(object, na_value=None))
+
+
+def column_named(table: Table, header: str) -> pl.Series:
+    return column_at(table, column_names(table).index(header)).alias(header)
 
 
 def declared_geometry(table: Table) -> DeclaredGeometry | None:
     """Find the column that a GeoDataFrame, a geo format or GeoParquet calls the geometry."""
 
     def declared(name: str, crs: Any, encoding: str = "") -> DeclaredGeometry:
-        cells = column_at(table, column_names(table).index(name)).alias(name)
-        return DeclaredGeometry(cells, json.dumps(crs) if isinstance(crs, dict) else crs, encoding)
+        at, crs = column_names(table).index(name), json.dumps(crs) if type(crs) is dict else crs
+        return DeclaredGeometry(column_at(table, at).alias(name), crs, encoding, at)
 
     if getattr(table, "active_geometry_name", None):
         return declared(str(table.active_geometry_name), table.crs and table.crs.to_wkt())
@@ -129,10 +131,10 @@ def declared_geometry(table: Table) -> DeclaredGeometry | None:
         # An absent "crs" means longitude and latitude, and a null one means unknown.
         return declared(geo["primary_column"], about.get("crs", "OGC:CRS84"), about["encoding"])
     except (KeyError, ValueError, TypeError):
-        typed = (field for field in table.schema if GEOARROW_KEY in (field.metadata or {}))
-        return next(
-            (declared(f.name, json.loads(f.metadata[GEOARROW_KEY]).get("crs")) for f in typed), None
-        )
+        for field in table.schema:
+            if GEOARROW_KEY in (field.metadata or {}):
+                return declared(field.name, json.loads(field.metadata[GEOARROW_KEY]).get("crs"))
+    return None
 
 
 def with_columns(table: Table, added: pl.DataFrame) -> Table:
@@ -170,7 +172,9 @@ def to_arrow(table: Table) -> pa.Table:
         return table  # `pa.table` would import pandas to check that it is no data frame.
     if not (declared := declared_geometry(table)):
         return pa.table(table)
-    arrow = pa.table(table.to_wkb())
-    at = arrow.column_names.index(declared.cells.name)
-    field = arrow.field(at).with_metadata({CRS_KEY: declared.crs or ""})
-    return arrow.set_column(at, field, arrow.column(at))
+    return with_crs(pa.table(table.to_wkb()), declared.at, declared.crs)
+
+
+def with_crs(table: pa.Table, at: int, crs: str | None) -> pa.Table:
+    """Declare column number `at` to be the geometry, in this `crs`."""
+    return table.set_column(at, table.field(at).with_metadata({CRS_KEY: crs or ""}), table[at])

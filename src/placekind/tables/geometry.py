@@ -1,6 +1,5 @@
 """Read a table's geometry, however it is encoded, and write it in the form that a format needs."""
 
-import json
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,25 +15,20 @@ from placekind.progress import log
 from placekind.tables.cells import free_name, is_json, to_json_texts, to_texts
 from placekind.tables.columns import Columns
 from placekind.tables.formats import ReadOptions
-from placekind.tables.frames import CRS_KEY, declared_geometry
+from placekind.tables.frames import declared_geometry, with_crs
 from placekind.tables.limits import MAX_DEPTH, too_deep
 from placekind.tables.positions import find_positions
 
 WGS84 = "OGC:CRS84"
 METRES_PER_DEGREE = 111_195
-WKB_COLLECTION = (
-    "010[4-7]0000[0-9a-fA-F]{10}|000000000[4-7][0-9a-fA-F]{8}"  # Its head, in hexadecimal.
-)
+# How a collection begins in WKB, in hexadecimal.
+WKB_COLLECTION = "010[4-7]0000[0-9a-fA-F]{10}|000000000[4-7][0-9a-fA-F]{8}"
 SRID = r"(?i)^\s*SRID=(\d+);"
 
 
 class Geometry(NamedTuple):
     shapes: Array  # Shapely's, and None where a cell is empty or cannot be read.
     crs: str | None  # None if nothing says.
-
-
-def geometry_field(name: str, kind: pa.DataType, crs: str | None) -> pa.Field:
-    return pa.field(name, kind, metadata={CRS_KEY: crs or ""})
 
 
 def decode(cells: pl.Series, crs: str | None, encoding: str = "") -> Geometry:
@@ -149,23 +143,11 @@ def to_lon_lat(x: Floats, y: Floats, crs: str) -> tuple[Floats, Floats]:
         ) from error
 
 
-def to_wkt(geometry: Geometry) -> list[str | None]:
-    """Write shapes as WKT. Another CRS than WGS 84 goes before each, as PostGIS writes it."""
-    code = None if is_wgs84(geometry.crs) else parse_crs(str(geometry.crs)).to_epsg()
-    texts = shapely.to_wkt(geometry.shapes, rounding_precision=-1)
-    return [f"SRID={code};{text}" if code and text else text for text in texts]
-
-
-def to_projjson(crs: str) -> Any:
-    return json.loads(parse_crs(crs).to_json())
-
-
 def decode_declared(table: pa.Table) -> tuple[int, Geometry]:
     """Give the number of the geometry's column, and its shapes. The table must declare one."""
     declared = declared_geometry(table)
     assert declared is not None
-    at = table.column_names.index(declared.cells.name)
-    return at, decode(declared.cells, declared.crs, declared.encoding)
+    return declared.at, decode(declared.cells, declared.crs, declared.encoding)
 
 
 def with_geometry(table: pa.Table, chosen: Columns, options: ReadOptions) -> pa.Table:
@@ -173,24 +155,20 @@ def with_geometry(table: pa.Table, chosen: Columns, options: ReadOptions) -> pa.
     if declared := declared_geometry(table):
         if not options.crs or {"lon", "lat"} & set(chosen):  # Then it is those columns' CRS.
             return table
-        at = table.column_names.index(declared.cells.name)
-        field = geometry_field(declared.cells.name, table.field(at).type, options.crs)
-        return table.set_column(at, field, table.column(at))
-    found, geometry = find_positions(table, chosen, options), None
-    if found and found.geometry and options.datum == "wgs84" and not options.swap_axes:
-        geometry = found.geometry
-    elif found:
-        points = shapely.points(found.lon.to_numpy(), found.lat.to_numpy())
-        geometry = Geometry(without(points, found.lon.is_null().to_numpy()), WGS84)
-    shapes, crs = geometry or (np.full(len(table), None), WGS84)
-    return with_shapes(table, shapes, crs or WGS84)
+        return with_crs(table, declared.at, options.crs)
+    if not (found := find_positions(table, chosen, options)):
+        return with_shapes(table, np.full(len(table), None))
+    if found.geometry and options.datum == "wgs84" and not options.swap_axes:
+        return with_shapes(table, found.geometry.shapes, found.geometry.crs or WGS84)
+    points = shapely.points(found.lon.to_numpy(), found.lat.to_numpy())
+    return with_shapes(table, without(points, found.lon.is_null().to_numpy()))
 
 
 def with_shapes(table: pa.Table, shapes: Any, crs: str = WGS84) -> pa.Table:
     """Append a geometry column that holds Shapely's `shapes`."""
     name = free_name("geometry", set(map(str.casefold, table.column_names)))
-    field = geometry_field(name, pa.binary(), crs)
-    return table.append_column(field, pa.array(shapely.to_wkb(shapes, flavor="iso"), pa.binary()))
+    wkb = pa.array(shapely.to_wkb(shapes, flavor="iso"), pa.binary())
+    return with_crs(table.append_column(name, wkb), table.num_columns, crs)
 
 
 def geometry_as_wkb(table: pa.Table) -> tuple[pa.Table, str, Geometry]:
@@ -203,23 +181,29 @@ def geometry_as_wkb(table: pa.Table) -> tuple[pa.Table, str, Geometry]:
 
 
 def geometry_as_geojson(table: pa.Table) -> tuple[pa.Table, pl.Series, str | None]:
-    """Split off the geometry as GeoJSON, with its CRS. What was GeoJSON stays as it was written."""
+    """Split off the geometry as GeoJSON, with its CRS's name unless that is WGS 84."""
     declared = declared_geometry(table)
     assert declared is not None
-    at = table.column_names.index(declared.cells.name)
-    if is_json(table[at]):
-        return table.remove_column(at), to_json_texts(table[at]), declared.crs
-    shapes, crs = decode(*declared)
-    return (
-        table.remove_column(at),
-        pl.Series(shapely.to_geojson(shapes).tolist(), dtype=pl.String),
-        crs,
-    )
+    cells, crs, encoding, at = declared
+    if is_json(table[at]):  # What was GeoJSON stays as it was written.
+        texts = to_json_texts(table[at])
+    else:
+        shapes, crs = decode(cells, crs, encoding)
+        texts = pl.Series(shapely.to_geojson(shapes).tolist(), dtype=pl.String)
+    return table.remove_column(at), texts, None if is_wgs84(crs) else _urn(parse_crs(str(crs)))
+
+
+def _urn(crs: CRS) -> str:
+    code = crs.to_authority(min_confidence=100)
+    return "urn:ogc:def:crs:{}::{}".format(*code) if code else crs.to_wkt()
 
 
 def geometry_as_text(table: pa.Table) -> pa.Table:
-    at, geometry = decode_declared(table)
-    texts = pl.Series(to_wkt(geometry), dtype=pl.String)
+    """Write shapes as WKT. Another CRS than WGS 84 goes before each, as PostGIS writes it."""
+    at, (shapes, crs) = decode_declared(table)
+    texts = pl.Series(shapely.to_wkt(shapes, rounding_precision=-1).tolist(), dtype=pl.String)
+    if not is_wgs84(crs) and (code := parse_crs(str(crs)).to_epsg()):
+        texts = f"SRID={code};" + texts
     if texts.null_count() > table[at].null_count:  # What is no shape is kept as it was.
         texts = texts.fill_null(to_texts(table[at]))
     return table.set_column(at, table.column_names[at], texts.to_arrow())

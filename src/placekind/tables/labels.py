@@ -1,14 +1,18 @@
 """Labels that come several to a row, or with levels: "Dining > Pizzeria", "美食;中餐厅"."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.columns import NO_COLUMN, innermost
+from placekind.tables.columns import NO_COLUMN, Columns, find_columns, innermost
+from placekind.tables.frames import Table
 from placekind.tables.nested import InnerColumns, listed
+from placekind.tables.reviewed import is_decided
+from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_labels, clean_text, label_key
 
 PATH_MARK = " > "
@@ -131,9 +135,8 @@ def without_missing(labels: pl.Series, categories: Collection[str]) -> pl.Series
 def are_kinds_of_record(labels: pl.Series) -> bool:
     counts = labels.drop_nulls().alias("label").value_counts()
     words = label_key(counts["label"]).str.replace_all("_", "")
-    return bool(
-        counts["count"].filter(words.is_in(KINDS_OF_RECORD.split())).sum() > 0.9 * labels.count()
-    )
+    records = counts["count"].filter(words.is_in(KINDS_OF_RECORD.split())).sum()
+    return bool(records > 0.9 * labels.count())
 
 
 def check_kinds(labels: pl.Series, is_chosen: bool, categories: Collection[str]) -> None:
@@ -154,3 +157,40 @@ def check_kinds(labels: pl.Series, is_chosen: bool, categories: Collection[str])
         f"The column {labels.name!r} has {cause}. Name the column of labels with "
         f"--category-column, or use --category-column {NO_COLUMN} if there is none."
     )
+
+
+def label_columns(
+    table: Table,
+    found: Mapping[str, pl.Series],
+    chosen: Columns,
+    level: int | None,
+    categories: Collection[str],
+    check: bool,
+) -> dict[str, pl.Series]:
+    """Clean the `category` and `split` columns, where the table has them."""
+    cleaned = {}
+    if "category" in found:
+        labels = read_labels(found["category"], level)
+        # What a reviewer typed is a label, even "NA".
+        others = without_missing(labels.set(decided := is_decided(table), None), categories)
+        cleaned["category"] = labels.zip_with(decided, others)
+        if check:
+            check_kinds(cleaned["category"], "category" in chosen, categories)
+    if "split" in found:
+        cleaned["split"] = clean_text(found["split"]).str.to_lowercase()
+    return cleaned
+
+
+def other_labels(table: Table, chosen: Columns, level: int | None) -> pl.Series:
+    """List all the labels of each row that has several, in its cell or in its tags."""
+    found = pl.Series([[]] * len(table), dtype=pl.List(pl.String))
+    sources: list[pl.Series] = []
+    with suppress(PlacekindError):
+        for column in find_columns(table, ["category"], chosen).values():
+            sources.append(innermost(split_lists(column), "category"))
+    if "category" not in chosen and (tags := TagTable.of(table)):
+        sources.append(tags.all_categories())
+    for column in sources:
+        listed = every_label(column, level)
+        found = listed.zip_with(listed.list.len() > 1, found)
+    return found

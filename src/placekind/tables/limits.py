@@ -12,7 +12,7 @@ MAX_DEPTH = 50
 MAX_UNPACKED = 8 * 10**9  # Bytes. The whole table is held in memory.
 MAX_UNZIPPED = 2 * 10**9
 MAX_COLUMNS = 16_384  # As in Excel.
-# A large table with fewer of its cells filled is no table: each record has keys of its own.
+# A large table with fewer of its cells filled is no table: its records share no keys.
 MAX_SPARSE_CELLS, MAX_CELLS_PER_VALUE = 20_000_000, 1_000
 CELL_BYTES = 8  # Even an empty cell takes this much.
 

@@ -128,9 +128,8 @@ class InnerColumns(Mapping[str, pl.Series]):
 
 def _may_hold_objects(column: pl.Series) -> bool:
     if column.dtype == pl.String:
-        return bool(
-            column.str.contains("{", literal=True).any() and column.str.contains(OBJECT).any()
-        )
+        has_braces = column.str.contains("{", literal=True).any()  # Far quicker than the pattern.
+        return bool(has_braces and column.str.contains(OBJECT).any())
     return column.dtype.is_nested() and column.dtype != pl.List(pl.String)
 
 

@@ -23,11 +23,11 @@ from placekind.tables.columns import (
 )
 from placekind.tables.fields import FIELDS, PLACE_FIELDS, details_among, names_of
 from placekind.tables.formats import ReadOptions
-from placekind.tables.frames import Table, column_at, column_names
-from placekind.tables.labels import are_kinds_of_record, split_lists
+from placekind.tables.frames import Table, column_at, column_named, column_names
+from placekind.tables.labels import are_kinds_of_record, label_columns, split_lists
 from placekind.tables.positions import Positions
-from placekind.tables.rows import label_columns, open_table
-from placekind.tables.tags import TagTable
+from placekind.tables.rows import open_table
+from placekind.tables.tags import TAGS, TagTable
 from placekind.tables.totals import find_non_places
 from placekind.tables.values import clean_numbers, clean_text
 
@@ -57,7 +57,7 @@ def read_places(
         source: A file's path, a table, or what `open_table` gives.
         columns: The headers of columns that have unusual ones: `{"name": "Shop title"}`.
         level: Cut labels such as "A > B > C" off after this many levels.
-        categories: Labels that are known to be kinds of place, whatever they look like.
+        categories: Labels that count as kinds of place, whatever they look like.
         check_labels: Whether to refuse a column of labels that cannot be kinds of place.
         fields: Details to read too, such as "address", where the table has them.
         needs_names: If not, a table with neither names nor positions will do.
@@ -70,14 +70,7 @@ def read_places(
     if needs_names and "name" not in found and not (opened.is_partial and located):
         raise missing_column(table, "name")
     if not (located or opened.is_partial):
-        _refuse_unread_positions(table, chosen)
-    if needs_names and not (located or opened.is_partial):
-        if halves := find_columns(table, ["lon", "lat"], chosen):
-            raise missing_column(table, "lat" if "lon" in halves else "lon")
-        log.warning(
-            "The table has no positions, so neighbours are not used. If it has, name their columns "
-            "with --lon-column and --lat-column, or --position-column."
-        )
+        _report_no_positions(table, chosen, needs_names)
     if check_labels and "category" not in {*found, *chosen} and (left := label_candidates(table)):
         log.warning(
             f"No column is used as labels, though {some(left)} may hold some. "
@@ -90,23 +83,28 @@ def read_places(
     details = _read_details(table, details_among(fields), chosen, taken, located, learned)
     log.info(describe(used | details))
     nothing = pl.Series(dtype=pl.Float64).clear(len(table))
-    position = (
-        {"lon": located.lon, "lat": located.lat} if located else {"lon": nothing, "lat": nothing}
-    )
+    lon, lat = (located.lon, located.lat) if located else (nothing, nothing)
     names = found["name"] if "name" in found else clean_text(nothing)
-    rows = pl.DataFrame({"name": names} | position | details | labels)
+    rows = pl.DataFrame({"name": names, "lon": lon, "lat": lat} | details | labels)
     may_have_totals = "name" in found and len(rows) > 1 and rows["lon"].has_nulls()
     return _with_non_places_marked(rows, table, names) if may_have_totals else rows
 
 
-def _refuse_unread_positions(table: Table, chosen: Columns) -> None:
-    """Stop if the user has named a column of positions, and what it holds are none."""
+def _report_no_positions(table: Table, chosen: Columns, are_expected: bool) -> None:
+    """Warn of a table with no positions, or stop if they are there and could not be read."""
     cells = find_columns(table, {"position"} & {*chosen}, chosen).get("position")
     if cells is not None and (example := next(filter(None, cells), None)):
         raise PlacekindError(
             f"The column {cells.name!r} holds no positions, but values such as "
             f'{str(example)[:60]!r}. Write them in decimal degrees as "24.94,60.17", longitude '
             "first, or as WKT. An address is not looked up."
+        )
+    if are_expected:
+        if halves := find_columns(table, ["lon", "lat"], chosen):
+            raise missing_column(table, "lat" if "lon" in halves else "lon")
+        log.warning(
+            "The table has no positions, so neighbours are not used. If it has, name their columns "
+            "with --lon-column and --lat-column, or --position-column."
         )
 
 
@@ -131,18 +129,12 @@ def place_columns(
     if "name" in found:
         found["name"] = _names(found["name"], table, "name" in chosen)
     if tags and "name" not in chosen:
-        names = found.get(
-            "name", pl.repeat("", len(table), eager=True).alias("OpenStreetMap's tags")
-        )
+        names = found.get("name", pl.repeat("", len(table), eager=True).alias(TAGS))
         unnamed = (names == "").arg_true()
         others = clean_text(tags.names(unnamed))
         if (others != "").any():
             found["name"] = names.scatter(unnamed, others)
-    labels = (
-        tags.categories(pl.int_range(len(table), eager=True))
-        if tags and "category" not in chosen
-        else None
-    )
+    labels = tags.categories() if tags and "category" not in chosen else None
     if labels is None or not labels.count():
         columns = find_columns(table, ["category"], chosen)
         return found | {role: split_lists(cells, categories) for role, cells in columns.items()}
@@ -151,13 +143,12 @@ def place_columns(
 
 
 def _names(column: pl.Series, table: Table, is_chosen: bool) -> pl.Series:
-    inner, headers = innermost(column, "name"), column_names(table)
+    inner = innermost(column, "name")
     names = plain_text(inner, "name").alias(inner.name)
     # To Google, a place's "name" is its id.
-    if not is_chosen and "displayName" in headers and names.str.starts_with("places/").any():
-        return _names(
-            column_at(table, headers.index("displayName")).alias("displayName"), table, True
-        )
+    is_googles = not is_chosen and "displayName" in column_names(table)
+    if is_googles and names.str.starts_with("places/").any():
+        return _names(column_named(table, "displayName"), table, True)
     return names
 
 
@@ -165,10 +156,8 @@ def _stray_tags(table: Table, labelled: int) -> list[str]:
     """List the columns that might pass for labels, and are tags such as `type=multipolygon`."""
     strays = []
     for at, header in enumerate(column_names(table)):
-        if (
-            could_have_role(header, "category")
-            and not (cells := column_at(table, at)).dtype.is_nested()
-        ):
+        could_be_labels = could_have_role(header, "category")
+        if could_be_labels and not (cells := column_at(table, at)).dtype.is_nested():
             values = clean_text(cells).replace("", None)
             least = labelled if header == "type" else STRAY * labelled
             if values.count() < least or are_kinds_of_record(values):
@@ -199,11 +188,10 @@ def _read_details(
     """
     found, tags = {}, TagTable.of(table) if roles else None
     for role in roles:
-        column = (
-            _extra(table, chosen, labels)
-            if role == "extra"
-            else _detail(table, role, chosen, taken)
-        )
+        if role == "extra":
+            column = _extra(table, chosen, labels)
+        else:
+            column = _detail(table, role, chosen, taken)
         if column is None and tags and role not in chosen:
             column = tags.values(FIELDS[role].tags)
         if role == "area":

@@ -23,10 +23,11 @@ from placekind.tables.columns import (
 )
 from placekind.tables.fields import FIELDS, POST_FIELDS, names_of
 from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.labels import label_columns
 from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.photos import URL, locate, photo_folders
 from placekind.tables.positions import Positions, find_positions
-from placekind.tables.rows import OpenTable, label_columns, open_table
+from placekind.tables.rows import OpenTable, open_table
 from placekind.tables.values import local_times
 
 MAX_PHOTOS = FIELDS["image"].limits[1]
@@ -54,15 +55,14 @@ def read_posts(
     Where the table has them, there are also a tagged `place`, `photo_description`, the local
     `time`, `lon` and `lat`. The arguments are as in `read_places`.
     """
-    opened = open_table(source, columns)
-    check_roles(columns or {}, names_of(POST_FIELDS))
-    found = find_columns(opened.table, USUAL, columns or {})
+    opened, chosen = open_table(source, columns), columns or {}
+    check_roles(chosen, names_of(POST_FIELDS))
+    found = find_columns(opened.table, USUAL, chosen)
     if not {"text", "image"} & set(found):
         raise _missing_text(opened.table)
-    found |= {
-        role: innermost(found[role], role) for role in ("text", "image", "tags") if role in found
-    }
-    optional, located = _optional(opened, columns or {}, fields, found)
+    for role in [role for role in ("text", "image", "tags") if role in found]:
+        found[role] = innermost(found[role], role)
+    optional, located = _optional(opened, chosen, fields, found)
     log.info(describe({**found, **optional, **(located.source if located else {})}))
     found |= optional | ({"lon": located.lon, "lat": located.lat} if located else {})
     if "place" in found and located and _is_of_tagged_place(located):
@@ -76,7 +76,7 @@ def read_posts(
                 f"Row {number} names {len(paths)} photos, and the limit is {MAX_PHOTOS} a post."
             )
     found["image"] = pl.Series(photos, dtype=pl.List(pl.String))
-    labels = label_columns(opened.table, found, columns or {}, level, categories, check_labels)
+    labels = label_columns(opened.table, found, chosen, level, categories, check_labels)
     return plain_posts({"text": nothing, "tags": nothing} | found).with_columns(**labels)
 
 
@@ -84,9 +84,8 @@ def plain_posts(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
     """Clean the columns of posts, whose `image` already lists paths or files' contents."""
     text = plain_text(columns["text"], "text").str.normalize("NFC")
     posts = {"text": text, "image": columns["image"], "tags": _tags(text, columns["tags"])}
-    posts |= {
-        r: plain_text(columns[r], r).replace("", None) for r in OPTIONAL_TEXTS if r in columns
-    }
+    for role in [role for role in OPTIONAL_TEXTS if role in columns]:
+        posts[role] = plain_text(columns[role], role).replace("", None)
     if "lon" in columns:
         is_whole = columns["lon"].is_not_null() & columns["lat"].is_not_null()
         posts |= {axis: columns[axis].set(~is_whole, None) for axis in ("lon", "lat")}
@@ -98,7 +97,7 @@ def plain_posts(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
 def _optional(
     opened: OpenTable, chosen: Columns, fields: Collection[str], found: dict[str, pl.Series]
 ) -> tuple[dict[str, pl.Series], Positions | None]:
-    """A column that was not asked for by name is passed over if it cannot be read."""
+    """Find the optional columns. One that cannot be read is skipped unless the user named it."""
 
     def lenient(*roles: str) -> AbstractContextManager[None]:
         return suppress(PlacekindError) if chosen.keys().isdisjoint(roles) else nullcontext()
@@ -116,7 +115,7 @@ def _optional(
 
 
 def _is_of_tagged_place(located: Positions) -> bool:
-    """A column such as `location_latlong` holds a tagged town's centre, not the author's spot."""
+    """Tell whether positions are a tagged place's, as in `location_latlong`, not the author's."""
     return all(re.match("(?i)location.", column.name) for column in located.source.values())
 
 

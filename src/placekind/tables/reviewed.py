@@ -5,7 +5,7 @@ from contextlib import suppress
 import polars as pl
 
 from placekind.errors import PlacekindError
-from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.frames import Table, column_named, column_names
 from placekind.tables.values import clean_text
 
 DECISION, PICK, OLD_LABEL = "review_decision", "review_pick", "review_old_label"
@@ -15,25 +15,25 @@ RANDOM, CHOSEN, BULK = "random", "chosen", "bulk"
 
 
 def text_column(table: Table, header: str | None) -> pl.Series:
-    """A column's clean text. Null where a cell is empty, or if there is no such column of text."""
-    if header in (headers := column_names(table)):
+    """Read a column's clean text. It is null where a cell is empty, or with no column of text."""
+    if header is not None and header in column_names(table):
         with suppress(PlacekindError):  # It is nested.
-            return clean_text(column_at(table, headers.index(header))).replace("", None)
+            return clean_text(column_named(table, header)).replace("", None)
     return pl.repeat(None, len(table), dtype=pl.String, eager=True)
 
 
 def is_decided(table: Table) -> pl.Series:
-    """Which rows have a label that a reviewer gave or kept."""
+    """Mark which rows have a label that a reviewer gave or kept."""
     return text_column(table, DECISION).fill_null("skipped") != "skipped"
 
 
 def with_review(rows: pl.DataFrame, table: Table, predictions: str | None) -> pl.DataFrame:
-    """Adds each row's `pick`, and what was `suggested` for it."""
+    """Add each row's `pick`, and what was `suggested` for it."""
     if predictions:
         rows = rows.with_columns(suggested=text_column(table, predictions))
     if DECISION in column_names(table):
         picks = text_column(table, PICK)
-        # A correction is the reviewer's own word, however many rows it was for.
+        # A correction is the reviewer's choice, however many rows it was for.
         is_corrected = picks.eq_missing(BULK) & text_column(table, DECISION).ne_missing("accepted")
         rows = rows.with_columns(pick=picks.set(is_corrected, CHOSEN))
     if FILLED in column_names(table):
@@ -53,13 +53,12 @@ def picked(rows: pl.DataFrame, *ways: str) -> pl.Series:
 
 
 def earlier_categories(rows: pl.DataFrame) -> list[str]:
-    """The labels and the predictions beside them, if the labels seem to be a start on that list."""
+    """List the labels and the predictions beside them, if the labels are a start on that list."""
     labels = rows["category"].drop_nulls()
     if "suggested" not in rows.columns or labels.is_empty():
         return []
     suggested = rows["suggested"].drop_nulls().unique()
-    is_same_list = "pick" in rows.columns or 2 * labels.is_in(suggested.implode()).sum() > len(
-        labels
-    )
+    among_suggested = labels.is_in(suggested.implode()).sum()
+    is_same_list = "pick" in rows.columns or 2 * among_suggested > len(labels)
     more = set(rows["suggested"].filter(rows["category"].is_null()).drop_nulls()) - set(labels)
     return sorted({*labels, *more}) if is_same_list and more else []

@@ -1,6 +1,6 @@
-"""Where rows come from, a file or an open table, and what places and posts share in reading."""
+"""Where rows come from: a file, or an open table."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -13,21 +13,11 @@ import pyarrow as pa
 from placekind.errors import PlacekindError
 from placekind.outputs import check_output, folder_of
 from placekind.tables.chunks import Chunks
-from placekind.tables.columns import Columns, find_columns, innermost
+from placekind.tables.columns import Columns, find_columns
 from placekind.tables.files import read_chunks, read_whole
 from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import Table, as_table, is_record
-from placekind.tables.labels import (
-    check_kinds,
-    every_label,
-    label_paths,
-    read_labels,
-    split_lists,
-    without_missing,
-)
-from placekind.tables.reviewed import is_decided
-from placekind.tables.tags import TagTable
-from placekind.tables.values import clean_text
+from placekind.tables.labels import label_paths
 
 
 @dataclass(frozen=True)
@@ -37,7 +27,7 @@ class OpenTable:
     is_partial: bool = False  # One row given as a dict, or a chunk. It may lack a usual column.
     options: ReadOptions = field(default_factory=ReadOptions)
     name: str | None = None  # Its file's.
-    destination: Path | None = None  # The folder that its output goes to, if that is known.
+    destination: Path | None = None  # The folder that its output goes to, if it has one.
 
 
 def open_table(
@@ -64,12 +54,10 @@ def open_table(
     """
     if isinstance(source, OpenTable):
         return source
+    coordinates: dict[str, Any] = {"crs": crs, "datum": datum, "swap_axes": swap_axes}
     if isinstance(source, str | PathLike):
-        return Source.of(
-            source, columns, encoding, layer, crs=crs, datum=datum, swap_axes=swap_axes
-        ).open()
-    options = ReadOptions(crs=crs, datum=datum, swap_axes=swap_axes)
-    return OpenTable(as_table(source), Path(), is_record(source), options)
+        return Source.of(source, columns, encoding, layer, **coordinates).open()
+    return OpenTable(as_table(source), Path(), is_record(source), ReadOptions(**coordinates))
 
 
 @dataclass(frozen=True)
@@ -126,28 +114,6 @@ class Source:
             raise PlacekindError(f"Two outputs are both {paths[-1]}. Give each its own file.")
 
 
-def label_columns(
-    table: Table,
-    found: Mapping[str, pl.Series],
-    chosen: Columns,
-    level: int | None,
-    categories: Collection[str],
-    check: bool,
-) -> dict[str, pl.Series]:
-    """Clean the `category` and `split` columns, where the table has them."""
-    cleaned = {}
-    if "category" in found:
-        labels = read_labels(found["category"], level)
-        # What a reviewer typed is a label, even "NA".
-        others = without_missing(labels.set(decided := is_decided(table), None), categories)
-        cleaned["category"] = labels.zip_with(decided, others)
-        if check:
-            check_kinds(cleaned["category"], "category" in chosen, categories)
-    if "split" in found:
-        cleaned["split"] = clean_text(found["split"]).str.to_lowercase()
-    return cleaned
-
-
 def is_place(rows: pl.DataFrame) -> pl.Series:
     """Mark which clean rows are places. The others, such as totals, get no prediction."""
     return rows.get_column("is_place", default=pl.repeat(True, len(rows), eager=True))
@@ -168,20 +134,3 @@ def paths_in(rows: pl.DataFrame) -> dict[str, str]:
     if "path" not in rows.columns:
         return {}
     return dict(rows["category", "path"].drop_nulls().unique(maintain_order=True).rows())
-
-
-def other_labels(table: Table, chosen: Columns, level: int | None) -> pl.Series:
-    """List all the labels of each row that has several, in its cell or in its tags."""
-    found = pl.Series([[]] * len(table), dtype=pl.List(pl.String))
-    sources: list[pl.Series] = []
-    with suppress(PlacekindError):
-        sources += (
-            innermost(split_lists(column), "category")
-            for column in find_columns(table, ["category"], chosen).values()
-        )
-    if "category" not in chosen and (tags := TagTable.of(table)):
-        sources.append(tags.all_categories(pl.int_range(len(table), eager=True)))
-    for column in sources:
-        listed = every_label(column, level)
-        found = listed.zip_with(listed.list.len() > 1, found)
-    return found

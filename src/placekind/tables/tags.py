@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import polars as pl
 
-from placekind.tables.frames import Table, column_at, column_names
+from placekind.tables.frames import Table, column_at, column_named, column_names
 from placekind.tables.nested import OBJECT, cells_of
 from placekind.tables.values import clean_text
 
 Tags = Mapping[str, Any]
 
+TAGS = "OpenStreetMap's tags"  # The name of a column that is made from them.
 NAME_KEYS = ("name", "name:en", "int_name", "official_name", "brand")
 LOCAL_NAME = re.compile(r"name:[a-z]{2,3}(-\w+)*")
 # The first of these keys that a place has gives its category, as "amenity=cafe".
@@ -66,13 +67,13 @@ def is_place(tags: Tags, is_relation: bool) -> bool:
 class TagTable:
     """The tags in a table that was exported from OpenStreetMap: a column each, or all in one."""
 
-    def __init__(self, columns: dict[str, pl.Series], nested: pl.Series | None) -> None:
-        self._columns, self._nested = columns, nested
+    def __init__(self, count: int, columns: dict[str, pl.Series], nested: pl.Series | None) -> None:
+        self._rows, self._columns, self._nested = pl.int_range(count, eager=True), columns, nested
 
     @classmethod
     def of(cls, table: Table) -> Self | None:
         headers, keys = column_names(table), {*NAME_KEYS, *CATEGORY_KEYS, *PLACE_VALUES}
-        held = (column_at(table, headers.index(h)) for h in TAG_COLUMNS if h in headers)
+        held = (column_named(table, h) for h in TAG_COLUMNS if h in headers)
         nested = next((column for column in held if _holds_objects(column)), None)
         is_export = any(map(EXPORTED.fullmatch, headers)) or len({*CATEGORY_KEYS} & {*headers}) > 2
         if nested is None and not is_export:
@@ -80,26 +81,25 @@ class TagTable:
         wanted = (at for at, h in enumerate(headers) if h in keys or LOCAL_NAME.fullmatch(h))
         columns = {headers[at]: column_at(table, at) for at in wanted}
         plain = {header: clean_text(c) for header, c in columns.items() if not c.dtype.is_nested()}
-        return cls(plain, nested)
+        return cls(len(table), plain, nested)
 
     def names(self, rows: pl.Series) -> pl.Series:
         return self._each(name_of, rows)
 
-    def categories(self, rows: pl.Series) -> pl.Series:
-        return self._each(category_of, rows)
+    def categories(self) -> pl.Series:
+        return self._each(category_of, self._rows)
 
-    def all_categories(self, rows: pl.Series) -> pl.Series:
+    def all_categories(self) -> pl.Series:
         """Give all of each row's categories, with | between them."""
-        return self._each(lambda tags: "|".join(categories_of(tags)), rows)
+        return self._each(lambda tags: "|".join(categories_of(tags)), self._rows)
 
     def values(self, keys: Sequence[str]) -> pl.Series | None:
         """Give the value of the first of these keys that each row has among its nested tags."""
         if not (keys and self._nested is not None):
             return None
         found = (next(filter(None, map(tags.get, keys)), None) for tags in self._parsed)
-        return clean_text(
-            pl.Series(f"{self._nested.name}.{keys[0]}", found, pl.String, strict=False)
-        )
+        name = f"{self._nested.name}.{keys[0]}"
+        return clean_text(pl.Series(name, found, pl.String, strict=False))
 
     @cached_property
     def _parsed(self) -> list[dict[str, Any]]:
@@ -111,7 +111,7 @@ class TagTable:
             filled = (column[rows] != "").arg_true()
             for row, value in zip(filled.to_list(), column[rows][filled].to_list(), strict=True):
                 tags[row][key] = value
-        return pl.Series("OpenStreetMap's tags", map(read, tags), pl.String, strict=False)
+        return pl.Series(TAGS, map(read, tags), pl.String, strict=False)
 
 
 def _objects(column: pl.Series) -> list[dict[str, Any]]:

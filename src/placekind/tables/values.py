@@ -58,40 +58,30 @@ def clean_numbers(column: pl.Series) -> pl.Series:
         column = clean_text(column)
     numbers = column.cast(pl.Float64, strict=False)
     untidy = (numbers.is_null() & column.is_not_null()).arg_true()
-    text = (
-        clean_text(column[untidy])
-        .str.normalize("NFKC")
-        .str.strip_chars("'°")
-        .str.replace_many({",": ".", "−": "-"})
-    )
+    text = clean_text(column[untidy]).str.normalize("NFKC").str.strip_chars("'°")
+    text = text.str.replace_many({",": ".", "−": "-"})
     return numbers.scatter(untidy, text.cast(pl.Float64, strict=False)).fill_nan(None)
 
 
 def local_times(cells: pl.Series, lon: pl.Series | None) -> pl.Series:
     """Read the time on each writer's clock. UTC is moved to the sun's time at a geotag, if any."""
-    text = clean_text(
-        cells.dt.to_string("%F %T%z" if getattr(cells.dtype, "time_zone", None) else "%F %T")
-        if cells.dtype == pl.Datetime
-        else cells
-    )
-    cell, number = pl.col("text"), pl.col("number")
+    if isinstance(cells.dtype, pl.Datetime):
+        cells = cells.dt.to_string("%F %T%z" if cells.dtype.time_zone else "%F %T")
+    text = clean_text(cells)
+    cell, number = pl.col("text"), pl.lit(clean_numbers(text))
     # X writes "Wed Oct 10 20:19:24 +0000 2018".
     dates = [cell.str.replace(r" \d+:\S+ \S+", "").str.to_date("%a %b %d %Y", strict=False)]
     for pattern, layout in DATES.items():
-        dates.append(
-            cell.str.extract(pattern).str.replace_all("[/.]", "-").str.to_date(layout, strict=False)
-        )
+        date = cell.str.extract(pattern).str.replace_all("[/.]", "-")
+        dates.append(date.str.to_date(layout, strict=False))
     hour, minute = (cell.str.extract(CLOCK, group).cast(pl.Int64) for group in (1, 2))
     half = cell.str.extract(CLOCK, 3).str.to_lowercase()
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-    written = pl.coalesce(*dates, ANY_WEEKDAY).cast(pl.Datetime("us")) + pl.duration(
-        hours=hour, minutes=minute
-    )
+    day = pl.coalesce(*dates, ANY_WEEKDAY).cast(pl.Datetime("us"))
+    written = day + pl.duration(hours=hour, minutes=minute)
     seconds = pl.when(number > 1e11).then(number / 1_000).otherwise(number)
     counted = pl.from_epoch(pl.when(seconds.is_between(1e8, 1e10)).then(seconds).cast(pl.Int64))
     is_utc = counted.is_not_null() | cell.str.contains(r"\dZ$|\+00:?00\b|UTC|GMT$")
     shift = pl.when(is_utc).then(4 * pl.col("lon")).fill_null(0).cast(pl.Int64)
-    rows = pl.DataFrame({"text": text, "number": clean_numbers(text)}).with_columns(
-        lon=pl.lit(lon, pl.Float64)
-    )
+    rows = text.to_frame("text").with_columns(lon=pl.lit(lon, pl.Float64))
     return rows.select(time=pl.coalesce(counted, written) + pl.duration(minutes=shift)).to_series()

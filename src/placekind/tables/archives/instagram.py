@@ -7,7 +7,7 @@ from typing import Any
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.archives.base import (
+from placekind.tables.archives import (
     Export,
     ExportedPost,
     LeftOut,
@@ -85,24 +85,19 @@ def _media(value: Any, depth: int = 0) -> Iterator[Any]:
 def _post(entry: Any) -> ExportedPost:
     media = list(_media(entry))
     labelled = {text_at(pair, "label"): pair for pair in list_at(entry, "label_values")}
-    captions = (
-        text_at(labelled, "Caption", "value"),
-        *(text_at(m, "title") for m in [entry, *media]),
-    )
-    times = (
-        at(item, key) for item in [entry, *media] for key in ("creation_timestamp", "timestamp")
-    )
+    caption = text_at(labelled, "Caption.value")
+    titles = (text_at(item, "title") for item in [entry, *media])
+    times = (at(item, "creation_timestamp", "timestamp") for item in [entry, *media])
     positions = (
         to_position(at(exif, "longitude"), at(exif, "latitude"))
-        for medium in media
-        for kind in ("photo_metadata", "video_metadata")
-        for exif in list_at(medium, "media_metadata", kind, "exif_data")
+        for about in (at(medium, "media_metadata") for medium in media)
+        for exif in list_at(about, "photo_metadata.exif_data", "video_metadata.exif_data")
     )
     # A file may have no extension.
-    stills = (medium for medium in media if not at(medium, "media_metadata", "video_metadata"))
+    stills = (medium for medium in media if not at(medium, "media_metadata.video_metadata"))
     return ExportedPost(
-        id=PurePosixPath(text_at(media, 0, "uri")).stem,
-        text=_repaired(next(filter(None, captions), "")),
+        id=PurePosixPath(text_at(media, "0.uri")).stem,
+        text=_repaired(caption or next(filter(None, titles), "")),
         photos=_photos([*dict.fromkeys(text_at(medium, "uri") for medium in stills)], "media"),
         time=to_time(next(filter(None, times), None)),
         position=next(filter(None, positions), None),
@@ -110,7 +105,7 @@ def _post(entry: Any) -> ExportedPost:
 
 
 def _old_posts(export: Export) -> list[ExportedPost]:
-    """Each photo is an entry, and those of one post share their time and caption."""
+    """Read media.json, where each photo is an entry. Those of one post share time and caption."""
     posts: dict[tuple[object, ...], ExportedPost] = {}
     for name, document in export.documents(r"media\.json"):
         for key, left_out in OLD_LISTS.items():
@@ -129,13 +124,13 @@ def _old_posts(export: Export) -> list[ExportedPost]:
 
 
 def _photos(paths: list[str], folder: str) -> list[str]:
-    """A photo outside `folder` counts as missing: posts_1.json may lie among other files."""
+    """Keep the photos. One outside `folder` counts as missing, since other files may be near."""
     stills = (path for path in paths if path and not path.lower().endswith(VIDEO_AND_AUDIO))
     return [path if path.startswith(f"{folder}/") else "" for path in stills]
 
 
 def _repaired(text: str) -> str:
-    """Instagram escapes each byte of UTF-8 as if it were a character."""
+    """Decode text in which Instagram has escaped each byte of UTF-8 as if it were a character."""
     with suppress(UnicodeError):
         return text.encode("latin-1").decode("utf-8")
     return text

@@ -4,15 +4,7 @@ import re
 from html.parser import HTMLParser
 from typing import Any
 
-from placekind.tables.archives.base import (
-    Export,
-    ExportedPost,
-    LeftOut,
-    at,
-    list_at,
-    text_at,
-    to_time,
-)
+from placekind.tables.archives import Export, ExportedPost, LeftOut, at, list_at, text_at, to_time
 
 FOLDERS = ("",)
 SIGNS = {r"(outbox|actor)\.json": rb'w3\.org\\?/ns\\?/activitystreams|"orderedItems"'}
@@ -28,10 +20,8 @@ def read(export: Export) -> list[ExportedPost]:
     for activity in export.entries(name, at(outbox, "orderedItems")):
         note = activity.get("object")
         if activity.get("type") == "Announce":  # It has only the address of what was boosted.
-            time = to_time(activity.get("published"))
-            posts.append(
-                ExportedPost(text_at(activity, "id"), "", time=time, left_out=LeftOut.REPOST)
-            )
+            id_, time = text_at(activity, "id"), to_time(activity.get("published"))
+            posts.append(ExportedPost(id_, "", time=time, left_out=LeftOut.REPOST))
         elif activity.get("type") == "Create" and isinstance(note, dict):
             posts.append(_post(export, activity, note))
         else:
@@ -40,9 +30,8 @@ def read(export: Export) -> list[ExportedPost]:
 
 
 def _post(export: Export, activity: Any, note: Any) -> ExportedPost:
-    photos = [
-        a for a in list_at(note, "attachment") if text_at(a, "mediaType").startswith("image/")
-    ]
+    attached = list_at(note, "attachment")
+    photos = [file for file in attached if text_at(file, "mediaType").startswith("image/")]
     warning, content = text_at(note, "summary"), _plain(text_at(note, "content"))
     return ExportedPost(
         id=text_at(note, "id"),
@@ -56,21 +45,21 @@ def _post(export: Export, activity: Any, note: Any) -> ExportedPost:
 
 
 def _restriction(*objects: Any) -> LeftOut | None:
-    """An unlisted post has the public in `cc`, and anyone can read it."""
+    """Say why a post is not public, if so. An unlisted one has the public in `cc`, and is kept."""
     audiences = (list_at(item, key) or [at(item, key)] for item in objects for key in ("to", "cc"))
-    readers = {text_at(reader) for audience in audiences for reader in audience}
+    readers = {reader for audience in audiences for reader in audience if type(reader) is str}
     if readers & PUBLIC:
         return None
     return LeftOut.PRIVATE if any(r.endswith("/followers") for r in readers) else LeftOut.DIRECT
 
 
 def _file(export: Export, url: str) -> str:
-    """The address may start with a server's own prefix, which the archive's folders lack."""
+    """Find a photo's file. Its address may start with a prefix that the archive's folders lack."""
     return export.first(url[url.index(MEDIA) :], url.lstrip("/")) if MEDIA in url else ""
 
 
 class _Text(HTMLParser):
-    """Only breaks and blocks add space, since mentions and links are split over several tags."""
+    """A collector of HTML's text. Only breaks and blocks add space, as links span several tags."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -13,8 +13,15 @@ import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.archives import instagram, mastodon, twitter, zeeschuimer
-from placekind.tables.archives.base import Export, ExportedPost, LeftOut
+from placekind.tables.archives import (
+    Export,
+    ExportedPost,
+    LeftOut,
+    instagram,
+    mastodon,
+    twitter,
+    zeeschuimer,
+)
 from placekind.tables.archives.members import Folder, Members, is_archive, open_archive
 from placekind.tables.cells import text_array, whole_characters
 from placekind.tables.columns import NO_COLUMN
@@ -35,15 +42,14 @@ def export_reader(
     path: Path, options: ReadOptions
 ) -> Callable[[Path, ReadOptions], pa.Table] | None:
     """Find the reader for an export's archive, folder or file of posts. A table has none."""
+    # Whoever names one of a file's columns wants the table as it is.
+    names_a_column = set(options.headers) - {*COLUMNS, NO_COLUMN}
     if path.is_dir():
         found = _search(Folder(path), path)
     elif is_archive(path):
         found = _search(open_archive(path.parent.resolve() / path.name), path)
-    elif format_suffix(path) in (".csv", *zeeschuimer.SUFFIXES) and set(options.headers) - {
-        *COLUMNS,
-        NO_COLUMN,
-    }:
-        return None  # Whoever names one of the file's columns wants the table as it is.
+    elif names_a_column and format_suffix(path) in (".csv", *zeeschuimer.SUFFIXES):
+        return None
     elif zeeschuimer.is_capture(path):
         return _read_capture
     else:
@@ -88,7 +94,7 @@ def _is_sign(platform: ModuleType, members: Members, name: str) -> bool:
 def _read_export(
     platform: ModuleType, members: Members, folder: str, path: Path, options: ReadOptions
 ) -> pa.Table:
-    """Photos' paths start from the folder that holds `path`, as any table's do."""
+    """Read an export. Photos' paths start from the folder that holds `path`, as any table's do."""
     if isinstance(members, Folder):  # The root may be above what the user named.
         root, folder = _split(platform, (members.path / folder).as_posix())
         export = Export(Folder(Path(root + "/")), "", folder)
@@ -116,9 +122,6 @@ def _read_export(
 
 def _read_capture(path: Path, options: ReadOptions) -> pa.Table:
     posts = _chosen(zeeschuimer.read(path, options.encoding), Counter(), path, options)
-    for post in posts:
-        urls = (url for url in post.photos if re.fullmatch(r"https?://[^\s;|]+", url))
-        post.photos = list(urls)[:MAX_PHOTOS]
     return _table(posts, options)
 
 
@@ -154,7 +157,7 @@ def _table(posts: list[ExportedPost], options: ReadOptions) -> pa.Table:
     def joined(separator: str, values: Iterable[str]) -> str:
         return separator.join(dict.fromkeys(filter(None, values)))
 
-    photos = [[whole_characters(photo) for photo in post.photos] or None for post in posts]
+    photos = [[*map(whole_characters, post.photos[:MAX_PHOTOS])] or None for post in posts]
     columns = [
         texts(post.id for post in posts),
         text_array([post.text for post in posts]),

@@ -1,4 +1,4 @@
-"""X's archive, and a tweet as it and X's own site give one."""
+"""Read X's archive, and single tweets as the archive and X's website give them."""
 
 import csv
 import html
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from placekind.progress import log
-from placekind.tables.archives.base import (
+from placekind.tables.archives import (
     Export,
     ExportedPost,
     LeftOut,
@@ -78,21 +78,20 @@ def read(export: Export) -> list[ExportedPost]:
 
 def from_tweet(tweet: Any) -> ExportedPost:
     """Read one tweet. Its photos are URLs."""
-    text = html.unescape(text_at(tweet, "full_text") or text_at(tweet, "text"))
+    text = html.unescape(text_at(tweet, "full_text", "text"))
     # `entities` has only the first.
-    media = list_at(tweet, "extended_entities", "media") or list_at(tweet, "entities", "media")
+    media = list_at(tweet, "extended_entities.media", "entities.media")
     photos = [medium for medium in media if at(medium, "type") == "photo"]
-    links = expanded(list_at(tweet, "entities", "urls")) | {text_at(m, "url"): "" for m in media}
-    place = text_at(tweet, "place", "name") or text_at(tweet, "place", "full_name")
-    is_venue = at(tweet, "place", "place_type") == "poi"
-    is_repost = text.startswith("RT @") or any(at(tweet, key) for key in REPOST_KEYS)
+    links = expanded(list_at(tweet, "entities.urls")) | {text_at(m, "url"): "" for m in media}
+    is_venue = at(tweet, "place.place_type") == "poi"
+    is_repost = text.startswith("RT @") or at(tweet, *REPOST_KEYS)
     return ExportedPost(
-        id=text_at(tweet, "id_str") or text_at(tweet, "id"),
+        id=text_at(tweet, "id_str", "id"),
         text=with_links(text, links),
         photos=[text_at(photo, "media_url_https") for photo in photos],
-        tags=[text_at(tag, "text") for tag in list_at(tweet, "entities", "hashtags")],
+        tags=[text_at(tag, "text") for tag in list_at(tweet, "entities.hashtags")],
         time=to_time(at(tweet, "created_at")),
-        place=place if is_venue else "",
+        place=text_at(tweet, "place.name", "place.full_name") if is_venue else "",
         position=_position(tweet, is_venue),
         descriptions=[text_at(photo, "ext_alt_text") for photo in photos],
         left_out=LeftOut.REPOST if is_repost else None,
@@ -116,16 +115,13 @@ def _tweets(export: Export) -> Iterator[tuple[str, Any, LeftOut | None]]:
     if not export.files(f"(tweets?|{MONTH}){PART}"):
         for data in export.contents(export.files(r"tweets\.csv")):
             for row in csv.DictReader(io.StringIO(data.decode("utf-8-sig", "replace"), newline="")):
-                yield (
-                    "",
-                    row | {"id": row.get("tweet_id"), "created_at": row.get("timestamp")},
-                    None,
-                )
+                row |= {"id": row.get("tweet_id"), "created_at": row.get("timestamp")}
+                yield "", row, None
 
 
 def _check_parts(export: Export) -> None:
     for _, manifest in export.documents(r"manifest\.js"):
-        listed = list_at(manifest, "dataTypes", "tweets", "files")
+        listed = list_at(manifest, "dataTypes.tweets.files")
         names = {posixpath.basename(text_at(file, "fileName")) for file in listed}
         if absent := sorted(names - {*export.children(export.folder)}):
             log.warning(
@@ -135,7 +131,7 @@ def _check_parts(export: Export) -> None:
 
 
 def _file(export: Export, source: str, id_: str, url: str) -> str:
-    """The photos of deleted-tweets.js are in deleted_tweets_media, and so on."""
+    """Find a photo's file. Those of deleted-tweets.js are in deleted_tweets_media, and so on."""
     kind = re.sub(PART, "", posixpath.basename(source)).replace("-", "_")
     name = f"{id_}-{url.rpartition('/')[2]}"
     folders = (posixpath.join(export.folder, f"{stem}_media") for stem in (kind, "tweets", "tweet"))
@@ -143,11 +139,9 @@ def _file(export: Export, source: str, id_: str, url: str) -> str:
 
 
 def _position(tweet: Any, is_venue: bool) -> Position | None:
-    """Some archives swap the two numbers, so the order nearer to the tagged place wins."""
-    box = _positions(list_at(tweet, "place", "bounding_box", "coordinates", 0))
-    pair = (
-        list_at(tweet, "coordinates", "coordinates") or list_at(tweet, "geo", "coordinates")[::-1]
-    )
+    """Read a geotag. Some archives swap its numbers, so the order nearer to its place wins."""
+    box = _positions(list_at(tweet, "place.bounding_box.coordinates.0"))
+    pair = list_at(tweet, "coordinates.coordinates") or list_at(tweet, "geo.coordinates")[::-1]
     orders = _positions([pair, pair[::-1]])
     if not box:
         return orders[0] if orders else None
@@ -161,22 +155,21 @@ def _position(tweet: Any, is_venue: bool) -> Position | None:
 
 
 def _positions(pairs: Iterable[Any]) -> list[Position]:
-    return [found for pair in pairs if (found := to_position(at(pair, 0), at(pair, 1)))]
+    return [found for pair in pairs if type(pair) is list and (found := to_position(*pair[:2]))]
 
 
 def _earlier_versions(tweet: Any) -> list[str]:
     info = at(tweet, "edit_info")
-    first = at(info, "initial") or at(info, "edit", "editControlInitial")
-    ids = [*list_at(first, "editTweetIds")[:-1], at(info, "edit", "initialTweetId")]
-    return [text_at(id_) for id_ in ids]
+    ids = list_at(info, "initial.editTweetIds", "edit.editControlInitial.editTweetIds")
+    return [*map(str, ids[:-1]), text_at(info, "edit.initialTweetId")]
 
 
 def _notes(export: Export) -> Notes:
     notes: Notes = defaultdict(list)
     for _, document in export.documents("note-tweet" + PART):
-        for note in (at(entry, "noteTweet") for entry in list_at(document)):
-            if time := to_time(at(note, "createdAt")):
-                notes[int(time.timestamp())].append(at(note, "core"))
+        for entry in document if isinstance(document, list) else ():
+            if time := to_time(at(entry, "noteTweet.createdAt")):
+                notes[int(time.timestamp())].append(at(entry, "noteTweet.core"))
     return notes
 
 

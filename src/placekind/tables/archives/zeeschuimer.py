@@ -1,6 +1,7 @@
 """Captures of posts by Zeeschuimer, also as 4CAT saves them. They hold no photos."""
 
 import json
+import re
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -8,8 +9,7 @@ from typing import Any
 
 from placekind.errors import PlacekindError
 from placekind.geo.areas import is_area
-from placekind.tables.archives import twitter
-from placekind.tables.archives.base import (
+from placekind.tables.archives import (
     ExportedPost,
     LeftOut,
     at,
@@ -17,14 +17,16 @@ from placekind.tables.archives.base import (
     text_at,
     to_position,
     to_time,
+    twitter,
 )
-from placekind.tables.formats import format_suffix, max_malformed, open_bytes, report_lines
+from placekind.tables.formats import format_suffix, open_bytes
 from placekind.tables.formats.records import json_lines
-from placekind.tables.formats.text import TextFile
+from placekind.tables.formats.text import TextFile, max_malformed, report_lines
 from placekind.tables.limits import MAX_CELL_BYTES, MAX_UNPACKED
 
 SUFFIXES = (".ndjson", ".jsonl")
 LINES_SAMPLED = 5
+INSTAGRAM_PHOTO = ("image_versions2.candidates.0.url", "display_url", "display_uri")
 LABELS = {"category", "predicted_category"}
 
 
@@ -53,6 +55,7 @@ def read(path: Path, encoding: str | None) -> list[ExportedPost]:
     posts = list(filter(None, found.values()))
     _mark_duplicates(posts)
     for post in posts:
+        post.photos = [url for url in post.photos if re.fullmatch(r"https?://[^\s;|]+", url)]
         if post.position and is_area(post.place):  # It is the town's centre, not the author's spot.
             post.position = None
     return posts
@@ -73,7 +76,7 @@ def _post(record: Any) -> ExportedPost | None:
 
 
 def _mark_duplicates(posts: list[ExportedPost]) -> None:
-    """A post is captured each time that it is seen, and only in part on a page of thumbnails."""
+    """Keep the fullest copy of a post. It is captured whenever it is seen, even as a thumbnail."""
     seen = set()
     for post in sorted(posts, key=lambda post: (post.time is None, not post.text)):
         if post.id and post.id in seen:
@@ -82,28 +85,21 @@ def _mark_duplicates(posts: list[ExportedPost]) -> None:
 
 
 def _from_instagram(item: Any) -> ExportedPost:
-    """Older items have the keys that come second here."""
-    children = [at(edge, "node") for edge in list_at(item, "edge_sidecar_to_children", "edges")]
+    """Read an item from Instagram. Of two paths to one value, older items have the second."""
+    children = [at(edge, "node") for edge in list_at(item, "edge_sidecar_to_children.edges")]
     media = list_at(item, "carousel_media") or children or [item]
-    urls = (
-        text_at(medium, "image_versions2", "candidates", 0, "url")
-        or text_at(medium, "display_url")
-        or text_at(medium, "display_uri")
-        for medium in media
-    )
     post = ExportedPost(
-        id=text_at(item, "id") or text_at(item, "pk"),
-        text=text_at(item, "caption", "text")
-        or text_at(item, "edge_media_to_caption", "edges", 0, "node", "text"),
-        photos=[url for url in urls if url],
-        time=to_time(at(item, "taken_at") or at(item, "taken_at_timestamp")),
-        place=text_at(item, "location", "name"),
-        position=to_position(at(item, "location", "lng"), at(item, "location", "lat")),
+        id=text_at(item, "id", "pk"),
+        text=text_at(item, "caption.text", "edge_media_to_caption.edges.0.node.text"),
+        photos=[text_at(medium, *INSTAGRAM_PHOTO) for medium in media],
+        time=to_time(at(item, "taken_at", "taken_at_timestamp")),
+        place=text_at(item, "location.name"),
+        position=to_position(at(item, "location.lng"), at(item, "location.lat")),
         descriptions=[text_at(medium, "accessibility_caption") for medium in (item, *media)],
     )
     if at(item, "product_type") == "ad":
         post.left_out = LeftOut.ADVERT
-    elif at(item, "user", "is_private") is True or at(item, "owner", "is_private") is True:
+    elif at(item, "user.is_private", "owner.is_private"):
         post.left_out = LeftOut.PRIVATE
     return post
 
@@ -111,25 +107,24 @@ def _from_instagram(item: Any) -> ExportedPost:
 def _from_x(item: Any) -> ExportedPost:
     item = at(item, "tweet") or item  # One with limits on its replies is wrapped.
     post = twitter.from_tweet(at(item, "legacy"))
-    note = at(item, "note_tweet", "note_tweet_results", "result")
+    note = at(item, "note_tweet.note_tweet_results.result")
     if text := text_at(note, "text"):
-        post.text = twitter.with_links(text, twitter.expanded(list_at(note, "entity_set", "urls")))
-    user = at(item, "core", "user_results", "result")
-    accounts = (at(user, "privacy"), at(user, "legacy"), at(item, "user"))
+        post.text = twitter.with_links(text, twitter.expanded(list_at(note, "entity_set.urls")))
+    user = at(item, "core.user_results.result")
     if at(item, "promoted"):
         post.left_out = LeftOut.ADVERT
-    elif any(at(account, "protected") is True for account in accounts):
+    elif at(user, "privacy.protected", "legacy.protected") or at(item, "user.protected"):
         post.left_out = post.left_out or LeftOut.PRIVATE
     return post
 
 
 def _from_tiktok(item: Any) -> ExportedPost:
-    is_private = at(item, "author", "privateAccount") is True
+    is_private = at(item, "author.privateAccount")
     return ExportedPost(
         id=text_at(item, "id"),
         text=text_at(item, "desc"),
         time=to_time(at(item, "createTime")),
-        place=text_at(item, "poi", "name"),
+        place=text_at(item, "poi.name"),
         left_out=LeftOut.ADVERT if at(item, "isAd") else LeftOut.PRIVATE if is_private else None,
     )
 

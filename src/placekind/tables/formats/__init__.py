@@ -9,7 +9,7 @@ import gc
 import gzip
 import lzma
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
@@ -22,7 +22,6 @@ from placekind.errors import PlacekindError, choices
 from placekind.geo.datums import SHIFTS
 from placekind.progress import log
 
-MAX_LINES_LISTED = 100
 COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -72,14 +71,32 @@ def paused_gc() -> Iterator[None]:
             gc.enable()
 
 
-def report_lines(path: Path, lines: Sequence[int], what: str) -> None:
-    if lines:
-        listed = ", ".join(map(str, lines[:MAX_LINES_LISTED]))
-        if len(lines) > MAX_LINES_LISTED:
-            listed += f" and {len(lines) - MAX_LINES_LISTED:,} more"
-        log.warning(f"{path}, {'line' if len(lines) == 1 else 'lines'} {listed}: {what}")
+@contextmanager
+def reading_as(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn the `errors` of a parser into a message that `path` is not of this `kind`."""
+    try:
+        yield
+    except PlacekindError:
+        raise
+    except errors as error:
+        raise PlacekindError(f"Cannot read {path} as {kind}: {error}") from error
 
 
-def max_malformed(lines: int) -> float:
-    """Say how many bad lines a file may have before it is taken for another kind of file."""
-    return min(max(10, lines / 20), lines / 2)
+def empty_file(path: Path) -> PlacekindError:
+    return PlacekindError(f"{path} is empty. It needs a header and at least one row.")
+
+
+def choose_layer(
+    path: Path, kind: str, layers: Collection[str], wanted: str | None, likely: Sequence[str]
+) -> str:
+    """Choose among a file's sheets, layers, lists or tables: the `wanted` or only `likely` one."""
+    if wanted is not None:
+        if wanted not in layers:
+            raise PlacekindError(f"{path} has no {kind} {wanted!r}. {choices(wanted, layers)}")
+        return wanted
+    if len(likely) != 1:
+        advice = f"Choose a {kind} with --layer: {', '.join(list(layers)[:100])}."
+        raise PlacekindError(f"Cannot tell the rows in {path}. {advice}")
+    if len(layers) > 1:
+        log.warning(f"Reading only the {kind} {likely[0]!r} of {path}. --layer chooses another.")
+    return likely[0]

@@ -25,9 +25,9 @@ from placekind.progress import log
 from placekind.tables.cells import NUMBER_FORMAT, to_texts
 from placekind.tables.chunks import BYTES_PER_CHUNK, Chunks, cut_up
 from placekind.tables.columns import find_columns
-from placekind.tables.formats import ReadOptions, format_suffix, max_malformed, report_lines
+from placekind.tables.formats import ReadOptions, empty_file, format_suffix
 from placekind.tables.formats.header import ROWS_LOOKED_AT, Header, find_header, numbered_names
-from placekind.tables.formats.text import TextFile, lines_of
+from placekind.tables.formats.text import TextFile, lines_of, max_malformed, report_lines
 from placekind.tables.limits import MAX_CELL_BYTES, MAX_UNPACKED, check_shape
 from placekind.tables.values import clean_numbers
 
@@ -57,7 +57,7 @@ class _Layout(NamedTuple):
     names: list[str]
     lines_above: int  # Of the header, without the blank ones.
     first_line: int  # Of the rows, counted from 0.
-    fit: float  # The share of the first rows that have a cell for each name.
+    rank: tuple[float, ...]  # Higher for a likelier separator.
 
 
 def read(path: Path, options: ReadOptions) -> pa.Table:
@@ -77,18 +77,13 @@ def _tables(file: TextFile, options: ReadOptions) -> Iterator[pa.Table]:
     top = list(islice(lines_of(first), ROWS_LOOKED_AT))
     layout = _choose_layout(top, options, file.path)
     layout.header.report(file.path, layout.lines_above)
-    names, separator = (
-        unescaped(pl.Series(layout.names, dtype=pl.String).to_arrow()).to_pylist(),
-        layout.separator,
-    )
+    names = unescaped(pa.array(layout.names, pa.string())).to_pylist()
     check_shape(file.path, len(names))
-    mender = Mender(file, names, separator, layout.first_line + 1)
+    mender = Mender(file, names, layout.separator, layout.first_line + 1)
     for block in chain([first[sum(map(len, top[: layout.first_line])) :]], blocks):
-        columns = _parsed(block, separator, len(names))
+        columns = _parsed(block, layout.separator, len(names))
         if columns is None:
-            columns = [
-                cells.to_arrow().cast(pa.string()) for cells in mender.columns(block, blocks)
-            ]
+            columns = [c.to_arrow().cast(pa.string()) for c in mender.columns(block, blocks)]
         else:
             mender.line += block.count("\n") or block.count("\r")
         yield pa.Table.from_arrays(list(map(unescaped, _without_blank_rows(columns))), names)
@@ -108,10 +103,8 @@ def _choose_layout(top: list[str], options: ReadOptions, path: Path) -> _Layout:
     separators = "\t" + SEPARATORS if format_suffix(path) == ".tsv" else SEPARATORS
     layouts = [layout for separator in separators if (layout := _layout(top, separator, options))]
     if not layouts:
-        raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
-    return max(
-        layouts, key=lambda way: (way.header.roles > 0, len(way.names) > 1, way.fit, len(way.names))
-    )
+        raise empty_file(path)
+    return max(layouts, key=lambda way: way.rank)
 
 
 def _layout(top: list[str], separator: str, options: ReadOptions) -> _Layout | None:
@@ -126,7 +119,8 @@ def _layout(top: list[str], separator: str, options: ReadOptions) -> _Layout | N
     else:
         names, above, end = list(header.names), header.at, records[header.end - 1][1]
     fit = sum(len(row) == len(names) for row in rows[above:]) / len(rows)
-    return _Layout(separator, header, names, above, end, fit)
+    rank = (header.roles > 0, len(names) > 1, fit, len(names))
+    return _Layout(separator, header, names, above, end, rank)
 
 
 def _parsed(block: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
@@ -153,9 +147,8 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
         for number, table in enumerate(tables):
             if number == 0:  # With a byte order mark, without which Excel guesses wrongly.
                 header, names = io.StringIO(), pl.Series(table.column_names, dtype=pl.String)
-                csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
-                    escaped(names)
-                )
+                writer = csv.writer(header, delimiter=separator, lineterminator="\n")
+                writer.writerow(escaped(names))
                 file.write(header.getvalue().encode("utf-8-sig"))
             texts = list(map(_texts, table.schema, table.columns))
             # Polars wants distinct column names and a file's header need not have them.
@@ -187,6 +180,8 @@ def unescaped(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 class Mender:
+    """A slower parser, which keeps each malformed line as one row and reports it."""
+
     def __init__(self, file: TextFile, names: list[str], separator: str, line: int) -> None:
         self.line = line  # The next one's number, counted from 1.
         self._file, self._names, self._separator = file, names, separator
@@ -278,10 +273,8 @@ class Mender:
                 [*row[:at], self._separator.join(row[at : at + extra]), *row[at + extra :]]
                 for at in range(len(names))
             ]
-            fits = [
-                _are_numbers(pl.Series([w[n] for n in numeric if w[n]], dtype=pl.String))
-                for w in ways
-            ]
+            numbers = ([way[at] for at in numeric if way[at]] for way in ways)
+            fits = [_are_numbers(pl.Series(cells, dtype=pl.String)) for cells in numbers]
             at = max(range(len(ways)), key=lambda n: (fits[n], names[n] in free_text, lengths[n]))
             mended.append(ways[at])
             problem = f"too many cells. The extra ones are kept, as part of {names[at]!r}."

@@ -4,18 +4,19 @@ A column's usual number format goes into its metadata. Links and other formats g
 column, so that they stay with their rows when those are sorted, and come back in a workbook.
 
 The XML is parsed here because openpyxl is several times slower and needs a pass each for formulas,
-values and links, while calamine gives neither formats nor links.
+values and links, while calamine gives neither number formats nor formulas.
 """
 
+import math
 import posixpath
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
-from itertools import islice, zip_longest
 from pathlib import Path
 from string import digits
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring
 from zipfile import ZipFile
 
@@ -26,8 +27,6 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_I
 from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import REL_NS, SHEET_MAIN_NS
 
-from placekind.errors import PlacekindError, choices
-from placekind.progress import log
 from placekind.tables.cells import (
     CELL_STYLES,
     NUMBER_FORMAT,
@@ -36,130 +35,97 @@ from placekind.tables.cells import (
     is_json,
     to_field,
     whole_characters,
+    with_mark,
 )
-from placekind.tables.formats import ReadOptions
+from placekind.tables.formats import ReadOptions, choose_layer, empty_file, reading_as
 from placekind.tables.formats.excel_writer import TIMES, Style
 from placekind.tables.formats.header import ROWS_LOOKED_AT, Header, find_header, numbered_names
 from placekind.tables.limits import CELL_BYTES, MAX_UNZIPPED, check_unpacked
 
-BLANK = frozenset([None, ""])
 _NS = f"{{{SHEET_MAIN_NS}}}"
 _CELL, _VALUE, _FORMULA, _INLINE, _TEXT, _RUN = (_NS + t for t in ("c", "v", "f", "is", "t", "r"))
 _ID = f"{{{REL_NS}}}id"
 BLOCK_BYTES = 16_384
+_column_number, _is_date = cache(column_index_from_string), cache(numbers.is_date_format)
 
 
-class Row(NamedTuple):
-    number: int  # From 1.
-    values: list[Any]
-    formats: list[str | None]  # The number format of each value that is no text.
-    links: dict[int, str]  # By column. Only a formula's are there before the sheet's last row.
+class Column(NamedTuple):
+    """The filled cells of one column, each by its row's number."""
+
+    values: dict[int, Any]
+    formats: dict[int, str]  # The number format of each value that is no text.
+    links: dict[int, str]
+
+
+Sheet: TypeAlias = dict[int, Column]  # By each column's number.
 
 
 def read(path: Path, options: ReadOptions) -> pa.Table:
-    try:
-        with ZipFile(path) as archive:
-            # Python reads no more of a part than the size that it declares, so that can be trusted.
-            check_unpacked(path, sum(part.file_size for part in archive.infolist()), MAX_UNZIPPED)
-            book = Workbook(archive, path)
-            rows = [
-                row for row in book.rows(_choose(book, options, path)) if _is_filled(row.values)
-            ]
-    except PlacekindError:
-        raise
-    except Exception as error:  # A damaged workbook raises errors of all kinds.
-        raise PlacekindError(f"Cannot read {path} as an Excel workbook: {error}") from error
-    if not rows:
-        raise PlacekindError(f"{path} is empty. It needs a header and at least one row.")
-    header = _find_header(rows, options)
+    # A damaged workbook raises errors of all kinds.
+    with reading_as(path, "an Excel workbook", Exception), ZipFile(path) as archive:
+        # Python reads no more of a part than the size that it declares, so that can be trusted.
+        check_unpacked(path, sum(part.file_size for part in archive.infolist()), MAX_UNZIPPED)
+        book = Workbook(archive)
+        likely = list(book.sheets)
+        if options.layer is None and len(likely) > 1:
+            tops = {title: book.sheet(title, ROWS_LOOKED_AT) for title in likely}
+            likely = [max(tops, key=lambda title: _find_header(tops[title], options)[0].roles)]
+        sheet = book.sheet(choose_layer(path, "sheet", book.sheets, options.layer, likely))
+    if not (rows := _filled_rows(sheet)):
+        raise empty_file(path)
+    check_unpacked(path, CELL_BYTES * len(rows) * len(sheet), MAX_UNZIPPED)
+    header, names = _find_header(sheet, options)
     header.report(path, header.at or 0)
-    check_unpacked(path, CELL_BYTES * len(rows) * max(len(r.values) for r in rows), MAX_UNZIPPED)
-    return _table(rows, header)
+    rows = rows[header.end :]
+    used = [at for at in sorted(sheet) if names.get(at) or _has_values(sheet[at], rows)]
+    headers = [names.get(at, "") for at in used] if header.end else numbered_names(len(used))
+    return _table([sheet[at] for at in used], headers, rows)
 
 
-def _is_filled(values: Iterable[Any]) -> bool:
-    return not BLANK.issuperset(values)
+def _filled_rows(sheet: Sheet) -> list[int]:
+    return sorted(set().union(*(column.values for column in sheet.values())))
 
 
-def _text(value: Any) -> str:
-    return "" if value is None else whole_characters(str(value))
+def _has_values(column: Column, rows: list[int]) -> bool:
+    return any(row in column.values for row in rows)
 
 
-def _find_header(rows: Iterable[Row], options: ReadOptions) -> Header:
-    top = islice(filter(_is_filled, (row.values for row in rows)), ROWS_LOOKED_AT)
-    columns = {at: cells for at, cells in enumerate(zip_longest(*top)) if _is_filled(cells)}
-    texts = [[*map(_text, row)] for row in zip(*columns.values(), strict=True)]
+def _find_header(sheet: Sheet, options: ReadOptions) -> tuple[Header, dict[int, str]]:
+    """Find a sheet's header, and the name that it gives to each column."""
+    top = _filled_rows(sheet)[:ROWS_LOOKED_AT]
+    used = [at for at in sorted(sheet) if _has_values(sheet[at], top)]
+    texts = [[whole_characters(str(sheet[at].values.get(row, ""))) for at in used] for row in top]
     header = find_header(texts or [[]], options)
-    names = dict(zip(columns, header.names, strict=False))
-    return header._replace(names=[names.get(at, "") for at in range(max(names, default=-1) + 1)])
+    return header, dict(zip(used, header.names, strict=False))
 
 
-def _choose(book: "Workbook", options: ReadOptions, path: Path) -> str:
-    """Choose the sheet that the user named, or else the first with the most usual headers."""
-    if options.layer is not None:
-        if options.layer not in book.sheets:
-            raise PlacekindError(
-                f"{path} has no sheet {options.layer!r}. {choices(options.layer, book.sheets)}"
-            )
-        return options.layer
-    if len(book.sheets) == 1:
-        return next(iter(book.sheets))
-    chosen = max(book.sheets, key=lambda title: _find_header(book.rows(title), options).roles)
-    log.warning(f"Reading only the sheet {chosen!r} of {path}. --layer chooses another.")
-    return chosen
-
-
-def _table(rows: list[Row], header: Header) -> pa.Table:
-    rows = [Row(0, list(header.names), [None] * len(header.names), {}), *rows[header.end :]]
-    columns = list(zip_longest(*(row.values for row in rows)))
-    formats = list(zip_longest(*(row.formats for row in rows)))
-    filled = [at for at, values in enumerate(columns) if _is_filled(values)]
-    names = [_text(columns[at][0]) for at in filled] if header.end else numbered_names(len(filled))
-    links: dict[int, dict[int, str]] = defaultdict(dict)
-    for number, row in enumerate(rows[1:]):
-        for at, link in row.links.items():
-            links[at][number] = link
+def _table(columns: list[Column], headers: list[str], rows: list[int]) -> pa.Table:
+    """Make the table of a sheet's `rows`, and note the style of each cell that is unusual."""
     fields, arrays = [], []
     styles: dict[int, dict[int, Any]] = defaultdict(dict)
-    for position, (name, at) in enumerate(zip(names, filled, strict=True)):
-        field, array, by_row = _column(name, columns[at][1:], formats[at][1:], links[at])
-        fields.append(field)
+    for at, (header, (values, formats, links)) in enumerate(zip(headers, columns, strict=True)):
+        field, array = to_field(header, list(map(values.get, rows)))
+        counts = Counter(filter(None, map(formats.get, rows)))
+        usual, is_mixed = max(counts, key=counts.__getitem__, default="General"), is_json(array)
+        for row in rows if links or is_mixed or len(counts) > 1 else ():
+            # Among other values a date is held as text, so Excel's number for it is kept too.
+            serial = to_excel(values[row]) if is_mixed and type(values.get(row)) in TIMES else None
+            if row in links or serial is not None or formats.get(row, usual) != usual:
+                styles[row][at] = [header, *Style(formats.get(row), links.get(row), serial)]
+        fields.append(field if usual == "General" else with_mark(field, NUMBER_FORMAT, usual))
         arrays.append(array)
-        for number, style in by_row.items():
-            styles[number][position] = [name, *style]
     if styles:
-        name = free_name("placekind_cell_styles", names)
+        name = free_name("placekind_cell_styles", headers)
         fields.append(pa.field(name, pa.json_(), metadata={CELL_STYLES: ""}))
-        arrays.append(as_json([styles.get(number) for number in range(len(arrays[0]))]))
+        arrays.append(as_json(list(map(styles.get, rows))))
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
-
-
-def _column(
-    name: str, values: Sequence[Any], formats: Sequence[str | None], links: dict[int, str]
-) -> tuple[pa.Field, pa.Array, dict[int, Style]]:
-    """Make a column, and list by row the style of each cell that differs from the usual one."""
-    field, array = to_field(name, values)
-    counts = Counter(filter(None, formats))
-    usual, is_mixed, styles = (
-        max(counts, key=counts.__getitem__, default="General"),
-        is_json(array),
-        {},
-    )
-    for row, (value, shown_as) in enumerate(zip(values, formats, strict=True)):
-        # Among other values a date is held as text, so Excel's number for it is kept too.
-        serial = to_excel(value) if is_mixed and type(value) in TIMES else None
-        if row in links or serial is not None or shown_as not in (None, usual):
-            styles[row] = Style(shown_as, links.get(row), serial)
-    if usual != "General":
-        field = field.with_metadata({**(field.metadata or {}), NUMBER_FORMAT: usual})
-    return field, array, styles
 
 
 class Workbook:
     """The sheets of an .xlsx file, which is a zip of XML parts."""
 
-    def __init__(self, archive: ZipFile, path: Path) -> None:
-        self._archive, self._path = archive, path
+    def __init__(self, archive: ZipFile) -> None:
+        self._archive = archive
         self._parts = {name.lower(): name for name in archive.namelist()}  # Case does not count.
         [main] = self._related("", "officeDocument").values()
         book, parts = self._xml(main), self._related(main, "worksheet")
@@ -185,59 +151,61 @@ class Workbook:
         folder, name = posixpath.split(part)
         listing = posixpath.join(folder, "_rels", f"{name}.rels")
         relations = self._xml(listing) if listing.lower() in self._parts else ()
-        found = {
-            r.get("Id"): r.attrib["Target"] for r in relations if r.attrib["Type"].endswith(kind)
-        }
+        fitting = (relation for relation in relations if relation.attrib["Type"].endswith(kind))
+        found = {relation.get("Id"): relation.attrib["Target"] for relation in fitting}
         if kind == "hyperlink":
             return found
-        names = {
-            k: posixpath.normpath(posixpath.join("/", folder, t))[1:] for k, t in found.items()
-        }
-        return {key: name for key, name in names.items() if name.lower() in self._parts}
+        paths = {k: posixpath.normpath(posixpath.join("/", folder, t)) for k, t in found.items()}
+        return {key: path[1:] for key, path in paths.items() if path[1:].lower() in self._parts}
 
-    def rows(self, title: str) -> Iterator[Row]:
-        """Yield the rows that the sheet stores, since its declared dimensions are often wrong."""
-        rows, rest, formulas = dict[int, Row](), list[Element](), dict[str | None, str]()
-        number = cells = 0
+    def sheet(self, title: str, max_rows: int | None = None) -> Sheet:
+        """Read the cells that a sheet stores, since its declared dimensions are often wrong."""
+        sheet: Sheet = defaultdict(lambda: Column({}, {}, {}))
+        rest, formulas, row = list[Element](), dict[str | None, str](), 0
         for element in self._children(self.sheets[title], "sheetData", rest):
-            number = int(float(element.get("r") or number + 1))
-            rows[number] = row = self._row(element, number, formulas)
-            cells += len(row.values)
-            check_unpacked(self._path, CELL_BYTES * cells, MAX_UNZIPPED)
-            yield row
-        _fill_merged_cells(rows, rest[0])
-        self._add_links(rows, rest[0], self.sheets[title])
+            row = int(float(element.get("r") or row + 1))
+            self._add_row(sheet, row, element, formulas)
+            if max_rows and any(len(column.values) >= max_rows for column in sheet.values()):
+                break
+        rows, targets = _filled_rows(sheet), self._related(self.sheets[title], "hyperlink")
+        for merged in rest[0].iter(f"{_NS}mergeCell"):  # Its value belongs to each of its rows.
+            left, top, _, bottom = range_boundaries(merged.attrib["ref"])
+            for cells in (sheet[left].values, sheet[left].formats):
+                if top in cells:
+                    cells.update(dict.fromkeys(_between(rows, top, bottom), cells[top]))
+        for link in rest[0].iter(f"{_NS}hyperlink"):
+            if target := targets.get(link.get(_ID)):
+                target += f"#{link.get('location')}" if link.get("location") else ""
+                left, top, right, bottom = range_boundaries(link.attrib["ref"])
+                for at in _between(sorted(sheet), left, right):
+                    sheet[at].links.update(dict.fromkeys(_between(rows, top, bottom), target))
+        return {at: column for at, column in sheet.items() if column.values}
 
-    def _row(self, element: Element, number: int, formulas: dict[str | None, str]) -> Row:
+    def _add_row(self, sheet: Sheet, row: int, cells: Element, formulas: dict[Any, str]) -> None:
         """Read one row's cells. `formulas` keeps those that cells share, by their numbers."""
-        _, values, formats, links = row = Row(number, [], [], {})
+        at = 0
         value: Any
-        for cell in element.findall(_CELL):
-            kind, text, shown_as = cell.get("t", "n"), cell.findtext(_VALUE), None
+        for cell in cells.findall(_CELL):
+            name, kind, text = cell.get("r"), cell.get("t", "n"), cell.findtext(_VALUE)
+            at = _column_number(name.rstrip(digits)) if name else at + 1
             if not text:
-                value = _string(cell.find(_INLINE)) if kind == "inlineStr" else None
+                value = _string(cell.find(_INLINE)) if kind == "inlineStr" else ""
             elif kind == "s":
                 value = self._strings[int(text)]
             elif kind in ("n", "b", "d"):
-                shown_as = self._formats.get(cell.get("s", "0"), "General")
+                sheet[at].formats[row] = shown_as = self._formats.get(cell.get("s", "0"), "General")
                 value = self._typed(text, kind, shown_as)
             else:
                 value = unescape(text)
-            name = cell.get("r")
-            at = _column_number(name.rstrip(digits)) if name else len(values)
             if (formula := cell.find(_FORMULA)) is not None:
                 share = formula.get("si")
                 source = formulas[share] = formula.text or formulas.get(share, "")
                 if not text and kind != "str":  # Text that a script took for one, as "=1+1".
                     value = f"={source}"
                 elif text and (link := re.match(r'(?i)HYPERLINK\("([^"]*)"[,)]', source)):
-                    links[at] = link[1]
-            if at == len(values):
-                values.append(value)
-                formats.append(shown_as)
-            elif value is not None:
-                _put(row, at, value, shown_as)
-        return row
+                    sheet[at].links[row] = link[1]
+            if value != "":
+                sheet[at].values[row] = value
 
     def _typed(self, text: str, kind: str, shown_as: str) -> Any:
         if kind != "n":
@@ -249,17 +217,6 @@ class Workbook:
             return from_excel(number, self._epoch, numbers.is_timedelta_format(shown_as))
         except (OverflowError, ValueError):  # Far past any date.
             return number
-
-    def _add_links(self, rows: dict[int, Row], sheet: Element, part: str) -> None:
-        targets = self._related(part, "hyperlink")
-        last = max(rows, default=0)
-        for found in sheet.iter(f"{_NS}hyperlink"):
-            if target := targets.get(found.get(_ID)):
-                target += f"#{found.get('location')}" if found.get("location") else ""
-                left, top, right, bottom = range_boundaries(found.attrib["ref"])
-                for row in filter(None, map(rows.get, range(top or 1, (bottom or last) + 1))):
-                    columns = range(len(row.values))[(left or 1) - 1 : right]
-                    row.links.update(dict.fromkeys(columns, target))
 
     def _children(self, part: str, tag: str, rest: list[Element]) -> Iterator[Element]:
         """Yield the children of the first element `tag`, and let go of each. `rest` gets the root.
@@ -279,36 +236,15 @@ class Workbook:
         yield from next(root.iter(_NS + tag), ())
 
 
-def _fill_merged_cells(rows: dict[int, Row], sheet: Element) -> None:
-    """Copy a cell that is merged down several rows into each of them that is not blank."""
-    last = max(rows, default=0)
-    for merged in sheet.iter(f"{_NS}mergeCell"):
-        left, top, _, bottom = range_boundaries(merged.attrib["ref"])
-        if left and top in rows and left <= len(rows[top].values):
-            for row in filter(None, map(rows.get, range(top + 1, min(bottom, last) + 1))):
-                if _is_filled(row.values):
-                    _put(row, left - 1, rows[top].values[left - 1], rows[top].formats[left - 1])
+def _between(numbers: list[int], first: int | None, last: int | None) -> list[int]:
+    """Take a range from sorted `numbers`. A whole row or column has no `first` and `last`."""
+    return numbers[bisect_left(numbers, first or 0) : bisect_right(numbers, last or math.inf)]
 
 
-def _put(row: Row, at: int, value: Any, number_format: str | None) -> None:
-    gap = [None] * (at + 1 - len(row.values))
-    row.values.extend(gap)
-    row.formats.extend(gap)
-    row.values[at], row.formats[at] = value, number_format
-
-
-@cache
-def _column_number(letters: str) -> int:
-    return int(column_index_from_string(letters)) - 1
-
-
-_is_date = cache(numbers.is_date_format)
-
-
-def _string(element: Element | None) -> str | None:
+def _string(element: Element | None) -> str:
     """Join a string's runs in different fonts. A guide to its pronunciation is left out."""
     if element is None:
-        return None
+        return ""
     text = element.findtext(_TEXT, "")
     for run in element.findall(_RUN):
         text += run.findtext(_TEXT, "")

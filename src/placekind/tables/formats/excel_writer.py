@@ -24,7 +24,7 @@ from placekind.errors import PlacekindError
 from placekind.tables.cells import CELL_STYLES, NUMBER_FORMAT, fits_a_float, to_json, to_values
 from placekind.tables.limits import MAX_COLUMNS
 
-# Excel's own limits.
+# Excel's limits.
 MAX_ROWS, MAX_TEXT_LENGTH, MAX_EXACT = 1_048_575, 32_767, 10**15 - 1
 FIRST_DATE = datetime.date(1900, 3, 1)
 TIMES = {
@@ -140,9 +140,8 @@ class _Cells:
             yield self._block(table.schema, columns, start)
 
     def _block(self, schema: pa.Schema, columns: list[list[Any]], start: int) -> str:
-        names = {
-            row: str(row + 2) for row in range(start, start + max(map(len, columns), default=0))
-        }
+        count = max(map(len, columns), default=0)
+        names = {row: str(row + 2) for row in range(start, start + count)}
         cells = (self._column(at, schema.field(at), col, names) for at, col in enumerate(columns))
         rows = zip(names.values(), map("".join, zip(*cells, strict=True)), strict=True)
         return "".join([f'<row r="{name}">{row}</row>' for name, row in rows])
@@ -160,18 +159,13 @@ class _Cells:
                 continue
             if isinstance(value, str):
                 if len(value) > MAX_TEXT_LENGTH:
-                    raise _does_not_fit(
-                        f"{MAX_TEXT_LENGTH:,} characters a cell, and {field.name!r} has more"
-                    )
+                    raise _does_not_fit(f"{MAX_TEXT_LENGTH:,} characters a cell of {field.name!r}")
                 shown_as, kind = LINK if link else TEXT, ' t="s"'
                 value = strings.setdefault(value, len(strings))
-            elif type(value) in TIMES:
-                shown_as, kind, value = special or usual or TIMES[type(value)], "", to_excel(value)
             else:
-                shown_as, kind = (
-                    special or usual or "General",
-                    ' t="b"' if isinstance(value, bool) else "",
-                )
+                shown_as = special or usual or TIMES.get(type(value), "General")
+                kind = ' t="b"' if isinstance(value, bool) else ""
+                value = to_excel(value) if type(value) in TIMES else value
             cells.append(f'<c r="{letters}{name}"{formats[shown_as]}{kind}><v>{+value!r}</v></c>')
         return cells
 

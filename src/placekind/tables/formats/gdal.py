@@ -12,12 +12,13 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from placekind.errors import PlacekindError, choices
+from placekind.errors import PlacekindError
 from placekind.tables.cells import fits_a_float, free_name, is_json, to_texts, with_distinct_names
 from placekind.tables.chunks import Chunks, cut_up
-from placekind.tables.formats import ReadOptions
+from placekind.tables.formats import ReadOptions, choose_layer
 from placekind.tables.formats.text import ENCODINGS, detect_encoding
-from placekind.tables.geometry import WGS84, geometry_as_wkb, geometry_field
+from placekind.tables.frames import CRS_KEY
+from placekind.tables.geometry import WGS84, geometry_as_wkb
 
 # GDAL goes by contents, and some of its formats tell it to open other files or URLs.
 SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a", ".fgb": b"fgb"}
@@ -30,17 +31,6 @@ BATCH_ROWS = 10_000
 MAX_INDEX_BYTES = 100_000_000
 
 
-def read(path: Path, options: ReadOptions) -> pa.Table:
-    return pa.concat_tables(_tables(path, *_layer_and_encoding(path, options)))
-
-
-def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
-    layer, encoding = _layer_and_encoding(path, options)
-    with _gdal_errors():
-        count = pyogrio.read_info(path.absolute(), layer, encoding)["features"]
-    return Chunks(cut_up(_tables(path, layer, encoding), max_rows), max(count, 0) // max_rows + 1)
-
-
 @contextmanager
 def _gdal_errors() -> Iterator[None]:
     """Raise GDAL's errors as OSError, which gets a message that names the file."""
@@ -50,34 +40,41 @@ def _gdal_errors() -> Iterator[None]:
         raise OSError(str(error)) from error
 
 
+@_gdal_errors()
+def read(path: Path, options: ReadOptions) -> pa.Table:
+    return pa.concat_tables(_tables(path, *_layer_and_encoding(path, options)))
+
+
+@_gdal_errors()
+def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
+    layer, encoding = _layer_and_encoding(path, options)
+    count = pyogrio.read_info(path.absolute(), layer, encoding)["features"]
+    return Chunks(cut_up(_tables(path, layer, encoding), max_rows), max(count, 0) // max_rows + 1)
+
+
 def _layer_and_encoding(path: Path, options: ReadOptions) -> tuple[str, str | None]:
     suffix = path.suffix.lower()
     with path.open("rb") as file:
         if not file.read(16).startswith(SIGNATURES[suffix]):
             raise PlacekindError(f"{path} is damaged, or is not the {suffix} file that it says.")
     encoding = _shapefile_encoding(path, options) if suffix == ".shp" else None
-    return _choose_layer(path, options.layer), encoding
+    layers = dict(pyogrio.list_layers(path.absolute()).tolist())
+    spatial = [name for name, shape in layers.items() if shape] or list(layers)
+    offered = spatial if options.layer is None else layers
+    return choose_layer(path, "layer", offered, options.layer, spatial), encoding
 
 
 def _tables(path: Path, layer: str, encoding: str | None) -> Iterator[pa.Table]:
     has_ids = path.suffix.lower() == ".gpkg"
-    with (
-        _gdal_errors(),
-        pyogrio.open_arrow(
-            path.absolute(),
-            layer=layer,
-            encoding=encoding,
-            return_fids=has_ids,
-            batch_size=BATCH_ROWS,
-            use_pyarrow=True,
-        ) as (about, batches),
-    ):
+    settings = {"return_fids": has_ids, "batch_size": BATCH_ROWS, "use_pyarrow": True}
+    opened = pyogrio.open_arrow(path.absolute(), layer=layer, encoding=encoding, **settings)
+    with _gdal_errors(), opened as (about, batches):
         fields = [field.remove_metadata() for field in batches.schema]
         if has_ids:
             fields[0] = fields[0].with_metadata({FEATURE_ID: ""})
         if about["geometry_type"]:  # It comes last.
             name = about["geometry_name"] or free_name("geometry", set(batches.schema.names))
-            fields[-1] = geometry_field(name, pa.binary(), about["crs"])
+            fields[-1] = pa.field(name, pa.binary(), metadata={CRS_KEY: about["crs"] or ""})
         yield (schema := pa.schema(fields)).empty_table()
         yield from (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
 
@@ -102,19 +99,6 @@ def _shapefile_encoding(path: Path, options: ReadOptions) -> str | None:
     is_latin = language == SYSTEM_DEFAULT and not re.search(rb"[\x80-\xff]{4}", records)
     among = ("ascii", "utf-8", "cp1252") if is_latin else ENCODINGS
     return detect_encoding(records.replace(b"\0", b""), path, among).upper()
-
-
-@_gdal_errors()
-def _choose_layer(path: Path, wanted: str | None) -> str:
-    layers = dict(pyogrio.list_layers(path.absolute()).tolist())
-    candidates = [name for name, shape in layers.items() if shape] or list(layers)
-    if wanted is not None and wanted not in layers:
-        raise PlacekindError(f"{path} has no layer {wanted!r}. {choices(wanted, layers)}")
-    if wanted is None and len(candidates) != 1:
-        raise PlacekindError(
-            f"{path} has {len(candidates)} layers. Choose with --layer: {', '.join(candidates)}."
-        )
-    return str(wanted or candidates[0])
 
 
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:

@@ -18,7 +18,7 @@ import shapely
 from placekind.errors import PlacekindError, some
 from placekind.progress import log
 from placekind.tables.cells import free_name
-from placekind.tables.formats import ReadOptions, open_bytes
+from placekind.tables.formats import ReadOptions, open_bytes, reading_as
 from placekind.tables.formats.records import to_table
 from placekind.tables.formats.text import TextFile
 from placekind.tables.geometry import collected, with_shapes
@@ -30,11 +30,9 @@ WIDER_ENCODINGS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", 
 
 
 def read(path: Path, options: ReadOptions) -> pa.Table:
-    try:
+    with reading_as(path, "KML", expat.ExpatError, RecursionError):
         root = _parse(TextFile(path, options.encoding or _declared_encoding(path), MAX_UNPACKED))
         placemarks = list(_placemarks(root, None))
-    except (expat.ExpatError, RecursionError) as error:
-        raise PlacekindError(f"Cannot read {path} as KML: {error}") from error
     if not placemarks:
         raise PlacekindError(f"{path} has no placemarks. A link to a map online is never followed.")
     shapes, broken = [], []
@@ -80,9 +78,8 @@ def _placemarks(parent: Element, folder: str | None) -> Iterator[tuple[Element, 
         if child.tag == "Placemark":
             yield child, folder
         else:
-            yield from _placemarks(
-                child, child.findtext("name") if child.tag == "Folder" else folder
-            )
+            inner = child.findtext("name") if child.tag == "Folder" else folder
+            yield from _placemarks(child, inner)
 
 
 def _record(placemark: Element, folder: str | None) -> dict[str, Any]:
@@ -98,10 +95,8 @@ def _record(placemark: Element, folder: str | None) -> dict[str, Any]:
 
 def _shape(placemark: Element) -> Any:
     def coordinates(parent: Element, kind: str) -> list[list[list[float]]]:
-        texts = (
-            found.text or "" for shape in parent.iter(kind) for found in shape.iter("coordinates")
-        )
-        runs = (text.replace(", ", ",").split() for text in texts)
+        found = (element for shape in parent.iter(kind) for element in shape.iter("coordinates"))
+        runs = ((element.text or "").replace(", ", ",").split() for element in found)
         return [[[*map(float, point.split(","))] for point in run] for run in runs if run]
 
     parts = [shapely.Point(run[0]) for run in coordinates(placemark, "Point")]

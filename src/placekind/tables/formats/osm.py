@@ -1,4 +1,4 @@
-"""OpenStreetMap's own data, as PBF, XML or Overpass's JSON: its named places.
+"""Read the named places in OpenStreetMap's data, as PBF, XML or Overpass's JSON.
 
 Each form is read as elements in the layout of that JSON. libosmium reads only the first, since it
 refuses Overpass's centres and shapes in XML, and keeps what JOSM has marked as deleted.
@@ -16,10 +16,9 @@ import pyarrow as pa
 import shapely
 from osmium.osm import NODE, RELATION, WAY
 
-from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.cells import as_json, to_column
-from placekind.tables.formats import ReadOptions, format_suffix, open_bytes
+from placekind.tables.formats import ReadOptions, format_suffix, open_bytes, reading_as
 from placekind.tables.geometry import collected, with_shapes
 from placekind.tables.tags import CATEGORY_KEYS, NAME_KEYS, category_of, is_place, name_of
 
@@ -27,6 +26,8 @@ Element = dict[str, Any]
 Point = tuple[float, float]
 
 KINDS = ("node", "way", "relation")
+# What a damaged file raises, in libosmium, in the XML parser or as a value of the wrong type.
+DAMAGE = (RuntimeError, SyntaxError, ValueError, KeyError, TypeError, AttributeError)
 
 
 def read(path: Path, options: ReadOptions) -> pa.Table:
@@ -45,7 +46,7 @@ def from_elements(elements: Iterable[Element], path: Path) -> pa.Table:
     nodes: dict[int, Point] = {}
     ways: dict[int, Element] = {}
     left_out = Counter[str]()
-    try:
+    with reading_as(path, "OpenStreetMap data", *DAMAGE):
         for element in elements:
             kind, tags = element.get("type"), element.get("tags")
             if remark := element.get("remark"):  # As when a query has run out of time.
@@ -64,23 +65,17 @@ def from_elements(elements: Iterable[Element], path: Path) -> pa.Table:
                 left_out["named roads, routes, settlements and the like"] += 1
         shapes = [_shape(place, nodes, ways) for place in places.values()]
         ids = pa.array([number for _, number in places], pa.int64())
-    except PlacekindError:
-        raise
-    except (RuntimeError, ValueError, KeyError, TypeError, AttributeError, SyntaxError) as error:
-        raise PlacekindError(f"Cannot read {path} as OpenStreetMap data: {error}") from error
     if counts := [f"{count:,} {what}" for what, count in left_out.items() if count]:
         log.warning(f"{path} has {len(places):,} named places. Leaving out {' and '.join(counts)}.")
     all_tags = [place["tags"] for place in places.values()]
-    table = pa.table(
-        {
-            "osm_type": to_column([kind for kind, _ in places]),
-            "osm_id": ids,
-            "name": to_column(list(map(name_of, all_tags))),
-            "category": to_column(list(map(category_of, all_tags))),
-            "tags": as_json(all_tags),
-        }
-    )
-    return with_shapes(table, np.array(shapes, object))
+    columns = {
+        "osm_type": to_column([kind for kind, _ in places]),
+        "osm_id": ids,
+        "name": to_column(list(map(name_of, all_tags))),
+        "category": to_column(list(map(category_of, all_tags))),
+        "tags": as_json(all_tags),
+    }
+    return with_shapes(pa.table(columns), np.array(shapes, object))
 
 
 def _from_pbf(path: Path) -> Iterator[Element]:
@@ -155,10 +150,10 @@ def _shape(place: Element, nodes: dict[int, Point], ways: dict[int, Element]) ->
 
     def located(member: Element) -> list[Point]:
         number = member["ref"] if "ref" in member else member["id"]
+        if "lon" in member:
+            return [_point(member)]
         if member["type"] == "node":
-            return (
-                [_point(member)] if "lon" in member else [nodes[number]] if number in nodes else []
-            )
+            return [nodes[number]] if number in nodes else []
         way = member if "geometry" in member else ways.get(number, {})
         if "geometry" in way:
             return [_point(point) for point in way["geometry"] if point]
@@ -176,7 +171,6 @@ def _shape(place: Element, nodes: dict[int, Point], ways: dict[int, Element]) ->
         return shapely.Point(_point(place["center"]))
     parts = [*lines, *(shapely.Point(run[0]) for run in runs if len(run) == 1)]
     if not parts and "bounds" in place:
-        return shapely.box(
-            *(float(place["bounds"][k]) for k in ("minlon", "minlat", "maxlon", "maxlat"))
-        )
+        corners = (place["bounds"][key] for key in ("minlon", "minlat", "maxlon", "maxlat"))
+        return shapely.box(*map(float, corners))
     return collected(parts)

@@ -109,9 +109,8 @@ def _with_geometry_types(table: pa.Table, file: pq.ParquetFile) -> pa.Table:
             crs = json.loads(crs) if crs.startswith("{") else crs.replace("srid:", "EPSG:")
             geoarrow = {} if crs in ("", "EPSG:0") else {"crs": crs}
             geoarrow |= {"edges": "spherical"} if about["Type"] == "Geography" else {}
-            field = pa.field(
-                column.path, pa.binary(), metadata={GEOARROW_KEY: json.dumps(geoarrow)}
-            )
+            marks = {GEOARROW_KEY: json.dumps(geoarrow)}
+            field = pa.field(column.path, pa.binary(), metadata=marks)
             table = table.set_column(at, field, table[at].cast(pa.binary()))
     return table
 
@@ -190,14 +189,11 @@ def _storable(table: pa.Table) -> pa.Table:
 
 
 def _as_geoparquet(table: pa.Table) -> pa.Table:
-    from placekind.tables.geometry import (
-        geometry_as_wkb,  # Slow to import.
-        to_projjson,
-    )
+    from placekind.tables.geometry import geometry_as_wkb, parse_crs  # Slow to import.
 
     table, name, geometry = geometry_as_wkb(table)
     metadata = table.schema.metadata or {}
     geo = json.loads(metadata.get(b"geo", "{}")) | {"version": "1.1.0", "primary_column": name}
-    crs = to_projjson(geometry.crs) if geometry.crs else None
+    crs = parse_crs(geometry.crs).to_json_dict() if geometry.crs else None
     geo.setdefault("columns", {})[name] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
     return table.replace_schema_metadata(metadata | {b"geo": json.dumps(geo)})

@@ -13,8 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from placekind.arrays import Ints
-from placekind.errors import PlacekindError, choices, some
-from placekind.progress import log
+from placekind.errors import PlacekindError
 from placekind.tables.cells import (
     free_name,
     json_column,
@@ -23,32 +22,21 @@ from placekind.tables.cells import (
     to_json_texts,
     whole_characters,
     with_distinct_names,
+    with_mark,
 )
 from placekind.tables.chunks import Chunks, rows_per_chunk
 from placekind.tables.columns import is_main_header
-from placekind.tables.formats import (
-    ReadOptions,
-    format_suffix,
-    max_malformed,
-    paused_gc,
-    report_lines,
-)
-from placekind.tables.formats.text import TextFile, lines_of
+from placekind.tables.formats import ReadOptions, choose_layer, format_suffix, paused_gc
+from placekind.tables.formats.text import TextFile, lines_of, max_malformed, report_lines
 from placekind.tables.frames import CRS_KEY
-from placekind.tables.limits import (
-    MAX_CELL_BYTES,
-    MAX_DEPTH,
-    MAX_UNPACKED,
-    check_shape,
-    too_deep,
-)
+from placekind.tables.limits import MAX_CELL_BYTES, MAX_DEPTH, MAX_UNPACKED, check_shape, too_deep
 
 Record = dict[str, Any]
 
 BY_LINE = (".jsonl", ".ndjson", ".geojsonl", ".geojsonseq", ".geojsons")
 UNREAD_COLUMN = "unread_line"
 # Keys of metadata: on a column that some records lack, on one that stands beside a feature's
-# properties, and on the table for the collection's own members.
+# properties, and on the table for the collection's other members.
 SPARSE, MEMBER, COLLECTION = b"placekind.sparse", b"placekind.member", b"placekind.collection"
 ROWS_WRITTEN_AT_ONCE = 20_000
 DECODER = json.JSONDecoder(strict=False)  # Scripts leave line breaks in strings.
@@ -134,9 +122,7 @@ def _parts(file: TextFile) -> Iterator[Any]:
             continue
         if not head and (start := _LIST_START.match(text)):
             head, text = start[0], text[start.end() :]
-            DECODER.decode(
-                head + ("]}" if "{" in head else "]")
-            )  # It fails for a list deeper down.
+            DECODER.decode(head + ("]}" if "{" in head else "]"))  # Fails for a list deeper down.
         if head:
             rows, text = _leading_rows(text.lstrip())
             yield rows
@@ -171,7 +157,7 @@ def _rows_of(document: Any) -> list[Record]:
 
 @paused_gc()
 def _survey(file: TextFile) -> tuple[int, _Layout] | None:
-    """Count the rows and find their layout in a pass of its own, since the CRS may come last."""
+    """Count the rows and find their layout in a separate pass, since the CRS may come last."""
     count, keys, properties = 0, Record(), Record()
     with suppress(ValueError, RecursionError):
         for part in _parts(file):
@@ -239,13 +225,7 @@ def _records(document: Any, path: Path, options: ReadOptions) -> list[Record]:
     if _are_records(document):
         return list(document)
     lists = dict(_record_lists(document, ()))
-    if options.layer is not None and lists:
-        if options.layer not in lists:
-            raise PlacekindError(
-                f"{path} has no list {options.layer!r}. {choices(options.layer, lists)}"
-            )
-        return lists[options.layer]
-    if isinstance(document, dict):
+    if isinstance(document, dict) and (options.layer is None or not lists):
         is_row = sum(map(is_main_header, document)) > 2 or document.get("type") == "Feature"
         if is_row or not any(isinstance(value, list | dict) for value in document.values()):
             return [document]
@@ -256,14 +236,8 @@ def _records(document: Any, path: Path, options: ReadOptions) -> list[Record]:
     named = {header.partition(".")[0] for header in options.headers}
     fitting = [key for key, rows in lists.items() if named & {*rows[0]}] or lists
     cells = {key: sum(map(len, lists[key])) for key in fitting}
-    largest, *others = sorted(cells, key=cells.__getitem__, reverse=True)
-    if others and cells[largest] < 2 * cells[others[0]]:
-        raise PlacekindError(
-            f"Cannot tell the rows in {path}. Choose a list with --layer: {some(lists, 20)}."
-        )
-    if len(lists) > 1:
-        log.warning(f"Reading only the list {largest!r} of {path}. --layer chooses another.")
-    return lists[largest]
+    likely = [key for key, count in cells.items() if 2 * count > max(cells.values())] or [*cells]
+    return lists[choose_layer(path, "list", lists, options.layer, likely)]
 
 
 def _are_records(value: Any) -> bool:
@@ -304,7 +278,7 @@ def to_table(
             if None in values:  # Null, which is not the same as absent.
                 field, column = field.with_type(pa.json_()), json_column([*map(to_json, values)])
             column = _spread(column, rows[picks], len(records))
-            field = field.with_metadata({**(field.metadata or {}), SPARSE: ""})
+            field = with_mark(field, SPARSE)
         fields.append(field)
         columns.append(column)
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
@@ -326,10 +300,9 @@ def _from_features(features: list[Record], layout: _Layout, path: Path) -> pa.Ta
     crs = _object(_object(collection.get("crs")).get("properties")).get("name", "OGC:CRS84")
     fields = list(properties.schema)
     for field in members.schema:
-        metadata = {**(field.metadata or {}), MEMBER: field.name}
-        metadata |= {CRS_KEY: str(crs)} if field.name == "geometry" else {}
-        name = free_name(field.name, {other.name for other in fields})
-        fields.append(field.with_name(name).with_metadata(metadata))
+        marked = with_mark(field, MEMBER, field.name)
+        marked = with_mark(marked, CRS_KEY, str(crs)) if field.name == "geometry" else marked
+        fields.append(marked.with_name(free_name(field.name, {other.name for other in fields})))
     collection = {key: value for key, value in collection.items() if key != "features"}
     schema = pa.schema(fields, {COLLECTION: to_json(collection)})
     return pa.Table.from_arrays([*properties.columns, *members.columns], schema=schema)
@@ -346,18 +319,18 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
         for number, table in enumerate(map(with_distinct_names, tables)):
             shapes = None
             if suffix.startswith(".geojson"):
-                table, shapes, collection = _geojson_parts(table, must_be_wgs84=suffix in BY_LINE)
+                from placekind.tables.geometry import geometry_as_geojson  # Slow to import.
+
+                table, shapes, crs = geometry_as_geojson(table)
                 if suffix not in BY_LINE:
-                    opening, closing = to_json(collection)[:-1] + ', "features": [\n', "\n]}\n"
+                    opening, closing = _collection(table, crs)[:-1] + ', "features": [\n', "\n]}\n"
+                elif crs:
+                    raise PlacekindError("GeoJSON Lines has no CRS. Write .geojson or .gpkg.")
             if number == 0:
                 file.write(opening)
             for start in range(0, len(table), ROWS_WRITTEN_AT_ONCE):
-                rows = slice(start, start + ROWS_WRITTEN_AT_ONCE)
-                lines = (
-                    _to_records(table[rows])
-                    if shapes is None
-                    else _to_features(table[rows], shapes[rows])
-                )
+                part = table[start : start + ROWS_WRITTEN_AT_ONCE]
+                lines = _to_records(part) if shapes is None else _to_features(part, shapes[start:])
                 file.write((between if has_rows else "") + between.join(lines.to_list()))
                 has_rows = True
         file.write(closing)
@@ -385,27 +358,12 @@ def _to_records(table: pa.Table) -> pl.Series:
     return _objects(map(_member, table.schema, table.columns), len(table))
 
 
-def _geojson_parts(table: pa.Table, must_be_wgs84: bool) -> tuple[pa.Table, pl.Series, Record]:
-    """Split a table into its other columns, its shapes, and the collection's members."""
-    from placekind.tables.geometry import (
-        geometry_as_geojson,  # Slow to import.
-        is_wgs84,
-        parse_crs,
-    )
-
-    table, shapes, declared_crs = geometry_as_geojson(table)
-    collection = json.loads((table.schema.metadata or {}).get(COLLECTION, "{}"))
-    if not is_wgs84(declared_crs):
-        if must_be_wgs84:
-            raise PlacekindError(
-                "GeoJSON Lines cannot name a CRS. Write .geojson or .gpkg instead."
-            )
-        # RFC 7946 dropped this member, and GDAL, QGIS and GeoPandas still write and read it.
-        crs = parse_crs(str(declared_crs))
-        code = crs.to_authority(min_confidence=100)
-        name = "urn:ogc:def:crs:{}::{}".format(*code) if code else crs.to_wkt()
-        collection["crs"] = {"type": "name", "properties": {"name": name}}
-    return table, shapes, {"type": "FeatureCollection"} | collection
+def _collection(table: pa.Table, crs: str | None) -> str:
+    """Write the members that a FeatureCollection has beside its features."""
+    members = json.loads((table.schema.metadata or {}).get(COLLECTION, "{}"))
+    if crs:  # RFC 7946 dropped this member, and GDAL, QGIS and GeoPandas still write and read it.
+        members["crs"] = {"type": "name", "properties": {"name": crs}}
+    return to_json({"type": "FeatureCollection"} | members)
 
 
 def _to_features(table: pa.Table, shapes: pl.Series) -> pl.Series:
@@ -416,5 +374,5 @@ def _to_features(table: pa.Table, shapes: pl.Series) -> pl.Series:
         else:
             members.append(_member(field.with_name(key.decode()), column))
     members.append('"properties": ' + _objects(properties, len(table)))
-    members.append('"geometry": ' + shapes.fill_null("null"))
+    members.append('"geometry": ' + shapes.head(len(table)).fill_null("null"))
     return _objects(members, len(table))

@@ -12,7 +12,7 @@ import chardet
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
-from placekind.tables.formats import open_bytes, report_lines
+from placekind.tables.formats import open_bytes
 from placekind.tables.limits import MAX_CELL_BYTES, check_unpacked, too_long
 
 # What spreadsheets save. Given every encoding, the detector takes "café" for Maltese or Baltic.
@@ -22,7 +22,7 @@ ENCODINGS = (
     *("gb18030", "big5", "cp932", "cp949"),
 )
 BLOCK_BYTES = 2_000_000  # Larger ones are slower: each step copies the block to new memory.
-WORDS_SAMPLED = 10_000
+WORDS_SAMPLED, MAX_LINES_LISTED = 10_000, 100
 # Stands for bytes that are not text. No decoder gives it, whereas a file may well hold U+FFFD.
 UNDECODED = "\udfff"
 codecs.register_error("placekind", lambda error: (UNDECODED, error.end))
@@ -71,9 +71,8 @@ class TextFile:
         try:
             file = io.TextIOWrapper(open_bytes(self.path), self._encoding, "placekind", newline="")
         except LookupError as error:
-            raise PlacekindError(
-                f"There is no encoding {self._encoding!r}. Check --encoding."
-            ) from error
+            cause = f"There is no encoding {self._encoding!r}"
+            raise PlacekindError(f"{cause}. Check --encoding.") from error
         line, size = 1, math.ceil(share * BLOCK_BYTES)
         with file:
             for number, block in enumerate(iter(lambda: file.read(size), "")):
@@ -101,3 +100,16 @@ class TextFile:
 def lines_of(text: str) -> Iterator[str]:
     """Split text into lines with their endings. `str.splitlines` would also break within cells."""
     return io.StringIO(text, newline="")
+
+
+def report_lines(path: Path, lines: Sequence[int], what: str) -> None:
+    if lines:
+        listed = ", ".join(map(str, lines[:MAX_LINES_LISTED]))
+        if len(lines) > MAX_LINES_LISTED:
+            listed += f" and {len(lines) - MAX_LINES_LISTED:,} more"
+        log.warning(f"{path}, {'line' if len(lines) == 1 else 'lines'} {listed}: {what}")
+
+
+def max_malformed(lines: int) -> float:
+    """Say how many bad lines a file may have before it is taken for another kind of file."""
+    return min(max(10, lines / 20), lines / 2)
