@@ -7,7 +7,7 @@ from difflib import get_close_matches
 # A command or an option in a message, or else a quotation of the user's text.
 _MENTION = re.compile(
     r"""(?<!\w)('[^']*'|"[^"]*")|`([^`]*)`|--([a-z]+)-column(?: "([^"]*)"| (none|column_1))?"""
-    r"|(?<!\S)--([a-z][a-z-]*)"
+    r"|(?<!\S)--(layer all\b|[a-z][a-z-]*)"
 )
 _CALLS = {"placekind categories": "explain_categories", "placekind places convert": "convert"}
 _READING_OPTIONS = ("encoding", "layer", "crs", "datum", "swap_axes")
@@ -36,6 +36,8 @@ def _for_python(found: re.Match[str]) -> str:
     _, command, role, header, word, option = found.groups("")
     if role:
         return f"`columns={{{role!r}: {repr(header or word) if header or word else '...'}}}`"
+    if option == "layer all":
+        return "`open_table(layer='all')`"
     if (name := option.replace("-", "_")) in _READING_OPTIONS:
         return f"`open_table({name}=...)`"
     if name:

@@ -265,7 +265,7 @@ def test_x(tmp_path, said):
     [message] = said
     assert message.endswith(
         "Left out: 1 repost, 2 direct messages, 1 private post, 1 superseded edit, 1 deleted post. "
-        "--layer all includes them, but for the direct messages."
+        "`open_table(layer='all')` includes them, but for the direct messages."
     )
 
 
@@ -408,7 +408,7 @@ def test_mastodon(tmp_path, said):
     assert (first["tags"], first["time"], first["photo_description"]) == ("tea", NOON, "A teapot")
     assert second["text"] == "Unlisted poll <![odd"
     assert said[0].endswith(
-        "1 repost, 1 direct message, 1 private post. --layer all includes them."
+        "1 repost, 1 direct message, 1 private post. `open_table(layer='all')` includes them."
     )
     assert [row["text"] for row in rows(path, layer="all")][2:] == ["Followers", "Secret", ""]
 
