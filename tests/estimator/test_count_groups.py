@@ -1,4 +1,5 @@
 import json
+import runpy
 from pathlib import Path
 
 import geopandas as gpd
@@ -122,6 +123,15 @@ def test_rows_are_counted_by_period(by, times, groups):
 def test_mistakes_in_the_groups_are_explained(by, message):
     with pytest.raises(PlacekindError, match=message):
         PlaceClassifier().count(PLACES.with_columns(opened=pl.lit("3/4/2026")), by=by)
+
+
+def test_the_worked_example_runs_and_its_intervals_hold_the_truth(helsinki, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    both = runpy.run_path(helsinki.with_name("count_by_district.py"))["both"]
+    assert both["truth"].sum() == both["estimate"].sum() == 1_074
+    assert both.select(pl.col("truth").is_between("low", "high").mean()).item() > 0.9
+    assert "restaurant_high" in gpd.read_file("build/counts.geojson")
+    assert "South-west" in Path("build/counts.html").read_text("utf-8")
 
 
 def test_posts_that_cannot_be_told_get_their_own_row(post_model, new_posts):

@@ -193,3 +193,13 @@ def test_predicting_without_labels_does_not_pass_for_training(tiny_posts, posts)
     assert not model.is_fitted
     [result] = evaluate(model, posts, split="ordered").results
     assert (result.method, result.scores.accuracy) == ("covla", 1)
+
+
+def test_a_category_that_is_hardly_understood_gets_a_warning(tiny_posts, caplog):
+    listed = ["home", "cafe", "Qwxz zzv"]
+    tiny_posts(categories=listed).fit([{"text": "hello", "category": "qwxz zzv"}])
+    examples = {"category": listed, "examples": ["", "", "goal, half time"]}
+    tiny_posts(categories=pl.DataFrame(examples)).predict("hello")
+    assert "is a guess" not in caplog.text
+    tiny_posts(categories=listed).predict("hello")
+    assert "the meaning of 'Qwxz zzv' is a guess" in caplog.text

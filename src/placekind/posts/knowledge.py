@@ -13,6 +13,7 @@ from placekind.arrays import Arrays, Bools, Floats, prefixed, under
 from placekind.encoders.cache import Cache
 from placekind.encoders.checkpoint import TEXT_BACKBONE, Checkpoint
 from placekind.encoders.sentences import FILES, SentenceEncoder
+from placekind.errors import some
 from placekind.fitted import Fitted
 from placekind.geo.points import to_points
 from placekind.knowledge.links import Links
@@ -21,7 +22,9 @@ from placekind.posts import scenes
 from placekind.posts.clues import Clues
 from placekind.posts.geotags import PlacesAround
 from placekind.posts.text import plain_words, tagged_places, with_emoji_named
+from placekind.progress import log
 from placekind.tables.categories import Taxonomy
+from placekind.tables.values import label_key
 
 MAX_SAMPLE = 5_000
 
@@ -70,12 +73,14 @@ class Reading(NamedTuple):
 class Knowledge:
     def __init__(self, sources: Sources, taxonomy: Taxonomy, fitted: Fitted) -> None:
         self._sources, self._taxonomy, self._fitted = sources, taxonomy, fitted
+        self._labelled: set[str] = set()  # Labels teach what a category's name does not say.
         # These wait until a post has words or a place, so that photos alone need no text model.
         self._clues: Clues | None = None
         self._kind_shares: Floats = np.zeros(0)  # [the world model's kinds, categories]
 
     def adapted(self, rows: pl.DataFrame) -> Self:
         """Fit the clues to a table's own texts, which need no labels."""
+        self._labelled = set(label_key(rows["category"].drop_nulls().unique()))
         if len(with_text := rows.filter(pl.col("text") != "")):
             words = self._sources.words(with_text[:: len(with_text) // MAX_SAMPLE + 1])
             self._clues = self._linked().adapted(words, self._sources.embed(words.to_list()))
@@ -137,4 +142,11 @@ class Knowledge:
             linked = scenes.link(self._taxonomy, self._sources.world.kinds, self._sources.link)
             self._clues = Clues.of(linked, self._sources.embed, self._fitted["clues"])
             self._kind_shares = linked.kinds
+            guessed = pl.Series(self._taxonomy.categories).filter(linked.is_guess)
+            if len(guessed := guessed.filter(~label_key(guessed).is_in(list(self._labelled)))):
+                log.warning(
+                    f"In the list, the meaning of {some(guessed)} is a guess, so such posts may be "
+                    "missed. Name a place, such as 'stadium', add a column of `examples` to the "
+                    "list, or label a few posts."
+                )
         return self._clues

@@ -12,7 +12,7 @@ import numpy as np
 from placekind.arrays import Bools, Floats
 from placekind.knowledge import groups
 from placekind.knowledge.links import Links
-from placekind.knowledge.senses import LIKELY
+from placekind.knowledge.senses import LIKELY, SURE
 from placekind.knowledge.titles import plain
 from placekind.tables.categories import Taxonomy
 
@@ -29,6 +29,7 @@ class Linked(NamedTuple):
     scenes: list[Scene]  # The file's, and then one for each category that needs its own.
     shares: Floats  # [scenes, categories]. A scene that is on no category's list has none.
     kinds: Floats  # [kinds, categories]: the same for the world model's kinds.
+    is_guess: Bools  # By category: whether its name alone stands for it, and is hardly understood.
 
 
 @cache
@@ -74,8 +75,10 @@ def link(taxonomy: Taxonomy, kinds: list[str], as_places: Callable[[Taxonomy], L
     needs_scene = (~members.any(axis=0) & ~is_rest) | is_told
     holds = np.array([_kinds(scene["kinds"], kinds) for scene in listed.values()], np.float32)
     claims = np.zeros((holds.shape[1], len(titles)), np.float32)
+    is_guess = needs_scene & ~is_told
     if needs_scene.any():
         links = as_places(taxonomy)
+        is_guess &= links.confidence < SURE
         claims = links.claims * (needs_scene & (links.confidence >= LIKELY))
         common = holds * links.world.commonness
         members |= common @ claims / common.sum(axis=1, keepdims=True).clip(min=1e-9) >= MIN_SHARE
@@ -97,7 +100,7 @@ def link(taxonomy: Taxonomy, kinds: list[str], as_places: Callable[[Taxonomy], L
             Scene([*said, *told, *filter(None, [table["description"][number]])], [title, *told])
         )
         shares = np.vstack([shares, np.arange(len(titles)) == number])
-    return Linked(scenes, shares.astype(np.float32), by_kind.astype(np.float32))
+    return Linked(scenes, shares.astype(np.float32), by_kind.astype(np.float32), is_guess)
 
 
 def _named(title: str) -> list[bool]:
