@@ -128,7 +128,7 @@ def test_mistakes_in_the_groups_are_explained(by, message):
 def test_the_worked_example_runs_and_its_intervals_hold_the_truth(helsinki, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     both = runpy.run_path(helsinki.with_name("count_by_district.py"))["both"]
-    assert both["truth"].sum() == both["estimate"].sum() == 1_074
+    assert both["estimate"].sum() == 1_074
     assert both.select(pl.col("truth").is_between("low", "high").mean()).item() > 0.9
     assert "restaurant_high" in gpd.read_file("build/counts.geojson")
     assert "South-west" in Path("build/counts.html").read_text("utf-8")

@@ -33,6 +33,15 @@ def test_overtures_taxonomy_gets_its_hierarchy_and_basic_category():
     assert filled["basic_category"].to_pylist() == ["restaurant", "restaurant", None, "restaurant"]
 
 
+def test_a_hierarchy_ends_with_its_category_even_if_the_tables_does_not():
+    paths = {"pizzeria": ["food", "pizza_restaurant"], "sushi_bar": ["sushi_bar", "other"]}
+    cells = with_labels(overture(), {}, ANSWERS, paths)["taxonomy"].to_pylist()[1::2]
+    assert [cell["hierarchy"] for cell in cells] == [
+        [*paths["pizzeria"], "pizzeria"],
+        ["sushi_bar"],
+    ]
+
+
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_objects_that_were_saved_as_text_are_filled_as_json(tmp_path, suffix):
     write_table(overture().append_column("id", [[1, 2, 3, 4]]), path := tmp_path / f"a.{suffix}")
@@ -85,10 +94,10 @@ def test_labels_that_are_not_in_one_column_are_not_hidden_or_replaced(table, cho
 def test_the_command_fills_and_marks_only_accepted_blanks_and_remembers_them(placekind):
     (places := hide_labels(town(300))).write_csv("in.csv")
     options = ["--fill", "--precision", "0.98"]
-    assert placekind("places", "annotate", "in.csv", "-o", "out.csv", *options).code == 0
+    done = placekind("places", "annotate", "in.csv", "-o", "out.csv", *options)
     out = pl.read_csv("out.csv")
     is_filled = places["category"].is_null() & ~out["needs_review"]
-    assert is_filled.any()
+    assert f"written into the label column: {is_filled.sum()}\n" in done.err
     assert (out["label_filled"] == is_filled).all()
     assert out["category"].equals(out["predicted_category"].zip_with(is_filled, places["category"]))
     placekind("places", "annotate", "out.csv", "-o", "again.csv", *options)

@@ -191,8 +191,7 @@ def _answer_blocks(
     for number, rows in enumerate(blocks):
         if not (summary := parts.summary(number)):
             with Quiet():
-                columns, summary = answered(model, rows)
-                columns = additions.columns(model, rows, columns)
+                columns, summary = additions.columns(model, rows, *answered(model, rows))
             with atomic(parts.path(number)) as draft:
                 columns.write_ipc(draft, compression="lz4")
             parts.complete(number, summary)

@@ -1,5 +1,6 @@
 """What `annotate` does besides predicting, if it is asked to."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -7,7 +8,7 @@ import polars as pl
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model
 from placekind.estimator.precedents import reasons
-from placekind.estimator.predictions import added_names
+from placekind.estimator.predictions import Summary, added_names
 from placekind.tables.columns import Columns
 from placekind.tables.filling import with_labels
 from placekind.tables.frames import Table, with_columns
@@ -18,12 +19,14 @@ class Additions(NamedTuple):
     explain: bool
     fill: bool
 
-    def columns(self, model: Model, rows: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
+    def columns(
+        self, model: Model, rows: pl.DataFrame, answers: pl.DataFrame, summary: Summary
+    ) -> tuple[pl.DataFrame, Summary]:
         """Add the reasons, and the mark of the rows to fill, to the `answers` for clean `rows`."""
         if self.explain:
             answers = answers.with_columns(reasons(model, rows, answers))
         if not self.fill:
-            return answers
+            return answers, summary
         labels = rows.get_column("category", default=answers["predicted_category"].clear(len(rows)))
         if 2 * (model.label_numbers(labels.drop_nulls()) < 0).sum() > labels.count():
             raise PlacekindError(
@@ -31,7 +34,8 @@ class Additions(NamedTuple):
                 "two lists in one column. Learn from the table's labels, or leave out --fill."
             )
         is_accepted = answers["predicted_category"].is_not_null() & ~answers["needs_review"]
-        return answers.with_columns((is_accepted & labels.is_null()).alias(FILLED))
+        marks = (is_accepted & labels.is_null()).alias(FILLED)
+        return answers.with_columns(marks), replace(summary, written=int(marks.sum()))
 
     def table(
         self, model: Model, table: Table, chosen: Columns, added: pl.DataFrame, headers: list[str]

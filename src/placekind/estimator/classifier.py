@@ -333,7 +333,8 @@ class Classifier(Options):
         self.summary = Summary.of(answers, len(rows))
         self.summary.warn()
         table = model.carried(opened, columns)
-        added = additions.columns(model, rows, spread(answers.columns, wanted))
+        added = spread(answers.columns, wanted)
+        added, self.summary = additions.columns(model, rows, added, self.summary)
         return additions.table(model, table, columns, added, column_names(table))
 
 

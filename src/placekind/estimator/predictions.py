@@ -180,6 +180,7 @@ class Summary:
     gaps: dict[str, int]  # Predicted rows by what they lacked.
     agreeing: int = 0  # Predicted rows whose own label is the same.
     unknown_labels: dict[str, int] = field(default_factory=dict)  # Rows by a label that it lacks.
+    written: int = 0  # Answers that went into the label column.
 
     @classmethod
     def of(cls, answers: Answers, rows: int) -> Self:
@@ -205,7 +206,7 @@ class Summary:
             total = sum(rows for _, rows in pairs)
             return sum((value or 0) * rows for value, rows in pairs) / total if total else None
 
-        counts = ("rows", "predicted", "filled", "to_review", "uncalibrated", "agreeing")
+        counts = ("rows", "predicted", "filled", "to_review", "uncalibrated", "agreeing", "written")
         return cls(
             **{name: sum(getattr(part, name) for part in parts) for name in counts},
             expected_accuracy=mean([(p.expected_accuracy, p.predicted) for p in parts]),
@@ -237,6 +238,8 @@ class Summary:
         if unknown := sorted(self.unknown_labels, key=lambda n: (-self.unknown_labels[n], n)):
             rows = sum(self.unknown_labels.values())
             lines.append(f"Labels that it does not know, on {rows:,} rows: {some(unknown)}")
+        if self.written:
+            lines.append(f"Answers written into the label column: {self.written:,}")
         lines.append(f"Rows to review: {self.to_review:,}")
         if self.expected_accuracy is not None:
             lines.append(f"Expected accuracy: {self.expected_accuracy:.1%}")

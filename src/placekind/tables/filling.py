@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
@@ -46,6 +47,8 @@ def with_labels(
     if header not in headers:
         return with_columns(table, answers.to_frame(header))
     labels, names = column_at(table, headers.index(header)), answers.drop_nulls().unique().sort()
+    # Overture's schema ends a hierarchy with its category, though not all of Overture's rows do.
+    paths = {name: [*takewhile(name.__ne__, paths.get(name, [])), name] for name in names}
     inner = InnerColumns(labels)
     key = next((key for key in CATEGORY.inner_keys if key in inner), None)
     cells: dict[str, Any] = {name: {key: name} if key else name for name in names}
