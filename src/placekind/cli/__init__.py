@@ -2,21 +2,26 @@
 
 import gc
 import io
+import json
 import signal
 import sys
 import threading
 import warnings
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
-from placekind.cli import places, posts, review, serve, what
-from placekind.cli.options import ListOptions, OutFile, command, given
+from placekind.cli import places, posts, review, serve
+from placekind.cli.options import ListOptions, ModelFolder, OutFile, command, given, option
 from placekind.errors import PlacekindError
 from placekind.extras import naming_extras
-from placekind.progress import console, log, notices, printable
+from placekind.progress import Quiet, console, log, notices, printable
+
+MIN_SHOWN = 0.05  # The probability of a runner-up that `what` prints.
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -25,7 +30,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-command(app)(what.what)
 app.add_typer(places.app, name="places")
 app.add_typer(posts.app, name="posts")
 command(app, without=review.UNUSED_COLUMNS)(review.review)
@@ -35,8 +39,49 @@ app.add_typer(cache_app, name="cache")
 
 
 @command(app)
+def what(
+    names: Annotated[list[str], Argument(metavar="NAME...", help="Put each name in quotes.")],
+    near: Annotated[str | None, option("LON,LAT", "Where the places are.")] = None,
+    categories: Annotated[
+        str | None, option("A,B,...|FILE", "The list to choose from.  [default: each built-in one]")
+    ] = None,
+    model: ModelFolder = None,
+    as_json: Annotated[bool, Option("--json", help="Print the answers as JSON.")] = False,
+) -> None:
+    """Say what kind of place a name is, how sure that is, and why."""
+    from placekind.places.what import what
+
+    with Quiet():
+        answers = what(names, near=_position(near), categories=categories, model=model)
+    if as_json:
+        print(json.dumps(answers, indent=2))
+        return
+    for name, found in groupby(answers, lambda answer: answer["name"]):
+        print(printable("\n".join([name, *map(_in_words, found)])))
+
+
+def _position(near: str | None) -> tuple[float, float] | None:
+    if near is None:
+        return None
+    try:
+        lon, lat = map(float, near.split(","))
+    except ValueError as error:
+        raise PlacekindError(f"Give --near as LON,LAT, as in 24.94,60.17, not {near!r}.") from error
+    return lon, lat
+
+
+def _in_words(answer: dict[str, Any]) -> str:
+    best = f"{answer['predicted_category']} {answer.get('predicted_title') or ''}".strip()
+    others = (f"{name} {p:.0%}" for name, p in answer["alternatives"].items() if p >= MIN_SHOWN)
+    lines = [f"  {answer['taxonomy']:10} {answer['confidence']:4.0%}  {best}"]
+    if listed := ", ".join(others):
+        lines.append(f"Or: {listed}.")
+    return f"\n{'':19}".join([*lines, answer["reasons"]])
+
+
+@command(app)
 def categories(
-    listed: Annotated[str, typer.Argument(metavar="A,B,...|FILE", help="A list of categories.")],
+    listed: Annotated[str, Argument(metavar="A,B,...|FILE", help="A list of categories.")],
     output: OutFile,
     options: ListOptions,
 ) -> None:
@@ -81,7 +126,7 @@ def _show_version(asked: bool) -> None:
 def _placekind(
     _: Annotated[
         bool,
-        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+        Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
     """Tell what kind of place something is. Your data stays on this machine."""
