@@ -83,3 +83,9 @@ def test_nor_do_easy_labelled_rows(city):
     accepted = asked.filter(~pl.col("needs_review"))
     assert len(accepted) > 50
     assert (accepted["predicted_category"] == accepted["category"]).mean() >= 0.88
+
+
+def test_a_name_that_is_labelled_once_gets_its_label_again():
+    labelled = town(250).unique("name", keep="first", maintain_order=True)
+    predicted = PlaceClassifier().fit(labelled).predict(labelled.drop("category"))
+    assert (predicted == labelled["category"].to_numpy()).mean() > 0.98

@@ -17,6 +17,7 @@ from placekind.places.examples import HeldOutPlaces
 from placekind.places.fusion import (
     FAMILIES,
     FAR,
+    KNOWN_NAME,
     NEW_NAME,
     SITUATIONS,
     Blend,
@@ -144,7 +145,9 @@ def _fit_blend(
     is_fair = (counts[truth] > 1) | (not counts.all())
     for family in FAMILIES:
         rows = is_fair & (situations == family)
-        weights = fit_blend(inputs[rows], slots[rows], start, numbers["penalty"])
+        # Labels say at least as much of their own names as of new ones, even if no name repeats.
+        initial = blend.weights[NEW_NAME] if family == KNOWN_NAME else start
+        weights = fit_blend(inputs[rows], slots[rows], initial, numbers["penalty"])
         blend.weights[[family, FAR + family]] = weights
     return blend
 
