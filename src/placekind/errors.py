@@ -27,6 +27,10 @@ class TooFewLabelsError(PlacekindError):
     """The method cannot learn from so few."""
 
 
+class ServerError(PlacekindError):
+    """A language model's server cannot be reached, or refuses even after retries."""
+
+
 def for_python(message: str) -> str:
     """Name Python's arguments in a message that names the command's options."""
     return _MENTION.sub(_for_python, message)

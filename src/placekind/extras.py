@@ -9,6 +9,7 @@ from placekind.errors import PlacekindError
 # The modules that each extra in pyproject.toml brings.
 MODULES = {
     "geo": ("osmium", "pyogrio"),
+    "llm": ("openai",),
     "pretrained": (
         *("torch", "transformers", "huggingface_hub", "tokenizers", "openvino"),
         *("PIL", "pi_heif", "pycountry"),

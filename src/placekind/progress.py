@@ -98,6 +98,16 @@ class Quiet(logging.Filter):
 
 
 @contextmanager
+def silenced() -> Iterator[None]:
+    """Within it, no message or bar is shown."""
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled
+
+
+@contextmanager
 def in_pass(number: int, count: int) -> Iterator[None]:
     """Steps tracked within it say which pass they are, from 1. Nested passes count as one run."""
     outer, outer_count = _pass.get()

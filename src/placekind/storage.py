@@ -8,6 +8,7 @@ from typing import Any
 from placekind.errors import PlacekindError
 from placekind.estimator.classifier import Classifier
 from placekind.estimator.model import Model
+from placekind.estimator.teacher.fusion import restored
 from placekind.learning import model_folder
 
 _CLASSES = {"places": "PlaceClassifier", "posts": "PostClassifier"}
@@ -64,13 +65,15 @@ def load_model(classifier: type[Classifier], folder: Path, changes: dict[str, An
     settings = model_folder.read_settings(folder)
     arrays = model_folder.read_arrays(folder, settings)
     given = {name: value for name, value in changes.items() if value is not None}
+    if "llm" in given:
+        raise PlacekindError("A saved model asks no language model. Give llm when training one.")
     level = given.pop("level", settings.get("answer_level"))
     try:
         settings, arrays = migrate(settings, arrays)
         options = classifier.options_class(**settings["options"] | given)
         spec = model_class.spec_class.from_dict(settings["specification"])
         model = model_class(options, spec, settings["fitted"])
-        model.restore(settings["categories"], arrays)
+        model = restored(model, settings["categories"], arrays)
         model.pipeline = model.pipeline and with_temperatures(model.pipeline, arrays)
     except PlacekindError:
         raise

@@ -200,7 +200,8 @@ def _answer_blocks(
 
 
 def _check_can_stream(model: Model, rows: pl.DataFrame) -> None:
-    if not model.is_fitted and "category" in rows.columns and rows["category"].count():
+    has_labels = "category" in rows.columns and rows["category"].count()
+    if not model.is_fitted and (has_labels or model.options.llm is not None):
         raise _NeedsWholeTableError
 
 

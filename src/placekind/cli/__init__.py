@@ -129,7 +129,7 @@ def _placekind(
         Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
-    """Tell what kind of place something is. Your data stays on this machine."""
+    """Tell what kind of place something is. Without --llm, your data stays on this machine."""
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -17,6 +17,7 @@ from placekind.cli.options import (
     OutFolder,
     Seed,
     TableOptions,
+    TeacherOptions,
     TrainingOptions,
     command,
     given,
@@ -43,6 +44,7 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         output: OutFile,
         training: TrainingOptions,
         options: ModelOptions,
+        teacher: TeacherOptions,
         model: ModelFolder = None,
         method: Method = None,
         explain: Annotated[bool, Option("--explain", help="Add each answer's reasons.")] = False,
@@ -57,6 +59,10 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
     ) -> None:
         """Fill in missing categories, from the labelled rows, a trained model, or no labels."""
         source = _source(table, training, options, model)
+        if model and teacher.llm:
+            raise PlacekindError(
+                "--llm teaches a new model. Leave out --model, or give --llm to `train`."
+            )
         if ray and not model:
             raise PlacekindError("Ray runs a trained model. Train one, and give it with --model.")
         from placekind.bulk.annotate import annotate_source, fill_in
@@ -67,7 +73,9 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
             _refuse_with_model(method, training)
             summary = annotate_source(kind, model, given(options), source, output, ray, additions)
         else:
-            summary = fill_in(new(method, seed, training, options), source, output, additions)
+            summary = fill_in(
+                new(method, seed, training, options, teacher), source, output, additions
+            )
         log.info(f"Wrote {output}\n{summary}")
 
     @command(app, *groups)
@@ -76,21 +84,23 @@ def add_jobs(app: Typer, kind: str, *groups: type, without: tuple[str, ...] = ()
         output: OutFolder,
         training: TrainingOptions,
         options: ModelOptions,
+        teacher: TeacherOptions,
         method: Method = None,
         seed: Seed = 0,
     ) -> None:
         """Learn from the labels and save a model. Rows whose split is "test" are left out."""
+        from placekind.estimator.teacher.rounds import teach
         from placekind.evaluation.splits import marked_for_test
         from placekind.learning.model_folder import check_replaceable
         from placekind.storage import save_model
 
         check_replaceable(output, kind)
-        model = new(method, seed, training, options).model
+        model = new(method, seed, training, options, teacher).model
         rows = model.read(table.source().open(), table.columns, to_learn=True)
         if (test := marked_for_test(rows)).any():
             log.warning(f"Leaving out the {test.sum():,} rows whose split is 'test'.")
-        save_model(model.fit(rows.filter(~test)), output)
-        log.info(f"Wrote {output}")
+        save_model(model := teach(model, rows.filter(~test)), output)
+        log.info(f"Wrote {output}\n{model.teacher_summary or ''}".strip())
 
     @command(app, *groups, without=["split_column", "categories", "precision"])
     def audit(

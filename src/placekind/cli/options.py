@@ -13,6 +13,7 @@ from typer import Argument, Option, Typer
 from typer.core import TyperCommand
 
 from placekind.cli.pipes import piped
+from placekind.errors import PlacekindError
 from placekind.progress import show_progress
 from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, names_of
 
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 
 # The sections of --help, in order. An option that names none is an everyday one.
 EVERYDAY, FILE, COLUMNS = "Options", "Reading the file", "Columns with other headers"
-PHOTOS, ADVANCED = "Street photos", "Advanced"
-SECTIONS = (EVERYDAY, FILE, COLUMNS, PHOTOS, ADVANCED)
+PHOTOS, TEACHER, ADVANCED = "Street photos", "Learning from a language model", "Advanced"
+SECTIONS = (EVERYDAY, FILE, COLUMNS, PHOTOS, TEACHER, ADVANCED)
 
 
 def option(metavar: str, about: str, section: str | None = None) -> Any:
@@ -166,6 +167,21 @@ class PlaceTrainingOptions(TrainingOptions):
     pretrain_epochs: Annotated[
         float | None, option("N", "Passes to pretrain GeoBERT and ResNet.  [default: 2]", ADVANCED)
     ] = None
+
+
+@dataclass
+class TeacherOptions:
+    llm: Annotated[
+        str | None, option("URL", "Send some rows to this OpenAI-style server, and learn.", TEACHER)
+    ] = None
+    llm_model: Annotated[str | None, option("NAME", "The server's model to ask.", TEACHER)] = None
+    llm_budget: Annotated[
+        int | None, option("ROWS", "The most rows to ask about.  [default: 1000]", TEACHER)
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.llm is None and given(self):
+            raise PlacekindError("Give the language model's address too, with --llm URL.")
 
 
 @dataclass

@@ -20,6 +20,7 @@ from placekind.estimator.audit import AuditSummary, audit
 from placekind.estimator.counts import Counts, count
 from placekind.estimator.model import Model, Options
 from placekind.estimator.predictions import Summary, add_predictions, spread
+from placekind.estimator.teacher.rounds import teach
 from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, Columns
 from placekind.tables.files import READ
@@ -118,11 +119,11 @@ class Classifier(Options):
         """
         model = self._untrained()
         if y is None:
-            return self._fitted(model.fit(model.read(self._open(X, columns), columns, True)))
+            return self._fitted(teach(model, model.read(self._open(X, columns), columns, True)))
         rows = model.read(self._open(X, columns), {**(columns or {}), "category": NO_COLUMN})
         values, labels = self._labels(y, len(rows))
         model.labels_only = not labels.has_nulls()  # As scikit-learn's metrics expect.
-        self._fitted(model.fit(rows.with_columns(category=labels)))
+        self._fitted(teach(model, rows.with_columns(category=labels)))
         if self.level is None:
             pairs = zip(model.label_numbers(labels)[::-1], values[::-1], strict=True)
             self._classes = {model.categories[n]: value for n, value in pairs if n >= 0}
@@ -190,7 +191,7 @@ class Classifier(Options):
         rows = model.prepare(model.read(opened, columns, to_learn=True))
         if len(rows) and not rows["category"].has_nulls():
             log.warning("Every row has a category, so there is nothing to fill in.")
-        self._fitted(model.fit(rows))
+        self._fitted(model := teach(model, rows))
         blank, additions = rows["category"].is_null(), Additions(explain, fill)
         return cast(Frame, self._annotate(model, opened, columns or {}, rows, blank, additions))
 
@@ -293,7 +294,11 @@ class Classifier(Options):
     def _read(self, X: Any, columns: Columns | None) -> tuple[Model, pl.DataFrame]:
         rows = self.model.read(self._open(_listed(X), columns), columns)
         rows = rows if self.is_fitted else self.model.prepare(rows)
-        self._answering = self.model.ready_for(rows)
+        if self.llm is None or self.is_fitted:
+            self._answering = self.model.ready_for(rows)
+        else:
+            unlabelled = rows.with_columns(category=pl.lit(None, pl.String))
+            self._answering = teach(self.model.clone(), unlabelled)
         return self._answering, rows
 
     def _labels(self, y: Any, rows: int) -> tuple[Array, pl.Series]:
@@ -330,7 +335,7 @@ class Classifier(Options):
     ) -> Table:
         wanted &= is_place(rows)
         answers = model.answer(rows.filter(wanted))
-        self.summary = Summary.of(answers, len(rows))
+        self.summary = replace(Summary.of(answers, len(rows)), teacher=model.teacher_summary)
         self.summary.warn()
         table = model.carried(opened, columns)
         added = spread(answers.columns, wanted)

@@ -6,10 +6,10 @@ pipeline is trained and restored. No subclass has any part in a prediction.
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -21,7 +21,7 @@ from placekind.errors import PlacekindError, TooFewLabelsError, choices, some
 from placekind.estimator.copies import identity, row_fingerprints
 from placekind.estimator.levels import Levels
 from placekind.estimator.pipeline import Decided, Pipeline, Result, Transformed
-from placekind.estimator.predictions import Answers, Predictions, earlier_header
+from placekind.estimator.predictions import Answers, Predictions, TeacherSummary, earlier_header
 from placekind.fitted import FITTED, Fitted
 from placekind.learning.calibration import with_confidence
 from placekind.learning.sparse import group_sums, groups_of
@@ -47,6 +47,9 @@ class Options:
     precision: float = 0.9
     seed: int = 0
     device: str = "auto"
+    llm: str | Callable[[list[dict[str, str]], list[str]], Iterable[Any]] | None = None
+    llm_model: str | None = None
+    llm_budget: int = 1_000
 
     def check(self) -> None:
         if not (isinstance(self.precision, Real) and 0 < self.precision <= 1):
@@ -55,6 +58,8 @@ class Options:
             raise PlacekindError(f"The seed must be between 0 and {2**32 - 1}.")
         if self.level is not None and self.level < 1:
             raise PlacekindError(f"Levels count from 1, so there is none at {self.level}.")
+        if not (isinstance(self.llm_budget, Integral) and self.llm_budget >= 0):
+            raise PlacekindError(f"The budget is a number of rows, not {self.llm_budget!r}.")
         if self.device not in ("auto", "cpu"):
             from placekind.learning.device import pick_device  # It brings PyTorch.
 
@@ -67,6 +72,7 @@ class Model(ABC):
     text_column: ClassVar[str]
     spec_class: ClassVar[Any]
     reader: ClassVar[Callable[..., pl.DataFrame]]  # `read_places` or `read_posts`.
+    teacher_summary: TeacherSummary | None = None  # If a language model has just taught it.
 
     def __init__(self, options: Options, spec: Any = None, fitted: Fitted | None = None) -> None:
         """A saved model brings its own `spec` and `fitted` numbers."""
@@ -79,7 +85,7 @@ class Model(ABC):
         self.uncut: Self | None = None  # The model that `at_level` made this one from.
         self.pipeline: Pipeline | None = None
         self.learned = pl.DataFrame()  # The labelled rows, to explain answers by. Never saved.
-        self._seen: Arrays = {}
+        self.seen: Arrays = {}
         self._use(self.given or Taxonomy.of([]))
 
     @classmethod
@@ -175,14 +181,14 @@ class Model(ABC):
         self.pipeline = self._train(rows, labels, is_listed)
         self.learned = labelled.select(pl.col("^(name|text|lon|lat|category)$"))
         seen = row_fingerprints(labelled, self.text_column)
-        self._seen = {key: np.unique(seen[key]) for key in ("rows", "texts")}
+        self.seen = {key: np.unique(seen[key]) for key in ("rows", "texts")}
         return self
 
     def clone(self, rows: pl.DataFrame | None = None, **changes: Any) -> Self:
         """Make an untrained model for `rows` or part of them. It shares the loaded backbones."""
         model = copy.copy(self)
         model.options, model.pipeline, model.uncut = replace(self.options, **changes), None, None
-        model.labels_only = False
+        model.labels_only, model.teacher_summary = False, None
         model.spec, model.fitted = self.method_named(self.options.method), copy.deepcopy(FITTED)
         return model
 
@@ -240,10 +246,10 @@ class Model(ABC):
     def has_seen(self, rows: pl.DataFrame) -> dict[str, Bools]:
         """Say which rows the model learned from ("rows"), and which share a text with one."""
         found = row_fingerprints(rows, self.text_column)
-        learned = self._seen["rows"]
+        learned = self.seen["rows"]
         return {
             "rows": np.isin(found["rows"], learned) | np.isin(found["bare_rows"], learned),
-            "texts": np.isin(found["texts"], self._seen["texts"]),
+            "texts": np.isin(found["texts"], self.seen["texts"]),
         }
 
     def label_numbers(self, labels: pl.Series) -> Ints:
@@ -285,7 +291,8 @@ class Model(ABC):
 
     def saved_options(self) -> dict[str, Any]:
         saved = {field.name: getattr(self.options, field.name) for field in fields(self.options)}
-        del saved["device"]
+        for name in ("device", "llm", "llm_model", "llm_budget"):  # A URL may hold a password.
+            del saved[name]
         return saved | {"categories": self.given and self.given.saved()}
 
     def arrays(self) -> Arrays:
@@ -293,7 +300,7 @@ class Model(ABC):
         return {
             "paths": pack_json(self.taxonomy.paths),
             "aliases": pack_json(dict(self.taxonomy.merged)),
-            **prefixed("seen", self._seen),
+            **prefixed("seen", self.seen),
             **self.pipeline.arrays(),
         }
 
@@ -305,7 +312,7 @@ class Model(ABC):
             self.taxonomy = Taxonomy.of(categories, joined)
         aliases = {**self.taxonomy.merged, **unpack_json(arrays["aliases"])}
         self._use(replace(self.taxonomy, merged=aliases))
-        self.pipeline, self._seen = self._restore(arrays), under("seen", arrays)
+        self.pipeline, self.seen = self._restore(arrays), under("seen", arrays)
         return self
 
     def _use(self, taxonomy: Taxonomy) -> None:

@@ -47,6 +47,7 @@ class Gap(StrEnum):
     NO_TEXT = "no text"
     NO_CLUE = "no clue to where they are (see cannot_tell)"
     DISAGREEMENT = "text and photo that disagree"
+    TAUGHT = "a model-labelled answer (see llm_category)"
 
 
 def top_few(probabilities: Floats) -> tuple[Floats, Ints]:
@@ -166,6 +167,25 @@ class Answers(NamedTuple):
     notes: pl.DataFrame
 
 
+@dataclass
+class TeacherSummary:
+    """What asking a language model cost, and how its answers compare. A name counts once."""
+
+    asked: int = 0
+    answered: int = 0  # With a category of the list.
+    agreeing: int = 0  # With what placekind predicted just before it asked.
+    cached: int = 0
+    calls: int = 0
+    tokens: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"Asked the language model about {self.asked:,} rows ({self.cached:,} from the cache), "
+            f"in {self.calls:,} calls and {self.tokens:,} tokens\nIt answered {self.answered:,}, "
+            f"and agreed with placekind on {self.agreeing / max(self.answered, 1):.1%} of them"
+        )
+
+
 @dataclass(frozen=True)
 class Summary:
     """What a run of `annotate` did. Expected accuracies are mean confidences."""
@@ -181,6 +201,7 @@ class Summary:
     agreeing: int = 0  # Predicted rows whose own label is the same.
     unknown_labels: dict[str, int] = field(default_factory=dict)  # Rows by a label that it lacks.
     written: int = 0  # Answers that went into the label column.
+    teacher: TeacherSummary | None = None
 
     @classmethod
     def of(cls, answers: Answers, rows: int) -> Self:
@@ -208,6 +229,7 @@ class Summary:
 
         counts = ("rows", "predicted", "filled", "to_review", "uncalibrated", "agreeing", "written")
         return cls(
+            teacher=None,
             **{name: sum(getattr(part, name) for part in parts) for name in counts},
             expected_accuracy=mean([(p.expected_accuracy, p.predicted) for p in parts]),
             expected_accuracy_unflagged=mean(
@@ -246,7 +268,7 @@ class Summary:
         if self.expected_accuracy_unflagged is not None:
             lines[-1] += f" ({self.expected_accuracy_unflagged:.1%} on rows that need no review)"
         lines += [f"Predicted with {gap}: {rows:,}" for gap, rows in self.gaps.items()]
-        return "\n".join(lines)
+        return "\n".join([*lines, str(self.teacher)] if self.teacher else lines)
 
 
 def _mean(values: pl.Series) -> float | None:

@@ -21,6 +21,9 @@ class PlaceClassifier(PlaceOptions, Classifier):
         precision: The share of the rows not flagged `needs_review` that must be right.
         seed: The same seed gives the same result.
         device: "cpu", "cuda", or "auto" for CUDA where present.
+        llm: A language model to learn from: a server's URL, or a function. See docs/llm.md.
+        llm_model: The server's model to ask.
+        llm_budget: The most rows to ask it about.
         photos: Street photos: a table of path, lon, lat and heading, or a folder with GPS tags.
         photo_radius: How near a place's photos are, in metres.
         photo_datum: "wgs84", "gcj02" or "bd09", for the photos' positions.

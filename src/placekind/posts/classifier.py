@@ -28,6 +28,9 @@ class PostClassifier(PostOptions, Classifier):
         precision: The share of the rows not flagged `needs_review` that must be right.
         seed: The same seed gives the same result.
         device: "cpu", "cuda", or "auto" for CUDA where present.
+        llm: A language model to learn from: a server's URL, or a function. See docs/llm.md.
+        llm_model: The server's model to ask.
+        llm_budget: The most rows to ask it about.
     """
 
     model_class = PostModel
