@@ -11,7 +11,7 @@ from towns import accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
 from placekind.learning import device
-from placekind.places.baselines.hierarchical import HierarchyEnsemble
+from placekind.places.baselines.fusions import HierarchyEnsemble
 from placekind.places.m3pa.fusions import Attention
 from placekind.places.methods import METHODS, RANKED_METHODS
 from placekind.places.network import ViewNetwork

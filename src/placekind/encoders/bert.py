@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from placekind.arrays import Array, Floats, Ints
 from placekind.encoders.checkpoint import Checkpoint
-from placekind.encoders.pretrained import Encoder
+from placekind.encoders.pretrained import Encoder, OneOutput
 from placekind.errors import PlacekindError
 from placekind.progress import track
 
@@ -29,16 +29,6 @@ def load_bert(checkpoint: Checkpoint) -> Any:
     return model
 
 
-class _States(nn.Module):
-    def __init__(self, bert: nn.Module) -> None:
-        super().__init__()
-        self.bert = bert
-
-    def forward(self, ids: Tensor) -> Tensor:
-        states: Tensor = self.bert(input_ids=ids).last_hidden_state
-        return states
-
-
 class BertEncoder(Encoder[str]):
     """Gives a vector for each token. Texts run beside others of their length, with no padding."""
 
@@ -54,7 +44,7 @@ class BertEncoder(Encoder[str]):
         return int(self.checkpoint.load("AutoConfig").hidden_size)
 
     def network(self) -> nn.Module:
-        return _States(load_bert(self.checkpoint))
+        return OneOutput(load_bert(self.checkpoint), lambda output: output.last_hidden_state)
 
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         """Tokenise texts, with no marks at either end. A name that says "[SEP]" means that text."""
@@ -79,11 +69,8 @@ class BertEncoder(Encoder[str]):
 
     def sequences(self, texts: Sequence[str]) -> tuple[Floats, Ints, Ints]:
         """Every distinct text's tokens, end to end, and each text's start and length in them."""
-        states, (starts, lengths) = (
-            [np.zeros((0, self.width), np.float16)],
-            np.zeros((2, len(texts)), int),
-        )
-        end = 0
+        states, end = [np.zeros((0, self.width), np.float16)], 0
+        starts, lengths = np.zeros((2, len(texts)), int)
         for rows, features in self._each(texts):
             states.append(features)
             starts[rows], lengths[rows], end = end, len(features), end + len(features)
@@ -101,16 +88,9 @@ class BertEncoder(Encoder[str]):
             for text, features in zip(distinct, encoded, strict=True)
         )
 
-    def _load_preprocessor(self) -> None:
-        """`token_ids` loads it."""
-
     def _content(self, item: str) -> str:
         return item
 
     def _inputs(self, content: str) -> Array:
         [ids] = self.token_ids([content])
         return np.array([[self.tokenizer.cls_token_id, *ids, self.tokenizer.sep_token_id]])
-
-    def _features(self, inputs: Array, outputs: Array) -> Array:
-        states: Array = outputs[0]
-        return states

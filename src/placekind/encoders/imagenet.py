@@ -1,5 +1,6 @@
 """The ImageNet networks of the papers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 from placekind.arrays import Array
-from placekind.encoders.pretrained import PhotoEncoder
+from placekind.encoders.pretrained import OneOutput, PhotoEncoder
 from placekind.errors import PlacekindError
 
 RESNET18, VGG16 = "microsoft/resnet-18", "timm/vgg16.tv_in1k"
@@ -19,9 +20,6 @@ MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class _ImageNetEncoder(PhotoEncoder):
-    def _load_preprocessor(self) -> None:
-        """There is nothing to load."""
-
     def _pixels(self, photo: Image.Image) -> Array:
         middle = ImageOps.fit(photo, (SIDE, SIDE), bleed=(1 - CROP_SHARE) / 2)
         return _normalised(middle)
@@ -31,16 +29,6 @@ def _normalised(photo: Image.Image) -> Array:
     return np.transpose((np.asarray(photo) / 255 - MEAN) / DEVIATION, (2, 0, 1))
 
 
-class _Pooled(nn.Module):
-    def __init__(self, resnet: nn.Module) -> None:
-        super().__init__()
-        self.resnet = resnet
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        pooled: Tensor = self.resnet(pixels).pooler_output
-        return pooled.flatten(1)[:, None]
-
-
 class ResNetEncoder(_ImageNetEncoder):
     """He et al., 2016."""
 
@@ -48,7 +36,8 @@ class ResNetEncoder(_ImageNetEncoder):
     width = 512
 
     def network(self) -> nn.Module:
-        return _Pooled(self.checkpoint.load("AutoModel", use_safetensors=True))
+        resnet = self.checkpoint.load("AutoModel", use_safetensors=True)
+        return OneOutput(resnet, lambda output: output.pooler_output.flatten(1)[:, None])
 
 
 class ResNetTrunkEncoder(_ImageNetEncoder):
@@ -96,27 +85,20 @@ class VggEncoder(_ImageNetEncoder):
         # Layers are numbered in order, and a convolution has its ReLU: a gap is a pooling layer.
         layers: list[nn.Module] = []
         while f"features.{len(layers)}.weight" in weights:
-            layers += [_convolution(weights, f"features.{len(layers)}"), nn.ReLU()]
+            layers += [_layer(weights, f"features.{len(layers)}", is_linear=False), nn.ReLU()]
             if f"features.{len(layers)}.weight" not in weights:
                 layers.append(nn.MaxPool2d(2))
         layers.append(nn.Flatten())
         for name in ("pre_logits.fc1", "pre_logits.fc2"):
-            layers += [_linear(weights, name), nn.ReLU()]
+            layers += [_layer(weights, name, is_linear=True), nn.ReLU()]
         return nn.Sequential(*layers, nn.Unflatten(1, (1, -1)))
 
 
-def _convolution(weights: dict[str, Tensor], name: str) -> nn.Module:
-    outputs, inputs, *_ = weights[f"{name}.weight"].shape
-    layer = nn.Conv2d(inputs, outputs, 3, padding=1, device="meta")
-    return _filled(layer, weights[f"{name}.weight"], weights[f"{name}.bias"])
-
-
-def _linear(weights: dict[str, Tensor], name: str) -> nn.Module:
-    weight = weights[f"{name}.weight"].flatten(1)
-    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
-    return _filled(layer, weight, weights[f"{name}.bias"])
-
-
-def _filled(layer: nn.Module, weight: Tensor, bias: Tensor) -> nn.Module:
-    layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+def _layer(weights: dict[str, Tensor], name: str, is_linear: bool) -> nn.Module:
+    """Make a convolution, or else a linear layer, whose weights timm stores as a convolution's."""
+    weight = weights[f"{name}.weight"].flatten(1) if is_linear else weights[f"{name}.weight"]
+    outputs, inputs, *_ = weight.shape
+    kind = nn.Linear if is_linear else partial(nn.Conv2d, kernel_size=3, padding=1)
+    layer: nn.Module = kind(inputs, outputs, device="meta")
+    layer.load_state_dict({"weight": weight, "bias": weights[f"{name}.bias"]}, assign=True)
     return layer

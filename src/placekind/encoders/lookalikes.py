@@ -87,10 +87,8 @@ def _nearest(
             slot = count if groups[row] != barred[text] else 0
             while slot and cosines[text, slot - 1] < sums[row]:  # An insertion sort.
                 if slot < count:
-                    rows[text, slot], cosines[text, slot] = (
-                        rows[text, slot - 1],
-                        cosines[text, slot - 1],
-                    )
+                    rows[text, slot] = rows[text, slot - 1]
+                    cosines[text, slot] = cosines[text, slot - 1]
                 slot -= 1
                 rows[text, slot], cosines[text, slot] = row, sums[row]
             sums[row] = 0

@@ -1,16 +1,16 @@
 """Encode texts or photos with a frozen pretrained network, each only once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from threading import Lock
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import nn
+from torch import Tensor, nn
 
 from placekind.arrays import Array
 from placekind.encoders.cache import Cache, content_key
@@ -23,6 +23,17 @@ from placekind.parallel import in_threads
 Content = TypeVar("Content", str, bytes)
 
 CPU_BATCH, CUDA_BATCH = 8, 64
+
+
+class OneOutput(nn.Module):
+    """A model from transformers, with one tensor picked from its outputs, as a runner needs."""
+
+    def __init__(self, model: nn.Module, pick: Callable[[Any], Tensor]) -> None:
+        super().__init__()
+        self.model, self._pick = model, pick
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self._pick(self.model(inputs))
 
 
 class _Item(NamedTuple):
@@ -48,7 +59,6 @@ class Encoder(ABC, Generic[Content]):
     def network(self) -> nn.Module:
         """The frozen network, from a batch of inputs to a batch of outputs."""
 
-    @abstractmethod
     def _load_preprocessor(self) -> None:
         """Called before `_inputs`, so that a run from the cache never pays for loading it."""
 
@@ -59,9 +69,9 @@ class Encoder(ABC, Generic[Content]):
     def _inputs(self, content: Content) -> Array:
         """The network's input rows for one item."""
 
-    @abstractmethod
     def _features(self, inputs: Array, outputs: Array) -> Array:
         """One item's features, from its rows of inputs and outputs."""
+        return np.asarray(outputs[0])
 
     def encode(self, items: Iterable[str]) -> Iterator[Array | PhotoError]:
         """Give each item's features in float16, in order. Reading runs ahead in threads."""
@@ -132,7 +142,3 @@ class PhotoEncoder(Encoder[bytes]):
 
     def _inputs(self, content: bytes) -> Array:
         return self._pixels(decode_photo(content))[None].astype(np.float32, copy=False)
-
-    def _features(self, inputs: Array, outputs: Array) -> Array:
-        features: Array = outputs[0]
-        return features

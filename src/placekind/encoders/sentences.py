@@ -5,28 +5,18 @@ from functools import cached_property
 
 import numpy as np
 from tokenizers import Tokenizer
-from torch import Tensor, nn
+from torch import nn
 
 from placekind.arrays import Array, Floats, unit
 from placekind.encoders.bert import load_bert
 from placekind.encoders.cache import content_key
-from placekind.encoders.pretrained import Encoder
+from placekind.encoders.pretrained import Encoder, OneOutput
 from placekind.errors import PlacekindError
 from placekind.progress import track
 
 FILES = ("tokenizer.json",)
 MAX_TOKENS, MAX_CHARACTERS = 40, 400
 MAX_REMEMBERED = 100_000
-
-
-class _MeanOfTokens(nn.Module):
-    def __init__(self, bert: nn.Module) -> None:
-        super().__init__()
-        self.bert = bert
-
-    def forward(self, ids: Tensor) -> Tensor:
-        means: Tensor = self.bert(input_ids=ids).last_hidden_state.mean(1)
-        return means
 
 
 class SentenceEncoder(Encoder[str]):
@@ -36,7 +26,7 @@ class SentenceEncoder(Encoder[str]):
     items_per_photo, caches_each = 256, False
 
     def network(self) -> nn.Module:
-        return _MeanOfTokens(load_bert(self.checkpoint))
+        return OneOutput(load_bert(self.checkpoint), lambda out: out.last_hidden_state.mean(1))
 
     def vectors(self, texts: Sequence[str]) -> Floats:
         """Embed one text or more, as [texts, width] at unit length."""
@@ -63,14 +53,11 @@ class SentenceEncoder(Encoder[str]):
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         """The tokenizer, loaded without transformers, whose import takes seconds."""
+        file, name = self.checkpoint.folder / FILES[0], self.checkpoint.name
         try:
-            tokenizer = Tokenizer.from_file(str(self.checkpoint.folder / FILES[0]))
-        except PlacekindError:
-            raise
+            tokenizer = Tokenizer.from_file(str(file))
         except Exception as error:  # The library raises no other kind.
-            raise PlacekindError(
-                f"Cannot load the model {self.checkpoint.name}: {error}"
-            ) from error
+            raise PlacekindError(f"Cannot load the model {name}: {error}") from error
         tokenizer.no_padding()
         tokenizer.enable_truncation(MAX_TOKENS)
         tokenizer.encode_special_tokens = True  # A post that says "</s>" means those characters.
@@ -88,7 +75,3 @@ class SentenceEncoder(Encoder[str]):
 
     def _inputs(self, content: str) -> Array:
         return np.array([self._tokenizer.encode(content).ids])
-
-    def _features(self, inputs: Array, outputs: Array) -> Array:
-        vector: Array = outputs[0]
-        return vector

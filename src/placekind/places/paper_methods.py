@@ -9,12 +9,9 @@ from placekind.places.baselines.frozen import (
     NearestPhotoView,
     ResNetView,
 )
-from placekind.places.baselines.gated import GatedCrossAttention
-from placekind.places.baselines.gps2vec import Gps2VecView
-from placekind.places.baselines.hierarchical import HierarchyEnsemble
-from placekind.places.baselines.namesakes import NamesakeView
-from placekind.places.baselines.spatial import DelaunayView, GridCellView
-from placekind.places.baselines.words import WordView
+from placekind.places.baselines.fusions import GatedCrossAttention, HierarchyEnsemble
+from placekind.places.baselines.names import NamesakeView, WordView
+from placekind.places.baselines.spatial import DelaunayView, Gps2VecView, GridCellView
 from placekind.places.m3pa.fusions import Attention, Concatenation, WideAndDeep
 from placekind.places.m3pa.textual_view import GeoBertView
 from placekind.places.m3pa.visual_view import VisualView

@@ -6,8 +6,7 @@ from typing import Any, Self
 from placekind.encoders.imagenet import RESNET18, VGG16, ResNetEncoder, VggEncoder
 from placekind.estimator.specification import Part
 from placekind.learning.schedule import Schedule
-from placekind.posts.baselines.sg_mft import SgMft
-from placekind.posts.baselines.side_by_side import BiLstm, TextCnn
+from placekind.posts.baselines import BiLstm, SgMft, TextCnn
 from placekind.posts.covla.network import Covla
 from placekind.tables.fields import POST_FIELDS, names_of
 

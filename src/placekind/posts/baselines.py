@@ -1,21 +1,79 @@
-"""A reconstruction of the Similarity-Guided Multimodal Fusion Transformer (Zhang et al., 2024).
+"""The methods that the CoVLA paper compares with."""
 
-Its equations were not available, so this follows its outline and is called SG-MFT-style.
-"""
-
+from abc import abstractmethod
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
+from torch.nn.utils.rnn import pack_padded_sequence
 
 from placekind.posts.covla.alignment import similarity
 from placekind.posts.data import Batch, Modality, around_whole, masked_mean
 from placekind.posts.network import REGION, JointSpace, PostNetwork
 
-WIDTH, HEADS, LAYERS, DROPOUT = 64, 2, 2, 0.3
+WORD_WIDTH, SIDE_DROPOUT = 128, 0.4  # Of TextCNN and BiLSTM.
+WIDTH, HEADS, LAYERS, DROPOUT = 64, 2, 2, 0.3  # Of SG-MFT.
 
 Stream = tuple[Tensor, Tensor]  # Vectors [posts, rows, WIDTH], and which of them are real.
+
+
+class _SideBySide(PostNetwork):
+    """A text network beside a frozen ImageNet network's features.
+
+    Its word vectors are the backbone's frozen tokens, so that it starts from pretrained ones and
+    reads every language.
+    """
+
+    def __init__(self, space: JointSpace, text_width: int) -> None:
+        super().__init__()
+        categories, width = space.names.shape
+        self.words = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, WORD_WIDTH))
+        self.photo = nn.Sequential(
+            nn.LayerNorm(space.photo_width), nn.Linear(space.photo_width, WORD_WIDTH), nn.ReLU()
+        )
+        self.head = nn.Sequential(
+            nn.Dropout(SIDE_DROPOUT), nn.Linear(text_width + WORD_WIDTH, categories)
+        )
+
+    @abstractmethod
+    def read(self, words: Tensor, mask: Tensor) -> Tensor:
+        """Turn [posts, words, WORD_WIDTH] into [posts, text_width]."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        mask = batch.text.mask
+        text = self.read(self.words(batch.text.parts) * mask[..., None], mask)
+        sides = [text * batch.text.present[:, None], self.photo(batch.photo.whole)]
+        logits: Tensor = self.head(torch.cat(sides, 1))
+        return logits
+
+
+class TextCnn(_SideBySide):
+    """Kim, 2014."""
+
+    SPANS, FILTERS = (3, 4, 5), 100
+
+    def __init__(self, space: JointSpace) -> None:
+        super().__init__(space, len(self.SPANS) * self.FILTERS)
+        self.filters = nn.ModuleList(
+            nn.Conv1d(WORD_WIDTH, self.FILTERS, span, padding=span // 2) for span in self.SPANS
+        )
+
+    def read(self, words: Tensor, mask: Tensor) -> Tensor:
+        found = torch.cat([f(words.mT)[..., : mask.shape[1]] for f in self.filters], 1)
+        return (found.relu() * mask[:, None]).amax(2)
+
+
+class BiLstm(_SideBySide):
+    def __init__(self, space: JointSpace) -> None:
+        super().__init__(space, 2 * WORD_WIDTH)
+        self.lstm = nn.LSTM(WORD_WIDTH, WORD_WIDTH, batch_first=True, bidirectional=True)
+
+    def read(self, words: Tensor, mask: Tensor) -> Tensor:
+        lengths = mask.sum(1).clamp(min=1).cpu()
+        self.lstm.flatten_parameters()  # For cuDNN, since each fold trains a copy.
+        _, (last, _) = self.lstm(pack_padded_sequence(words, lengths, True, enforce_sorted=False))
+        return torch.cat(last.unbind(), 1)
 
 
 class _Attention(nn.MultiheadAttention):
@@ -49,6 +107,11 @@ class _GuidedLayer(nn.Module):
 
 
 class SgMft(PostNetwork):
+    """A reconstruction of the Similarity-Guided Multimodal Fusion Transformer (Zhang et al., 2024).
+
+    Its equations were not available, so this follows its outline and is called SG-MFT-style.
+    """
+
     def __init__(self, space: JointSpace) -> None:
         super().__init__()
         categories, width = space.names.shape

@@ -1,1 +1,0 @@
-"""The methods that the CoVLA paper compares with."""
