@@ -170,7 +170,7 @@ class Workbook:
         rows, targets = _filled_rows(sheet), self._related(self.sheets[title], "hyperlink")
         for merged in rest[0].iter(f"{_NS}mergeCell"):  # Its value belongs to each of its rows.
             left, top, _, bottom = range_boundaries(merged.attrib["ref"])
-            for cells in (sheet[left].values, sheet[left].formats):
+            for cells in (sheet[left].values, sheet[left].formats) if left in sheet else ():
                 if top in cells:
                     cells.update(dict.fromkeys(_between(rows, top, bottom), cells[top]))
         for link in rest[0].iter(f"{_NS}hyperlink"):
