@@ -27,6 +27,7 @@ MAX_ROWS = 6_000
 # For each section: the kind of table that it is fitted to, and how many labels the model is given.
 SECTIONS = {
     "fields": ("places", [0]),
+    "signs": ("storefronts", [0]),
     "surroundings": ("places", [0]),
     "prior": ("places", [0]),
     "votes": ("places", [200, 3_000]),
@@ -45,8 +46,9 @@ class Table:
     """A labelled table, and a model that is given its list of categories."""
 
     def __init__(self, kind: str, path: Path, **options: object) -> None:
-        classifier = placekind.PlaceClassifier if kind == "places" else placekind.PostClassifier
-        rows = classifier().model.read(path, to_learn=True).drop_nulls("category")
+        classifier = placekind.PostClassifier if kind == "posts" else placekind.PlaceClassifier
+        columns = {"name": "none"} if kind == "storefronts" else None
+        rows = classifier().model.read(path, columns, to_learn=True).drop_nulls("category")
         if "split" in rows.columns:
             rows = rows.filter(pl.col("split") != "test")
         self.rows = rows.sample(fraction=1, shuffle=True, seed=0).head(MAX_ROWS)
@@ -104,6 +106,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--places", nargs="+", type=Path, default=[])
+    parser.add_argument("--storefronts", nargs="+", type=Path, default=[], help="with an image")
     parser.add_argument("--posts", nargs="+", type=Path, default=[])
     parser.add_argument("--world", type=Path, help="another world model than the one that ships")
     parser.add_argument("--map", type=Path, help="the places around the posts' geotags")
@@ -112,6 +115,7 @@ def main() -> None:
     logging.disable(logging.WARNING)
     tables = {
         "places": [Table("places", path, world=arguments.world) for path in arguments.places],
+        "storefronts": [Table("storefronts", path) for path in arguments.storefronts],
         "posts": [Table("posts", path, places=arguments.map) for path in arguments.posts],
     }
     for section in arguments.only:

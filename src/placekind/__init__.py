@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from placekind.places.classifier import PlaceClassifier
     from placekind.places.convert import convert
     from placekind.places.photos import read_photos
+    from placekind.places.storefronts import unmatched_signs
     from placekind.places.what import what
     from placekind.posts.classifier import PostClassifier
     from placekind.progress import show_progress
@@ -40,6 +41,7 @@ __all__ = [
     "read_posts",
     "read_table",
     "show_progress",
+    "unmatched_signs",
     "what",
     "write_count_report",
     "write_report",
@@ -62,6 +64,7 @@ _MODULES = {
     "read_posts": "tables.posts",
     "read_table": "tables.files",
     "show_progress": "progress",
+    "unmatched_signs": "places.storefronts",
     "what": "places.what",
     "write_count_report": "evaluation.reports",
     "write_report": "evaluation.reports",

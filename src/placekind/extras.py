@@ -15,6 +15,7 @@ MODULES = {
         *("PIL", "pi_heif", "pycountry"),
     ),
     "ray": ("ray", "pandas"),
+    "signs": ("rapidocr", "rapidfuzz", "torch"),
     "server": ("fastapi", "fastapi_offline", "starlette", "uvicorn"),
 }
 

@@ -12,6 +12,7 @@ from placekind.cli.options import (
     ListOptions,
     OutFile,
     OutFolder,
+    PhotoOptions,
     PlaceModelOptions,
     PlaceTableOptions,
     PlaceTrainingOptions,
@@ -20,6 +21,7 @@ from placekind.cli.options import (
     given,
     option,
 )
+from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.fields import PLACE_FIELDS, details_among, names_of
 
@@ -34,7 +36,9 @@ add_jobs(
 )
 
 
-UNUSED_COLUMNS = [f"{role}_column" for role in ["split", *details_among(names_of(PLACE_FIELDS))]]
+UNUSED_COLUMNS = [
+    f"{role}_column" for role in ["split", "image", *details_among(names_of(PLACE_FIELDS))]
+]
 
 
 @command(app, without=UNUSED_COLUMNS)
@@ -67,6 +71,24 @@ def convert(
     if write_crosswalk:
         write_table(done.crosswalk, write_crosswalk)
     log.info(f"Wrote {output}\n{done}")
+
+
+@command(app, without=UNUSED_COLUMNS)
+def signs(table: PlaceTableOptions, output: OutFile, street: PhotoOptions) -> None:
+    """List the shop signs in street photos that match no place, which the table may lack."""
+    from placekind.extras import require
+    from placekind.tables.files import check_format, write_table
+
+    if not street.photos:
+        raise PlacekindError("Give the street photos with --photos.")
+    require("signs")
+    from placekind.places.storefronts import unmatched_signs
+
+    (source := table.source(street.photos)).check_output(output)
+    check_format(output)
+    opened = source.writing_to(output).open()
+    write_table(found := unmatched_signs(opened, columns=source.columns, **given(street)), output)
+    log.info(f"Wrote {output}\nSigns that match no place: {len(found):,}")
 
 
 @command(app, without=["file", *UNUSED_COLUMNS])

@@ -1,23 +1,20 @@
 """Read photos from local files, as they look in a viewer."""
 
 import io
-import math
 import re
 import stat
 from pathlib import Path
 
 import numpy as np
 from pi_heif import register_heif_opener
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
 from placekind.errors import PlacekindError
 from placekind.tables.archives.members import find_member
+from placekind.tables.formats.exif import FORMATS
 
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 200_000_000
-# Pillow knows many more, and hands some of them to other programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "GIF", "BMP", "TIFF")
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".gif", ".bmp", ".tif", ".tiff")
 NO_FILE = "no such file"
 
 register_heif_opener()
@@ -70,30 +67,6 @@ def decode_photo(data: bytes, min_side: int = 448) -> Image.Image:
         raise PhotoError(too_large) from error
     except Exception as error:  # Each decoder has its own kinds of error for a damaged file.
         raise PhotoError("damaged, or not a JPEG, PNG, WebP or HEIC image") from error
-
-
-def where_taken(path: Path) -> tuple[float, float, float]:
-    """Longitude, latitude and heading from the EXIF tags. Each is NaN where they do not say."""
-    tag = ExifTags.GPS
-    try:
-        with Image.open(path, formats=FORMATS) as image:
-            gps = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
-        if "V" in str(gps.get(tag.GPSStatus, "")).upper():  # Void: the last fix, from elsewhere.
-            return math.nan, math.nan, math.nan
-        return (
-            _degrees(gps[tag.GPSLongitude], gps.get(tag.GPSLongitudeRef), "W"),
-            _degrees(gps[tag.GPSLatitude], gps.get(tag.GPSLatitudeRef), "S"),
-            float(gps.get(tag.GPSImgDirection, math.nan)),
-        )
-    except Exception:  # Absent tags, or any decoder's error for a damaged file.
-        return math.nan, math.nan, math.nan
-
-
-def _degrees(parts: tuple[float, ...], side: object, negative_side: str) -> float:
-    # Some phones write the seconds as 0/0 when the minutes hold the fraction.
-    degrees, *finer = map(float, parts)
-    degrees += sum(part / 60**n for n, part in enumerate(finer, start=1) if not math.isnan(part))
-    return -degrees if negative_side in str(side).upper() else degrees
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

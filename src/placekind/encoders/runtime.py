@@ -30,7 +30,7 @@ def make_runner(
     """`key` names the network that `build` makes, which is not called if a conversion is cached."""
     if device.type == "cuda":
         return torch_runner(build(), device, torch.float16)
-    openvino = _import_openvino()
+    openvino = import_openvino()
     key = content_key(key, openvino.__version__)
     graph, weights = cache.path(key, ".xml"), cache.path(key, ".bin")
     with suppress(RuntimeError):  # Not there yet, or damaged.
@@ -60,7 +60,7 @@ def torch_runner(network: nn.Module, device: torch.device, dtype: torch.dtype) -
     return run
 
 
-def _import_openvino() -> ModuleType:
+def import_openvino() -> ModuleType:
     # OpenVINO reports usage from the moment it is imported, unless this import fails.
     modules: dict[str, Any] = sys.modules
     modules["openvino_telemetry"] = None

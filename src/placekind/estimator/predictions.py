@@ -32,6 +32,7 @@ SURE_COLUMNS = ("sure_category", "sure_confidence")
 AUDIT_COLUMNS = ("suspicion", "evidence")
 PHOTO_COLUMNS = ("text_share", "photo_share", "text_photo_disagree", "photo_problem")
 CLUE_COLUMNS = ("cannot_tell", "place_share", "geotag_share", "time_share")
+SIGN_COLUMNS = ("sign_text", "place_number", "photo_problem")  # Street photos add only the first.
 COLUMN_SETS = (ANSWER_COLUMNS, SURE_COLUMNS, AUDIT_COLUMNS, PHOTO_COLUMNS, CLUE_COLUMNS)
 
 
@@ -155,7 +156,9 @@ def earlier_header(headers: Sequence[str], name: str) -> str | None:
 
     if min(map(position, ANSWER_COLUMNS)) < 0:
         return None
-    together = next((columns for columns in COLUMN_SETS if name in columns), (name,))
+    together: Sequence[str] = next((columns for columns in COLUMN_SETS if name in columns), (name,))
+    if name == "photo_problem" and position("place_number") >= 0:  # Both kinds of row have one.
+        together = SIGN_COLUMNS
     if name not in ANSWER_COLUMNS and min(map(position, together)) < position("predicted_category"):
         return None
     return headers[position(name)]

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from placekind.arrays import Floats
 from placekind.encoders.cache import Cache
 from placekind.encoders.checkpoint import TEXT_BACKBONE, Checkpoint, lasting_name
 from placekind.extras import require
@@ -82,6 +83,7 @@ class RunContext:
     photos: StreetPhotos  # Those of this run, which may be others than the model learned from.
     pretrain_epochs: float
     prior: Prior | None = None  # While a model that has the world model is trained.
+    usual_look: Floats | None = None  # What the photos of the training table have in common.
 
     @property
     def device(self) -> "torch.device":

@@ -15,6 +15,9 @@ from placekind.tables.fields import details_among
 # The inputs that can be hidden from an example, as bits.
 NAME, POSITION, PHOTOS, DETAILS = 1, 2, 4, 8
 EMBEDDING = "embedding"  # The column in which clean rows may carry the world model's embeddings.
+# The columns of rows whose photos have been read: the vector of a place's own photo, which is zeros
+# if it has none, and whether its name is from a sign.
+LOOK, IS_READ = "look", "is_read"
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Places:
     photo_points: Floats  # Where to look for its photos: the same, unless they are hidden.
     # The world model's, as far as they have been computed. A row of NaN is still to be done.
     _embeddings: Floats | None = None
+    sights: pl.DataFrame | None = None  # IS_READ, and LOOK if some place has its own photo.
     # Not `cached_property`, which in Python 3.11 makes all threads take turns.
     _characters: Characters | None = field(default=None, init=False)
     _ngrams: Ngrams | None = field(default=None, init=False)
@@ -36,16 +40,19 @@ class Places:
             doublings = (texts["area"].cast(pl.Float64, strict=False).abs() + 1).log(2)
             texts["area"] = doublings.cast(pl.Int64, strict=False).cast(pl.String).fill_null("")
         embeddings = rows[EMBEDDING].to_numpy() if EMBEDDING in rows.columns else None
-        return cls(pl.DataFrame(texts), points, points, embeddings)
+        sights = rows.select(pl.col(f"^({IS_READ}|{LOOK})$")) if IS_READ in rows.columns else None
+        return cls(pl.DataFrame(texts), points, points, embeddings, sights)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         embeddings = [part._embeddings for part in parts if part._embeddings is not None]
+        sights = [part.sights for part in parts if part.sights is not None]
         return cls(
             pl.concat([part.texts for part in parts]),
             np.concatenate([part.points for part in parts]),
             np.concatenate([part.photo_points for part in parts]),
             np.concatenate(embeddings) if len(embeddings) == len(parts) else None,
+            pl.concat(sights) if sights else None,
         )
 
     def __len__(self) -> int:
@@ -53,7 +60,9 @@ class Places:
 
     def __getitem__(self, rows: Ints | slice) -> Self:
         embeddings = None if self._embeddings is None else self._embeddings[rows]
-        return type(self)(self.texts[rows], self.points[rows], self.photo_points[rows], embeddings)
+        sights = None if self.sights is None else self.sights[rows]
+        points = self.points[rows], self.photo_points[rows]
+        return type(self)(self.texts[rows], *points, embeddings, sights)
 
     @property
     def names(self) -> pl.Series:
@@ -67,6 +76,12 @@ class Places:
     def has_details(self) -> Bools:
         filled = map(is_filled, self.texts.drop("name"))
         return np.asarray(np.any([np.zeros(len(self), bool), *filled], axis=0))
+
+    @property
+    def looks(self) -> Floats:
+        if self.sights is None or LOOK not in self.sights.columns:
+            return np.zeros((len(self), 0), np.float32)
+        return np.asarray(self.sights[LOOK].to_numpy())
 
     @property
     def characters(self) -> Characters:
@@ -97,11 +112,17 @@ class Places:
         if embeddings is not None:
             is_same = (texts == self.texts).to_numpy().all(axis=1, keepdims=True) & has_position
             embeddings = np.where(is_same, embeddings, np.nan)
+        sights = self.sights
+        if sights is not None and LOOK in sights.columns:
+            sights = sights.with_columns(
+                pl.Series(LOOK, self.looks * (shown & PHOTOS > 0)[:, None])
+            )
         return type(self)(
             texts,
             np.where(has_position, self.points, np.nan),
             np.where(has_position & (shown & PHOTOS > 0)[:, None], self.photo_points, np.nan),
             embeddings,
+            sights,
         )
 
 

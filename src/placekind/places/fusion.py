@@ -20,6 +20,7 @@ from placekind.learning.shortlist import AllCategories, Candidates
 from placekind.learning.softmax import softmax
 from placekind.places.data import Places
 from placekind.places.examples import HeldOutPlaces, Learned
+from placekind.places.look import Look
 from placekind.places.photos import StreetPhotos
 from placekind.places.specification import WORLD
 
@@ -111,12 +112,15 @@ class PlaceFusion:
     familiarity: Familiarity | None = None
     far_odds: float = 1.0  # Of being off the list, for a place that is far from all labels.
     photos: StreetPhotos | None = None
+    look: Look | None = None
 
     def candidates(self, scores: Mapping[str, Any]) -> Candidates:
         return self.network.candidates(scores) if self.network else AllCategories()
 
     def fuse(self, places: Places, scores: Mapping[str, Any], candidates: Candidates) -> Fused:
         prior = scores[WORLD].prior if WORLD in scores else None
+        if prior and self.look:
+            prior = self.look.added_to(prior, places)
         situations: Ints = np.zeros(len(places), np.int64)
         if self.familiarity:
             situations = self.familiarity.situations(places)
@@ -125,7 +129,8 @@ class PlaceFusion:
             probabilities = self.blend.probabilities(prior, learned, situations)
             groups = learned.groups(situations)
         else:
-            probabilities, groups = softmax(scores[WORLD].prior.logits), situations
+            assert prior
+            probabilities, groups = softmax(prior.logits), situations
         is_far, has_position = situations >= FAR, is_located(places.points)
         gaps = {
             Gap.NO_NAME: ~places.has_name,
@@ -145,6 +150,7 @@ class PlaceFusion:
             **prefixed("network", self.network.arrays() if self.network else {}),
             **prefixed("blend", self.blend._asdict() if self.blend else {}),
             **prefixed("familiarity", self.familiarity._asdict() if self.familiarity else {}),
+            **(self.look.arrays() if self.look else {}),
         }
 
 

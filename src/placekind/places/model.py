@@ -13,8 +13,9 @@ from placekind.arrays import Arrays, Floats, Ints
 from placekind.errors import PlacekindError, TooFewLabelsError
 from placekind.estimator.model import Model, Options
 from placekind.estimator.pipeline import Pipeline
-from placekind.estimator.predictions import Answers
-from placekind.extras import is_installed
+from placekind.estimator.predictions import SIGN_COLUMNS, Answers, Gap
+from placekind.estimator.specification import Part
+from placekind.extras import is_installed, require
 from placekind.geo.points import area_numbers
 from placekind.knowledge.links import Links
 from placekind.knowledge.patterns import find_patterns
@@ -24,18 +25,23 @@ from placekind.knowledge.world import REACH, World, in_batches
 from placekind.parallel import single_threaded
 from placekind.places import training
 from placekind.places.context import Backbones, RunContext
-from placekind.places.data import EMBEDDING, Places
+from placekind.places.data import EMBEDDING, LOOK, Places
+from placekind.places.look import usual_look
 from placekind.places.methods import METHODS, for_audit
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
+from placekind.places.scorers.street import StorefrontScorer
 from placekind.places.scorers.world import WorldScorer, embed
 from placekind.places.specification import WORLD, PlaceSpec
 from placekind.progress import log
 from placekind.tables.categories import Taxonomy
 from placekind.tables.chunks import ROWS_PER_CHUNK
+from placekind.tables.columns import Columns
 from placekind.tables.fields import details_among
+from placekind.tables.frames import Table
+from placekind.tables.photos import storefront_paths, with_exif_positions, with_photo_folder
 from placekind.tables.places import read_places
 from placekind.tables.reviewed import BULK, earlier_categories, picked
-from placekind.tables.rows import paths_in
+from placekind.tables.rows import OpenTable, paths_in
 
 MAX_NEIGHBOURS = 200
 
@@ -97,9 +103,44 @@ class PlaceModel(Model):
         """The text model that reads a list's names, if it is installed."""
         return self._embed if is_installed("pretrained") else None
 
-    def context(self, photos: StreetPhotos, prior: Prior | None = None) -> RunContext:
-        seed, epochs = self.options.seed, self.options.pretrain_epochs
-        return RunContext(self.categories, self.fitted, seed, self.backbones, photos, epochs, prior)
+    @property
+    def _reads_signs(self) -> bool:
+        """The paper's methods and the baselines read none, and nor do models of release 0.2."""
+        return not self.needs_labels and "signs" in self.fitted and is_installed("signs")
+
+    def context(
+        self, photos: StreetPhotos, prior: Prior | None = None, look: Floats | None = None
+    ) -> RunContext:
+        seed, epochs, backbones = self.options.seed, self.options.pretrain_epochs, self.backbones
+        return RunContext(
+            self.categories, self.fitted, seed, backbones, photos, epochs, prior, look
+        )
+
+    def read(
+        self, table: Any, columns: Columns | None = None, to_learn: bool = False
+    ) -> pl.DataFrame:
+        """Also read the signs in the rows' own photos, or else in the street photos."""
+        rows = super().read(table, columns, to_learn)
+        if "image" in rows.columns and not self._reads_signs:
+            if (rows["name"] != "").any():
+                return rows.drop("image")
+            require("signs")
+            raise PlacekindError("This model reads no signs. Train one with the method fast.")
+        if "image" in rows.columns:
+            from placekind.places.storefronts import with_own_photos  # It brings PyTorch.
+
+            return with_own_photos(rows, self.world, self.backbones)
+        if len(self.photos) and self.spec.photo_scorers and self._reads_signs:
+            from placekind.places.storefronts import with_street_signs
+
+            return with_street_signs(rows, self.world, self.photos)
+        return rows
+
+    @staticmethod
+    def carried(opened: OpenTable, columns: Columns) -> Table:
+        if not is_installed("signs") or (paths := storefront_paths(opened, columns)) is None:
+            return opened.table
+        return with_photo_folder(with_exif_positions(opened, columns, paths), columns)
 
     def prepare(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Add the world model's embeddings, which training and predicting then share."""
@@ -117,11 +158,12 @@ class PlaceModel(Model):
     def answer(self, rows: pl.DataFrame) -> Answers:
         """Answer in the order of areas: places that share their neighbours are much quicker."""
         if len(rows) <= training.MAX_BATCH:
-            return super().answer(rows)
+            return _with_what_was_read(super().answer(rows), rows)
         order = np.argsort(area_numbers(rows["lon"].to_numpy(), rows["lat"].to_numpy()))
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
-        return Answers._make(frame[back] for frame in super().answer(rows[order]))
+        answers = Answers._make(frame[back] for frame in super().answer(rows[order]))
+        return _with_what_was_read(answers, rows)
 
     def for_audit(self, rows: pl.DataFrame) -> Self:
         model = super().for_audit(rows)
@@ -192,6 +234,7 @@ class PlaceModel(Model):
         rows, is_labelled = self.prepare(rows), labels >= 0
         with single_threaded(torch_too=False):
             prior = None if self.needs_labels else self._fit_prior(rows, labels, is_listed)
+            look = usual_look(Places.of(rows)) if LOOK in rows.columns else None
             labelled, labels = rows.filter(is_labelled), labels[is_labelled]
             places, examples = Places.of(labelled), np.arange(len(labels))
             if prior:  # It is surer of the places that it was trained on than it is of new ones.
@@ -203,12 +246,15 @@ class PlaceModel(Model):
                         "categories. Use fast."
                     )
                 self.spec = replace(self.spec, scorers={WORLD: self.spec.scorers[WORLD]})
-                return training.without_labels(self.spec, self.context(self.photos, prior))
+                return training.without_labels(self.spec, self.context(self.photos, prior, look))
             filled = [name for name in details_among(rows.columns) if (labelled[name] != "").any()]
             self.spec = self.spec.with_details(filled, self.fitted["fields"])
             has_photos = self._has_photos_for(places)
             self.spec = self.spec.with_photos() if has_photos else self.spec
-            context = self.context(self.photos if has_photos else StreetPhotos(), prior)
+            if places.looks.any():
+                scorers = self.spec.scorers | {LOOK: Part.of(StorefrontScorer)}
+                self.spec = replace(self.spec, scorers=scorers)
+            context = self.context(self.photos if has_photos else StreetPhotos(), prior, look)
             is_checked, has_unlocated = ~picked(labelled, BULK).to_numpy(), rows["lon"].has_nulls()
             return training.with_labels(
                 self.spec, context, places, labels, examples, is_checked, has_unlocated
@@ -218,9 +264,10 @@ class PlaceModel(Model):
         has_photos = "photos" in self.spec.fields
         if has_photos and not len(self.photos):
             log.warning("The model learned from street photos too. Give --photos to use some.")
-        elif len(self.photos) and self.spec.uses_photos and not has_photos:
+        elif len(self.photos) and self.spec.uses_photos and not (has_photos or self._reads_signs):
             log.warning("Not using the photos, since the model was trained without any.")
-        context = self.context(self.photos if has_photos else StreetPhotos())
+        photos = self.photos if has_photos else StreetPhotos()
+        context = self.context(photos, look=arrays.get("usual_look"))
         pipeline = training.restored(self.spec, context, arrays)
         if isinstance(scorer := pipeline.scorers.get(WORLD), WorldScorer):
             self.world = scorer.prior.world
@@ -258,3 +305,11 @@ class PlaceModel(Model):
                 "Give --photos."
             )
         return count > 0
+
+
+def _with_what_was_read(answers: Answers, rows: pl.DataFrame) -> Answers:
+    columns = [rows[name] for name in SIGN_COLUMNS if name in rows.columns]
+    notes = answers.notes
+    if LOOK in rows.columns:
+        notes = notes.with_columns((rows[LOOK].arr.max() == 0).alias(Gap.BROKEN_PHOTO))
+    return Answers(answers.columns.hstack(columns), notes)

@@ -11,10 +11,10 @@ from scipy.sparse import csr_array
 
 from placekind.arrays import Array, Floats, Ints
 from placekind.errors import PlacekindError
-from placekind.extras import require
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import offsets, to_points
 from placekind.progress import log, track
+from placekind.tables.formats.exif import photos_in, read_tags
 from placekind.tables.photos import read_photo_table, zensvi_lists
 
 RADIUS_METRES = 100.0
@@ -50,14 +50,8 @@ def read_photos(source: Any, datum: str = "wgs84") -> pl.DataFrame:
 
 
 def _from_exif(folder: Path) -> pl.DataFrame:
-    require("pretrained")
-    from placekind.encoders.photos import SUFFIXES, where_taken
-
-    files = sorted(folder.absolute().rglob("[!.]*"))
-    paths = [path for path in files if path.suffix.lower() in SUFFIXES and path.is_file()]
-    tags = [where_taken(path) for path in track(paths, "Reading photos' positions", len(paths))]
-    table = pl.DataFrame(np.reshape(tags, (-1, 3)), ["lon", "lat", "heading"], orient="row")
-    return table.with_columns(path=pl.Series(map(str, paths), dtype=pl.String))
+    paths = sorted(photos_in(folder.absolute()))
+    return read_tags(paths).with_columns(path=pl.Series(map(str, paths), dtype=pl.String))
 
 
 class StreetPhotos:
@@ -70,9 +64,9 @@ class StreetPhotos:
         table = (
             pl.DataFrame(schema=empty) if source is None else _usable(read_photos(source, datum))
         )
-        self.radius, self.paths = radius, table["path"].to_list()
+        self.table, self.radius, self.paths = table, radius, table["path"].to_list()
         self.points = to_points(table["lon"].to_numpy(), table["lat"].to_numpy())
-        self._headings = np.radians(table["heading"].to_numpy())
+        self.headings = np.radians(table["heading"].to_numpy())
         self._index = NeighbourIndex(self.points)
         self._is_broken = np.zeros(len(table), bool)  # As far as is known yet.
 
@@ -84,7 +78,7 @@ class StreetPhotos:
         numbers, metres = self._index.nearest(points, CANDIDATES, self.radius)
         facing, (place, slot) = np.zeros_like(metres), np.nonzero(numbers >= 0)
         east, north = offsets(self.points[numbers[place, slot]], points[place]).T
-        turn = np.arctan2(east, north) - self._headings[numbers[place, slot]]
+        turn = np.arctan2(east, north) - self.headings[numbers[place, slot]]
         facing[place, slot] = np.nan_to_num(np.cos(turn))
         order = np.lexsort((-facing, metres.round(1), numbers < 0))[:, :MAX_PER_PLACE]
         return Albums._make(np.take_along_axis(a, order, 1) for a in (numbers, metres, facing))

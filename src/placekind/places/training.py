@@ -27,6 +27,7 @@ from placekind.places.fusion import (
     families,
     signals,
 )
+from placekind.places.look import Look
 from placekind.places.ranker import Ranker
 from placekind.places.specification import WORLD, PlaceSpec
 
@@ -58,6 +59,7 @@ def with_labels(
     network, fitted = _new_network(spec, context), context.fitted
     held_out = network.fit(places, labels, examples, is_checked)
     prior = network.scorers[WORLD].score(held_out.places).prior if context.prior else None
+    prior = prior and Look(context).added_to(prior, held_out.places)
     _, names, counts = np.unique(
         phrase_hashes(places.characters), return_inverse=True, return_counts=True
     )
@@ -109,7 +111,7 @@ def _pipeline(
     scorers = network.scorers if network else {WORLD: spec.scorers[WORLD].build(context)}
     photos = context.photos if "photos" in spec.fields else None
     far_odds = context.fitted["calibration"]["far_odds"]
-    fusion = PlaceFusion(network, **parts, far_odds=far_odds, photos=photos)
+    fusion = PlaceFusion(network, **parts, far_odds=far_odds, photos=photos, look=Look(context))
     batch_size = min(max(CELLS_PER_BATCH // len(context.categories), MIN_BATCH), MAX_BATCH)
     return Pipeline(Places.of, scorers, fusion, calibrator, batch_size, in_parallel=True)
 

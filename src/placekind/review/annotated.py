@@ -49,6 +49,8 @@ class Annotated:
             rows = rows.with_columns(category=pl.lit(None, pl.String))
 
         added = partial(added_column, opened)
+        if earlier_header(column_names(opened.table), "sign_text"):
+            rows = rows.with_columns(sign_text=added("sign_text"))
         answers = {
             "predicted_category": added("predicted_category").replace("", None),
             "alternatives": added("alternatives"),
@@ -67,7 +69,8 @@ class Annotated:
 
     @property
     def texts(self) -> pl.Series:
-        return self.rows["name" if self.holds_places else "text"]
+        texts = self.rows["name" if self.holds_places else "text"]
+        return texts.zip_with(texts != "", self.rows.get_column("sign_text", default=texts))
 
     def matching(self, stored: set[str]) -> Self:
         """The table with keys that lack positions, if an earlier release stored them unread."""
@@ -127,6 +130,8 @@ def added_header(opened: OpenTable, name: str) -> str:
 
 def holds_places(opened: OpenTable, columns: Columns) -> bool:
     """Whether the rows are places. Posts may have a position and a name too."""
+    if earlier_header(column_names(opened.table), "sign_text"):
+        return True
     if {"text", "image", "tags"} & set(columns) or "text_share" in column_names(opened.table):
         return False
     is_named = find_columns(opened.table, ["name"], columns) or TagTable.of(opened.table)
@@ -166,6 +171,8 @@ def _keys(rows: pl.DataFrame, labels: pl.Series) -> pl.Series:
     """
     if "name" in rows.columns:
         parts = [rows["name"], *((rows[axis] * 1e7).round().cast(int) for axis in ("lon", "lat"))]
+        if {"sign_text", "image"} <= set(rows.columns):  # Only its photo may tell it from others.
+            parts.append(rows["image"].str.extract(r"([^/\\]*)$"))
     else:
         files = ["/".join(PurePath(path).name for path in paths) for paths in rows["image"]]
         parts = [rows["text"], pl.Series("image", files, pl.String)]

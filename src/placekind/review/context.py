@@ -21,6 +21,7 @@ from placekind.tables.nested import cells_of
 MAPPED, RADIUS_METRES = 60, 2_000.0
 MAX_TEXT_LENGTH, MAX_SIDE = 5_000, 900
 MAX_CELLS = 200
+SHOWN_FIELDS = ("tags", "place", "time", "photo_description", "sign_text")
 
 
 class Context:
@@ -33,10 +34,9 @@ class Context:
     def describe(self, row: int) -> dict[str, Any]:
         text, photos = self.table.texts[row][:MAX_TEXT_LENGTH], len(self._photo_paths(row))
         shown = {"row": row, "text": text, "photos": photos}
-        if not self.table.holds_places:
-            fields = pl.col("^(tags|place|time|photo_description)$")
-            return shown | self.table.rows[row].select(fields).row(0, named=True)
-        if self.table.rows["lon"][row] is None:
+        cells = self.table.rows.row(row, named=True)
+        shown |= {name: cells[name] for name in SHOWN_FIELDS if name in cells}
+        if not self.table.holds_places or cells["lon"] is None:
             return shown
         [found], _ = self._index.nearest(self._points[[row]], MAPPED + 1, RADIUS_METRES)
         near = np.append(row, found[(found >= 0) & (found != row)])
@@ -85,4 +85,5 @@ class Context:
         if not self.table.holds_places:
             return list(self.table.rows["image"][row])
         [numbers] = self._street.albums(self._points[[row]]).numbers
-        return [self._street.paths[number] for number in numbers if number >= 0]
+        photo = self.table.rows.row(row, named=True).get("image")
+        return [*filter(None, [photo]), *(self._street.paths[n] for n in numbers if n >= 0)]

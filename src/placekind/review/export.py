@@ -55,7 +55,8 @@ def apply_decisions(table: Annotated, decisions: list[Decision]) -> Table:
         added[labels.name] = changed.fill_null(cut)
         if (whole := f"{labels.name}_in_full") not in column_names(source):
             added[whole] = labels
-    carried = source if table.holds_places else with_photo_folder(table.opened, table.columns)
+    has_photos = "image" in table.rows.columns
+    carried = with_photo_folder(table.opened, table.columns) if has_photos else source
     return with_columns(carried, pl.DataFrame(added | _predictions(table, decided)))
 
 

@@ -83,6 +83,7 @@ PLACE_FIELDS = [
     ),
     CATEGORY,
     SPLIT,
+    Field("image", "column"),  # A photo of the place. It has the spellings of a post's.
     # The details. Each is used where a table has it.
     Field(
         "address",
@@ -113,6 +114,7 @@ PLACE_FIELDS = [
         tags=("opening_hours",),
     ),
     Field("area", "number", ("aream2 areasqm wayarea 面积", "shapearea"), limits=(0, 10**15)),
+    Field("sign_words"),  # What its signs say beside its name. Photos add to these.
     Field("extra"),  # Whichever other columns the user lists.
 ]
 POST_FIELDS = [

@@ -58,8 +58,12 @@ def _module(path: Path, suffix: str, formats: dict[str, str], action: str) -> An
 
 
 def _reader(path: Path) -> Any:
-    suffix = ".parquet" if path.is_dir() else format_suffix(path)
-    if path.is_file() and path.suffix.lower() in COMPRESSIONS and suffix not in COMPRESSIBLE:
+    if path.is_dir():
+        from placekind.tables.formats import exif, parquet
+
+        return exif if not any(parquet.files_in(path)) and any(exif.photos_in(path)) else parquet
+    suffix = format_suffix(path)
+    if path.suffix.lower() in COMPRESSIONS and suffix not in COMPRESSIBLE:
         raise PlacekindError(f"Unpack {path}. Only text, as in a.csv.gz, is read compressed.")
     return _module(path, suffix, READ, "read")
 

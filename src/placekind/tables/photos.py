@@ -1,6 +1,6 @@
-"""Find the photos that a table names: a table of street photos, or the photos of posts.
+"""Find the photos that a table names: street photos, or the photos of places or of posts.
 
-When posts are written to another folder, their column of photos stays as it is, and one more column
+When rows are written to another folder, their column of photos stays as it is, and one more column
 says where its paths start.
 """
 
@@ -13,8 +13,10 @@ from typing import Any
 import polars as pl
 
 from placekind.errors import PlacekindError
+from placekind.extras import is_installed
 from placekind.progress import log
-from placekind.tables.columns import Columns, describe, find_columns, innermost
+from placekind.tables.columns import NO_COLUMN, Columns, describe, find_columns, innermost
+from placekind.tables.formats.exif import SUFFIXES, read_tags
 from placekind.tables.frames import Table, column_names, with_columns
 from placekind.tables.nested import listed
 from placekind.tables.positions import find_positions
@@ -81,6 +83,40 @@ def locate(name: str, folder: Path) -> str:
     return str((folder / name).absolute())
 
 
+def storefront_paths(opened: OpenTable, chosen: Columns) -> pl.Series | None:
+    """Find each place's own photo, which is "" if it has none.
+
+    Named places often have a column of URLs, or of files that are elsewhere. That one is not read.
+    """
+    try:
+        cells = innermost(find_columns(opened.table, ["image"], chosen)["image"], "image")
+    except (KeyError, PlacekindError):
+        if chosen.get("image", NO_COLUMN) != NO_COLUMN:
+            raise
+        return None
+    names = clean_text(cells.list.first() if cells.dtype == pl.List else cells)
+    is_photo = names.str.to_lowercase().str.contains_any([*SUFFIXES]) & ~names.str.contains(URL)
+    if not (is_photo.any() or "image" in chosen):
+        return None
+    if cells.dtype == pl.String:  # A file's name may have two spaces in a row.
+        names = cells.fill_null("").str.strip_chars()
+    paths = [
+        name and locate(name, at) for name, at in zip(names, photo_folders(opened), strict=True)
+    ]
+    is_wanted = "image" in chosen or not find_columns(opened.table, ["name"], chosen)
+    return pl.Series(cells.name, paths) if is_wanted or any(map(os.path.isfile, paths)) else None
+
+
+def with_exif_positions(opened: OpenTable, chosen: Columns, paths: pl.Series) -> OpenTable:
+    """Add `lon` and `lat` from the photos' tags to a table that has no columns for positions."""
+    if find_columns(opened.table, ["lon", "lat", "position"], chosen) or not is_installed("signs"):
+        return opened
+    tags = read_tags(paths.to_list()).drop("heading")
+    return (
+        replace(opened, table=with_columns(opened.table, tags)) if tags["lon"].count() else opened
+    )
+
+
 def photo_folders(opened: OpenTable) -> list[Path]:
     """Find where each row's paths start. If that folder is gone, the photos came with the file."""
     cells = text_column(opened.table, HEADER)
@@ -103,7 +139,7 @@ def with_photo_folder(opened: OpenTable, columns: Columns) -> Table:
     if photos is None or not opened.name:
         return opened.table
     folders = photo_folders(opened)
-    ways = {folder: _way(folder, opened.destination) for folder in set(folders)}
+    ways = {folder: way_to(folder, opened.destination) for folder in set(folders)}
     named = [name for cell in listed(innermost(photos, "image")) for name in cell]
     is_fixed = named and all(locate(name, Path()) == name for name in named)
     if HEADER not in column_names(opened.table) and (is_fixed or set(ways.values()) <= {"."}):
@@ -112,7 +148,7 @@ def with_photo_folder(opened: OpenTable, columns: Columns) -> Table:
     return with_columns(opened.table, cells.to_frame())
 
 
-def _way(start: Path, destination: Path | None) -> str:
+def way_to(start: Path, destination: Path | None) -> str:
     """Give a relative path, since an output gets shared and a whole path says who the user is.
 
     A table in memory has no destination, and its paths start from the working directory.

@@ -25,6 +25,7 @@ from placekind.tables.fields import FIELDS, PLACE_FIELDS, details_among, names_o
 from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import Table, column_at, column_named, column_names
 from placekind.tables.labels import are_kinds_of_record, label_columns, split_lists
+from placekind.tables.photos import storefront_paths, with_exif_positions
 from placekind.tables.positions import Positions
 from placekind.tables.rows import open_table
 from placekind.tables.tags import TAGS, TagTable
@@ -52,6 +53,7 @@ def read_places(
     There is one row for each input row, in order. A missing name is "". An unusable position and
     an empty category are null. `category` and `split` are there only if the input has them. If some
     rows are no places, such as a total or a footnote, a column `is_place` is False for those.
+    If the rows have photos, `image` holds their paths.
 
     Args:
         source: A file's path, a table, or what `open_table` gives.
@@ -64,6 +66,8 @@ def read_places(
     """
     opened, chosen = open_table(source, columns), columns or {}
     check_roles(chosen, names_of(PLACE_FIELDS))
+    if (images := storefront_paths(opened, chosen)) is not None:
+        opened, needs_names = with_exif_positions(opened, chosen, images), False
     table = opened.table
     found = place_columns(table, chosen, categories)
     located = positions.find_positions(table, chosen, opened.options)
@@ -81,6 +85,7 @@ def read_places(
     taken = [column.name for column in used.values() if column is not None]
     learned = labels.get("category") if check_labels else None
     details = _read_details(table, details_among(fields), chosen, taken, located, learned)
+    details |= {} if images is None else {"image": images}
     log.info(describe(used | details))
     nothing = pl.Series(dtype=pl.Float64).clear(len(table))
     lon, lat = (located.lon, located.lat) if located else (nothing, nothing)

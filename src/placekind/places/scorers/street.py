@@ -1,6 +1,5 @@
-"""What the street photos of a place say, for `fast` and `best`."""
+"""What the photos of a place say, for `fast` and `best`."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
@@ -24,8 +23,8 @@ Looks = tuple[Floats, Floats]  # Each place's mean photo, and its nearness to ea
 class _StreetScorer(DenseScorer[Looks]):
     uses_photos, vote = True, "photos"
 
-    @abstractmethod
-    def _average(self, albums: Albums) -> Floats: ...
+    def _average(self, albums: Albums) -> Floats:
+        raise NotImplementedError
 
     def _inputs(self, places: Places) -> tuple[Looks, Bools]:
         albums = self.context.photos.albums(places.photo_points)
@@ -44,6 +43,20 @@ class _StreetScorer(DenseScorer[Looks]):
     def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Sequence[Floats]:
         vectors = np.hstack([unit(inputs[0][rows] - model["centre"]), inputs[1][rows]])
         return [4 * linear_scores(model["ridge"], vectors)]
+
+
+class StorefrontScorer(_StreetScorer):
+    """Learns from labels what the places' own photos look like."""
+
+    uses_photos, score_count = False, 1
+
+    def _inputs(self, places: Places) -> tuple[Looks, Bools]:
+        return (places.looks, places.looks[:, :0]), np.asarray(places.looks.any(axis=1))
+
+    def _predict(self, model: Arrays, inputs: Looks, rows: Ints) -> Sequence[Floats]:
+        if not len(rows):  # A table with no photos has looks of no width.
+            return [np.zeros((0, self.categories), np.float32)]
+        return super()._predict(model, inputs, rows)
 
 
 class QuickStreetScorer(_StreetScorer):

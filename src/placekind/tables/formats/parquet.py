@@ -76,14 +76,18 @@ def pieces(path: Path, max_rows: int) -> list[Piece]:
     return [piece for piece in found if piece.rows] or found[:1]
 
 
+def files_in(path: Path) -> Iterator[Path]:
+    """As Spark and Arrow do, leave out what is hidden, and so an unfinished run's parts."""
+    shown = (f for f in path.rglob("*") if not any(p[0] in "._" for p in f.relative_to(path).parts))
+    return filter(_is_part, shown)
+
+
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    # As Spark and Arrow do, this leaves out what is hidden, and so an unfinished run's parts.
-    shown = (f for f in path.rglob("*") if not any(p[0] in "._" for p in f.relative_to(path).parts))
-    files = sorted(filter(_is_part, shown))
+    files = sorted(files_in(path))
     if not files:
-        raise PlacekindError(f"The folder {path} holds no Parquet files. Name the table's file.")
+        raise PlacekindError(f"The folder {path} holds no Parquet files and no photos.")
     geometries = (declared_geometry(_empty_table(file)) for file in files)
     if len({geometry and geometry.crs for geometry in geometries}) > 1:
         raise PlacekindError(f"The files in {path} differ in their CRS. Give one at a time.")

@@ -74,6 +74,7 @@ export function showContext(item, suggested, open) {
   $("details").textContent = [
     (item.tags ?? []).map((tag) => `#${tag}`).join(" "),
     item.place && `Tagged place: ${item.place}`,
+    item.sign_text && `Read from the sign: ${item.sign_text}`,
     item.photo_description && `Alt text: ${item.photo_description}`,
     item.time && `Time: ${item.time.replace("T", " ")}`,
   ].filter(Boolean).join("\n");

@@ -1,0 +1,69 @@
+"""What a place's own photo looks like, as evidence that needs no labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Lock
+
+import numpy as np
+
+from placekind.arrays import Arrays, Floats, unit
+from placekind.knowledge.prior import PriorScores
+from placekind.learning.linear import with_odds
+from placekind.learning.softmax import softmax
+from placekind.places.context import RunContext
+from placekind.places.data import IS_READ, Places
+from placekind.tables.labels import plain_name
+
+PROMPTS = ("a {} shop", "the storefront of a {}.", "a sign of a {} store")
+MAX_PROMPTS = 600  # Each takes as long as half a photo, so a long list gets only the first prompt.
+FEW_PHOTOS = 10  # So few may well be all of one kind, and then their mean is only half taken off.
+_ENCODING = Lock()
+
+
+def usual_look(places: Places) -> Floats | None:
+    """Find what a table's photos share, such as a town's style, which tells no place's kind."""
+    looks = places.looks[places.looks.any(axis=1)]
+    return looks.sum(axis=0) / (len(looks) + FEW_PHOTOS) if len(looks) else None
+
+
+@dataclass(frozen=True)
+class Look:
+    """Compares photos with the categories' names, by a vision-language model."""
+
+    context: RunContext
+
+    def arrays(self) -> Arrays:
+        return {} if self.context.usual_look is None else {"usual_look": self.context.usual_look}
+
+    def added_to(self, prior: PriorScores, places: Places) -> PriorScores:
+        """Add the look to the world model's scores, and trust less a name that is from a sign."""
+        if places.sights is None:
+            return prior
+        numbers, is_read = self.context.fitted["signs"], places.sights[IS_READ].to_numpy()
+        has_look = (looks := places.looks).any(axis=1)
+        is_seen = is_read | has_look
+        is_doubted = is_read | (has_look & ~places.has_name)
+        logits = prior.logits * np.where(is_doubted, numbers["sign_weight"], 1)[:, None]
+        if has_look.any():
+            with _ENCODING:
+                prompts, usual = self._prompts, self.context.usual_look
+            centred = looks[has_look] - (0 if usual is None else usual)
+            logits[has_look] += numbers["look_weight"] * centred @ prompts.T
+        # The world model expects bus stops and churches too, and a storefront is neither.
+        off_list = with_odds(prior.off_list, np.where(is_seen, numbers["off_list_odds"], 1))
+        logits = logits.astype(np.float32)
+        on_list = softmax(logits) * (1 - off_list[:, None])
+        probabilities = np.where(is_seen[:, None], on_list, prior.probabilities)
+        return prior._replace(
+            logits=logits,
+            probabilities=probabilities.astype(np.float32),
+            off_list=off_list.astype(np.float32),
+        )
+
+    @cached_property
+    def _prompts(self) -> Floats:
+        names = [plain_name(category) for category in self.context.categories]
+        prompts = PROMPTS[: max(1, MAX_PROMPTS // len(names))]
+        texts = (prompt.format(name) for name in names for prompt in prompts)
+        wholes = [vectors[0] for vectors in self.context.backbones.joint_texts.vectors(texts)]
+        return unit(np.array(wholes, np.float32).reshape(len(names), len(prompts), -1).mean(axis=1))
