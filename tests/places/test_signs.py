@@ -166,9 +166,11 @@ def test_signs_rank_by_size_and_familiarity_and_a_stamp_is_none():
 
 
 def test_misread_words_are_mended():
-    assert wording(choose([line("Marlowe PHARMAGY")], World.load())) == "Marlowe pharmacy"
+    misread = line("Marlowe PHARMAGY", confidence=0.9)
+    assert wording(choose([misread], World.load())) == "Marlowe pharmacy"
+    assert wording(choose([line("Puella")], World.load())) == "Puella"
     assert texts(line("ANTEKA")) == ["АПТЕКА"]
-    assert texts(line("CTOJIOBR", second=[("СТОЛОВАЯ.", 0.9)])) == ["СТОЛОВАЯ"]
+    assert texts(line("CTOJIOBR", confidence=0.8, second=[("СТОЛОВАЯ.", 0.9)])) == ["СТОЛОВАЯ"]
     assert texts(line("NEW BALANCE", second=[("МЕУУ ВАГАМСЕ", 0.8)])) == ["NEW BALANCE"]
 
 

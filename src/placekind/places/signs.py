@@ -18,6 +18,7 @@ from placekind.knowledge.world import World, name_vectors
 
 MAX_LINES = 4  # More are mostly posters.
 MIN_CONFIDENCE, MIN_LETTERS = 0.6, 1.8  # RapidOCR's confidence, and Tesseract's times six letters.
+CONFIDENT, SURE, MIN_LIKENESS = 0.9, 0.98, 60
 FAMILIAR = 0.85  # A word that the world model knows this well is taken to be read correctly.
 ALIKE = 80  # Two spellings this similar, in percent, are of one word.
 MARGIN, SMALL = 0.06, 0.05  # Small text along the bottom edge is a watermark or a date.
@@ -54,19 +55,10 @@ def choose(lines: Iterable[Line], world: World) -> list[Sign]:
     """Rank lines by their size, how central they are, and how much they look like names."""
     signs = []
     for line in lines:
-        (text, confidence), *others = line.readings
-        if NO_NAME.search(text) or (line.y < MARGIN and line.thickness < SMALL):
-            continue
-        readings = [(text, confidence)] if confidence >= MIN_CONFIDENCE else []
-        # Tesseract finds a few letters in anything, so a short reading must be a sure one.
-        readings += [(t, max(c, confidence)) for t, c in others if c * len(t[:6]) >= MIN_LETTERS]
-        readings = [(re.sub(r"^[\W_]+|[\W_]+$", "", t), c) for t, c in readings]
-        readings = [(t, c) for t, c in readings if re.search(r"[^\W\d_]{2}", t)]
-        readings = [(t, c) for t, c in readings if not NO_NAME.search(t)]
-        if not readings or any(_is_notice(text) for text, _ in readings):
+        if (line.y < MARGIN and line.thickness < SMALL) or not (readings := _readings(line)):
             continue
         text, confidence = max(readings, key=lambda reading: _familiarity(reading[0], world))
-        mended = " ".join(_mend(word, world) for word in text.split())
+        mended = " ".join(_mend(word, confidence, world) for word in text.split())
         if re.fullmatch(r"[а-я\W]+", mended) and not re.search("(?i)[а-я]", text):
             text = mended.upper()  # It was Cyrillic, read as Latin.
         size = line.thickness**0.7 * line.length**0.3 * (1 - 0.6 * abs(line.x - 0.5))
@@ -90,6 +82,22 @@ def likeness(one: str, other: str) -> float:
     return fuzz.ratio(outline(one), outline(other))
 
 
+def _readings(line: Line) -> list[tuple[str, float]]:
+    """Keep a line's credible readings, unless one shows that it is no name."""
+    (first, confidence), *others = line.readings
+    readings = [(first, confidence)] if confidence >= MIN_CONFIDENCE else []
+    for text, other in others:
+        # Tesseract finds a few letters in anything, so a short reading must be a sure one. Where
+        # RapidOCR is confident, the two may differ in their alphabet, but not in the shapes.
+        is_credible = confidence < CONFIDENT or likeness(text, first) >= MIN_LIKENESS
+        if is_credible and other * len(text[:6]) >= MIN_LETTERS:
+            readings.append((text, max(other, confidence)))
+    readings = [(t, c) for t, c in readings if re.search(r"[^\W\d_]{2}", t)]
+    if NO_NAME.search(first) or any(_is_notice(text) for text, _ in readings):
+        return []
+    return [(re.sub(r"^[\W_]+|[\W_]+$", "", t), c) for t, c in readings if not NO_NAME.search(t)]
+
+
 def _is_notice(text: str) -> bool:
     words = [outline(word) for word in re.findall(r"[^\W\d_]{2,}", text)]
     notices = [outline(notice) for notice in NOTICES.split()]
@@ -102,8 +110,12 @@ def _familiarity(text: str, world: World) -> float:
     return float(np.square(name_vectors(world.vocabulary, grams).data).sum())
 
 
-def _mend(word: str, world: World) -> str:
-    return word if _familiarity(word, world) >= FAMILIAR else _nearest_term(word)
+def _mend(word: str, confidence: float, world: World) -> str:
+    """A word that is sure but unfamiliar is just a new name, unless it is Cyrillic in disguise."""
+    if not outline(word).isascii() or _familiarity(word, world) >= FAMILIAR:
+        return word
+    term = _nearest_term(word)
+    return term if confidence < SURE or re.search("[а-я]", term) else word
 
 
 @lru_cache(maxsize=10_000)

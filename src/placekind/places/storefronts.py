@@ -1,5 +1,6 @@
 """Add what photos show to clean rows: a place's own photo, and the signs in street photos."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,8 +26,9 @@ from placekind.tables.rows import open_table
 SAME_PLACE_METRES = 30.0  # Across a street, and a phone's error.
 # A sign is taken to be this far from the camera, which sees this many radians from side to side.
 SIGN_METRES, FIELD_OF_VIEW = 10.0, 1.2
-# A sign names a place that is this near, if any other that it may be is this much further off.
-MAX_METRES, MIN_LEAD_METRES = 20.0, 4.0
+# A sign names a place that is this near, if that is so many times likelier than the next, given
+# the usual error of a position.
+MAX_METRES, MIN_ODDS, ERROR_METRES = 20.0, 3.0, 7.0
 
 
 def with_own_photos(rows: pl.DataFrame, world: World, backbones: Backbones) -> pl.DataFrame:
@@ -111,6 +113,7 @@ def _sightings(
                 yield Sighting(photo, board, owners[0])
             elif rank == 0:
                 left.append(Sighting(photo, board, None))
+    claims = defaultdict(list)
     for sighting in left:
         # A named place whose sign was not seen is a rival: this may be its sign, misread.
         rivals = np.array([r for r in near[sighting.photo] if r >= 0 and r not in matched], int)
@@ -118,8 +121,16 @@ def _sightings(
         first, second = np.argsort(metres)[:2]
         if metres[first] > MAX_METRES:
             yield sighting
-        elif not names[rivals[first]] and metres[second] - metres[first] >= MIN_LEAD_METRES:
-            yield sighting._replace(row=rivals[first])
+            continue
+        log_odds = (metres[second] ** 2 - metres[first] ** 2) / (2 * ERROR_METRES**2)
+        if not names[rivals[first]] and log_odds >= np.log(MIN_ODDS):
+            claims[rivals[first]].append((metres[first], sighting))
+    for row, claimed in claims.items():  # Of different signs, only the nearest is the place's.
+        text = min(claimed)[1].signs[0].text
+        alike = (
+            sighting for _, sighting in claimed if likeness(sighting.signs[0].text, text) >= ALIKE
+        )
+        yield from (sighting._replace(row=row) for sighting in alike)
 
 
 def _boards(signs: list[Sign]) -> list[list[Sign]]:
