@@ -23,6 +23,7 @@ from placekind.tables.photos import way_to
 from placekind.tables.places import read_places
 from placekind.tables.rows import open_table
 
+WORDING_WEIGHT = 0.3  # Of the signs' text within a look.
 SAME_PLACE_METRES = 30.0  # Across a street, and a phone's error.
 # A sign is taken to be this far from the camera, which sees this many radians from side to side.
 SIGN_METRES, FIELD_OF_VIEW = 10.0, 1.2
@@ -48,6 +49,9 @@ def with_own_photos(rows: pl.DataFrame, world: World, backbones: Backbones) -> p
         first_rows[group], looks[group] = group[0], unit(looks[group].mean(axis=0))
         for row in group:
             pooled[row] = [sign for other in group for sign in signs[other]]
+    if vectors:  # The model knows many brands that the world model does not.
+        texts = backbones.joint_texts.vectors(map(wording, pooled))
+        looks += WORDING_WEIGHT * np.array([t[0] for t in texts]) * looks.any(axis=1)[:, None]
     problems = map(_problem, results, rows["lon"])
     return _with_signs(rows, pooled).with_columns(
         pl.Series(LOOK, looks),
