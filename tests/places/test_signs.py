@@ -102,6 +102,10 @@ def test_a_table_of_photos_gets_their_positions_and_is_read_once(folder, classif
     assert classifier.annotate(table).equals(found)
 
 
+def test_a_place_in_two_photos_is_counted_once(folder, classifier):
+    assert classifier.count(folder)["estimate"].sum() == pytest.approx(6, abs=0.5)
+
+
 def test_a_column_of_photos_that_are_elsewhere_changes_nothing(classifier):
     table = pl.DataFrame({"name": ["Bank", "Inn"], "image": ["https://a.test/1.jpg", "File:2.jpg"]})
     assert classifier.annotate(table).drop("image").equals(classifier.annotate(table.drop("image")))

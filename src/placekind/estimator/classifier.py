@@ -225,12 +225,15 @@ class Classifier(Options):
         """
         opened, model = self._open(X, columns), self.model
         rows, groups, polygons = model.read(opened, columns, not model.is_fitted), None, None
+        is_counted = is_place(rows)
+        if "place_number" in rows.columns:  # Several photos may show one place.
+            is_counted &= rows["place_number"].is_first_distinct()
         if by is not None:
             from placekind.estimator.groups import find_groups  # Slow to import.
 
             groups, polygons = find_groups(by, opened.table, columns or {}, rows)
-            groups = groups.filter(is_place(rows))
-        self.summary = count(model, rows.filter(is_place(rows)), groups, polygons)
+            groups = groups.filter(is_counted)
+        self.summary = count(model, rows.filter(is_counted), groups, polygons)
         counts = self.summary.table
         return cast(Frame, same_kind(counts, counts if opened.name else opened.table))
 

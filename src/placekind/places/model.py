@@ -123,6 +123,7 @@ class PlaceModel(Model):
         rows = super().read(table, columns, to_learn)
         if "image" in rows.columns and not self._reads_signs:
             if (rows["name"] != "").any():
+                log.warning("Not reading the photos, which needs the 'signs' extra and `fast`.")
                 return rows.drop("image")
             require("signs")
             raise PlacekindError("This model reads no signs. Train one with the method fast.")
