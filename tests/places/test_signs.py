@@ -106,8 +106,9 @@ def test_a_place_in_two_photos_is_counted_once(folder, classifier):
     assert classifier.count(folder)["estimate"].sum() == pytest.approx(6, abs=0.5)
 
 
-def test_a_column_of_photos_that_are_elsewhere_changes_nothing(classifier):
-    table = pl.DataFrame({"name": ["Bank", "Inn"], "image": ["https://a.test/1.jpg", "File:2.jpg"]})
+@pytest.mark.parametrize("cells", [["https://a.test/1.jpg", "File:2.jpg"], [b"\xff\xd8", None]])
+def test_a_column_of_photos_that_are_no_files_changes_nothing(classifier, cells):
+    table = pl.DataFrame({"name": ["Bank", "Inn"], "image": cells})
     assert classifier.annotate(table).drop("image").equals(classifier.annotate(table.drop("image")))
 
 

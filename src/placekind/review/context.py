@@ -40,7 +40,8 @@ class Context:
             return shown
         [found], _ = self._index.nearest(self._points[[row]], MAPPED + 1, RADIUS_METRES)
         near = np.append(row, found[(found >= 0) & (found != row)])
-        places = self.table.rows[near].select(pl.col("name").str.head(80), "lon", "lat", "category")
+        names = self.table.texts[near].str.head(80)
+        places = self.table.rows[near].select(names, "lon", "lat", "category")
         place, *around = places.with_columns(row=near).to_dicts()
         return shown | {"position": place | {"category": None}, "around": around}
 

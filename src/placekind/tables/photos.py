@@ -22,6 +22,7 @@ from placekind.tables.nested import listed
 from placekind.tables.positions import find_positions
 from placekind.tables.reviewed import text_column
 from placekind.tables.rows import OpenTable, open_table
+from placekind.tables.tags import TagTable
 from placekind.tables.values import clean_numbers, clean_text
 
 URL = r"(?i)\b[a-z][a-z0-9+.-]+://\S*"
@@ -90,11 +91,12 @@ def storefront_paths(opened: OpenTable, chosen: Columns) -> pl.Series | None:
     """
     try:
         cells = innermost(find_columns(opened.table, ["image"], chosen)["image"], "image")
+        cells = cells.list.first() if cells.dtype == pl.List else cells
+        names = clean_text(cells)
     except (KeyError, PlacekindError):
         if chosen.get("image", NO_COLUMN) != NO_COLUMN:
             raise
         return None
-    names = clean_text(cells.list.first() if cells.dtype == pl.List else cells)
     is_photo = names.str.to_lowercase().str.contains_any([*SUFFIXES]) & ~names.str.contains(URL)
     if not (is_photo.any() or "image" in chosen):
         return None
@@ -103,7 +105,8 @@ def storefront_paths(opened: OpenTable, chosen: Columns) -> pl.Series | None:
     paths = [
         name and locate(name, at) for name, at in zip(names, photo_folders(opened), strict=True)
     ]
-    is_wanted = "image" in chosen or not find_columns(opened.table, ["name"], chosen)
+    has_names = find_columns(opened.table, ["name"], chosen) or TagTable.of(opened.table)
+    is_wanted = "image" in chosen or not has_names
     return pl.Series(cells.name, paths) if is_wanted or any(map(os.path.isfile, paths)) else None
 
 

@@ -78,6 +78,7 @@ export function showContext(item, suggested, open) {
     item.photo_description && `Alt text: ${item.photo_description}`,
     item.time && `Time: ${item.time.replace("T", " ")}`,
   ].filter(Boolean).join("\n");
+  $("photos").classList.toggle("signs", "sign_text" in item);
   showPhotos(item);
   showMap(item, suggested, open);
 }
