@@ -89,6 +89,8 @@ class TaughtFusion(NamedTuple):
         probabilities[has_label] = untaught.fused.probabilities[has_label]
         best, highest = probabilities.argmax(axis=1), probabilities.max(axis=1)
         can_confirm = pipeline.calibrator.has_default_line[untaught.fused.signals.groups]
+        # Of a category that never came up, the student only repeats what the untaught model says.
+        can_confirm &= self.lessons.counts[best] > 0
         is_confirmed = can_confirm & (untaught.ranked[:, 0] == best)
         groups = self.first_group + CONFIRMED * is_confirmed + ANSWERED * (answers == best)
         agreement = clipped_logit(untaught.confidences[:, 0]) - clipped_logit(highest)
