@@ -16,6 +16,7 @@ from measure import print_table
 import placekind
 
 RIGHT = 0.7
+MIN_ROWS = 200  # With fewer rows left that were not asked about, they get no figure.
 
 
 def noisy(rows: pl.DataFrame, rng: np.random.Generator, right: float = RIGHT) -> pl.Series:
@@ -61,13 +62,15 @@ def figures(rows, categories, teacher, budget, labels, plain, with_true) -> dict
     # Both ways are scored on the rows that neither was told about.
     is_new = ~rows["name"].str.to_lowercase().is_in(asked) & with_true["right"].is_not_null()
     accepted = found["right"].filter(~found["needs_review"]).drop_nulls()
+    is_new = is_new if is_new.sum() >= MIN_ROWS else is_new & False
     return {
         "Rows asked": len(asked),
         "All rows, no teacher": 100 * plain["right"].mean(),
         "All rows": 100 * found["right"].mean(),
         "Expected": 100 * found["confidence"].mean(),
-        "Rows not asked": 100 * found["right"].filter(is_new).mean(),
-        "The same, true labels": 100 * with_true["right"].filter(is_new).mean(),
+        "Rows not asked": 100 * (found["right"].filter(is_new).mean() or np.nan),
+        "The same, true labels": 100 * (with_true["right"].filter(is_new).mean() or np.nan),
+        "Unflagged, no teacher": 100 * (~plain["needs_review"][labels:]).mean(),
         "Unflagged": 100 * len(accepted) / found["right"].count(),
         "Unflagged and right": 100 * accepted.sum() / found["right"].count(),
     }
@@ -97,7 +100,9 @@ def main() -> None:
                 run = figures(rows, categories, teacher, budget, arguments.labels, plain, with_true)
                 runs[f"{teacher}, {budget:,}"][path.stem] = run
     for title, by_table in runs.items():
-        by_table["Mean"] = pl.DataFrame(list(by_table.values())).mean().row(0, named=True)
+        by_table["Mean"] = (
+            pl.DataFrame(list(by_table.values())).fill_nan(None).mean().row(0, named=True)
+        )
         for run in by_table.values():
             run["Right, of unflagged"] = (
                 100 * run.pop("Unflagged and right") / (run["Unflagged"] or np.nan)

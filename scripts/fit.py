@@ -19,6 +19,7 @@ import tomlkit
 
 import placekind
 from placekind.estimator.model import Model
+from placekind.estimator.teacher.rounds import teach
 from placekind.fitted import FILE, FITTED
 
 STEP, MAX_STEPS = 1.4, 5
@@ -34,6 +35,8 @@ SECTIONS = {
     "neighbours": ("places", [3_000]),
     "blend": ("places", [50, 200]),
     "calibration": ("places", [0, 200]),
+    "teacher": ("taught", [0]),
+    "teacher_calibration": ("taught", [0]),
     "clues": ("posts", [0]),
     "tagged_place": ("posts", [0]),
     "geotags": ("posts", [0]),
@@ -54,13 +57,24 @@ class Table:
         self.rows = rows.sample(fraction=1, shuffle=True, seed=0).head(MAX_ROWS)
         categories = self.rows["category"].unique().sort()
         self.model: Model = classifier(categories=categories, **options).model
+        if kind == "taught":
+            self.model = self.model.clone(llm=self._teacher())
+
+    def _teacher(self) -> Callable:
+        """Simulate a language model, which shares some of our mistakes and has some of its own."""
+        rng, truth = np.random.default_rng(0), self.model.label_numbers(self.rows["category"])
+        count, ours = len(self.model.categories), self.model.ready_for(self.rows).best(self.rows)
+        habits = np.where(rng.random(count) < 0.15, rng.choice(truth, count), np.arange(count))
+        said = np.where(rng.random(len(truth)) < 0.25, ours, habits[truth])
+        answers = dict(zip(self.rows["name"], said, strict=True))
+        return lambda rows, categories: [categories[answers[row["name"]]] for row in rows]
 
     def brier(self, labels: int) -> float:
         shown = pl.int_range(pl.len()) < min(labels, len(self.rows) // 2)
         model = self.model.clone()
         rows = model.prepare(self.rows.with_columns(category=pl.when(shown).then("category")))
         is_asked = rows["category"].is_null()
-        found = model.fit(rows).predict(rows.filter(is_asked), in_full=True).probabilities
+        found = teach(model, rows).predict(rows.filter(is_asked), in_full=True).probabilities
         truth = model.label_numbers(self.rows["category"].filter(is_asked))
         found[np.arange(len(truth)), truth] -= 1
         return float((found**2).sum(axis=1).mean())
@@ -115,6 +129,7 @@ def main() -> None:
     logging.disable(logging.WARNING)
     tables = {
         "places": [Table("places", path, world=arguments.world) for path in arguments.places],
+        "taught": [Table("taught", path, world=arguments.world) for path in arguments.places],
         "storefronts": [Table("storefronts", path) for path in arguments.storefronts],
         "posts": [Table("posts", path, places=arguments.map) for path in arguments.posts],
     }
