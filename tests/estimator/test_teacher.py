@@ -92,6 +92,12 @@ def test_a_teacher_that_guesses_changes_nothing_and_is_not_asked_on(untaught, ca
     assert len(teacher.names) == 200
 
 
+def test_a_few_answers_of_a_teacher_that_is_seldom_right_do_no_harm(untaught):
+    rng = np.random.default_rng(0)
+    found, _ = annotate(Teacher(lambda _, truth: rng.choice([truth, *["bank", "school"] * 3])), 40)
+    assert is_right(found).mean() >= is_right(untaught).mean() - 0.02
+
+
 def test_a_mistake_that_it_always_makes_is_flagged():
     found, _ = annotate(Teacher(lambda _, truth: {"boat": "bank"}.get(truth, truth)), 200)
     assert is_right(found).mean() < 0.9

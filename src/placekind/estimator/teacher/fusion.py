@@ -48,8 +48,7 @@ class Lessons(NamedTuple):
     def weigh(self, student: Floats, answers: Ints, numbers: Mapping[str, float]) -> Floats:
         """Update the student's probabilities by each row's answer, if it has one."""
         total, rows = self.counts.sum(), np.flatnonzero(answers >= 0)
-        # As in Good-Turing estimation, categories that came up once stand for those that never did.
-        novelty = (np.sum(self.counts == 1) + 1) / (total + 1)
+        novelty = 1 / (1 + total / numbers["unused"])
         weighed = student * np.where(self.counts, 1, novelty).astype(np.float32)
         lift = weighed[rows, answers[rows]] * total / self.counts[answers[rows]]
         weighed[rows, answers[rows]] += self.skill / (1 - self.skill) * (lift + numbers["surprise"])
@@ -84,9 +83,12 @@ class TaughtFusion(NamedTuple):
         fused = fused._replace(details=pl.DataFrame([*fused.details, names]), gaps=gaps)
         if "student" not in scores:
             return fused
-        probabilities = self.lessons.weigh(fused.probabilities, answers, model.fitted["teacher"])
+        numbers, plain = model.fitted["teacher"], untaught.fused.probabilities
+        probabilities = self.lessons.weigh(fused.probabilities, answers, numbers)
+        if doubt := float(np.interp(self.lessons.skill.item(), numbers["skills"], [1, 0])):
+            probabilities += doubt * (plain - probabilities)
         has_label = pl.Series(keys).is_in(model.seen["texts"]).to_numpy()  # The user's word stands.
-        probabilities[has_label] = untaught.fused.probabilities[has_label]
+        probabilities[has_label] = plain[has_label]
         best, highest = probabilities.argmax(axis=1), probabilities.max(axis=1)
         can_confirm = pipeline.calibrator.has_default_line[untaught.fused.signals.groups]
         # Of a category that never came up, the student only repeats what the untaught model says.

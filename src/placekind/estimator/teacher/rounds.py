@@ -22,7 +22,7 @@ FIRST_ROUND = 200  # Each later round is as large as all before it.
 POOL, PER_TEXT = 20_000, 3  # The rounds see this many unlabelled rows, and this many of one name.
 MIN_CHANGED = 0.03  # Asking stops once a round's answers change fewer of its rows' predictions.
 ENOUGH_LABELS = 200  # With these, the student is calibrated on the user's labels alone.
-USUAL_SKILL, MIN_SKILL, MAX_SKILL, SKILL_SAMPLE = 0.6, 0.15, 0.95, 5_000
+USUAL_SKILL, MAX_SKILL, SKILL_SAMPLE = 0.6, 0.95, 5_000
 
 
 def teach(model: Model, rows: pl.DataFrame) -> Model:
@@ -116,7 +116,7 @@ class Course:
         doubtful = self._distinct(rows[found.needs_review])
         # The teacher is first tried on a few rows that placekind is surest of.
         surest = self._distinct(rows[np.argsort(-found.confidences[:, 0], kind="stable")])
-        controls = surest[: 0 if self.answers else min(CONTROLS, len(doubtful), left // 10)]
+        controls = surest[: 0 if self.answers else min(CONTROLS, len(doubtful), left // 4)]
         if len(doubtful) <= left:
             return self._distinct(np.append(doubtful, controls))[:left]
         if changed < MIN_CHANGED:
@@ -173,7 +173,7 @@ def _skill(untaught: Model, rows: pl.DataFrame, answers: Ints) -> float:
     surplus = ((answers[alike] == answers) - shares[answers])[alike >= 0].sum()
     by_likeness = (surplus - np.sqrt(len(rows))) / (1 + (1 - shares[answers]).sum())
     skill = max(by_untaught, by_likeness)
-    return float(min(skill, MAX_SKILL)) if skill >= MIN_SKILL else 0
+    return float(min(skill, MAX_SKILL)) if skill > min(untaught.fitted["teacher"]["skills"]) else 0
 
 
 def _probabilities(model: Model, rows: pl.DataFrame) -> Floats:
