@@ -105,9 +105,9 @@ def test_a_mistake_that_it_always_makes_is_flagged():
     assert is_right(found).filter(~found["needs_review"]).mean() > 0.95
 
 
-def test_it_learns_a_list_that_the_world_model_misreads():
-    names = dict(zip(CATEGORIES, np.roll(CATEGORIES, 1).tolist(), strict=True))
-    found, _ = annotate(Teacher(lambda _, truth: names[truth]), 200, precision=0.999)
+def test_it_learns_a_list_that_the_world_model_cannot_read():
+    names = {category: f"Q{number}" for number, category in enumerate(CATEGORIES)}
+    found, _ = annotate(Teacher(lambda _, truth: names[truth]), 200, categories=[*names.values()])
     assert (found["predicted_category"] == PLACES["category"].replace(names)).mean() > 0.9
 
 

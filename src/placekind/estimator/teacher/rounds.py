@@ -4,8 +4,6 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Floats, Ints
-from placekind.encoders.lookalikes import Lookalikes
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, prepare
 from placekind.errors import PlacekindError, ServerError
 from placekind.estimator.model import Model
 from placekind.estimator.order import mixed, teaching_order
@@ -158,7 +156,7 @@ def _skill(untaught: Model, rows: pl.DataFrame, answers: Ints) -> float:
     """Estimate the share of rows that the teacher knows, and does not guess, with no label.
 
     One that knew them all would agree with the untaught model as often as that expects to be right.
-    That model may misread a list, so it also counts if like names get like answers.
+    Where that model has no idea, as with a list of bare codes, the usual skill is assumed.
     """
     if not len(rows):
         return 0
@@ -167,12 +165,7 @@ def _skill(untaught: Model, rows: pl.DataFrame, answers: Ints) -> float:
     trust = beliefs.max(axis=1) ** 2  # Its faint beliefs may be no more than noise.
     agreed, expected = trust @ beliefs[every, answers], trust @ (beliefs**2).sum(axis=1)
     chance = trust @ beliefs @ shares
-    by_untaught = (agreed - chance + USUAL_SKILL) / (max(expected - chance, 0) + 1)
-    texts = prepare(rows[untaught.text_column], MAX_NAME_LENGTH)
-    alike = Lookalikes.of(texts).nearest(texts, 1, every, every)[0][:, 0]
-    surplus = ((answers[alike] == answers) - shares[answers])[alike >= 0].sum()
-    by_likeness = (surplus - np.sqrt(len(rows))) / (1 + (1 - shares[answers]).sum())
-    skill = max(by_untaught, by_likeness)
+    skill = (agreed - chance + USUAL_SKILL) / (max(expected - chance, 0) + 1)
     return float(min(skill, MAX_SKILL)) if skill > min(untaught.fitted["teacher"]["skills"]) else 0
 
 
