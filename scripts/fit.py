@@ -6,6 +6,7 @@ Each table needs a `category` column. Rows whose `split` is "test" are never rea
 the labels of all but a few rows, annotates the rest, and takes the Brier score, which rewards both
 right answers and honest confidence. It then tries each number a step higher and a step lower, and
 keeps a change only if it clearly helps. A section takes some minutes for each table.
+The sections that it does not name are fitted by `fit_lists.py`.
 """
 
 import argparse
@@ -31,6 +32,7 @@ SECTIONS = {
     "signs": ("storefronts", [0]),
     "surroundings": ("places", [0]),
     "prior": ("places", [0]),
+    "guessed_list": ("places", [0]),
     "votes": ("places", [200, 3_000]),
     "neighbours": ("places", [3_000]),
     "blend": ("places", [50, 200]),
@@ -89,12 +91,12 @@ def cells(numbers: dict) -> Iterator[tuple[str, dict | list, str | int]]:
             yield name, numbers, name
 
 
-def search(section: str, loss: Callable[[], float]) -> None:
+def search(section: str, loss: Callable[[], float], skipped: tuple[str, ...] = ()) -> None:
     """Step each number in turn for as long as that lowers the loss."""
     best = loss()
     print(f"[{section}] starts at {best:.4f}", flush=True)
     for name, holder, key in cells(FITTED[section]):
-        start = holder[key]
+        start = 0 if name.startswith(skipped) else holder[key]
         for factor in (STEP, 1 / STEP) if start else ():
             for _ in range(MAX_STEPS):
                 kept, holder[key] = holder[key], float(f"{holder[key] * factor:.2g}")

@@ -91,7 +91,7 @@ def test_a_category_that_matches_nothing_goes_by_its_name(caplog):
     with caplog.at_level(logging.WARNING):
         predicted = PlaceClassifier(categories=[*LIST, "Zorbing"]).predict(["Zorbing Lake", "Lidl"])
     assert predicted.tolist() == ["Zorbing", "Groceries"]
-    assert "no known kind matches 'Zorbing'" in caplog.text
+    assert "the meaning of 'Zorbing' is a guess" in caplog.text
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".json"])

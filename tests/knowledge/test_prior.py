@@ -46,9 +46,10 @@ def test_the_shipped_world_knows_noisy_names_and_kinds_that_its_tiles_lack(name,
 
 
 def test_the_shipped_world_is_small_and_holds_no_text_but_its_kinds():
-    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 40_000_000
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 60_000_000
     arrays = World.load().arrays
-    assert {name for name, array in arrays.items() if array.dtype == np.uint8} == {"codes", "kinds"}
+    texts = {name for name, array in arrays.items() if array.dtype == np.uint8}
+    assert {name.rpartition(".")[2] for name in texts} == {"codes", "kinds"}
     assert "amenity=atm" in World.load().kinds
 
 

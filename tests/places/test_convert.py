@@ -29,6 +29,13 @@ def test_a_label_that_fits_no_category_is_flagged_whatever_the_name(caplog):
     assert "'A17', 'park'" in caplog.text
 
 
+@pytest.mark.parametrize("code", ["A17", "9921-B", "000123"])
+def test_a_bare_code_that_is_not_understood_is_no_evidence(code):
+    table = convert(pl.DataFrame({"name": ["Sunrise Bakery"] * 2, "category": [code, None]})).table
+    assert table["predicted_category"].to_list() == ["shop=bakery"] * 2
+    assert table["confidence"][0] == table["confidence"][1] > 0.8
+
+
 def test_labels_alone_convert_between_languages_and_to_tags():
     table = pl.DataFrame({"category": ["医疗;药店", "金融;银行", "购物;超市"]})
     tags = convert(table).table["predicted_category"].to_list()

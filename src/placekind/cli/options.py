@@ -153,7 +153,8 @@ class TrainingOptions:
         str | None,
         option(
             "A,B,...|FILE",
-            "The categories to choose from.  [default: the labels, or a built-in list]",
+            "The categories to choose from. For places, also osm, overture, foursquare, naics, "
+            "nace or mcc.  [default: the labels, or a built-in list]",
         ),
     ] = None
 

@@ -100,6 +100,10 @@ def pretrain(
         str | None,
         Option("--source-column", metavar="HEADER", help="It says how each row was collected."),
     ] = None,
+    taxonomy: Annotated[
+        str | None,
+        Option("--taxonomy-column", metavar="HEADER", help="It names each label's taxonomy."),
+    ] = None,
     level: Level = None,
     epochs: Annotated[int, Option(metavar="N", min=1, help="Passes over the rows.")] = 3,
     seed: Seed = 0,
@@ -108,5 +112,13 @@ def pretrain(
     from placekind.knowledge.pretrain import pretrain
 
     sources = [replace(table, file=file).source() for file in files]
-    pretrain(sources, output, source_column=source, level=level, epochs=epochs, seed=seed)
+    pretrain(
+        sources,
+        output,
+        source_column=source,
+        taxonomy_column=taxonomy,
+        level=level,
+        epochs=epochs,
+        seed=seed,
+    )
     log.info(f"Wrote {output}")

@@ -7,6 +7,7 @@ from threading import Thread
 
 from placekind.cli.review import ReviewOptions
 from placekind.errors import PlacekindError
+from placekind.knowledge.builtin import read_list
 from placekind.outputs import atomic, is_piped
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
 from placekind.progress import log
@@ -18,7 +19,6 @@ from placekind.review.rating import Comparison
 from placekind.review.refitting import Refitter
 from placekind.review.session import Review
 from placekind.review.store import Decision, Store, beside
-from placekind.tables.categories import read_categories
 from placekind.tables.files import check_format, write_table
 from placekind.tables.photos import starting_from
 from placekind.tables.reviewed import is_decided
@@ -47,7 +47,7 @@ def run_review(source: Source, options: ReviewOptions) -> None:
     else:
         table = context.table
         table.predicted_rows()  # Refuses a table that has none, before a file is made beside it.
-        listed = read_categories(options.categories, table.level) if options.categories else []
+        listed = read_list(options.categories, table.level).categories if options.categories else []
         given = {"categories": options.categories, "backbone": options.backbone}
         given |= {} if table.holds_places else {"text_backbone": options.text_backbone}
         review = Review(

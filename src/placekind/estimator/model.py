@@ -20,7 +20,7 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, pack_json, prefixed, u
 from placekind.errors import PlacekindError, TooFewLabelsError, choices, some
 from placekind.estimator.copies import identity, row_fingerprints
 from placekind.estimator.levels import Levels
-from placekind.estimator.pipeline import Decided, Pipeline, Result, Transformed
+from placekind.estimator.pipeline import Decided, Fused, Pipeline, Result, Transformed
 from placekind.estimator.predictions import Answers, Predictions, TeacherSummary, earlier_header
 from placekind.fitted import FITTED, Fitted
 from placekind.learning.calibration import with_confidence
@@ -80,7 +80,7 @@ class Model(ABC):
         self.options, self.spec = options, spec or self.method_named(options.method)
         self.fitted = fitted or copy.deepcopy(FITTED)
         listed = options.categories
-        self.given = None if listed is None else Taxonomy.read(listed, options.level)
+        self.given = None if listed is None else self.read_list(listed)
         self.labels_only = False  # Whether built-in categories that no label names are left out.
         self.uncut: Self | None = None  # The model that `at_level` made this one from.
         self.pipeline: Pipeline | None = None
@@ -104,8 +104,8 @@ class Model(ABC):
         """How many rows of a large table to take at once: some seconds' or minutes' work."""
 
     @abstractmethod
-    def _builtin_categories(self, rows: pl.DataFrame) -> list[str]:
-        """Give the built-in list if the table's labels are a start on it, and else an empty one."""
+    def _builtin_list(self, rows: pl.DataFrame) -> Taxonomy | None:
+        """Give the built-in list that the table's labels are a start on, if there is one."""
 
     @abstractmethod
     def _train(self, rows: pl.DataFrame, labels: Ints, is_listed: bool) -> Pipeline:
@@ -127,6 +127,13 @@ class Model(ABC):
         return self.pipeline is not None
 
     # Reading and training
+
+    def read_list(self, categories: Any) -> Taxonomy:
+        return Taxonomy.read(categories, self.options.level)
+
+    def titles(self) -> pl.Series | None:
+        """Give each category's title, if the categories are codes."""
+        return None
 
     def read(
         self, table: Any, columns: Columns | None = None, to_learn: bool = False
@@ -317,6 +324,7 @@ class Model(ABC):
 
     def _use(self, taxonomy: Taxonomy) -> None:
         self.taxonomy, self._levels = taxonomy, Levels(taxonomy)
+        self._titles = self.titles()
 
     def _choose_categories(self, rows: pl.DataFrame) -> bool:
         """Set the taxonomy, and say whether it is a list that someone wrote."""
@@ -325,8 +333,9 @@ class Model(ABC):
             return True
         names, earlier = rows["category"].drop_nulls().unique().sort().to_list(), []
         if not (self.needs_labels or self.labels_only):
-            if builtin := self._builtin_categories(rows):
-                self._use(Taxonomy.of(read_categories([*builtin, *names]), paths_in(rows)))
+            if builtin := self._builtin_list(rows):
+                paths = dict(builtin.table["category", "path"].rows()) | paths_in(rows)
+                self._use(Taxonomy.of(read_categories([*builtin.categories, *names]), paths))
                 return False
             suggested = pl.Series(earlier_categories(rows), dtype=pl.String)
             earlier = read_labels(suggested, self.options.level).unique().sort().to_list()
@@ -359,9 +368,13 @@ class Model(ABC):
         found = Predictions(
             self.categories, ranked, confidences, needs_review, fused.details, notes, every
         )
-        if not self._levels:
-            return found
-        calibrate = partial(calibrator.confidence, signals=fused.signals)
+        if self._levels:
+            found = self._with_levels(found, fused)
+        return found.with_titles(self._titles)
+
+    def _with_levels(self, found: Predictions, fused: Fused) -> Predictions:
+        assert self.pipeline
+        calibrate = partial(self.pipeline.calibrator.confidence, signals=fused.signals)
         sure = self._levels.sure_columns(
             found, fused.probabilities, calibrate, self.options.precision
         )

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import lru_cache
 from itertools import count
@@ -28,6 +28,7 @@ OWN_PREFIX = "placekind_"
 NO_COLUMNS = pl.DataFrame()
 # The added columns, in sets that always come together.
 ANSWER_COLUMNS = ("predicted_category", "confidence", "needs_review", "alternatives")
+TITLE_COLUMN = "predicted_title"
 SURE_COLUMNS = ("sure_category", "sure_confidence")
 AUDIT_COLUMNS = ("suspicion", "evidence")
 PHOTO_COLUMNS = ("text_share", "photo_share", "text_photo_disagree", "photo_problem")
@@ -87,6 +88,13 @@ class Predictions:
             concatenate([part.notes for part in parts]),
             np.concatenate(every) if every else None,
         )
+
+    def with_titles(self, titles: pl.Series | None) -> Self:
+        """Add the predicted category's title as the first detail, if the categories have titles."""
+        if titles is None:
+            return self
+        column = titles.gather(self.ranked[:, 0]).alias(TITLE_COLUMN)
+        return replace(self, details=pl.DataFrame([column, *self.details]))
 
     def to_columns(self) -> pl.DataFrame:
         """Give the columns that `annotate` adds."""

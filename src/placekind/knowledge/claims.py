@@ -59,6 +59,10 @@ class Claims:
         self._has_words = self._highest(words > 0, ~is_parent) > 0
         matches[is_bare | (matches.max(axis=1) < MIN_MATCH)] = 0
         self._says_other = self._highest(is_bare, ~is_parent & ~self._is_excluded) > 0
+        # "Other catering premises" may be for all the rest, but that is a guess.
+        self._is_only_other = (
+            self._highest(is_bare & (parts["core"] == "").to_numpy(), ~is_parent) > 0
+        )
         # A level that repeats its parent is for what its siblings leave.
         self._is_rest |= parts.select(pl.len().over("category", "core") > 1)[:, 0].to_numpy()
         self._is_own = ~is_parent & ~self._is_excluded & ~is_bare
@@ -123,7 +127,9 @@ class Claims:
             *self._finer_tags(),
         ]
         tags = pl.DataFrame(listed, SCHEMA, orient="row").unique(maintain_order=True)
-        return Meanings(tags, np.where(is_other, np.where(self._says_other, 1, LIKELY), confidence))
+        return Meanings(
+            tags, np.where(is_other, np.where(self._is_only_other, 1, LIKELY), confidence)
+        )
 
     def _completed(self, reach: Floats) -> Floats:
         """Claims on the groups that parts cover together: "Bars & restaurants" takes cafés too."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from io import BytesIO
 from typing import IO
 
@@ -11,78 +12,79 @@ import polars as pl
 from placekind.arrays import Arrays
 from placekind.errors import TooFewLabelsError
 from placekind.geo.points import to_points
+from placekind.knowledge.augment import as_names, as_registers_write
 from placekind.knowledge.terms import concepts, place_tags, terms
 from placekind.knowledge.world import cells_of, place_hashes
 from placekind.tables.categories import MAX_CATEGORIES
 from placekind.tables.values import folded
 
 MAX_SHARDS, MIN_ROWS_PER_SHARD = 64, 50_000
-MAX_COPIES = 6  # Of a name with one label in one region. Chains would drown the rest.
+# Chains would drown the rest. Beyond this many rows in a region, a name's rows grow by a root.
+MAX_COPIES, COPIES_POWER = 6, 0.4
 MIN_ROWS_PER_KIND = 25
-MAX_HELD_OUT, MIN_ROWS_PER_HELD_OUT = 20_000, 10  # To calibrate on.
+MAX_HELD_OUT, MIN_ROWS_PER_HELD_OUT = 50_000, 10  # To calibrate on.
 MAX_REMEMBERED = 1_000_000
-# How often each kind of known text is a row, in one pass.
-REPEATS = {"word": 30, "name": 2, "brand": 5, "term": 1, "trait": 1}
-TERMS = "OpenStreetMap's terms"
-# What registers and card statements put around a name. Every digit reads as 0.
-AROUND = (
-    *("{} #0000", "{} #000", "{} 00000", "{} 0000", "{} store 00000", "{} store #000", "{} no. 00"),
-    *("sq *{}", "pos {}", "paypal *{}", "{} ltd", "{} inc", "{} llc", "{} gmbh", "{} s.a.", ""),
-)
-SHARE_NOISY, SHARE_WITHOUT_POSITION = 0.06, 0.25
+# How often each kind of OpenStreetMap's terms is a row, in one pass.
+REPEATS = {"word": 30, "name": 2, "brand": 6, "term": 1, "trait": 1}
+TERMS = "terms"  # Their source.
+SHARE_WITHOUT_POSITION = 0.25
+WORLDWIDE_ROWS = 3  # In each region, a brand's categories elsewhere count as this many rows.
+LABEL, GROUP = ["taxonomy", "category"], ["taxonomy", "source"]
 
 
 class Corpus:
-    """A row has a `name`, a `kind`, its grid `cells`, and the `group` that it was collected in.
+    """Labelled names in one or more taxonomies, together with terms that stand for categories.
 
-    Each source, such as an extract, has its own mix of kinds. The largest is one group, and
-    shows how the mix varies over the world. The others are a group in each region.
+    Attributes:
+        labels: A row for each `taxonomy` and `category`, in the order of their `label` numbers.
+        groups: A row for each `taxonomy` and `source`, in the order of their `group` numbers.
+        main_taxonomy: That of the largest group.
+        counts: The rows of each group and label, [groups, labels].
     """
 
-    def __init__(self, chunks: Iterable[pl.DataFrame], scratch: IO[bytes]) -> None:
-        """`chunks` are clean places with a `source` column, and `scratch` is an empty file."""
+    def __init__(
+        self, chunks: Iterable[pl.DataFrame], more_terms: pl.DataFrame, scratch: IO[bytes]
+    ) -> None:
+        """`chunks` are clean places with a `taxonomy` and `source`. `scratch` is an empty file."""
         self._scratch, total = scratch, 0
         self._spans: dict[int, list[tuple[int, int]]] = defaultdict(list)  # Of a shard's parts.
         for rows in chunks:
             rows = rows.filter(pl.col("name") != "", pl.col("category").is_not_null())
             points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
             cells, hashes = cells_of(points), place_hashes(rows["name"], points)
-            rows = rows.select(
-                "name", "source", "lon", "lat", kind="category", key=folded(rows["name"]).hash(0)
-            ).with_columns(place=hashes)
-            rows = rows.with_columns(cells=pl.Series(cells), region=pl.Series(cells[:, 1]))
+            rows = _keyed(rows.select("name", "source", "lon", "lat", *LABEL)).with_columns(
+                place=hashes, cells=pl.Series(cells), region=pl.Series(cells[:, 1])
+            )
             for (shard,), part in rows.group_by(pl.col("key") % MAX_SHARDS):
                 part.write_parquet(data := BytesIO())
                 self._spans[shard].append((scratch.tell(), scratch.write(data.getbuffer())))
             total += len(rows)
-        self.shards = min(total // MIN_ROWS_PER_SHARD + 1, MAX_SHARDS) if total else 0
         self._total, self._stride = total, max(total // MAX_HELD_OUT, MIN_ROWS_PER_HELD_OUT)
-        counted = [rows.group_by("source", "region", "kind").len() for rows in self._shards()]
+        self.shards = min(total // MIN_ROWS_PER_SHARD + 1, MAX_SHARDS) if total else 0
+        counted = [rows.group_by("source", *LABEL).len() for rows in self._shards()]
         if not counted:
             raise TooFewLabelsError("No row has both a name and a label. See --category-column.")
         counts = pl.concat(counted)
-        self.kinds, self._known = _choose_kinds(counts)
-        counts = counts.filter(pl.col("kind").is_in(self.kinds))
-        self.rows, sizes = (
-            int(counts["len"].sum()),
-            counts.group_by("source").agg(pl.col("len").sum()),
-        )
-        self.main_source = sizes.sort("len", "source")["source"][-1]
-        known = self._known.group_by("kind").len().with_columns(group=pl.lit(TERMS))
-        table = pl.concat([counts.with_columns(self._group()), known], how="diagonal")
-        self.groups = table["group"].unique().sort().to_list()
-        self.counts = np.zeros((len(self.groups), len(self.kinds)))
-        np.add.at(
-            self.counts, tuple(self._numbered(table)["group", "kind"]), table["len"].to_numpy()
-        )
+        labels, self._terms = _choose_labels(counts, more_terms)
+        self.labels = labels.with_row_index("label")
+        counts = counts.join(labels, LABEL)
+        self.rows = int(counts["len"].sum())
+        sizes = counts.group_by(GROUP).agg(pl.sum("len")).sort("len", *GROUP)
+        self.main_taxonomy, self._main_source = sizes[GROUP].row(-1)
+        counts = pl.concat([counts, self._terms.group_by("source", *LABEL).len()])
+        self.groups = counts[GROUP].unique().sort(GROUP).with_row_index("group")
+        counts = self._numbered(counts)
+        self.counts = np.zeros((len(self.groups), len(labels)))
+        np.add.at(self.counts, tuple(counts["group", "label"]), counts["len"].to_numpy())
 
     def names(self) -> Iterator[pl.Series]:
-        """Each distinct one."""
+        """Yield every distinct name, a shard at a time."""
         return (rows.unique("key", maintain_order=True)["name"] for rows in self._shards())
 
     def held_out(self) -> pl.DataFrame:
-        """Give the rows that are kept out of training. Each name stands once."""
+        """Give the largest group's rows that are kept out of training. Each name stands once."""
         rows = pl.concat(rows.filter(self._is_held_out) for rows in self._all_shards())
+        rows = rows.filter(taxonomy=self.main_taxonomy, source=self._main_source)
         return rows.unique("key", keep="first", maintain_order=True)
 
     def seen(self) -> Arrays:
@@ -94,23 +96,31 @@ class Corpus:
 
     @property
     def brands(self) -> pl.Series:
-        return self._known.filter("is_brand")["name"].unique(maintain_order=True)
+        return self._terms.filter("is_brand")["name"].unique(maintain_order=True)
 
     @property
     def terms(self) -> pl.Series:
-        return self._known["name"].unique(maintain_order=True)
+        return self._terms["name"].unique(maintain_order=True)
 
     def epoch(self, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
-        """Shuffled rows a shard at a time, with numbers for `kind` and `group`."""
+        """Yield shuffled shards of rows with a `name`, `is_brand`, `cells`, `label` and `group`."""
         order, dealt = (
             rng.permutation(self.shards),
-            rng.integers(self.shards, size=len(self._known)),
+            rng.integers(self.shards, size=len(self._terms)),
         )
-        for number, rows in enumerate(self._shards(order)):
-            rows = rows.filter(pl.col("kind").is_in(self.kinds)).with_columns(self._group())
-            known = _in_use(self._known.filter(dealt == number), rows, rng)
-            rows = pl.concat([rows.select(known.columns), known])
-            yield self._numbered(_with_noise(rows[rng.permutation(len(rows))], rng))
+        by_name = (self._terms["key"] % MAX_SHARDS % self.shards).cast(pl.Int64).to_numpy()
+        dealt = np.where(self._terms["is_brand"], by_name, dealt)
+        for shard in order:
+            if (rows := next(self._shards([shard]), None)) is None or rows.is_empty():
+                continue
+            named = as_names(_borne_out(self._terms.filter(dealt == shard), rows), rows, rng)
+            rows = self._numbered(pl.concat([rows.select(named.columns), named]))
+            rows = rows[rng.permutation(len(rows))]
+            is_placed = rng.random((len(rows), 1)) >= SHARE_WITHOUT_POSITION
+            yield rows.with_columns(
+                as_registers_write(rows["name"], rows["is_brand"].to_numpy(), rng),
+                cells=pl.Series(rows["cells"].to_numpy() * is_placed),
+            )
 
     @property
     def _is_held_out(self) -> pl.Expr:
@@ -118,8 +128,7 @@ class Corpus:
 
     def _shards(self, order: Iterable[int] | None = None) -> Iterator[pl.DataFrame]:
         """Give the training rows a shard at a time."""
-        is_kept = pl.int_range(pl.len()).over("key", "kind", "region") < MAX_COPIES
-        return (rows.filter(~self._is_held_out).filter(is_kept) for rows in self._all_shards(order))
+        return (_thinned(rows.filter(~self._is_held_out)) for rows in self._all_shards(order))
 
     def _all_shards(self, order: Iterable[int] | None = None) -> Iterator[pl.DataFrame]:
         """All the rows with one name are in one shard."""
@@ -131,75 +140,87 @@ class Corpus:
             if parts:
                 yield pl.concat(parts, rechunk=True)
 
-    def _group(self) -> pl.Expr:
-        is_main = pl.col("source") == self.main_source
-        return (
-            pl.when(is_main)
-            .then("source")
-            .otherwise(pl.format("{} {}", "source", "region"))
-            .alias("group")
-        )
-
     def _numbered(self, rows: pl.DataFrame) -> pl.DataFrame:
-        enums = {"kind": pl.Enum(self.kinds), "group": pl.Enum(self.groups)}
-        return rows.with_columns(
-            pl.col(c).cast(e).to_physical().cast(pl.Int64) for c, e in enums.items()
+        rows = rows.join(self.labels, LABEL, maintain_order="left")
+        return rows.join(self.groups, GROUP, maintain_order="left")
+
+
+def _keyed(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add a `key` that is the same for equal names, and say whether each name `is_brand`."""
+    keys = folded(rows["name"]).hash(0)
+    return rows.with_columns(key=keys, is_brand=keys.is_in(_brand_keys().implode()))
+
+
+@cache
+def _brand_keys() -> pl.Series:
+    return folded(terms().filter(kind="brand")["text"]).hash(0).unique()
+
+
+def _thinned(rows: pl.DataFrame) -> pl.DataFrame:
+    """Keep fewer rows of a frequent name. Of a brand, keep mostly those of its main category.
+
+    A supermarket chain has pharmacies and cafés too, but its bare name means the supermarket.
+    """
+    name, here = ["key", "taxonomy"], ["key", "taxonomy", "region"]
+    rows = rows.with_columns(
+        rank=pl.int_range(pl.len()).over(*here, "category"),
+        alike=pl.len().over(*here, "category"),
+        share=pl.len().over(*name, "category") / pl.len().over(name),
+    ).with_columns(votes=pl.col("alike") + WORLDWIDE_ROWS * pl.col("share"))
+    kept = (MAX_COPIES / pl.len().over(here)).clip(upper_bound=1) ** (1 - COPIES_POWER)
+    most = pl.max_horizontal(
+        pl.max("votes").over(here), WORLDWIDE_ROWS * pl.max("share").over(name)
+    )
+    lead = pl.when("is_brand").then(pl.col("votes") / most).otherwise(1)
+    return rows.filter(pl.col("rank") + 0.5 < pl.col("alike") * kept * lead**2)
+
+
+def _borne_out(listed: pl.DataFrame, places: pl.DataFrame) -> pl.DataFrame:
+    """Of the terms for a brand that has places, keep those with the category of most of them."""
+    counts = places.filter("is_brand").group_by("key", *LABEL).len().sort("len", "category")
+    main = counts.group_by("key", "taxonomy").agg(main=pl.last("category"))
+    listed = listed.join(main, ["key", "taxonomy"], "left", maintain_order="left")
+    return listed.filter(pl.col("main").fill_null(pl.col("category")) == pl.col("category"))
+
+
+def _choose_labels(
+    counts: pl.DataFrame, more_terms: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the labels that have enough rows or a term, and the terms as rows."""
+    sizes = counts.group_by(LABEL).agg(pl.sum("len")).sort("len", *LABEL, descending=True)
+    labels, every_term = [], [more_terms.with_columns(is_national=False)]
+    for (taxonomy,), rows in sizes.group_by("taxonomy", maintain_order=True):
+        kinds = set(rows.filter(pl.col("len") >= MIN_ROWS_PER_KIND)["category"][:MAX_CATEGORIES])
+        if len(kinds) < 2:
+            raise TooFewLabelsError(
+                f"A world model needs two labels with {MIN_ROWS_PER_KIND} rows each."
+            )
+        if 2 * rows.filter(pl.col("category").is_in(place_tags()))["len"].sum() > rows["len"].sum():
+            # The labels are OpenStreetMap's. A rare tag that its schema lacks is mostly a slip.
+            common = rows.filter(pl.col("len") >= 4 * MIN_ROWS_PER_KIND)["category"]
+            kinds = kinds & {*common, *concepts()["concept"]} | {*place_tags()}
+            every_term.append(_osm_terms().with_columns(taxonomy=pl.lit(taxonomy)))
+        else:
+            kinds |= {*more_terms.filter(taxonomy=taxonomy)["category"]}
+        labels += [(taxonomy, kind) for kind in kinds]
+    table = pl.DataFrame(labels, LABEL, orient="row").sort(LABEL)
+    rows = pl.concat(every_term, how="diagonal_relaxed").join(table, LABEL, maintain_order="left")
+    rows = rows[np.repeat(np.arange(len(rows)), rows["repeats"])]
+    return table, _keyed(rows.rename({"text": "name"})).with_columns(source=pl.lit(TERMS))
+
+
+def _osm_terms() -> pl.DataFrame:
+    category, is_title = pl.col("concept").str.replace("/.*", ""), pl.col("kind") == "name"
+    # "ATM" is a search term for banks, but it is the title of another category.
+    is_borrowed = is_title.any().over("key") & ~is_title.any().over("key", category)
+    rows = (
+        terms()
+        .filter(~(is_borrowed & (pl.col("kind") == "term")))
+        .select(
+            "text",
+            category=category,
+            is_national=(pl.col("kind") == "brand") & (pl.col("locale") != ""),
+            repeats=pl.col("kind").replace_strict(REPEATS),
         )
-
-
-def _choose_kinds(counts: pl.DataFrame) -> tuple[list[str], pl.DataFrame]:
-    """And the known texts, as rows. They join only labels that are OpenStreetMap's tags."""
-    sizes = counts.group_by("kind").agg(pl.col("len").sum()).sort("len", "kind", descending=True)
-    kinds = set(sizes.filter(pl.col("len") >= MIN_ROWS_PER_KIND)["kind"][:MAX_CATEGORIES])
-    if len(kinds) < 2:
-        raise TooFewLabelsError(
-            f"A world model needs two labels with {MIN_ROWS_PER_KIND} rows each."
-        )
-    are_tags = (
-        2 * sizes.filter(pl.col("kind").is_in(place_tags()))["len"].sum() > sizes["len"].sum()
     )
-    if are_tags:  # A rare tag that the schema lacks is mostly a mapper's slip.
-        common = sizes.filter(pl.col("len") >= 4 * MIN_ROWS_PER_KIND)["kind"]
-        kinds = kinds & {*common, *concepts()["concept"]} | {*place_tags()}
-    known = terms().select(
-        name="text",
-        kind=pl.col("concept").str.replace("/.*", ""),
-        is_brand=pl.col("kind") == "brand",
-        is_national=(pl.col("kind") == "brand") & (pl.col("locale") != ""),
-        repeats=pl.col("kind").replace_strict(REPEATS),
-    )
-    known = known.filter(pl.col("kind").is_in(kinds) & are_tags).unique(maintain_order=True)
-    return sorted(kinds), known[np.repeat(np.arange(len(known)), known["repeats"])]
-
-
-def _in_use(known: pl.DataFrame, rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    """Known texts as names: anywhere, and often beside a word from another name."""
-    if rows.is_empty():
-        return rows.select("name", "kind", "group", "cells")
-    others = rows[rng.integers(len(rows), size=len(known))]
-    word, draws = others["name"].str.extract(r"(\S{1,12})$"), pl.Series(rng.random(len(known)))
-    draws = draws / (1 - 0.8 * known["is_brand"])
-    name = (
-        pl.when(draws < 0.4)
-        .then(word + " " + known["name"])
-        .when(draws < 0.7)
-        .then(known["name"] + " " + word)
-        .otherwise("name")
-    )
-    cells = others["cells"].to_numpy() * ~known["is_national"].to_numpy()[:, None]
-    return known.select(
-        name.alias("name"),
-        "kind",
-        group=pl.lit(TERMS),
-        cells=pl.Series(cells, dtype=others["cells"].dtype),
-    )
-
-
-def _with_noise(rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    names, noisy = rows["name"], np.flatnonzero(rng.random(len(rows)) < SHARE_NOISY)
-    forms, lengths = rng.choice(AROUND, len(noisy)), rng.integers(12, 50, len(noisy))
-    changed = [
-        form.format(name[:n]) for form, name, n in zip(forms, names[noisy], lengths, strict=True)
-    ]
-    cells = rows["cells"].to_numpy() * (rng.random((len(rows), 1)) >= SHARE_WITHOUT_POSITION)
-    return rows.with_columns(names.scatter(noisy, changed), cells=pl.Series(cells))
+    return rows.unique(maintain_order=True)

@@ -23,6 +23,8 @@ from placekind.tables.categories import Taxonomy
 # plainly suggests the kind; and by the categories nearest to a kind that none has.
 SUGGESTED, NEAREST = 0.5, 0.03
 OWNED = 0.75
+SHORT_LIST = 40
+MIN_FINER, MIN_SHARE_FINER = 6, 0.1  # A list is fine if this many categories are finer than kinds.
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,7 @@ class Links:
             is_used = (cells == "").to_numpy() & ((sure >= SURE) | (confidence == 0))
             guessed = guessed.filter(is_used[guessed["category"]])
             confidence = np.maximum(confidence, sure * is_used)
-        tags = _settled(told, guessed)
-        commonness = pl.col("tag").replace_strict(world.kinds, world.commonness, default=0)
-        tags = tags.sort("category", -commonness * pl.col("share"), "tag")
-        return cls(taxonomy, world, tags, confidence)
+        return cls(taxonomy, world, in_order(_settled(told, guessed), world), confidence)
 
     @cached_property
     def listed(self) -> Floats:
@@ -109,6 +108,10 @@ class Links:
         finer = self.tags.filter(~pl.col("tag").is_in([REST, *self.world.kinds]))["category"]
         return np.isin(np.arange(len(self.confidence)), finer) | ~self.owns_a_kind
 
+    @property
+    def is_fine_list(self) -> bool:
+        return bool(self.is_finer.sum() >= max(MIN_FINER, MIN_SHARE_FINER * len(self.is_finer)))
+
     @cached_property
     def titles(self) -> pl.Series:
         """What each category is called. "Food > Other" is called "food"."""
@@ -146,6 +149,8 @@ class Links:
 
     def doubts(self, among: Bools) -> list[str]:
         """A line on what looks doubtful in these categories, and one on what the list lacks."""
+        if self.is_fine_list and len(among) > SHORT_LIST and among.any():
+            return ["The list is finer than a name can often tell. A few labels would help much."]
         names, is_linked = (
             pl.Series(self.taxonomy.categories),
             self.claims.any(axis=0) | self.is_rest,
@@ -167,6 +172,12 @@ class Links:
                 "A category 'Other' would take them."
             )
         return lines
+
+
+def in_order(tags: pl.DataFrame, world: World) -> pl.DataFrame:
+    """Put each category's tags in the order of how many places they give it."""
+    commonness = pl.col("tag").replace_strict(world.kinds, world.commonness, default=0)
+    return tags.sort("category", -commonness * pl.col("share"), "tag")
 
 
 def _settled(told: pl.DataFrame, guessed: pl.DataFrame) -> pl.DataFrame:

@@ -12,22 +12,26 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
 from placekind.encoders.phrases import find_phrases, phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
-from placekind.fitted import Fitted
+from placekind.fitted import Fitted, Numbers
 from placekind.geo.points import is_located
+from placekind.knowledge.builtin import Match, nodes
 from placekind.knowledge.links import Links
+from placekind.knowledge.mapping import Mapping, by_titles, looked_up
 from placekind.knowledge.senses import SURE
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
 from placekind.knowledge.world import REACH, World
 from placekind.learning.linear import with_odds
 from placekind.learning.ngram_model import NgramModel
-from placekind.learning.softmax import row_max, row_sum, softmax, sparse_softmax
+from placekind.learning.softmax import row_max, row_sum, softmax
 from placekind.learning.sparse import Table
+from placekind.tables.categories import Taxonomy
 
 MIN_PROBABILITY = 1e-3  # Over all categories, so that the world model rules none out.
 # Smaller shares of a kind cost more time than they add. In a long list, labels make up for more.
 MIN_SHARE, MIN_LABELLED_SHARE, LONG_LIST = 1e-4, 0.01, 500
 EXAMPLE = 1e6  # One of the user's example names outweighs all other evidence.
-MIN_FINER, MIN_SHARE_FINER = 6, 0.1  # A list is fine if this many categories are finer than kinds.
+USUAL_LENGTH, FROM_CROSSWALKS = 100, ("nace", "mcc")
+MANY_LABELS = 3_000
 MIN_EXPLAINED = 0.1  # A label is vague if its name explains less than this share of its places.
 MAX_SAMPLE = 5_000
 
@@ -104,39 +108,85 @@ class Prior:
     spelling: NgramModel | None = None  # Of the terms of categories that are finer than the kinds.
     spelling_weights: Floats | None = None  # By category.
     surroundings: Surroundings | None = None
-    fineness: float = 0.0  # In a fine list, the share of categories that are finer than the kinds.
+    # These two only bear on training.
+    calibration: Floats | None = None  # The calibrator's starting weights, if any were fitted.
+    mix_step: float = 0.0  # How far the prior moves towards a table's own mix of categories.
 
     @classmethod
     def of_kinds(cls, world: World) -> Self:
         count = len(world.kinds)
         ones = np.ones(count, np.float32)
-        return cls(world, np.eye(count, dtype=np.float32), 0 * ones, ones)
+        shares = np.eye(count, dtype=np.float32)
+        return cls(world, shares, 0 * ones, ones, calibration=world.calibration)
 
     @classmethod
-    def of_list(cls, links: Links, is_unlabelled: Bools, fitted: Fitted) -> Self:
-        """Where a category with no label is finer than the kinds, spelling counts too."""
-        shares, off_list = links.shares, (1 - links.shares.sum(axis=1)).clip(min=0)
-        if len(is_unlabelled) > LONG_LIST:
-            shares = shares * (is_unlabelled | (shares >= MIN_LABELLED_SHARE))
-        is_finer = is_unlabelled & links.is_finer
-        is_fine_list = links.is_finer.sum() >= max(MIN_FINER, MIN_SHARE_FINER * len(is_finer))
-        is_spelled = is_finer | is_fine_list  # Elsewhere the tags have the last word.
+    def of_mapping(cls, mapping: Mapping, titles: pl.DataFrame, numbers: Numbers) -> Self:
+        """Follow a mapping, and let each `category` gain where its `text` stands in a name.
+
+        A text that `is_example` settles the matter.
+        """
+        world, shares, confidence = mapping
         # The rarer a category, the more its title says: "City Bank ATM" is no bank.
-        commonness = (links.world.commonness @ links.shares).clip(0.01, 0.2)
-        masses = fitted["prior"]["title"] / np.sqrt(commonness, dtype=float)
-        titles = links.title_words()
-        titles = titles.with_columns(mass=masses[titles["category"]])
-        examples = links.taxonomy.examples.with_columns(mass=EXAMPLE)
-        phrases = Phrases.of(pl.concat([titles.filter(is_spelled[titles["category"]]), examples]))
-        confidence = np.where(links.confidence >= SURE, 1, links.confidence)
-        prior = cls(links.world, shares, off_list, confidence, phrases=phrases)
+        masses = numbers["title"] / np.sqrt(
+            (world.commonness @ shares).clip(0.01, 0.2), dtype=float
+        )
+        mass = pl.when("is_example").then(EXAMPLE).otherwise(pl.Series(masses[titles["category"]]))
+        calibration = world.calibration
+        if calibration is not None and "calibration" in numbers:
+            bias, slope = numbers["calibration"]
+            calibration = np.array([bias, slope, slope / 2])
+        return cls(
+            world,
+            shares,
+            (1 - shares.sum(axis=1)).clip(min=0),
+            np.where(confidence >= SURE, 1, confidence),
+            phrases=Phrases.of(titles.with_columns(mass=mass)),
+            calibration=calibration,
+            mix_step=numbers.get("mix_step", 0.0),
+        )
+
+    @classmethod
+    def of_builtin(cls, match: Match, taxonomy: Taxonomy, world: World, fitted: Fitted) -> Self:
+        """Answer a list that is a built-in taxonomy with that taxonomy's own output."""
+        titles = dict(nodes(match.name, world)["path", "title"].rows())
+        texts = pl.Series("text", [titles.get(path, "") for path in match.paths])
+        words = texts.to_frame().with_columns(category=pl.int_range(pl.len())).filter(texts != "")
+        numbers, features = fitted["builtin_list"], shift_features(match)
+        bias, slope = numbers["calibration"]
+        numbers = numbers | {"calibration": [bias + np.dot(features, numbers["shifts"]), slope]}
+        return cls.of_mapping(
+            looked_up(match, taxonomy, world), _with_examples(words, taxonomy), numbers
+        )
+
+    @classmethod
+    def of_list(cls, links: Links, counts: Ints, fitted: Fitted) -> Self:
+        """Answer any other list, given how many labels each category has.
+
+        Where many categories are finer than the tags, every output of the world model votes on
+        their titles. That takes longer, and many labels make it needless.
+        """
+        is_unlabelled, shares = counts == 0, links.shares
+        is_finer = is_unlabelled & links.is_finer
+        is_spelled = is_finer | links.is_fine_list  # Elsewhere the tags have the last word.
+        if len(counts) > LONG_LIST:
+            shares = shares * (is_unlabelled | (shares >= MIN_LABELLED_SHARE))
+        mapping, numbers = Mapping(links.world, shares, links.confidence), fitted["prior"]
+        if links.is_fine_list and counts.sum() < MANY_LABELS:
+            mapping, numbers = by_titles(links, fitted["mapping"]), fitted["other_list"]
+        elif (is_unlabelled & (links.confidence < SURE)).any():
+            numbers = numbers | fitted["guessed_list"]
+        words, is_named = (
+            links.title_words(),
+            is_spelled | (links.confidence < SURE) & is_unlabelled,
+        )
+        words = _with_examples(words.filter(is_named[words["category"]]), links.taxonomy)
+        prior = cls.of_mapping(mapping, words, numbers)
         if not is_finer.any():
             return prior
         return replace(
             prior,
             spelling=_fit_spelling(links.texts(), len(is_finer)),
-            spelling_weights=np.float32(fitted["prior"]["spelling"]) * is_spelled,
-            fineness=float(links.is_finer.mean()) if is_spelled.all() else 0.0,
+            spelling_weights=np.float32(numbers["spelling"]) * is_spelled,
         )
 
     def adapted(self, places: Features, embeddings: Floats, labels: Ints, fitted: Fitted) -> Self:
@@ -144,17 +194,18 @@ class Prior:
         prior, is_labelled = self, labels >= 0
         usable = np.flatnonzero(is_located(places.points) & (places.names != "").to_numpy())
         # Where most places have a label, the neighbours' labels say more than their names.
-        if 2 * is_labelled.sum() < len(labels) and len(usable) >= MIN_PLACES:
+        has_few_labels = 2 * is_labelled.sum() < len(labels)
+        if has_few_labels and len(usable) >= MIN_PLACES:
             surroundings = Surroundings.fit(
                 self.world, embeddings[usable], places.points[usable], fitted["surroundings"]
             )
             prior = replace(prior, surroundings=surroundings)
-            if prior.fineness:  # One long step of EM towards the table's mix of categories.
-                rows = _sample(np.arange(len(labels)))
-                mix = softmax(prior.score(places[rows], embeddings[rows]).logits).mean(axis=0)
-                usual = self.world.commonness @ self.shares
-                ratios = (mix + 1e-4) / (usual / usual.sum() + 1e-4)
-                prior = replace(prior, offsets=fitted["prior"]["mix_step"] * np.log(ratios))
+        if has_few_labels and self.mix_step and len(labels) >= MIN_PLACES:  # One step of EM.
+            rows = _sample(np.arange(len(labels)))
+            mix = softmax(prior.score(places[rows], embeddings[rows]).logits).mean(axis=0)
+            usual = self.world.commonness @ self.shares
+            ratios = (mix + 1e-4) / (usual / usual.sum() + 1e-4)
+            prior = replace(prior, offsets=self.mix_step * np.log(ratios))
         if is_labelled.any():
             prior = prior._widened(embeddings, labels)
         # Each name counts once, so that a chain's many branches do not vouch for the other places.
@@ -165,8 +216,8 @@ class Prior:
         """Give the probabilities of each place's likeliest kinds, in view of its surroundings."""
         logits = self.world.logits(embeddings)
         if self.surroundings:
-            self.surroundings.add_to(logits, points)
-        return sparse_softmax(logits, REACH)
+            self.surroundings.add_to(self.world, logits, points)
+        return self.world.sparse_softmax(logits, REACH)
 
     def score(self, places: Features, embeddings: Floats) -> PriorScores:
         kinds, count = self.kinds(embeddings, places.points), self.shares.shape[1]
@@ -258,6 +309,16 @@ class Prior:
         # Held-out labels that occur once already stand for the categories that have none.
         singletons = (counts == 1).sum() / max(counts.sum(), 1)
         return float(max(odds * (1 - singletons / max(share, 1e-6)), low))
+
+
+def shift_features(match: Match) -> list[float]:
+    """A long list has more conventions to miss, and some outputs hardly saw a real row."""
+    return [np.log10(len(match.paths) / USUAL_LENGTH), match.name in FROM_CROSSWALKS]
+
+
+def _with_examples(words: pl.DataFrame, taxonomy: Taxonomy) -> pl.DataFrame:
+    examples = taxonomy.examples.with_columns(is_example=True)
+    return pl.concat([words.with_columns(is_example=False), examples], how="diagonal_relaxed")
 
 
 def _fit_spelling(texts: pl.DataFrame, categories: int) -> NgramModel:

@@ -15,7 +15,6 @@ from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import by_area, is_located
 from placekind.knowledge.world import World
 from placekind.learning.linear import affine
-from placekind.learning.softmax import sparse_softmax
 from placekind.learning.sparse import Rows
 from placekind.parallel import compiled
 
@@ -76,11 +75,11 @@ class Surroundings:
         kept = {name: self.arrays[name] for name in ("kinds", "weights", "bias")}
         return type(self)(kept, self._numbers)
 
-    def add_to(self, logits: Floats, points: Floats) -> None:
+    def add_to(self, world: World, logits: Floats, points: Floats) -> None:
         """Add the log of how much likelier each kind is at these points than in the whole table."""
         kinds, smoothing = self.arrays["kinds"], self._numbers["smoothing"]
         guessed = self._guessed or _Guessed(
-            NeighbourIndex(points), sparse_softmax(logits, REACH)[:, kinds]
+            NeighbourIndex(points), world.sparse_softmax(logits, REACH)[:, kinds]
         )
         around = guessed.around(points, self._numbers["reach_metres"])
         ratios = affine(around, self.arrays["weights"], self.arrays["bias"])

@@ -1,7 +1,8 @@
 """The world model: what kind of place a name suggests, in its part of the world.
 
 A name is the TF-IDF-weighted sum of its n-grams' embeddings, and a position the sum of a few wide
-grid cells'. One hidden layer and a narrow one turn those into a logit for each kind.
+grid cells'. One hidden layer and a narrow one turn those into an embedding. Each
+taxonomy has an output, which is linear in the embedding and gives a logit for each of its kinds.
 """
 
 from collections.abc import Callable
@@ -12,17 +13,26 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, hstack, vstack
 
-from placekind.arrays import Array, Arrays, Bools, Floats, Ints, unpack_json
+from placekind.arrays import (
+    Array,
+    Arrays,
+    Bools,
+    Floats,
+    Ints,
+    pack_json,
+    prefixed,
+    under,
+    unpack_json,
+)
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, fingerprints, ngrams, prepare
 from placekind.encoders.tfidf import HOME_SHIFT, Vocabulary
 from placekind.errors import PlacekindError
-from placekind.fitted import FITTED
 from placekind.geo.points import to_degrees
 from placekind.knowledge.kinds import SHIPPED
 from placekind.learning import model_folder
-from placekind.learning.softmax import sparse_softmax
+from placekind.learning.softmax import softmax, sparse_softmax
 from placekind.learning.sparse import Rows
 from placekind.parallel import compiled, in_threads, prefetch, single_threaded
 from placekind.tables.values import folded
@@ -35,6 +45,9 @@ FIRST_CELLS = 1 + np.cumsum(CELL_COUNTS) - CELL_COUNTS
 # An n-gram is known by this many bits of its hash, which is too few to tell a name from.
 KEY_BITS = 27
 REACH = 6.0  # Kinds further than this below the likeliest, in logits, are left out.
+OTHERS = "others"  # The arrays of a taxonomy besides the main one are under this and its name.
+MAIN = "osm"
+OUTPUT = ("kinds", "output.weight", "output.bias")
 ROWS_PER_BATCH = 4_000
 WIDTH = 64  # Of an embedding.
 ROWS_PER_PASS = 256  # So that the layers stay in the processor's cache.
@@ -68,14 +81,52 @@ class World:
     @classmethod
     @lru_cache(maxsize=1)
     def _read(cls, folder: Path, checksum: str) -> Self:
-        arrays = model_folder.read_arrays(folder, model_folder.read_settings(folder))
-        if folder == SHIPPED:
-            arrays.setdefault("calibration", np.array(FITTED["calibration"]["shipped"]))
-        return cls(arrays)
+        return cls(model_folder.read_arrays(folder, model_folder.read_settings(folder)))
 
     @cached_property
     def kinds(self) -> list[str]:
         return list(unpack_json(self.arrays["kinds"]))
+
+    @cached_property
+    def outputs(self) -> set[str]:
+        """The names of its taxonomies."""
+        return {
+            MAIN,
+            *(
+                key.removesuffix(".kinds")
+                for key in under(OTHERS, self.arrays)
+                if key.endswith(".kinds")
+            ),
+        }
+
+    def output(self, name: str) -> Self:
+        """Give a model whose `kinds` are those of one of the `outputs`."""
+        output = under(f"{OTHERS}.{name}", self.arrays)
+        return self._with(output) if output else self
+
+    def commonest(self, count: int) -> Self:
+        """Give a model that has only the commonest kinds, and is that much quicker."""
+        kept = np.sort(np.argsort(-self.commonness, kind="stable")[:count])
+        layer = {key: self.arrays[key][kept] for key in OUTPUT if key != "kinds"}
+        return self._with(layer | {"kinds": pack_json([self.kinds[kind] for kind in kept])})
+
+    @classmethod
+    def joined(cls, worlds: list[Self]) -> Self:
+        """Give a model with the kinds of several outputs, which share the probability evenly."""
+        layer = {
+            key: np.concatenate([w.arrays[key] for w in worlds]) for key in OUTPUT if key != "kinds"
+        }
+        kinds = pack_json([kind for world in worlds for kind in world.kinds])
+        starts = np.cumsum([len(world.kinds) for world in worlds[:-1]], dtype=np.int64)
+        return worlds[0]._with(layer | {"kinds": kinds, "starts": starts})
+
+    def _with(self, output: Arrays) -> Self:
+        """Change the output that answers. The main one is kept among the others."""
+        main = prefixed(f"{OTHERS}.{MAIN}", {key: self.arrays[key] for key in OUTPUT})
+        kept = {key: array for key, array in self.arrays.items() if key != "starts"}
+        world = type(self)(main | kept | output)
+        vars(world)["vocabulary"] = self.vocabulary  # It is slow to build.
+        return world
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -108,14 +159,32 @@ class World:
     def embed_texts(self, texts: pl.Series, points: Floats) -> Floats:
         return self.embed(ngrams(prepare(texts, MAX_NAME_LENGTH)), points)
 
+    def embed_names(self, names: list[str]) -> Floats:
+        """Embed names that have no position."""
+        return self.embed_texts(pl.Series(names), np.full((len(names), 3), np.nan))
+
     def logits(self, embeddings: Floats) -> Floats:
         """Give a logit for each of the `kinds`."""
         return np.asarray(embeddings @ self._layers.output)
 
+    def softmax(self, embeddings: Floats) -> Floats:
+        """Give the probability of each of the `kinds`, for a few rows."""
+        parts = np.hsplit(self.logits(embeddings), self.arrays.get("starts", []))
+        return np.hstack([*map(softmax, parts)]) / np.float32(len(parts))
+
+    def sparse_softmax(self, logits: Floats, reach: float) -> csr_array:
+        """Give the probabilities of the logits within `reach` of their output's highest."""
+        if "starts" not in self.arrays:
+            return sparse_softmax(logits, reach)
+        parts = map(np.ascontiguousarray, np.hsplit(logits, self.arrays["starts"]))
+        joined = hstack([sparse_softmax(part, reach) for part in parts], "csr")
+        joined.data /= len(self.arrays["starts"]) + 1
+        return joined
+
     def likeliest(self, embeddings: Floats, reach: float) -> csr_array:
         """Give the probabilities of the kinds whose logits are within `reach` of the highest."""
         parts = in_batches(
-            lambda rows: sparse_softmax(self.logits(embeddings[rows]), reach), len(embeddings)
+            lambda rows: self.sparse_softmax(self.logits(embeddings[rows]), reach), len(embeddings)
         )
         return vstack(parts, "csr")
 

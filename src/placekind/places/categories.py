@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from placekind.knowledge.builtin import NAMES, Match, nodes, recognise
 from placekind.knowledge.links import Links
 from placekind.knowledge.tags import to_cells
 from placekind.knowledge.terms import main_language, terms
+from placekind.knowledge.world import World
 from placekind.places.model import PlaceModel, PlaceOptions
 from placekind.progress import log
+from placekind.tables.categories import Taxonomy
 
 TYPICAL_WORDS = 4
 
@@ -22,9 +25,10 @@ def explain_categories(
     world: str | Path | None = None,
     backbone: str | Path | None = None,
 ) -> pl.DataFrame:
-    """A row for each category, with its `tags`, the `confidence` in them and `typical` names.
+    """Give a row for each category, with its `tags`, their `confidence` and `typical` names.
 
     Edit `tags`, `description` and `examples`, and give the table as a classifier's `categories`.
+    A built-in taxonomy needs no tags, and gets its titles instead.
 
     Args:
         categories: A list, "a,b,c", a file, or such a table.
@@ -35,6 +39,9 @@ def explain_categories(
     model = PlaceModel(
         PlaceOptions(categories=categories, level=level, world=world, backbone=backbone)
     )
+    if match := recognise(model.taxonomy, model.world):
+        log.info(f"The categories are {NAMES[match.name]}.")
+        return _with_titles(model.taxonomy, match, model.world)
     links = model.link(model.taxonomy, with_text_model=True)
     for line in links.doubts(np.ones(len(links.confidence), bool)):
         log.info(line.removesuffix(" See `placekind categories`."))
@@ -47,6 +54,14 @@ def explain_categories(
     return table.select(
         "category", *filled, "confidence", "typical", "tags", "description", "examples"
     )
+
+
+def _with_titles(taxonomy: Taxonomy, match: Match, world: World) -> pl.DataFrame:
+    """Show a built-in taxonomy's title for each category, which is blank where it has none."""
+    titles = dict(nodes(match.name, world)["path", "title"].rows())
+    table = taxonomy.table.with_columns(title=pl.Series([titles.get(p, "") for p in match.paths]))
+    filled = [header for header in ("code", "path") if (table[header] != "").any()]
+    return table.select("category", "title", *filled, "examples")
 
 
 def _typical(links: Links) -> pl.Series:

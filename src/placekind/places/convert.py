@@ -1,6 +1,6 @@
 """Move a labelled table to another taxonomy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,14 @@ from placekind.errors import PlacekindError, choices, some
 from placekind.estimator.levels import Levels
 from placekind.estimator.predictions import Predictions, add_predictions, spread
 from placekind.knowledge.crosswalk import crosswalk as work_out
-from placekind.knowledge.links import Links
 from placekind.knowledge.prior import Prior
-from placekind.knowledge.world import World
+from placekind.knowledge.world import MAIN
 from placekind.parallel import in_threads, single_threaded
 from placekind.places.data import Places
 from placekind.places.model import PlaceModel, PlaceOptions
 from placekind.places.training import CELLS_PER_BATCH
 from placekind.progress import log
-from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
+from placekind.tables.categories import CODE_CELL, MAX_CATEGORIES, Taxonomy
 from placekind.tables.columns import Columns, missing_column
 from placekind.tables.crosswalks import read_crosswalk, report_unused
 from placekind.tables.frames import Table
@@ -62,7 +61,8 @@ def convert(
 
     Args:
         table: A file's path or a table, with a column of labels. It needs no names or positions.
-        categories: The new list. By default the crosswalk's, or else the world model's kinds.
+        categories: The new list, or a built-in one such as "naics". By default it is the
+            crosswalk's, or else OpenStreetMap's tags.
         columns: The headers of columns that have unusual ones.
         crosswalk: A file or table such as an earlier result's. Labels that it lacks are worked out.
         level: Cut the new categories off after this many levels.
@@ -78,15 +78,13 @@ def convert(
     if "category" not in rows.columns:
         raise missing_column(opened.table, "category")
     if categories is None:
-        categories = World.load(world).kinds if given is None else given["category"]
+        categories = MAIN if given is None else given["category"]
     options = PlaceOptions(
         categories=categories, level=level, precision=precision, world=world, backbone=backbone
     )
     model = PlaceModel(options)
-    new = model.link(model.taxonomy, with_text_model=True)
-    for line in new.doubts(np.ones(len(model.categories), bool)):
-        log.warning(line)
-    pairs = _crosswalk(with_paths(rows, opened.table, columns or {}, None), model, new, given)
+    prior = model.prior_for(np.zeros(len(model.categories), int), is_listed=True)
+    pairs = _crosswalk(with_paths(rows, opened.table, columns or {}, None), model, prior, given)
 
     labels = pairs["label"].unique(maintain_order=True)
     shares, known = (
@@ -95,20 +93,22 @@ def convert(
     )
     cells = _numbers(known["label"], labels), model.label_numbers(known["category"])
     np.add.at(shares, cells, known["share"].to_numpy())
-    numbers, levels = (
+    numbers, levels, titles = (
         _numbers(rows["category"], labels),
-        Levels(new.taxonomy),
+        Levels(model.taxonomy),
+        model.titles(),
     )
-    prior = Prior.of_list(new, np.ones(len(model.categories), bool), model.fitted)
 
     def answer(batch: slice) -> pl.DataFrame:
         probabilities = _probabilities(rows[batch], shares[numbers[batch]], prior)
         needs_review = probabilities.max(axis=1) < precision
         found = Predictions.of(model.categories, probabilities, needs_review)
-        if not levels:
-            return found.to_columns()
-        sure = levels.sure_columns(found, probabilities, lambda sums: sums.clip(max=1), precision)
-        return found.to_columns().hstack(sure)
+        if levels:
+            sure = levels.sure_columns(
+                found, probabilities, lambda sums: sums.clip(max=1), precision
+            )
+            found = replace(found, details=sure)
+        return found.with_titles(titles).to_columns()
 
     size = CELLS_PER_BATCH // len(model.categories)
     with single_threaded():
@@ -124,7 +124,7 @@ def convert(
 
 
 def _crosswalk(
-    rows: pl.DataFrame, model: PlaceModel, new: Links, given: pl.DataFrame | None
+    rows: pl.DataFrame, model: PlaceModel, prior: Prior, given: pl.DataFrame | None
 ) -> pl.DataFrame:
     labels = rows["category"].drop_nulls().unique().sort()
     if len(labels) > MAX_CATEGORIES:
@@ -145,8 +145,11 @@ def _crosswalk(
     report_unused(given["label"].filter(_numbers(given["label"], labels) < 0), lacking)
     if lacking.is_empty():
         return given
-    old = model.link(Taxonomy.of(labels.to_list(), paths_in(rows)), True, are_labels=True)
-    found = work_out(old, new, model.embed).filter(pl.col("label").is_in(lacking.implode()))
+    old = Taxonomy.of(labels.to_list(), paths_in(rows))
+    found = work_out(
+        old, model.taxonomy, prior, lambda listed: model.link(listed, True, listed is old)
+    )
+    found = found.filter(pl.col("label").is_in(lacking.implode()))
     totals = found.group_by("label", maintain_order=True).agg(pl.sum("share"))
     if len(unsure := totals.filter(pl.col("share") < model.options.precision)["label"]):
         log.warning(
@@ -173,7 +176,9 @@ def _probabilities(rows: pl.DataFrame, shares: Floats, prior: Prior) -> Floats:
     usual = prior.world.commonness @ prior.shares + 1e-3 / shares.shape[1]
     weighted = own * np.where(places.has_name[:, None], by_name / usual, 1)
     total = own.sum(axis=1, keepdims=True).clip(max=1)
-    trust = np.where(rows["category"][open_rows].is_null(), 1, TRUST_IN_NAME)[:, None]
+    # A bare code that is not understood says as little as no label at all.
+    says_nothing = rows["category"][open_rows].str.contains(CODE_CELL).fill_null(True).to_numpy()
+    trust = np.where(says_nothing[:, None] & (total == 0), 1, TRUST_IN_NAME)
     unexplained = trust * by_name + (1 - trust) / shares.shape[1]
     shares[open_rows] = total * weighted / weighted.sum(axis=1, keepdims=True).clip(min=1e-20)
     shares[open_rows] += (1 - total) * unexplained

@@ -17,11 +17,13 @@ from placekind.estimator.predictions import SIGN_COLUMNS, Answers, Gap
 from placekind.estimator.specification import Part
 from placekind.extras import is_installed, require
 from placekind.geo.points import area_numbers
+from placekind.knowledge import builtin
 from placekind.knowledge.links import Links
+from placekind.knowledge.mapping import with_better_guesses
 from placekind.knowledge.patterns import find_patterns
-from placekind.knowledge.prior import Prior
+from placekind.knowledge.prior import MANY_LABELS, Prior
 from placekind.knowledge.senses import Embed
-from placekind.knowledge.world import REACH, World, in_batches
+from placekind.knowledge.world import MAIN, REACH, World, in_batches
 from placekind.parallel import single_threaded
 from placekind.places import training
 from placekind.places.context import Backbones, RunContext
@@ -37,13 +39,16 @@ from placekind.tables.categories import Taxonomy
 from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.columns import Columns
 from placekind.tables.fields import details_among
-from placekind.tables.frames import Table
+from placekind.tables.frames import Table, column_names
 from placekind.tables.photos import storefront_paths, with_exif_positions, with_photo_folder
 from placekind.tables.places import read_places
 from placekind.tables.reviewed import BULK, earlier_categories, picked
-from placekind.tables.rows import OpenTable, paths_in
+from placekind.tables.rows import OpenTable, open_table, paths_in
 
 MAX_NEIGHBOURS = 200
+PUBLISHER = "publisher"  # A column of the clean rows: the taxonomy that their file came with.
+# Labels are a start on a built-in list if over this share of them are spelled as it spells them.
+MIN_TAGS, MIN_BUILTIN = 0.5, 0.9
 
 
 @dataclass(eq=False)
@@ -81,7 +86,7 @@ class PlaceModel(Model):
         if not isinstance(self.photos, StreetPhotos):
             self.photos = StreetPhotos(options.photos, options.photo_radius, options.photo_datum)
         self.backbones = Backbones(options.backbone, options.photo_backbone, options.device)
-        self._links: dict[str, Links] = {}  # The latest. Its clones mostly want the same.
+        self._links: dict[str, Links] = {}  # The latest two. Its clones mostly want the same.
         self._is_streaming = False
         if len(self.photos) and not self.spec.uses_photos:
             log.warning(f"The method {options.method} does not use photos.")
@@ -116,11 +121,16 @@ class PlaceModel(Model):
             self.categories, self.fitted, seed, backbones, photos, epochs, prior, look
         )
 
+    def read_list(self, categories: Any) -> Taxonomy:
+        return builtin.read_list(categories, self.options.level, self.options.world)
+
     def read(
         self, table: Any, columns: Columns | None = None, to_learn: bool = False
     ) -> pl.DataFrame:
         """Also read the signs in the rows' own photos, or else in the street photos."""
-        rows = super().read(table, columns, to_learn)
+        rows = super().read(opened := open_table(table, columns), columns, to_learn)
+        if name := builtin.publisher(column_names(opened.table)):
+            rows = rows.with_columns(pl.lit(name).alias(PUBLISHER))
         if "image" in rows.columns and not self._reads_signs:
             if (rows["name"] != "").any():
                 log.warning("Not reading the photos, which needs the 'signs' extra and `fast`.")
@@ -142,6 +152,9 @@ class PlaceModel(Model):
         if not is_installed("signs") or (paths := storefront_paths(opened, columns)) is None:
             return opened.table
         return with_photo_folder(with_exif_positions(opened, columns, paths), columns)
+
+    def titles(self) -> pl.Series | None:
+        return builtin.code_titles(self.categories)
 
     def prepare(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Add the world model's embeddings, which training and predicting then share."""
@@ -203,9 +216,24 @@ class PlaceModel(Model):
         key = repr((taxonomy.table.rows(), taxonomy.paths, bool(embed), are_labels))
         if not (links := self._links.get(key)):
             links = Links.of(taxonomy, self.world, embed, are_labels)
-            self._links.clear()
+            if not are_labels:
+                links = with_better_guesses(links, self.fitted["guessed_tags"])
             self._links[key] = links
+            for older in list(self._links)[:-2]:
+                self._links.pop(older, None)
         return links
+
+    def prior_for(self, counts: Ints, is_listed: bool) -> Prior:
+        """Map the world model onto the categories, of which each has `counts` labels."""
+        if self.categories == self.world.kinds:
+            return Prior.of_kinds(self.world)
+        if match := builtin.recognise(self.taxonomy, self.world):
+            log.info(f"The categories are {builtin.NAMES[match.name]}.")
+            return Prior.of_builtin(match, self.taxonomy, self.world, self.fitted)
+        links = self.link(self.taxonomy, is_listed and not counts.all(), not is_listed)
+        for line in links.doubts(counts == 0) if is_listed else ():
+            log.warning(line)
+        return Prior.of_list(links, counts, self.fitted)
 
     def saved_options(self) -> dict[str, Any]:
         """A path would say who and where the user is, so only one that is needed is kept."""
@@ -215,20 +243,27 @@ class PlaceModel(Model):
         backbones = self.backbones
         return saved | {"backbone": backbones.text_name, "photo_backbone": backbones.photo_name}
 
-    def _builtin_categories(self, rows: pl.DataFrame) -> list[str]:
-        labels = rows["category"].drop_nulls()
-        if earlier_categories(rows):
-            labels = rows["suggested"].drop_nulls()
-        elif labels.is_empty() and not rows.is_empty():
+    def _builtin_list(self, rows: pl.DataFrame) -> Taxonomy | None:
+        labels = rows["suggested" if earlier_categories(rows) else "category"].drop_nulls()
+        name, level = MAIN, self.options.level
+        if labels.is_empty() and not rows.is_empty() and not earlier_categories(rows):
+            if PUBLISHER in rows.columns and rows[PUBLISHER][0] in self.world.outputs:
+                return builtin.taxonomy_of(rows[PUBLISHER][0], self.world, level)
             log.warning(
                 "With no labels to learn from, the answers are the world model's kinds. Give your "
                 "own with --categories, or name a column of labels with --category-column."
             )
-            return self.world.kinds
-        if 2 * labels.is_in(self.world.kinds).sum() <= len(labels):
-            return []
+            return Taxonomy.of(self.world.kinds)
+        listed = Taxonomy.of(self.world.kinds)
+        if 0 < rows["category"].count() < MANY_LABELS or earlier_categories(rows):
+            used = Taxonomy.of(labels.unique().sort().to_list(), paths_in(rows))
+            if match := builtin.recognise(used, self.world):
+                name, listed = match.name, builtin.taxonomy_of(match.name, self.world, level)
+        least = MIN_TAGS if name == MAIN else MIN_BUILTIN
+        if labels.is_in(listed.categories).sum() <= least * len(labels):
+            return None
         log.info("The labels are among the world model's kinds, so its other kinds stay too.")
-        return self.world.kinds
+        return listed
 
     def _train(self, rows: pl.DataFrame, labels: Ints, is_listed: bool) -> Pipeline:
         self.pipeline, self.spec = None, self.spec.with_neighbours(self.options.neighbours)
@@ -271,18 +306,13 @@ class PlaceModel(Model):
         context = self.context(photos, look=arrays.get("usual_look"))
         pipeline = training.restored(self.spec, context, arrays)
         if isinstance(scorer := pipeline.scorers.get(WORLD), WorldScorer):
-            self.world = scorer.prior.world
+            self.world = scorer.prior.world.output(MAIN)
         return pipeline
 
     def _fit_prior(self, rows: pl.DataFrame, labels: Ints, is_listed: bool) -> Prior:
-        if is_listed or self.categories != self.world.kinds:
-            is_unlabelled = ~np.isin(np.arange(len(self.categories)), labels)
-            links = self.link(self.taxonomy, is_listed and bool(is_unlabelled.any()), not is_listed)
-            for line in links.doubts(is_unlabelled) if is_listed else ():
-                log.warning(line)
-            prior = Prior.of_list(links, is_unlabelled, self.fitted)
-        else:
-            prior = Prior.of_kinds(self.world)
+        prior = self.prior_for(
+            np.bincount(labels[labels >= 0], minlength=len(self.categories)), is_listed
+        )
         if self.world.calibration is None:
             log.warning("The world model has no calibration. Run `pretrain` again, on more rows.")
         prior = prior.adapted(Places.of(rows), rows[EMBEDDING].to_numpy(), labels, self.fitted)

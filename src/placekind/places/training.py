@@ -38,8 +38,7 @@ MIN_BATCH, MAX_BATCH = 64, 3_000
 def without_labels(spec: PlaceSpec, context: RunContext) -> Pipeline:
     """Make the pipeline in which the world model is the only scorer."""
     assert context.prior
-    shift = context.fitted["calibration"]["fine_shift"] * context.prior.fineness
-    calibrator = _starting_calibrator(context.prior, np.array([shift]))
+    calibrator = _starting_calibrator(context.prior, np.zeros(1))
     return _pipeline(spec, context, None, {}, calibrator)
 
 
@@ -178,7 +177,7 @@ def _fit_calibrator(
 
 def _starting_calibrator(prior: Prior | None, shifts: Floats) -> Calibrator:
     """Start each group from the world model's calibration, with its bias moved by its shift."""
-    weights = prior.world.calibration if prior else None
+    weights = prior.calibration if prior else None
     is_trusted = np.full(len(shifts), weights is not None)
     if weights is None:
         return Calibrator(np.tile(UNCHANGED, (len(shifts), 1)), is_trusted, is_trusted)

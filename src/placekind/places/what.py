@@ -9,6 +9,7 @@ import polars as pl
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model
 from placekind.estimator.precedents import reasons
+from placekind.knowledge.builtin import NAMES
 from placekind.places.model import PlaceModel, PlaceOptions
 from placekind.storage import load
 from placekind.tables.cells import text_array
@@ -61,4 +62,4 @@ def _models(categories: Any, folder: str | Path | None) -> dict[str, Model]:
         return {"model": load(folder).model}
     if categories is not None:
         return {"list": PlaceModel(PlaceOptions(categories=categories))}
-    return {"osm": PlaceModel(PlaceOptions(categories=PlaceModel(PlaceOptions()).world.kinds))}
+    return {name: PlaceModel(PlaceOptions(categories=name)) for name in NAMES}

@@ -113,8 +113,8 @@ class PostModel(Model):
     def arrays(self) -> Arrays:
         return super().arrays() | prefixed("features", self._encoder.arrays())
 
-    def _builtin_categories(self, rows: pl.DataFrame) -> list[str]:
-        return everyday_places(rows)
+    def _builtin_list(self, rows: pl.DataFrame) -> Taxonomy | None:
+        return Taxonomy.of(places) if (places := everyday_places(rows)) else None
 
     def _train(self, rows: pl.DataFrame, labels: Ints, is_listed: bool) -> Pipeline:
         with seeded(self.options.seed, self.device), single_threaded(torch_too=False):
