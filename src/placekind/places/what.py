@@ -12,7 +12,7 @@ from placekind.estimator.precedents import reasons
 from placekind.knowledge.builtin import NAMES
 from placekind.places.model import PlaceModel, PlaceOptions
 from placekind.storage import load
-from placekind.tables.cells import text_array
+from placekind.tables.cells import whole_characters
 from placekind.tables.values import clean_text
 
 
@@ -31,7 +31,8 @@ def what(
         categories: A list to choose from, in place of the built-in taxonomies.
         model: The folder of a trained model to ask, in place of the built-in taxonomies.
     """
-    texts = clean_text(pl.Series(text_array([names] if isinstance(names, str) else names)))
+    listed = [names] if isinstance(names, str) else names
+    texts = clean_text(pl.Series(map(whole_characters, listed), dtype=pl.String))
     if (texts == "").any():
         raise PlacekindError('A name is empty. Give one, such as "Harbor Point Plumbing".')
     if near and not (abs(near[0]) <= 180 and abs(near[1]) <= 90):
