@@ -92,3 +92,20 @@ def test_the_manuals_duckdb_function_works(monkeypatch):
     exec(next(block for block in blocks if "create_function" in block), names := {})
     query = "SELECT kind(name) FROM (VALUES ('Corner Bakery'), (NULL), ('City Pharmacy')) t(name)"
     assert names["db"].sql(query).fetchall() == [(KINDS[0],), (None,), (KINDS[1],)]
+
+
+def test_another_providers_labels_are_compared_by_meaning(place_model):
+    names = {"bakery": "Bakeries", "bank": "Banks", "school": "Schools", "pharmacy": "Chemist"}
+    places = town(80, seed=1).filter(pl.col("category").is_in(list(names)))
+    place_model.annotate(places)
+    agreeing = place_model.summary.agreeing
+    theirs = places.with_columns(pl.col("category").replace(names))
+    place_model.annotate(theirs)
+    assert place_model.summary.agreeing == place_model.summary.by_meaning == agreeing > 40
+    assert "the same meaning under another name" in str(place_model.summary)
+    place_model.annotate(theirs.filter(category="Banks").with_columns(category=pl.lit("Schools")))
+    assert place_model.summary.agreeing == 0
+
+
+def test_no_names_give_no_answers():
+    assert len(PlaceClassifier().predict([])) == 0

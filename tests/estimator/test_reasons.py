@@ -81,6 +81,14 @@ def test_what_prints_each_names_categories_confidence_and_reasons(placekind):
     assert re.search(r"\nCorner Bakery\n +osm +\d+% +shop=bakery", done.out)
 
 
+def test_what_answers_in_each_built_in_taxonomy(placekind):
+    answers = {a["taxonomy"]: a["predicted_category"] for a in what("Harbor Point Plumbing LLC")}
+    assert list(answers) == ["osm", "overture", "foursquare", "naics", "nace", "mcc"]
+    assert [answers[name] for name in ("naics", "nace", "mcc")] == ["238220", "43.22", "1711"]
+    done = placekind("what", "Harbor Point Plumbing LLC", "--categories", "NAICS")
+    assert re.search(r"naics +\d+% +238220 Plumbing, Heating", done.out)
+
+
 def test_what_answers_in_a_list_or_a_model(placekind, place_model):
     place_model.save("model")
     listed = placekind("what", "Corner Bakery", "--categories", "Bread,Banks,Other", "--json")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from placekind.errors import PlacekindError
-from placekind.estimator.model import Model
+from placekind.estimator.model import MAX_NEW_LABELS, Model
 from placekind.estimator.precedents import reasons
 from placekind.estimator.predictions import Summary, added_names
 from placekind.tables.columns import Columns
@@ -28,9 +28,9 @@ class Additions(NamedTuple):
         if not self.fill:
             return answers, summary
         labels = rows.get_column("category", default=answers["predicted_category"].clear(len(rows)))
-        if 2 * (model.label_numbers(labels.drop_nulls()) < 0).sum() > labels.count():
+        if (model.label_numbers(labels.drop_nulls()) < 0).sum() > MAX_NEW_LABELS * labels.count():
             raise PlacekindError(
-                "Most of the table's labels are not the model's categories, so filling would mix "
+                "Many of the table's labels are not the model's categories, so filling would mix "
                 "two lists in one column. Learn from the table's labels, or leave out --fill."
             )
         is_accepted = answers["predicted_category"].is_not_null() & ~answers["needs_review"]

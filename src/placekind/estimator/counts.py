@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from placekind.arrays import Bools, Floats, Ints
 from placekind.errors import PlacekindError, some
 from placekind.estimator.copies import first_copies
-from placekind.estimator.model import Model
+from placekind.estimator.model import MAX_NEW_LABELS, Model
 from placekind.geo.points import split_into_areas, to_points
 from placekind.learning.counts import Interval, Sums, corrected, p_values, raked, rounded, scaled_to
 from placekind.learning.folds import FOLDS
@@ -31,9 +31,6 @@ MAX_LEARNED = 0.05  # The share of a sample that a trained model may have learne
 # A sample is refused if a random one would differ so much from the rest only this often.
 FALSE_ALARMS = 0.002
 AREA_COUNTS, COMMONEST = (2, 4, 16), 30
-# A model learned its categories from other labels, and may lack rare ones. If it lacks more than
-# this share of a table's labels, they are from another list.
-MAX_NEW_LABELS = 0.25
 # If more than this share of the rows seem to be off the user's list, they get a row of their own.
 MAX_OFF_LIST, OFF_LIST = 0.5, "(none of these)"
 CANNOT_TELL = "(cannot tell)"

@@ -34,6 +34,10 @@ from placekind.tables.reviewed import earlier_categories, with_review
 from placekind.tables.rows import OpenTable, open_table, paths_in, with_paths
 from placekind.tables.values import label_key
 
+# A model learned its categories from other labels, and may lack rare ones. If it lacks more than
+# this share of a table's labels, they are from another list.
+MAX_NEW_LABELS = 0.25
+
 
 @dataclass(eq=False)
 class Options:
@@ -243,12 +247,25 @@ class Model(ABC):
         predictions = self.predict(rows)
         labels = rows.get_column("category", default=pl.repeat(None, len(rows), eager=True))
         numbers = self.label_numbers(labels := labels.cast(pl.String))
+        unknown, best = labels.set(pl.Series(numbers >= 0), None), predictions.ranked[:, 0]
+        is_synonym = np.zeros(len(rows), bool)
+        if unknown.count() > MAX_NEW_LABELS * labels.count():
+            pairs = unknown + "\n" + pl.Series(self.categories)[best]
+            synonyms = self.synonyms(unknown.drop_nulls().unique().sort().to_list())
+            is_synonym = (
+                pairs.is_in(["\n".join(pair) for pair in synonyms]).fill_null(False).to_numpy()
+            )
         notes = {
             "filled": labels.is_null(),
-            "agreeing": numbers == predictions.ranked[:, 0],
-            "unknown_labels": labels.set(pl.Series(numbers >= 0), None),
+            "agreeing": (numbers == best) | is_synonym,
+            "by_meaning": is_synonym,
+            "unknown_labels": unknown,
         }
         return Answers(predictions.to_columns(), pl.DataFrame(notes | dict(predictions.notes)))
+
+    def synonyms(self, labels: list[str]) -> list[tuple[str, str]]:
+        """Pair labels from another list with the categories that mean the same."""
+        return []
 
     def has_seen(self, rows: pl.DataFrame) -> dict[str, Bools]:
         """Say which rows the model learned from ("rows"), and which share a text with one."""

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from functools import lru_cache
 from itertools import count
@@ -211,6 +211,7 @@ class Summary:
     gaps: dict[str, int]  # Predicted rows by what they lacked.
     agreeing: int = 0  # Predicted rows whose own label is the same.
     unknown_labels: dict[str, int] = field(default_factory=dict)  # Rows by a label that it lacks.
+    by_meaning: int = 0  # Agreeing rows whose label is another name for the answer.
     written: int = 0  # Answers that went into the label column.
     teacher: TeacherSummary | None = None
 
@@ -228,6 +229,7 @@ class Summary:
             expected_accuracy_unflagged=_mean(confidence.filter(~flagged)),
             uncalibrated=counts.pop("uncalibrated"),
             agreeing=counts.pop("agreeing"),
+            by_meaning=counts.pop("by_meaning"),
             unknown_labels=dict(unknown.rows()),
             gaps={gap: rows for gap, rows in counts.items() if rows},
         )
@@ -238,7 +240,7 @@ class Summary:
             total = sum(rows for _, rows in pairs)
             return sum((value or 0) * rows for value, rows in pairs) / total if total else None
 
-        counts = ("rows", "predicted", "filled", "to_review", "uncalibrated", "agreeing", "written")
+        counts = [count.name for count in fields(cls) if count.type is int]
         return cls(
             teacher=None,
             **{name: sum(getattr(part, name) for part in parts) for name in counts},
@@ -268,6 +270,8 @@ class Summary:
             labelled = self.predicted - self.filled
             lines.append(f"Labelled rows also predicted: {labelled:,}")
             lines.append(f"The model agrees with {self.agreeing / labelled:.1%} of their labels")
+        if self.by_meaning:
+            lines[-1] += f" ({self.by_meaning:,} rows have the same meaning under another name)"
         if unknown := sorted(self.unknown_labels, key=lambda n: (-self.unknown_labels[n], n)):
             rows = sum(self.unknown_labels.values())
             lines.append(f"Labels that it does not know, on {rows:,} rows: {some(unknown)}")

@@ -18,6 +18,7 @@ from placekind.estimator.specification import Part
 from placekind.extras import is_installed, require
 from placekind.geo.points import area_numbers
 from placekind.knowledge import builtin
+from placekind.knowledge.crosswalk import crosswalk
 from placekind.knowledge.links import Links
 from placekind.knowledge.mapping import with_better_guesses
 from placekind.knowledge.patterns import find_patterns
@@ -35,7 +36,7 @@ from placekind.places.scorers.street import StorefrontScorer
 from placekind.places.scorers.world import WorldScorer, embed
 from placekind.places.specification import WORLD, PlaceSpec
 from placekind.progress import log
-from placekind.tables.categories import Taxonomy
+from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
 from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.columns import Columns
 from placekind.tables.fields import details_among
@@ -46,6 +47,7 @@ from placekind.tables.reviewed import BULK, earlier_categories, picked
 from placekind.tables.rows import OpenTable, open_table, paths_in
 
 MAX_NEIGHBOURS = 200
+MIN_SYNONYM_SHARE = 0.2  # Of a label's places, for a category to mean the same.
 PUBLISHER = "publisher"  # A column of the clean rows: the taxonomy that their file came with.
 # Labels are a start on a built-in list if over this share of them are spelled as it spells them.
 MIN_TAGS, MIN_BUILTIN = 0.5, 0.9
@@ -87,6 +89,7 @@ class PlaceModel(Model):
             self.photos = StreetPhotos(options.photos, options.photo_radius, options.photo_datum)
         self.backbones = Backbones(options.backbone, options.photo_backbone, options.device)
         self._links: dict[str, Links] = {}  # The latest two. Its clones mostly want the same.
+        self._meanings: dict[str, list[str]] = {}  # The categories of other lists' labels.
         self._is_streaming = False
         if len(self.photos) and not self.spec.uses_photos:
             log.warning(f"The method {options.method} does not use photos.")
@@ -178,6 +181,20 @@ class PlaceModel(Model):
         back[order] = np.arange(len(order))
         answers = Answers._make(frame[back] for frame in super().answer(rows[order]))
         return _with_what_was_read(answers, rows)
+
+    def synonyms(self, labels: list[str]) -> list[tuple[str, str]]:
+        """Work each label out once, by the world model that ships: a saved one may be older."""
+        new = [label for label in labels if label not in self._meanings]
+        if new and len(labels) <= MAX_CATEGORIES:
+            reader, old = PlaceModel(PlaceOptions()), Taxonomy.of(new)
+            reader._use(self.taxonomy)
+            prior = reader.prior_for(np.ones(len(self.categories), int), is_listed=False)
+            found = crosswalk(old, self.taxonomy, prior, lambda one: reader.link(one, False, True))
+            found = found.group_by("label").agg(
+                pl.col("category").filter(pl.col("share") >= MIN_SYNONYM_SHARE)
+            )
+            self._meanings = self._meanings | dict(found.rows())
+        return [(label, name) for label in labels for name in self._meanings.get(label, [])]
 
     def for_audit(self, rows: pl.DataFrame) -> Self:
         model = super().for_audit(rows)

@@ -61,6 +61,8 @@ def _models(categories: Any, folder: str | Path | None) -> dict[str, Model]:
         raise PlacekindError("A trained model has its own categories. Leave out --categories.")
     if folder:
         return {"model": load(folder).model}
+    lists = {name: name for name in NAMES}
     if categories is not None:
-        return {"list": PlaceModel(PlaceOptions(categories=categories))}
-    return {name: PlaceModel(PlaceOptions(categories=name)) for name in NAMES}
+        name = str(categories).strip().lower()
+        lists = {name if name in NAMES else "list": categories}
+    return {name: PlaceModel(PlaceOptions(categories=listed)) for name, listed in lists.items()}
