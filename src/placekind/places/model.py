@@ -170,6 +170,7 @@ class PlaceModel(Model):
     def ready_for(self, rows: pl.DataFrame) -> Self:
         if self.is_fitted or self.needs_labels or not rows.width:
             return super().ready_for(rows)
+        rows = rows if len(rows) else self.read({"name": ""})  # An empty table would be refused.
         return self.clone().fit(rows.with_columns(category=pl.lit(None, pl.String)))
 
     def answer(self, rows: pl.DataFrame) -> Answers:
