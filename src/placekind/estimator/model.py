@@ -346,7 +346,8 @@ class Model(ABC):
     def _choose_categories(self, rows: pl.DataFrame) -> bool:
         """Set the taxonomy, and say whether it is a list that someone wrote."""
         if self.given:
-            self._use(self.given)
+            if self.taxonomy is not self.given:
+                self._use(self.given)
             return True
         names, earlier = rows["category"].drop_nulls().unique().sort().to_list(), []
         if not (self.needs_labels or self.labels_only):

@@ -98,11 +98,7 @@ def recognise(taxonomy: Taxonomy, world: World) -> Match | None:
     for name in (name for name in NAMES if name in world.outputs - {MAIN}):
         table = nodes(name, world)
         by_code = _by_code(names, table).fill_null(_by_code(pl.Series(taxonomy.codes), table))
-        texts = table.select("path", text=pl.concat_list("title", "aliases")).explode("text")
-        # Of the levels that have one title, a list means the broadest.
-        texts = texts.with_columns(key=squashed(texts["text"])).sort("path")
-        texts = texts.unique("key", keep="first")
-        by_title = titles.replace_strict(texts["key"], texts["path"], default=None)
+        by_title = titles.replace_strict(*_titled(name, world)["key", "path"], default=None)
         # Another country's codes may be the same by chance, so nearly all must be found.
         if by_code.count() >= MIN_CODES_FOUND * count:
             found[name] = by_code.fill_null(by_title)
@@ -127,6 +123,15 @@ def code_titles(categories: list[str]) -> pl.Series | None:
     if paths.count() < MIN_CODES_FOUND * len(names):
         return None
     return paths.replace_strict(*_codes()["path", "title"], default=None)
+
+
+@lru_cache(maxsize=len(NAMES))
+def _titled(name: str, world: World) -> pl.DataFrame:
+    """Give each title's `key` and `path`. Of levels that have one title, the broadest is meant."""
+    texts = (
+        nodes(name, world).select("path", text=pl.concat_list("title", "aliases")).explode("text")
+    )
+    return texts.with_columns(key=squashed(texts["text"])).sort("path").unique("key", keep="first")
 
 
 def _fit(paths: pl.Series, names: pl.Series) -> tuple[int, int]:
