@@ -112,8 +112,11 @@ class Course:
         rows = np.flatnonzero(~is_settled & (self.pool[self.text] != "").to_numpy())
         found, lead = current.predict(self.pool[rows]), np.ones(len(self.keys))
         doubtful = self._distinct(rows[found.needs_review])
-        # The teacher is first tried on a few rows that placekind is surest of.
-        surest = self._distinct(rows[np.argsort(-found.confidences[:, 0], kind="stable")])
+        # The teacher is first tried on a few rows that placekind is sure of, of many categories.
+        sure = pl.DataFrame({"row": rows, "best": found.ranked[:, 0]})
+        sure = sure[np.argsort(-found.confidences[:, 0], kind="stable")[:FIRST_ROUND]]
+        sure = sure.sort(pl.int_range(pl.len()).over("best"), maintain_order=True)
+        surest = self._distinct(sure["row"].to_numpy())
         controls = surest[: 0 if self.answers else min(CONTROLS, len(doubtful), left // 4)]
         if len(doubtful) <= left:
             return self._distinct(np.append(doubtful, controls))[:left]

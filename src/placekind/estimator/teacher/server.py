@@ -55,6 +55,8 @@ class Server:
     def ask(self, records: Records, likely: Floats, examples: Records) -> list[Any]:
         """Answer some rows. Of a very long list, only the most `likely` categories are sent."""
         table, rows = self._model.taxonomy.table, [*map(_json, records)]
+        if (titles := self._model.titles()) is not None:  # A code alone says little.
+            table = table.with_columns(description=titles)
         question = content_key(str(self._client.base_url), self.name, table.write_json())
         keys = {row: content_key(INSTRUCTIONS, question, row) for row in rows}
         kept = {row: self._cache.get(key) for row, key in keys.items()}
