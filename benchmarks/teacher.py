@@ -79,7 +79,7 @@ def figures(rows, categories, teacher, budget, labels, plain, with_true) -> dict
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path, nargs="+")
-    parser.add_argument("--rows", type=int, default=6_000, help="the most rows of a table to use")
+    parser.add_argument("--rows", type=int, default=4_000, help="the most rows of a table to use")
     parser.add_argument("--budgets", type=int, nargs="+", default=[100, 300, 1_000, 3_000])
     parser.add_argument("--teachers", nargs="+", choices=TEACHERS, default=list(TEACHERS))
     parser.add_argument("--labels", type=int, default=0, help="how many the user has")

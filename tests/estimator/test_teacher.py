@@ -207,7 +207,7 @@ def ask(server):
 
     def run(names=tuple(TRUTH)[:20], categories=CATEGORIES, likely=None):
         model = PlaceClassifier(categories=categories, llm=server.url).model
-        likely = np.ones(len(categories)) if likely is None else likely
+        likely = np.ones(len(model.categories)) if likely is None else likely
         return asking.Server(model, asking.TeacherSummary()).ask(
             [{"name": n} for n in names], likely, []
         )
@@ -288,6 +288,11 @@ def test_a_name_that_gives_orders_changes_no_other_row(server, ask):
 def test_rows_that_really_are_all_the_same_cost_three_calls(server, ask):
     assert ask(PLACES.filter(category="bank")["name"][:20]) == ["bank"] * 20
     assert len(server.requests) == 3
+
+
+def test_codes_are_sent_with_their_titles(server, ask):
+    ask(categories="mcc")
+    assert "\n5462: Bakeries" in server.requests[0]["messages"][0]["content"]
 
 
 def test_a_list_of_thousands_is_cut_to_the_likeliest(server, ask):

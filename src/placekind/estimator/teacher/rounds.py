@@ -10,6 +10,7 @@ from placekind.estimator.order import mixed, teaching_order
 from placekind.estimator.predictions import TeacherSummary
 from placekind.estimator.teacher.fusion import Lessons, taught, text_keys
 from placekind.extras import require
+from placekind.learning.calibration import CERTAINTY_Z
 from placekind.progress import log, silenced, track
 from placekind.tables.fields import details_among
 from placekind.tables.reviewed import BULK, picked
@@ -167,8 +168,9 @@ def _skill(untaught: Model, rows: pl.DataFrame, answers: Ints) -> float:
     shares = np.bincount(answers, minlength=beliefs.shape[1]) / len(rows)
     trust = beliefs.max(axis=1) ** 2  # Its faint beliefs may be no more than noise.
     agreed, expected = trust @ beliefs[every, answers], trust @ (beliefs**2).sum(axis=1)
-    chance = trust @ beliefs @ shares
-    skill = (agreed - chance + USUAL_SKILL) / (max(expected - chance, 0) + 1)
+    chance, variances = trust @ beliefs @ shares, beliefs**2 @ shares - (beliefs @ shares) ** 2
+    luck = CERTAINTY_Z * np.sqrt(trust**2 @ variances.clip(min=0))
+    skill = (max(agreed - chance - luck, 0) + USUAL_SKILL) / (max(expected - chance, 0) + 1)
     return float(min(skill, MAX_SKILL)) if skill > min(untaught.fitted["teacher"]["skills"]) else 0
 
 
