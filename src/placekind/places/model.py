@@ -273,7 +273,7 @@ class PlaceModel(Model):
             )
             return Taxonomy.of(self.world.kinds)
         listed = Taxonomy.of(self.world.kinds)
-        if 0 < rows["category"].count() < MANY_LABELS or earlier_categories(rows):
+        if len(labels):
             used = Taxonomy.of(labels.unique().sort().to_list(), paths_in(rows))
             if match := builtin.recognise(used, self.world):
                 name, listed = match.name, builtin.taxonomy_of(match.name, self.world, level)
