@@ -22,7 +22,7 @@ from placekind.knowledge.crosswalk import crosswalk
 from placekind.knowledge.links import Links
 from placekind.knowledge.mapping import with_better_guesses
 from placekind.knowledge.patterns import find_patterns
-from placekind.knowledge.prior import MANY_LABELS, Prior
+from placekind.knowledge.prior import Prior
 from placekind.knowledge.senses import Embed
 from placekind.knowledge.world import MAIN, REACH, World, in_batches
 from placekind.parallel import single_threaded
