@@ -3,7 +3,8 @@
 BUSINESSES is the folder that `benchmarks/businesses.py` takes, and only its `train` rows are read.
 The mapping and the confidence of `other_list` are fitted on taxonomies that the world model never
 saw. `builtin_list` is fitted on other publishers' tables in the taxonomies that it has.
-`guessed_tags` is fitted on the model-written lists in `benchmarks/category_lists/tuning`.
+`matching` and `guessed_tags` are fitted on the model-written lists in
+`benchmarks/category_lists/tuning`.
 """
 
 import argparse
@@ -95,6 +96,11 @@ class Case(NamedTuple):
             links, world, kinds, shares[keyed].argmax(axis=1), world.commonness[keyed] ** 0.5
         )
 
+    def loss(self) -> float:
+        """Give the share of the rows that the tags alone put into another category."""
+        right = (self.kinds @ self.links.shares)[np.arange(len(self.truth)), self.truth]
+        return 1 - np.average(right, weights=self.weights)
+
 
 def fit_mapping(section: str, cases: list[Case]) -> None:
     """Make each row's true category as likely as the features can."""
@@ -147,13 +153,23 @@ def fit_section(section: str, tables: list[Table]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("--matching", action="store_true", help="fit that too, which takes hours")
+    arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     # Users may have the text model or not.
-    embeds = cycle([placekind.PlaceClassifier().model.embed, None])
-    fit_mapping("guessed_tags", [*map(Case.of_key, sorted(LISTS.iterdir()), embeds)])
-    tables = [Table(folder, title) for title in businesses.TABLES]
-    tables += [Table(folder, title, 1) for title, (*_, name) in businesses.TABLES.items() if name]
+    embeds = [placekind.PlaceClassifier().model.embed, None]
+
+    def keyed_lists() -> list[Case]:
+        return [*map(Case.of_key, sorted(LISTS.iterdir()), cycle(embeds))]
+
+    if arguments.matching:
+        search("matching", lambda: np.mean([case.loss() for case in keyed_lists()]))
+        write("matching")
+    fit_mapping("guessed_tags", keyed_lists())
+    tables = [Table(arguments.folder, title) for title in businesses.TABLES]
+    tables += [
+        Table(arguments.folder, title, 1) for title, (*_, name) in businesses.TABLES.items() if name
+    ]
     fit_mapping(
         "mapping", [Case.of_table(table) for table in tables if table.section == "other_list"]
     )

@@ -1,7 +1,7 @@
 """Deal the kinds out to a list's categories.
 
 A category claims the kinds of its senses, the more strongly the better the match and the narrower
-the sense. The weights were fitted to `benchmarks/category_lists/tuning`.
+the sense.
 """
 
 from functools import reduce
@@ -12,22 +12,12 @@ import polars as pl
 from scipy.special import expit, softmax
 
 from placekind.arrays import Bools, Floats
+from placekind.fitted import FITTED
 from placekind.knowledge.groups import OTHER, SHOPS
 from placekind.knowledge.senses import LIKELY, NAME, NAMED, SURE, Senses
 from placekind.knowledge.tags import SCHEMA
 
-MIN_MATCH = 0.55
-BEHIND = 0.5  # What a sense loses for each point that it is behind the best.
-# And for its size's logarithm, for lying outside the parent category, and for being a shop where
-# the name's other parts are not. Context chooses only among senses that are this close.
-WIDE, ASTRAY, UNLIKE, CLOSE = 0.1, 0.2, 0.44, 0.15
-VAGUENESS = 3  # A loose match counts as if its sense had this many more kinds.
-OUTSIDE = 0.5  # What a wide sense's match loses for kinds that its parent lacks.
-# What a claim loses by being the parent's, by being for the rest, and by being one of several.
-INHERITED, REST, PIECE = 0.3, 0.12, 0.06
-COMPLETED, MIN_COVER = 0.7, 0.65
-UNCLAIMED, DOUBT = 0.65, 0.06  # The match that is as likely as none, and how gradually.
-TEMPERATURE, TEMPERATURE_IF_UNSURE = 0.01, 0.13
+WEIGHTS = FITTED["matching"]  # They bear only on training, so a saved model needs no copy.
 SHARE_STEP, MIN_WON, MAX_RIVALS = 0.1, 0.1, 8
 # Beside "other", a catch-all has few words, as in "Other land use". A list has few catch-alls.
 MAX_CATCH_ALL_WORDS, MAX_CATCH_ALLS = 2, 2
@@ -57,7 +47,7 @@ class Claims:
         words = parts["core"].str.count_matches(r"\S+").to_numpy()
         is_bare &= words <= MAX_CATCH_ALL_WORDS
         self._has_words = self._highest(words > 0, ~is_parent) > 0
-        matches[is_bare | (matches.max(axis=1) < MIN_MATCH)] = 0
+        matches[is_bare | (matches.max(axis=1) < WEIGHTS["min_match"])] = 0
         self._says_other = self._highest(is_bare, ~is_parent & ~self._is_excluded) > 0
         # "Other catering premises" may be for all the rest, but that is a guess.
         self._is_only_other = (
@@ -80,17 +70,18 @@ class Claims:
         senses, matches, best = self._senses, self._matches, self._matches.max(axis=1)
         strengths = self._by_kind(
             matches,
-            WIDE * np.log(senses.sizes + VAGUENESS * (matches < SURE))
+            WEIGHTS["wide"] * np.log(senses.sizes + WEIGHTS["vagueness"] * (matches < SURE))
             + self._astray(matches) * np.where(matches >= NAMED, 0.5, 1)
-            + REST * np.outer(self._is_rest & self._is_own, senses.sizes > 1),
+            + WEIGHTS["rest"] * np.outer(self._is_rest & self._is_own, senses.sizes > 1),
         )
-        strengths -= PIECE * self._is_piece[:, None]
+        strengths -= WEIGHTS["piece"] * self._is_piece[:, None]
         has_name = self._highest(best, self._is_own) > 0
         inherited = self._highest(strengths, self._is_parent)
-        inherited -= np.where(self._says_other & ~has_name, REST, INHERITED)[:, None]
+        is_for_rest = self._says_other & ~has_name
+        inherited -= np.where(is_for_rest[:, None], WEIGHTS["rest"], WEIGHTS["inherited"])
         own = self._highest(strengths, self._is_own)
         # Its own name, however loosely matched, says more than its parent's.
-        ceiling = np.where(has_name, own.max(axis=1) - PIECE, 1)[:, None]
+        ceiling = np.where(has_name, own.max(axis=1) - WEIGHTS["piece"], 1)[:, None]
         claims = np.maximum(own, np.minimum(inherited, ceiling))
         reach = self._by_kind(matches)
         # Under "Food", "shops" are food shops.
@@ -101,7 +92,7 @@ class Claims:
             & (named.sum(axis=1) > 2 * above.sum(axis=1))
             & ((named & above).sum(axis=1) > 2)
         )
-        reach -= OUTSIDE * (is_wider[:, None] & ~above)
+        reach -= WEIGHTS["outside"] * (is_wider[:, None] & ~above)
         completed = self._completed(reach)
         claims = np.maximum(claims, completed)
         claims[self._highest(reach, self._is_excluded) >= SURE] = 0
@@ -116,7 +107,8 @@ class Claims:
         speaking = self._is_own | self._is_parent & ~has_name[self._owners]
         confidence = self._mean(best, speaking) * np.where(has_name | self._says_other, 1, LIKELY)
         sure = np.maximum(
-            self._highest(reach, speaking), self._highest(reach, self._is_parent) - INHERITED
+            self._highest(reach, speaking),
+            self._highest(reach, self._is_parent) - WEIGHTS["inherited"],
         )
         sure = np.maximum(sure, (completed > 0) * LIKELY)
         shares = _dealt(claims, sure * (claims > 0), senses.commonness[senses.kinds])
@@ -139,8 +131,10 @@ class Claims:
         named = reach >= LIKELY
         alone = self._highest(named @ common.T, self._is_own)
         together = self._highest(named, self._is_own) @ common.T
-        strengths = COMPLETED - WIDE * np.log(self._senses.sizes[self._senses.groups])
-        strengths = strengths * ((together >= MIN_COVER) & (together > alone + 0.05))
+        strengths = WEIGHTS["completed"] - WEIGHTS["wide"] * np.log(
+            self._senses.sizes[self._senses.groups]
+        )
+        strengths = strengths * ((together >= WEIGHTS["min_cover"]) & (together > alone + 0.05))
         return reduce(np.maximum, map(np.outer, strengths.T, members))
 
     def _in_context(self, matches: Floats) -> Floats:
@@ -154,14 +148,14 @@ class Claims:
         ).clip(1)
         unlike = np.outer(others * (counts > 1), 1 - 2 * is_shop).clip(min=0)
         return chosen(
-            matches, UNLIKE * unlike * self._is_own[:, None] + self._astray(matches)
+            matches, WEIGHTS["unlike"] * unlike * self._is_own[:, None] + self._astray(matches)
         ) - self._astray(matches) * (matches < SURE)
 
     def _astray(self, matches: Floats) -> Floats:
         """[parts, senses]: the penalty for lying outside the parent category."""
         senses, above = self._senses, self._highest(self._by_kind(matches), self._is_parent)
         outside = above.max(axis=1, keepdims=True) - above @ senses.members.T / senses.sizes
-        return np.asarray(ASTRAY * outside[self._owners] * self._is_own[:, None])
+        return np.asarray(WEIGHTS["astray"] * outside[self._owners] * self._is_own[:, None])
 
     def _finer_tags(self) -> list[tuple[int, str, float]]:
         """The senses that the world model cannot tell, such as pizzerias, where they fit best."""
@@ -180,7 +174,9 @@ class Claims:
     def _by_kind(self, matches: Floats, penalties: Floats | float = 0.0) -> Floats:
         """[parts, kinds]: the best of the senses that have each kind."""
         senses = self._senses
-        scores = matches - BEHIND * (matches.max(axis=1, keepdims=True) - matches) - penalties
+        scores = (
+            matches - WEIGHTS["behind"] * (matches.max(axis=1, keepdims=True) - matches) - penalties
+        )
         best = np.ascontiguousarray(scores[:, senses.kinds].T)
         for members, own in zip(
             senses.members[senses.groups], scores.T[senses.groups], strict=True
@@ -203,7 +199,7 @@ class Claims:
 
 def chosen(matches: Floats, penalties: Floats) -> Floats:
     """Context chooses among the likely senses. It does not weaken them all."""
-    is_likely = matches >= matches.max(axis=1, keepdims=True) - CLOSE
+    is_likely = matches >= matches.max(axis=1, keepdims=True) - WEIGHTS["close"]
     # A word that is one sense's very name stays that, unless it is another's too.
     is_likely &= (matches >= NAME) | (matches.max(axis=1, keepdims=True) < 1)
     least = np.where(is_likely, penalties, np.inf).min(axis=1, keepdims=True)
@@ -215,10 +211,14 @@ def _dealt(claims: Floats, matches: Floats, commonness: Floats) -> Floats:
 
     A claim holds with a chance that follows its match, and the strongest that holds wins.
     """
-    rivals = np.argsort(-claims - (matches > UNCLAIMED), axis=0, kind="stable")[:MAX_RIVALS]
+    rivals = np.argsort(-claims - (matches > WEIGHTS["unclaimed"]), axis=0, kind="stable")[
+        :MAX_RIVALS
+    ]
     strengths, found = (np.take_along_axis(own, rivals, axis=0) for own in (claims, matches))
-    chances = expit((found - UNCLAIMED) / DOUBT)
-    spread = TEMPERATURE + TEMPERATURE_IF_UNSURE * (1 - np.minimum(found, found[:, None])).clip(0)
+    chances = expit((found - WEIGHTS["unclaimed"]) / WEIGHTS["doubt"])
+    spread = WEIGHTS["temperature"] + WEIGHTS["temperature_if_unsure"] * (
+        1 - np.minimum(found, found[:, None])
+    ).clip(0)
     is_beaten = (
         expit((strengths - strengths[:, None]) / spread) * (1 - np.eye(len(rivals)))[..., None]
     )
@@ -229,7 +229,7 @@ def _dealt(claims: Floats, matches: Floats, commonness: Floats) -> Floats:
     shares = np.where(shares > 1 - 1.5 * SHARE_STEP, 1, (shares / SHARE_STEP).round() * SHARE_STEP)
     shares[(shares == 1).any(axis=0) & (shares < 1)] = 0
     # One that won little, as "Coffee shop" beside "Cafe", is part of what it lost.
-    is_own = (claims >= claims.max(axis=1, keepdims=True) - 0.02) & (matches > UNCLAIMED)
+    is_own = (claims >= claims.max(axis=1, keepdims=True) - 0.02) & (matches > WEIGHTS["unclaimed"])
     won = (shares * is_own) @ commonness / (is_own @ commonness).clip(min=1e-9)
     is_part = is_own & (shares == 0) & (won < MIN_WON)[:, None]
     is_split = is_part.any(axis=0)

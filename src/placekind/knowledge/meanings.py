@@ -1,7 +1,4 @@
-"""Work out which kinds each of a list's categories means, from its name.
-
-The weights were fitted to `benchmarks/category_lists/tuning`.
-"""
+"""Work out which kinds each of a list's categories means, from its name."""
 
 from functools import cache
 
@@ -9,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Floats
-from placekind.knowledge.claims import Claims, Meanings, chosen
+from placekind.knowledge.claims import WEIGHTS, Claims, Meanings, chosen
 from placekind.knowledge.groups import SHOPS
 from placekind.knowledge.senses import (
     FOREIGN_NAME,
@@ -23,13 +20,6 @@ from placekind.knowledge.senses import (
 from placekind.knowledge.titles import Part, parts_of, plain, with_headings
 from placekind.knowledge.world import World
 
-# A loose match: a constant, the sense's commonness, a name within the text, its stem, and the
-# spelling. With a text model, also the likest name and the likeness of the whole title.
-BY_LETTERS = (0.31, 0.05, 0.45, 0.25, 0.3)
-BY_MEANING = (0.24, 0.06, 0.16, 0.23, 0.09, 0.39, 0.42)
-MAX_LOOSE, LOOSELY_BEHIND = 0.83, 0.22
-INFLECTED = 0.86  # A stem's match, where only an ending differs.
-NO_SHOP = 0.15  # What a sense loses by being no shop, where the name says that it is one.
 LEVELS_READ = 3
 MIN_VALUES, MIN_SHARE_OF_VALUES = 20, 0.8
 
@@ -74,7 +64,9 @@ def _matches(parts: pl.DataFrame, senses: Senses, embed: Embed | None, narrowly:
     shortened = SHORTENED * senses.exactly(core) * (is_unnamed | ~is_shop)[:, None]
     matches = np.maximum(matches, shortened)
     if len(rows := np.flatnonzero(matches.max(axis=1) < SURE)):
-        matches[rows] = np.maximum(matches[rows], NAMED * (senses.by_stem(core[rows]) >= INFLECTED))
+        matches[rows] = np.maximum(
+            matches[rows], NAMED * (senses.by_stem(core[rows]) >= WEIGHTS["inflected"])
+        )
     # "Bank" is no bench, whatever it is in Dutch.
     matches[(matches.max(axis=1, keepdims=True) >= NAMED) & (matches <= FOREIGN_NAME)] = 0
     says_shop = is_shop & (is_unnamed | (text != parts["title"]).to_numpy())
@@ -91,9 +83,9 @@ def _matches(parts: pl.DataFrame, senses: Senses, embed: Embed | None, narrowly:
             senses.by_spelling(core),
             *(senses.by_meaning(text, title, embed) if embed else ()),
         ]
-        weights = BY_MEANING if embed else BY_LETTERS
+        weights = WEIGHTS["by_meaning"] if embed else WEIGHTS["by_letters"]
         loose = np.tensordot(weights, np.broadcast_arrays(*evidence), 1)
-        loose /= np.maximum(1, loose.max(axis=1, keepdims=True) / MAX_LOOSE)
-        loose -= LOOSELY_BEHIND * (loose.max(axis=1, keepdims=True) - loose)
+        loose /= np.maximum(1, loose.max(axis=1, keepdims=True) / WEIGHTS["max_loose"])
+        loose -= WEIGHTS["loosely_behind"] * (loose.max(axis=1, keepdims=True) - loose)
         matches[unknown] = np.maximum(matches[unknown], loose)
-    return chosen(matches, NO_SHOP * np.outer(says_shop, 1 - senses.share_within(SHOPS)))
+    return chosen(matches, WEIGHTS["no_shop"] * np.outer(says_shop, 1 - senses.share_within(SHOPS)))

@@ -31,6 +31,7 @@ MIN_PROBABILITY = 1e-3  # Over all categories, so that the world model rules non
 MIN_SHARE, MIN_LABELLED_SHARE, LONG_LIST = 1e-4, 0.01, 500
 EXAMPLE = 1e6  # One of the user's example names outweighs all other evidence.
 USUAL_LENGTH, FROM_CROSSWALKS = 100, ("nace", "mcc")
+JOINT_REACH = 4.5  # Where several outputs vote, their faintest kinds cost more than they add.
 MANY_LABELS = 3_000
 MIN_EXPLAINED = 0.1  # A label is vague if its name explains less than this share of its places.
 MAX_SAMPLE = 5_000
@@ -200,6 +201,9 @@ class Prior:
                 self.world, embeddings[usable], places.points[usable], fitted["surroundings"]
             )
             prior = replace(prior, surroundings=surroundings)
+            if self.calibration is not None and self.calibration is self.world.calibration:
+                shift = np.array([fitted["calibration"]["region_shift"], 0, 0])
+                prior = replace(prior, calibration=self.calibration + shift)
         if has_few_labels and self.mix_step and len(labels) >= MIN_PLACES:  # One step of EM.
             rows = _sample(np.arange(len(labels)))
             mix = softmax(prior.score(places[rows], embeddings[rows]).logits).mean(axis=0)
@@ -217,7 +221,8 @@ class Prior:
         logits = self.world.logits(embeddings)
         if self.surroundings:
             self.surroundings.add_to(self.world, logits, points)
-        return self.world.sparse_softmax(logits, REACH)
+        reach = JOINT_REACH if "starts" in self.world.arrays else REACH
+        return self.world.sparse_softmax(logits, reach)
 
     def score(self, places: Features, embeddings: Floats) -> PriorScores:
         kinds, count = self.kinds(embeddings, places.points), self.shares.shape[1]
