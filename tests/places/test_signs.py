@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFont
@@ -10,6 +11,8 @@ from placekind.encoders import ocr
 from placekind.encoders.ocr import Line
 from placekind.fitted import FITTED
 from placekind.knowledge.world import World
+from placekind.places.data import Places
+from placekind.places.look import has_lookalike
 from placekind.places.photos import StreetPhotos
 from placekind.places.signs import choose, outline, wording
 from placekind.review.annotated import Annotated
@@ -131,6 +134,12 @@ def test_labels_teach_the_look_and_a_saved_model_keeps_it(tmp_path, backbone):
     model = load(tmp_path / "model")
     assert model.predict(table[40:].drop("category")).tolist() == table["category"][40:].to_list()
     assert len(model.predict(["City Bank"])) == 1
+
+
+def test_two_photos_of_a_chain_do_not_stand_for_new_names():
+    looks = np.vstack([np.eye(8), np.eye(8)[0] + 0.1 * np.eye(8)[1], np.zeros((2, 8))])
+    rows = pl.DataFrame({"look": looks}).with_columns(name=pl.lit(""), lon=0, lat=0, is_read=True)
+    assert np.flatnonzero(has_lookalike(Places.of(rows), np.arange(11))).tolist() == [0, 8]
 
 
 def test_the_look_needs_no_labels(tmp_path, classifier, monkeypatch):

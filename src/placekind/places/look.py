@@ -6,7 +6,7 @@ from threading import Lock
 
 import numpy as np
 
-from placekind.arrays import Arrays, Floats, unit
+from placekind.arrays import Arrays, Bools, Floats, Ints, unit
 from placekind.knowledge.prior import PriorScores
 from placekind.learning.linear import with_odds
 from placekind.learning.softmax import softmax
@@ -17,6 +17,7 @@ from placekind.tables.labels import plain_name
 PROMPTS = ("a {} shop", "the storefront of a {}.", "a sign of a {} store")
 MAX_PROMPTS = 600  # Each takes as long as half a photo, so a long list gets only the first prompt.
 FEW_PHOTOS = 10  # So few may well be all of one kind, and then their mean is only half taken off.
+MIN_COSINE = 0.5  # Between the looks of one shop or chain.
 _ENCODING = Lock()
 
 
@@ -24,6 +25,13 @@ def usual_look(places: Places) -> Floats | None:
     """Find what a table's photos share, such as a town's style, which tells no place's kind."""
     looks = places.looks[places.looks.any(axis=1)]
     return looks.sum(axis=0) / (len(looks) + FEW_PHOTOS) if len(looks) else None
+
+
+def has_lookalike(places: Places, rows: Ints) -> Bools:
+    """Say which of the `rows` seem to show the same shop or chain as another of the places."""
+    has_look = places.looks.any(axis=1, keepdims=True)
+    looks = unit(places.looks - places.looks.sum(axis=0) / has_look.sum()) * has_look
+    return np.array([np.count_nonzero(looks @ looks[row] > MIN_COSINE) > 1 for row in rows], bool)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from placekind.places.fusion import (
     families,
     signals,
 )
-from placekind.places.look import Look
+from placekind.places.look import Look, has_lookalike
 from placekind.places.ranker import Ranker
 from placekind.places.specification import WORLD, PlaceSpec
 
@@ -65,6 +65,8 @@ def with_labels(
     namesakes = counts[names[held_out.rows]]
     # As in Good-Turing estimation, the names that are labelled just once stand for new names.
     situations, truth = families(held_out.places, namesakes > 1), labels[held_out.rows]
+    if places.looks.any():  # A sign is read differently each time, and its name only seems new.
+        situations[has_lookalike(places, held_out.rows) & held_out.places.has_name] = KNOWN_NAME
 
     blend = _fit_blend(held_out, prior, situations, labels, context)
     probabilities = blend.probabilities(prior, held_out.learned, situations)
