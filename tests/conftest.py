@@ -1,3 +1,4 @@
+import logging
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from placekind import PlaceClassifier, PostClassifier, extras
 from placekind.cli import main
 from placekind.learning import folds
 from placekind.learning.schedule import Schedule
-from placekind.progress import notices
+from placekind.progress import log, notices
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -38,6 +39,7 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_earlier_warnings():
     notices.start()
+    log.setLevel(logging.NOTSET)  # A test that ran the command has turned the messages on.
 
 
 @pytest.fixture(scope="session")
