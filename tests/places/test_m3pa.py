@@ -15,6 +15,7 @@ from placekind.places.m3pa import geobert, visual_view
 from placekind.places.m3pa.geobert import KERNEL_METRES, PADDING, SEPARATOR, GeoBert, GeoEmbedding
 from placekind.places.m3pa.image_encoder import StreetResNet
 from placekind.places.m3pa.visual_view import PaperGeoAttention
+from placekind.tables.categories import Taxonomy
 
 
 @pytest.fixture
@@ -94,7 +95,7 @@ def test_a_photos_target_is_the_shares_of_the_categories_within_the_radius():
 @pytest.mark.parametrize("by_contrast", [False, True])
 def test_the_resnet_is_really_fine_tuned(by_contrast, tiny, street):
     model = tiny("m3pa", photos=street.photos).model
-    model.categories = street.places["category"].unique().sort().to_list()
+    model.taxonomy = Taxonomy.of(street.places["category"].unique().sort().to_list())
     resnet = StreetResNet(model.context(model.photos))
     before = {name: a.copy() for name, a in learned_weights(resnet._stage).items()}
     if by_contrast:

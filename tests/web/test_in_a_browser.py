@@ -20,6 +20,7 @@ from towns import town
 
 from placekind import PlaceClassifier, evaluate, write_report
 from placekind.estimator.predictions import IN_A_PATTERN
+from placekind.knowledge.world import World
 from placekind.review.rating import Comparison
 from placekind.review.store import Store
 from placekind.web import review_page
@@ -92,7 +93,7 @@ def test_labels_refit_the_model_survive_a_kill_and_keep_the_other_kinds(
     assert placekind("review", "out.csv", "--export", "same.csv").code == 0
     assert Path("same.csv").read_bytes() == exported.read_bytes()
     run = placekind("places", "annotate", "same.csv", "-o", "again.csv")
-    assert "603 categories, and 10 labelled" in run.err
+    assert f"{len(World.load().kinds)} categories, and 10 labelled" in run.err
     again = pl.read_csv("again.csv")
     assert set(
         again.filter(pl.col("name").str.starts_with("Hotel"))["predicted_category"].drop_nulls()
