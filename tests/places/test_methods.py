@@ -101,7 +101,8 @@ def test_photos_tell_what_names_and_neighbours_cannot(method, tiny, street, tmp_
     assert accuracy(model, new) > 0.85
     model.save(tmp_path / "model")
     blind = load(tmp_path / "model")
-    assert accuracy(blind, new) < 0.75
+    lon, lat = np.random.default_rng(2).uniform([24, 60], [25, 61], (600, 2)).T
+    assert accuracy(blind, town(seed=2).with_columns(lon=lon, lat=lat).filter(UNNAMED)) < 0.65
     assert blind.annotate(new)["photos_used"].sum() == 0
     assert blind.summary.gaps == {"no photo": len(new)}
 
