@@ -24,9 +24,9 @@ from sklearn.linear_model import LogisticRegression
 import placekind
 from placekind.fitted import FITTED
 from placekind.knowledge import mapping
+from placekind.knowledge.adaptation import shift_features
 from placekind.knowledge.builtin import recognise
 from placekind.knowledge.links import Links
-from placekind.knowledge.prior import shift_features
 from placekind.knowledge.senses import Embed
 from placekind.knowledge.world import REACH, World
 from placekind.learning.calibration import clipped_logit
@@ -55,7 +55,9 @@ class Table:
         match = recognise(self.model.taxonomy, self.model.world)
         self.section, self.shift_features = "builtin_list", shift_features(match) if match else []
         if not match:
-            is_fine = self.model.link(self.model.taxonomy, with_text_model=True).is_fine_list
+            is_fine = self.model.lists.link(
+                self.model.taxonomy, self.model.world, self.model.fitted, with_text_model=True
+            ).is_fine_list
             self.section = "other_list" if is_fine else "guessed_list"
 
     def answers(self) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +81,9 @@ class Case(NamedTuple):
 
     @classmethod
     def of_table(cls, table: Table) -> "Case":
-        links = table.model.link(table.model.taxonomy, with_text_model=True)
+        links = table.model.lists.link(
+            table.model.taxonomy, table.model.world, table.model.fitted, with_text_model=True
+        )
         world = mapping.voters(links.world)
         kinds = world.likeliest(table.rows[EMBEDDING].to_numpy(), REACH).toarray()
         return cls(links, world, kinds, table.truth, np.ones(len(kinds)))
@@ -157,7 +161,7 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     # Users may have the text model or not.
-    embeds = [placekind.PlaceClassifier().model.embed, None]
+    embeds = [placekind.PlaceClassifier().model.lists.embed, None]
 
     def keyed_lists() -> list[Case]:
         return [*map(Case.of_key, sorted(LISTS.iterdir()), cycle(embeds))]

@@ -13,7 +13,7 @@ from towns import WORDS, town
 
 from placekind import PlaceClassifier, PlacekindError, load
 from placekind.estimator.teacher import server as asking
-from placekind.places.model import PlaceModel
+from placekind.places.lists import Lists
 
 CATEGORIES = [*WORDS, "boat", "stall"]
 PLACES = town(500).unique("name", keep="first", maintain_order=True)
@@ -45,7 +45,7 @@ def is_right(found):
 @pytest.fixture(scope="module", autouse=True)
 def _no_text_model():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(PlaceModel, "embed", None)
+        patch.setattr(Lists, "embed", None)
         yield
 
 

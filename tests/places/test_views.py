@@ -5,7 +5,6 @@ import torch
 from towns import town
 
 from placekind.geo.points import split_into_areas
-from placekind.knowledge.prior import Prior
 from placekind.places import examples
 from placekind.places.baselines.spatial import delaunay_edges
 from placekind.places.data import Places
@@ -55,7 +54,7 @@ def test_no_scorer_has_seen_the_label_of_an_example(method, by_area, tiny, stree
     rows = town(90).with_columns(lon=rng.uniform(24.9, 24.91, 90), lat=rng.uniform(60, 60.005, 90))
     model = tiny(method, photos=rows.select("lon", "lat", path=street.photos["path"][:90])).model
     model.taxonomy = Taxonomy.of(["a", "b", "c"])
-    prior = Prior.of_list(model.link(model.taxonomy, False), np.zeros(3, bool), model.fitted)
+    prior = model.lists.prior(model.taxonomy, model.world, model.fitted, np.zeros(3, int), False)
     places = Places.of(rows.with_columns(address=pl.col("name").str.head(4)))
     labels, areas = np.arange(90) % 3, split_into_areas(places.points, 3) if by_area else None
     hidden = areas == areas[0] if by_area else np.arange(90) == 0

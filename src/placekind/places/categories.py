@@ -42,7 +42,7 @@ def explain_categories(
     if match := recognise(model.taxonomy, model.world):
         log.info(f"The categories are {NAMES[match.name]}.")
         return _with_titles(model.taxonomy, match, model.world)
-    links = model.link(model.taxonomy, with_text_model=True)
+    links = model.lists.link(model.taxonomy, model.world, model.fitted, with_text_model=True)
     for line in links.doubts(np.ones(len(links.confidence), bool)):
         log.info(line.removesuffix(" See `placekind categories`."))
     table = model.taxonomy.table.with_columns(

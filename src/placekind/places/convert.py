@@ -83,7 +83,13 @@ def convert(
         categories=categories, level=level, precision=precision, world=world, backbone=backbone
     )
     model = PlaceModel(options)
-    prior = model.prior_for(np.zeros(len(model.categories), int), is_listed=True)
+    prior = model.lists.prior(
+        model.taxonomy,
+        model.world,
+        model.fitted,
+        np.zeros(len(model.categories), int),
+        is_listed=True,
+    )
     pairs = _crosswalk(with_paths(rows, opened.table, columns or {}, None), model, prior, given)
 
     labels = pairs["label"].unique(maintain_order=True)
@@ -147,7 +153,10 @@ def _crosswalk(
         return given
     old = Taxonomy.of(labels.to_list(), paths_in(rows))
     found = work_out(
-        old, model.taxonomy, prior, lambda listed: model.link(listed, True, listed is old)
+        old,
+        model.taxonomy,
+        prior,
+        lambda listed: model.lists.link(listed, model.world, model.fitted, True, listed is old),
     )
     found = found.filter(pl.col("label").is_in(lacking.implode()))
     totals = found.group_by("label", maintain_order=True).agg(pl.sum("share"))

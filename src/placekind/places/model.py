@@ -18,17 +18,14 @@ from placekind.estimator.specification import Part
 from placekind.extras import is_installed, require
 from placekind.geo.points import area_numbers
 from placekind.knowledge import builtin
-from placekind.knowledge.crosswalk import crosswalk
-from placekind.knowledge.links import Links
-from placekind.knowledge.mapping import with_better_guesses
-from placekind.knowledge.patterns import find_patterns
+from placekind.knowledge.adaptation import adapted
 from placekind.knowledge.prior import Prior
-from placekind.knowledge.senses import Embed
-from placekind.knowledge.world import MAIN, REACH, World, in_batches
+from placekind.knowledge.world import MAIN, World, in_batches
 from placekind.parallel import single_threaded
 from placekind.places import training
 from placekind.places.context import Backbones, RunContext
 from placekind.places.data import EMBEDDING, LOOK, Places
+from placekind.places.lists import PUBLISHER, Lists, builtin_list
 from placekind.places.look import usual_look
 from placekind.places.methods import METHODS, for_audit
 from placekind.places.photos import RADIUS_METRES, StreetPhotos
@@ -36,21 +33,17 @@ from placekind.places.scorers.street import StorefrontScorer
 from placekind.places.scorers.world import WorldScorer, embed
 from placekind.places.specification import WORLD, PlaceSpec
 from placekind.progress import log
-from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
+from placekind.tables.categories import Taxonomy
 from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.columns import Columns
 from placekind.tables.fields import details_among
 from placekind.tables.frames import Table, column_names
 from placekind.tables.photos import storefront_paths, with_exif_positions, with_photo_folder
 from placekind.tables.places import read_places
-from placekind.tables.reviewed import BULK, earlier_categories, picked
-from placekind.tables.rows import OpenTable, open_table, paths_in
+from placekind.tables.reviewed import BULK, picked
+from placekind.tables.rows import OpenTable, open_table
 
 MAX_NEIGHBOURS = 200
-MIN_SYNONYM_SHARE = 0.2  # Of a label's places, for a category to mean the same.
-PUBLISHER = "publisher"  # A column of the clean rows: the taxonomy that their file came with.
-# Labels are a start on a built-in list if over this share of them are spelled as it spells them.
-MIN_TAGS, MIN_BUILTIN = 0.5, 0.9
 
 
 @dataclass(eq=False)
@@ -88,8 +81,7 @@ class PlaceModel(Model):
         if not isinstance(self.photos, StreetPhotos):
             self.photos = StreetPhotos(options.photos, options.photo_radius, options.photo_datum)
         self.backbones = Backbones(options.backbone, options.photo_backbone, options.device)
-        self._links: dict[str, Links] = {}  # The latest two. Its clones mostly want the same.
-        self._meanings: dict[str, list[str]] = {}  # The categories of other lists' labels.
+        self.lists = Lists(self.backbones)
         self._is_streaming = False
         if len(self.photos) and not self.spec.uses_photos:
             log.warning(f"The method {options.method} does not use photos.")
@@ -105,11 +97,6 @@ class PlaceModel(Model):
     @property
     def rows_per_chunk(self) -> int:
         return ROWS_PER_CHUNK if self.spec.is_quick else ROWS_PER_CHUNK // 10
-
-    @property
-    def embed(self) -> Embed | None:
-        """The text model that reads a list's names, if it is installed."""
-        return self._embed if is_installed("pretrained") else None
 
     @property
     def _reads_signs(self) -> bool:
@@ -184,18 +171,7 @@ class PlaceModel(Model):
         return _with_what_was_read(answers, rows)
 
     def synonyms(self, labels: list[str]) -> list[tuple[str, str]]:
-        """Work each label out once, by the world model that ships: a saved one may be older."""
-        new = [label for label in labels if label not in self._meanings]
-        if new and len(labels) <= MAX_CATEGORIES:
-            reader, old = PlaceModel(PlaceOptions()), Taxonomy.of(new)
-            reader._use(self.taxonomy)
-            prior = reader.prior_for(np.ones(len(self.categories), int), is_listed=False)
-            found = crosswalk(old, self.taxonomy, prior, lambda one: reader.link(one, False, True))
-            found = found.group_by("label").agg(
-                pl.col("category").filter(pl.col("share") >= MIN_SYNONYM_SHARE)
-            )
-            self._meanings = self._meanings | dict(found.rows())
-        return [(label, name) for label in labels for name in self._meanings.get(label, [])]
+        return self.lists.synonyms(labels, self.taxonomy)
 
     def for_audit(self, rows: pl.DataFrame) -> Self:
         model = super().for_audit(rows)
@@ -213,45 +189,8 @@ class PlaceModel(Model):
         named = rows.with_row_index("row").filter(pl.col("name") != "").drop_nulls("category")
         if self.needs_labels or named.is_empty():
             return super().find_patterns(rows)
-        categories = named["category"].unique().sort()
-        links = self.link(Taxonomy.of(categories.to_list(), paths_in(named)), False)
-        kinds = self.world.likeliest(self.clone().prepare(named)[EMBEDDING].to_numpy(), REACH)
-        found = find_patterns(kinds, named["category"].rank("dense").to_numpy() - 1, links)
-        # A kind goes by the table's own word for it, if there is one.
-        words = categories[links.shares.argmax(axis=1)].zip_with(
-            pl.Series(links.shares.max(axis=1) > 0.75), pl.Series(self.world.kinds)
-        )
-        return found.select(
-            row=named["row"][found["row"]].cast(pl.Int64),
-            predicted_category=words[found["kind"]],
-            confidence=pl.col("probability").cast(pl.Float64),
-            suspicion="suspicion",
-        )
-
-    def link(self, taxonomy: Taxonomy, with_text_model: bool, are_labels: bool = False) -> Links:
-        """Link a list to the kinds. The text model is only loaded for a name that needs it."""
-        embed = self.embed if with_text_model else None
-        key = repr((taxonomy.table.rows(), taxonomy.paths, bool(embed), are_labels))
-        if not (links := self._links.get(key)):
-            links = Links.of(taxonomy, self.world, embed, are_labels)
-            if not are_labels:
-                links = with_better_guesses(links, self.fitted["guessed_tags"])
-            self._links[key] = links
-            for older in list(self._links)[:-2]:
-                self._links.pop(older, None)
-        return links
-
-    def prior_for(self, counts: Ints, is_listed: bool) -> Prior:
-        """Map the world model onto the categories, of which each has `counts` labels."""
-        if self.categories == self.world.kinds:
-            return Prior.of_kinds(self.world)
-        if match := builtin.recognise(self.taxonomy, self.world):
-            log.info(f"The categories are {builtin.NAMES[match.name]}.")
-            return Prior.of_builtin(match, self.taxonomy, self.world, self.fitted)
-        links = self.link(self.taxonomy, is_listed and not counts.all(), not is_listed)
-        for line in links.doubts(counts == 0) if is_listed else ():
-            log.warning(line)
-        return Prior.of_list(links, counts, self.fitted)
+        embeddings = self.clone().prepare(named)[EMBEDDING].to_numpy()
+        return self.lists.find_patterns(named, embeddings, self.world, self.fitted)
 
     def saved_options(self) -> dict[str, Any]:
         """A path would say who and where the user is, so only one that is needed is kept."""
@@ -262,26 +201,7 @@ class PlaceModel(Model):
         return saved | {"backbone": backbones.text_name, "photo_backbone": backbones.photo_name}
 
     def _builtin_list(self, rows: pl.DataFrame) -> Taxonomy | None:
-        labels = rows["suggested" if earlier_categories(rows) else "category"].drop_nulls()
-        name, level = MAIN, self.options.level
-        if labels.is_empty() and not rows.is_empty() and not earlier_categories(rows):
-            if PUBLISHER in rows.columns and rows[PUBLISHER][0] in self.world.outputs:
-                return builtin.taxonomy_of(rows[PUBLISHER][0], self.world, level)
-            log.warning(
-                "With no labels to learn from, the answers are the world model's kinds. Give your "
-                "own with --categories, or name a column of labels with --category-column."
-            )
-            return Taxonomy.of(self.world.kinds)
-        listed = Taxonomy.of(self.world.kinds)
-        if len(labels):
-            used = Taxonomy.of(labels.unique().sort().to_list(), paths_in(rows))
-            if match := builtin.recognise(used, self.world):
-                name, listed = match.name, builtin.taxonomy_of(match.name, self.world, level)
-        least = MIN_TAGS if name == MAIN else MIN_BUILTIN
-        if labels.is_in(listed.categories).sum() <= least * len(labels):
-            return None
-        log.info("The labels are among the world model's kinds, so its other kinds stay too.")
-        return listed
+        return builtin_list(rows, self.world, self.options.level)
 
     def _train(self, rows: pl.DataFrame, labels: Ints, is_listed: bool) -> Pipeline:
         self.pipeline, self.spec = None, self.spec.with_neighbours(self.options.neighbours)
@@ -328,18 +248,14 @@ class PlaceModel(Model):
         return pipeline
 
     def _fit_prior(self, rows: pl.DataFrame, labels: Ints, is_listed: bool) -> Prior:
-        prior = self.prior_for(
-            np.bincount(labels[labels >= 0], minlength=len(self.categories)), is_listed
-        )
+        counts = np.bincount(labels[labels >= 0], minlength=len(self.categories))
+        prior = self.lists.prior(self.taxonomy, self.world, self.fitted, counts, is_listed)
         if self.world.calibration is None:
             log.warning("The world model has no calibration. Run `pretrain` again, on more rows.")
-        prior = prior.adapted(Places.of(rows), rows[EMBEDDING].to_numpy(), labels, self.fitted)
+        prior = adapted(prior, Places.of(rows), rows[EMBEDDING].to_numpy(), labels, self.fitted)
         if self._is_streaming and prior.surroundings:  # The other chunks are elsewhere.
             return replace(prior, surroundings=prior.surroundings.without_places())
         return prior
-
-    def _embed(self, texts: list[str]) -> Floats:
-        return self.backbones.bert.means(texts).astype(np.float32)
 
     def _has_photos_for(self, places: Places) -> bool:
         count = 0
