@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,23 @@ import numpy as np
 from placekind.arrays import Arrays, Floats, pack_json, prefixed, under
 from placekind.estimator.pipeline import Fused, Pipeline, Transformed
 from placekind.estimator.specification import Part
-from placekind.extras import require
 from placekind.knowledge.world import World
 from placekind.learning.calibration import MIN_ROWS, UNCHANGED
 from placekind.learning.softmax import softmax
-from placekind.legacy.scorers import DistrictScorer, MeaningScorer
+from placekind.legacy import scorers
+from placekind.legacy.network import FamilyFusion, ShortlistFusion
 from placekind.legacy.terms import TermsScorer
 from placekind.places.fusion import SITUATIONS
 from placekind.tables.labels import levels
 
 Settings = dict[str, Any]
+
+RETIRED_PARTS = (
+    *(scorers.NameView, scorers.NeighbourView, scorers.TokenView, scorers.CharacterView),
+    *(scorers.MeaningScorer, scorers.DistrictScorer, TermsScorer, ShortlistFusion, FamilyFusion),
+)
+# These views of format 1 score as the scorers of the same names do, and hold their model as "0".
+VIEWS_AS_SCORERS = ("MeaningView", "DistrictView", "QuickStreetView", "JointStreetView")
 
 # Parts of the arrays' names in one format, and what they are in the next.
 RENAMED_IN_2 = {
@@ -66,12 +72,7 @@ def migrate(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays]:
         settings, arrays = _from_format_1(settings, arrays)
     if settings["format_version"] <= 2:
         settings, arrays = _from_format_2(settings, arrays)
-    retired: list[type] = [DistrictScorer, MeaningScorer, TermsScorer]
-    if settings["kind"] == "places" and settings["specification"]["fusion"]["name"] != "Ranker":
-        require("pretrained")
-        for module in ("fusions", "readers", "views"):
-            retired += import_module(f"placekind.legacy.{module}").PARTS
-    for built in retired:
+    for built in RETIRED_PARTS:
         Part.of(built)
     return settings, arrays
 
@@ -135,6 +136,10 @@ def _places(settings: Settings, spec: Settings, arrays: Arrays, frozen: Settings
     """Give the new arrays, and change `spec` in place."""
     prior, is_learned = spec.pop("prior", None), bool(spec["views"])
     spec["scorers"], spec["photo_scorers"] = spec.pop("views"), spec.pop("photo_views")
+    for name, part in [*spec["scorers"].items(), *spec["photo_scorers"].items()]:
+        if part["name"] in VIEWS_AS_SCORERS:
+            part["name"] = part["name"].replace("View", "Scorer")
+            arrays = _renamed(arrays, {f"views.{name}.0.": f"views.{name}.model."})
     if prior:
         name = "WorldScorer" if prior == "world" else "TermsScorer"
         spec["scorers"] = spec["scorers"] | {"world": {"name": name, "settings": {}}}

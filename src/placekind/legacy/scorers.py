@@ -1,23 +1,104 @@
-"""The scorers that only saved models of `best` have. They predict, and never learn."""
+"""The scorers that only saved models have. They predict, and never learn."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, unit
+from placekind.arrays import Array, Arrays, Bools, Floats, Ints, under, unit
+from placekind.encoders.ngrams import MAX_NAME_LENGTH
 from placekind.learning.linear import linear_scores
 from placekind.learning.shortlist import highest
+from placekind.learning.softmax import log_softmax
 from placekind.places.context import RunContext
 from placekind.places.data import Places
 from placekind.places.nearby import Labelled
 from placekind.places.scorers.base import DenseScorer, Scorer, Scores
+from placekind.places.scorers.name import NameScorer
+from placekind.places.scorers.neighbours import NeighbourScorer
 
 SIMILAR_NAMES, SHARPNESS, ROWS_PER_BATCH = 32, (2, 6), 512
+MAX_ITEMS, MIN_LOG_PROBABILITY = 40, -9.0  # Of the networks that read a name.
 
 
 def retired(*arguments: Any, **keywords: Any) -> NoReturn:
     raise TypeError("No method trains this any more.")
+
+
+def dense_layer(layers: Arrays, name: str, inputs: Floats) -> Floats:
+    """Apply a linear layer that PyTorch saved."""
+    return np.asarray(inputs @ layers[f"{name}.weight"].T + layers.get(f"{name}.bias", 0))
+
+
+class RetiredScorer(Scorer):
+    score_count, trainer = 1, retired
+
+    def arrays(self) -> Arrays:
+        return self._saved
+
+    def restore(self, arrays: Arrays) -> None:
+        self._saved = arrays
+
+
+class NameView(NameScorer):
+    """Scores a name as today, and also counts its capitals."""
+
+    def score(self, places: Places) -> Scores:
+        scores, names = super().score(places), places.names.str.head(MAX_NAME_LENGTH)
+        capitals = np.log1p(names.str.count_matches(r"\p{Lu}").to_numpy(), dtype=np.float32) - 0.5
+        return scores._replace(features=[*scores.features, capitals[:, None]])
+
+
+class NeighbourView(NeighbourScorer):
+    """Only finds the neighbours, since the attention over them was part of the network."""
+
+    def score(self, places: Places) -> Scores:
+        near, similarity = self.look_around(places)
+        nothing = Scores.dense(np.zeros((0, len(places), self.categories)), [], near.is_usual)
+        return nothing._replace(features=[near.labels.astype(np.float32), near.metres, similarity])
+
+
+class TokenView(RetiredScorer):
+    """Scores by small networks over a name's tokens. Each unit reports its strongest response."""
+
+    def score(self, places: Places) -> Scores:
+        items, starts, lengths = self._sequences(places)
+        scores = np.zeros((1, len(places), self.categories), np.float32)
+        networks = [under(str(n), self._saved) for n in range(self._saved["models"].item())]
+        named = np.flatnonzero(places.has_name)
+        named = named[np.argsort(lengths[named])]  # Less padding.
+        for first in range(0, len(named), ROWS_PER_BATCH):
+            rows = named[first : first + ROWS_PER_BATCH]
+            steps = np.arange(min(lengths[rows].max(), MAX_ITEMS))
+            is_real = steps < lengths[rows, None]
+            padded = items[(starts[rows, None] + steps) * is_real]
+            for layers in networks:
+                responses = dense_layer(layers, "detect", self._vectors(layers, padded, is_real))
+                strongest = responses.max(axis=1, where=is_real[..., None], initial=0)
+                logs = log_softmax(dense_layer(layers, "head.2", strongest))
+                scores[0, rows] += (logs - MIN_LOG_PROBABILITY).clip(min=0) / 3 / len(networks)
+        return Scores.dense(scores, [0], places.has_name)
+
+    def _sequences(self, places: Places) -> tuple[Array, Ints, Ints]:
+        """Give all the names' items, and each name's start and length among them."""
+        return self.context.backbones.bert.sequences(places.names.to_list())
+
+    def _vectors(self, layers: Arrays, items: Array, is_real: Bools) -> Floats:
+        return items.astype(np.float32)
+
+
+class CharacterView(TokenView):
+    """Scores by the same networks over each window of three characters."""
+
+    def _sequences(self, places: Places) -> tuple[Array, Ints, Ints]:
+        codes, starts = places.characters
+        return codes.astype(np.int64), starts[:-1], np.diff(starts)
+
+    def _vectors(self, layers: Arrays, items: Array, is_real: Bools) -> Floats:
+        table = layers["embed.weight"]  # Row 0 is padding, and row 1 a hidden character.
+        slots = np.pad((items % (len(table) - 2) + 2) * is_real, ((0, 0), (1, 1)))
+        return sliding_window_view(table[slots], 3, axis=1).reshape(*items.shape, -1)
 
 
 class MeaningScorer(DenseScorer[Floats]):
@@ -55,10 +136,8 @@ class MeaningScorer(DenseScorer[Floats]):
         return [*scores, *np.sqrt(sums)]
 
 
-class DistrictScorer(Scorer):
+class DistrictScorer(RetiredScorer):
     """Scores by the categories of the few hundred nearest places."""
-
-    score_count, trainer = 1, retired
 
     def __init__(self, context: RunContext, *, size: int = 256, radius: float = 2_000.0) -> None:
         super().__init__(context)
@@ -72,8 +151,5 @@ class DistrictScorer(Scorer):
         scores = np.log1p(found, dtype=np.float32).reshape(1, len(places), self.categories) / 2
         return Scores.dense(scores, [0.4], near.is_usual)
 
-    def arrays(self) -> Arrays:
-        return self._labelled.arrays
-
     def restore(self, arrays: Arrays) -> None:
-        self._labelled = Labelled(arrays)
+        self._saved, self._labelled = arrays, Labelled(arrays)

@@ -10,9 +10,9 @@ from placekind.encoders.phrases import find_phrases
 from placekind.knowledge.prior import PriorScores
 from placekind.learning.ngram_model import NgramModel
 from placekind.learning.softmax import softmax
-from placekind.legacy.scorers import retired
+from placekind.legacy.scorers import RetiredScorer
 from placekind.places.data import Places
-from placekind.places.scorers.base import Scorer, Scores
+from placekind.places.scorers.base import Scores
 
 # Each kind of evidence in logits.
 WEIGHTS = {
@@ -32,9 +32,7 @@ PHRASE_KINDS = ("brand", "title", "name", "word", "term")
 WITHOUT_MEANING = 1.4
 
 
-class TermsScorer(Scorer):
-    trainer = retired
-
+class TermsScorer(RetiredScorer):
     def score(self, places: Places) -> Scores:
         total = sum(WEIGHTS[kind] * scores for kind, scores in self._evidence(places).items())
         logits = np.asarray(
@@ -43,9 +41,6 @@ class TermsScorer(Scorer):
         nothing, ones = np.zeros(len(places), np.float32), np.ones(self.categories)
         prior = PriorScores(logits, softmax(logits), None, nothing, nothing, nothing > 0, ones, 1)
         return Scores.of_prior(prior, places.has_name)
-
-    def arrays(self) -> Arrays:
-        return self._saved
 
     def restore(self, arrays: Arrays) -> None:
         if "backbone" in arrays:

@@ -28,7 +28,6 @@ from placekind.places.fusion import (
     signals,
 )
 from placekind.places.look import Look, has_lookalike
-from placekind.places.ranker import Ranker
 from placekind.places.specification import WORLD, PlaceSpec
 
 CELLS_PER_BATCH = 1_500_000  # In places times categories.
@@ -118,8 +117,9 @@ def _pipeline(
 
 
 def _new_network(spec: PlaceSpec, context: RunContext) -> Network:
-    if spec.fusion.built is Ranker:
-        return Ranker(spec, context, **spec.fusion.settings)
+    if hasattr(spec.fusion.built, "candidates"):  # It is a whole network, as the `Ranker` is.
+        network: Network = spec.fusion.build(spec, context)
+        return network
     from placekind.places.network import ViewNetwork  # It brings PyTorch.
 
     return ViewNetwork(spec, context)
