@@ -44,8 +44,26 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "placekind", "places", "annotate", "-h"]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"torch", "numpy", "polars", "pyarrow", "numba"}
+    assert "click" in imported
+    assert not imported & {"torch", "numpy", "polars", "pyarrow", "numba", "rich"}
+
+
+def test_a_short_table_is_annotated_without_what_only_other_commands_need(tmp_path):
+    (tmp_path / "in.csv").write_text("name,lon,lat\nCorner Bakery,24.9,60.2\n")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "placekind",
+        "places",
+        "annotate",
+        "in.csv",
+    ]
+    run = subprocess.run([*command, "-o", "-"], cwd=tmp_path, capture_output=True, text=True)
+    assert (run.returncode, "shop=bakery" in run.stdout) == (0, True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert not imported & {"rich", "jinja2", "pydantic", "fastapi", "ray", "placekind.review"}
 
 
 def test_fast_learns_and_predicts_without_pytorch(helsinki, tmp_path):

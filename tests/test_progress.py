@@ -1,11 +1,9 @@
-import io
 import logging
 import re
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from rich.console import Console
 
 from placekind import progress
 from placekind.learning.folds import fit_with_held_out
@@ -17,7 +15,6 @@ def run(monkeypatch):
     """Tracks steps that take so many seconds each. Its `lines` are what was said, and when."""
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(progress, "console", Console(file=io.StringIO(), force_terminal=False))
     monkeypatch.setattr(progress.log, "info", lambda line: steps.lines.append((line, clock.now)))
 
     def steps(seconds):
@@ -58,9 +55,9 @@ def test_a_very_long_job_gets_an_estimate_within_minutes(run):
 
 def test_a_bar_gives_the_same_estimate(run, monkeypatch):
     shown = []
-    monkeypatch.setattr(progress, "console", Console(file=io.StringIO(), force_terminal=True))
+    monkeypatch.setattr(progress.sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr(progress.log, "isEnabledFor", lambda level: level >= logging.INFO)
-    monkeypatch.setattr(progress._bars, "update", lambda task, advance, left: shown.append(left))
+    monkeypatch.setattr(progress._bars(), "update", lambda task, advance, left: shown.append(left))
     run([600, 10, 10, 10])
     assert shown == ["", "", "about 10 s left", ""]
 

@@ -2,45 +2,28 @@
 
 import logging
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
 from placekind.errors import for_python
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 Item = TypeVar("Item")
-
-log = logging.getLogger("placekind")
-
-
-class _Messages(Console):
-    def on_broken_pipe(self) -> None:
-        """Whoever read the messages has stopped, as `head` does. The work goes on."""
-        self.quiet = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
-
-
-# Users' text is shown as it is, never read as markup.
-console = _Messages(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-_bars = Progress(
-    TextColumn("{task.description}", markup=False),
-    BarColumn(),
-    TaskProgressColumn(),
-    TextColumn("{task.fields[left]}"),
-    console=console,
-    transient=True,
-)
-
-_pass = ContextVar("pass", default=(1, 1))
 
 SECONDS_BETWEEN_LINES = 5
 # An estimate needs this many steps and seconds, and this share of the steps or else a minute.
 MIN_STEPS, MIN_SECONDS, MIN_SHARE, AMPLE_SECONDS = 2, 2, 0.02, 60
+
+log = logging.getLogger("placekind")
+_pass = ContextVar("pass", default=(1, 1))
 
 
 def printable(text: str) -> str:
@@ -51,15 +34,21 @@ def printable(text: str) -> str:
     )
 
 
-class _ConsoleHandler(logging.Handler):
+def say(message: str) -> None:
+    try:
+        print(printable(message), file=sys.stderr, flush=True)
+    except BrokenPipeError:  # Whoever read the messages has stopped, as `head` does. Work goes on.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(printable(record.getMessage()))
+        say(record.getMessage())
 
 
 def show_progress(show: bool = True) -> None:
     """Turn messages and progress bars on or off. Warnings are shown either way."""
-    log.handlers = [_ConsoleHandler()]
-    log.propagate = False
+    log.handlers, log.propagate = [_Handler()], False
     log.setLevel(logging.INFO if show else logging.WARNING)
 
 
@@ -85,26 +74,19 @@ log.addFilter(notices)
 
 
 class Quiet(logging.Filter):
-    """Within a step that repeats, this lets only warnings through."""
+    """Hides the messages below `level` in a step that repeats, perhaps `sparing` one thread."""
+
+    def __init__(self, level: int = logging.WARNING, sparing: int | None = None) -> None:
+        self._level, self._spared = level, sparing
 
     def filter(self, record: logging.LogRecord) -> bool:
-        return record.levelno >= logging.WARNING
+        return record.levelno >= self._level or threading.get_ident() == self._spared
 
     def __enter__(self) -> None:
         log.addFilter(self)
 
     def __exit__(self, *error: object) -> None:
         log.removeFilter(self)
-
-
-@contextmanager
-def silenced() -> Iterator[None]:
-    """Within it, no message or bar is shown."""
-    was_disabled, log.disabled = log.disabled, True
-    try:
-        yield
-    finally:
-        log.disabled = was_disabled
 
 
 @contextmanager
@@ -121,58 +103,58 @@ def in_pass(number: int, count: int) -> Iterator[None]:
 def track(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
     """Yield `items` under a progress bar or, away from a terminal, with a line now and then."""
     number, count = _pass.get()
-    doing += f", pass {number} of {count}" * (count > 1)
-    has_bar = log.isEnabledFor(logging.INFO) and console.is_terminal
+    doing += f", pass {number} of {count}" if count > 1 else ""
+    has_bar = total > 1 and log.isEnabledFor(logging.INFO) and sys.stderr.isatty()
     return (_under_bar if has_bar else _with_lines)(items, doing, total)
 
 
-class _Pace:
-    """Times the steps. The early ones may hold loading or compiling, so it goes by the later."""
+def _time_left(ends: list[float], total: int) -> str:
+    """Estimate it from when each step ended, or give nothing while they say too little.
 
-    def __init__(self, total: int) -> None:
-        self._total, self._start = total, time.monotonic()
-        self.done, self.spent = 0, 0.0
-        self._marks: list[tuple[int, float]] = []  # After steps 1, 2, 4, 8 and so on.
+    The early steps may hold loading or compiling, so it goes by the later half.
+    """
+    first = max(len(ends) // 2 - 1, 0)
+    steps, seconds = len(ends) - 1 - first, ends[-1] - ends[first]
+    is_sample = steps >= MIN_SHARE * total or seconds >= AMPLE_SECONDS
+    if steps < MIN_STEPS or seconds < MIN_SECONDS or not is_sample or len(ends) >= total:
+        return ""
+    left = seconds / steps * (total - len(ends))
+    return f"about {max(left, 1):.0f} s left" if left < 120 else f"about {left / 60:,.0f} min left"
 
-    def step(self) -> None:
-        self.done, self.spent = self.done + 1, time.monotonic() - self._start
-        if self.done.bit_count() == 1:
-            self._marks.append((self.done, self.spent))
 
-    def time_left(self) -> str:
-        """From the last half to three quarters of the steps. Nothing, while they say too little."""
-        first, began = self._marks[-2:][0]
-        steps, seconds = self.done - first, self.spent - began
-        is_sample = steps >= MIN_SHARE * self._total or seconds >= AMPLE_SECONDS
-        if steps < MIN_STEPS or seconds < MIN_SECONDS or not is_sample or self.done >= self._total:
-            return ""
-        left = seconds / steps * (self._total - self.done)
-        return (
-            f"about {max(left, 1):.0f} s left" if left < 120 else f"about {left / 60:,.0f} min left"
-        )
+@cache
+def _bars() -> "Progress":
+    from rich.console import Console  # Slow to import, so a run that draws no bar does without.
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    # Users' text is shown as it is, never read as markup.
+    doing, left = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[left]}")
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    return Progress(doing, BarColumn(), TaskProgressColumn(), left, console=console, transient=True)
 
 
 def _under_bar(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
-    task, pace = _bars.add_task(doing, total=total, left=""), _Pace(total)
-    _bars.start()
+    bars, ends = _bars(), []
+    task = bars.add_task(doing, total=total, left="")
+    bars.start()
     try:
         for item in items:
             yield item
-            pace.step()
-            _bars.update(task, advance=1, left=pace.time_left())
+            ends.append(time.monotonic())
+            bars.update(task, advance=1, left=_time_left(ends, total))
     finally:
-        _bars.remove_task(task)
-        if not _bars.tasks:
-            _bars.stop()
+        bars.remove_task(task)
+        if not bars.tasks:
+            bars.stop()
 
 
 def _with_lines(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
-    pace, next_line = _Pace(total), float(SECONDS_BETWEEN_LINES)
+    start, ends, next_line = time.monotonic(), [], float(SECONDS_BETWEEN_LINES)
     for item in items:
         yield item
-        pace.step()
-        if pace.spent > next_line and pace.done < total:
-            left = pace.time_left()
-            log.info(f"{doing}: {pace.done / total:.0%}{left and ', '}{left}")
+        ends.append(spent := time.monotonic() - start)
+        if spent > next_line and len(ends) < total:
+            left = _time_left(ends, total)
+            log.info(f"{doing}: {len(ends) / total:.0%}{left and ', '}{left}")
             # Long jobs report less and less often, so that they do not flood a log file.
-            next_line = pace.spent * 1.25 + SECONDS_BETWEEN_LINES
+            next_line = spent * 1.25 + SECONDS_BETWEEN_LINES

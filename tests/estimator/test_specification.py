@@ -56,16 +56,16 @@ from placekind.tables import fields
 fields.PLACE_FIELDS.append(slogan := fields.Field("slogan", spellings=("motto",)))
 fields.FIELDS["slogan"] = slogan
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 from placekind import read_places
-from placekind.cli import app
+from placekind.cli import MAIN
 from placekind.places.data import Places
 from placekind.places.methods import METHODS
 from placekind.web.api import Place
 
 rows = read_places({"name": "Alder", "Motto": " Fresh  bread"}, fields=METHODS["fast"].fields)
 assert Places.of(rows).texts["slogan"].to_list() == ["Fresh bread"]
-assert "--slogan-column" in CliRunner().invoke(app, ["places", "train", "--help"]).output
+assert "--slogan-column" in CliRunner().invoke(MAIN, ["places", "train", "--help"]).output
 assert Place(slogan="Fresh bread").slogan == "Fresh bread"
 """
 

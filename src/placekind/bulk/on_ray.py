@@ -12,10 +12,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import pyarrow as pa
 
@@ -40,6 +42,7 @@ ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
 # The second keeps the machine's other users from running code on the cluster.
 LOOPBACK_ONLY = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 LOCAL = {LOOPBACK_ONLY: "0", "RAY_AUTH_MODE": "token"}
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 _imported_for: list[str] = []  # The address of the run that imported Ray, if one has.
 
 
@@ -75,11 +78,14 @@ class _Worker:
 
 
 def annotate_on_ray(
-    load: Callable[[], Classifier], source: Source, output: Path, key: str, address: str
+    load: partial[Classifier], source: Source, output: Path, address: str
 ) -> Summary:
     """Every machine must see the model, the input and the output at the same paths."""
     _check_folders(source, output)
-    model, source = load().model, replace(source, file=source.file.absolute())
+    for name in ("folder", "photos", "places"):  # Workers start in other folders.
+        if isinstance(path := load.keywords.get(name), str | Path):
+            load = partial(load, **{name: Path(path).absolute()})
+    model, source = (classifier := load()).model, replace(source, file=source.file.absolute())
     with reading(source.file):
         found = pieces(source.file, model.rows_per_chunk)
         model.read(source.opened(next(found[0].tables())), source.columns)  # Names the columns.
@@ -88,19 +94,20 @@ def annotate_on_ray(
     for piece in found:
         last = max(piece.rows - 1, 0) // piece.rows_per_chunk
         spans += [(piece, slice(n, n + 1 if n < last else None)) for n in range(last + 1)]
-    with kept_parts(output, key, ".parquet") as parts:
-        if left := [number for number in range(len(spans)) if not parts.summary(number)]:
+    numbers = range(len(spans))
+    with kept_parts(source, output, ".parquet", classifier.get_params()) as parts:
+        if left := [number for number in numbers if not parts.summary(number)]:
             with unchanged(source.file), connected(address):
                 _run(_Job(load, source, spans, headers, parts), left)
-        summaries = [summary for n in range(len(spans)) if (summary := parts.summary(n))]
-        if len(summaries) < len(spans):
+        if len(summaries := [*filter(None, map(parts.summary, numbers))]) < len(spans):
             raise PlacekindError(f"Some workers do not share the folder of {output} with this one.")
         with atomic(output) as draft:
             draft.mkdir()
             (draft / MARKER).touch()
-            for number in range(len(spans)):
-                parts.path(number).rename(draft / parts.path(number).name)
-    return Summary.total(summaries)
+            for part in map(parts.path, numbers):
+                part.rename(draft / part.name)
+    (summary := Summary.total(summaries)).warn()
+    return summary
 
 
 def _check_folders(source: Source, output: Path) -> None:
@@ -140,40 +147,34 @@ def _run(job: _Job, numbers: list[int]) -> None:
 def connected(address: str) -> Iterator[None]:
     """Connect to a cluster, or start a "local" one. One that is already running is left so."""
     require("ray")
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if "ray" not in sys.modules:
+        _imported_for.append(address)
+    elif sys.modules["ray"].is_initialized():
         log.info("Using the Ray cluster that this program is already connected to.")
         yield
         return
-    if address == "local" and "ray" in sys.modules and not _is_kept_local():
+    elif address == "local" and _imported_for != ["local"] and os.getenv(LOOPBACK_ONLY) != "0":
         raise PlacekindError(
             "Ray was imported before placekind could keep it to this machine. Start the cluster "
             "yourself and give its address, or do not import Ray first."
         )
-    if "ray" not in sys.modules:
-        _imported_for.append(address)
     local = LOCAL | {"RAY_AUTH_TOKEN": secrets.token_hex()} if address == "local" else {}
-    with _environment(ALWAYS | local):
+    with patch.dict(os.environ, ALWAYS | local), TemporaryDirectory() as home:
         import ray
 
-        quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         try:
-            with TemporaryDirectory() as home:
-                if address == "local":
-                    _start_local(Path(home), quiet)
-                else:
-                    ray.init(address, **quiet)
-                yield
+            if address == "local":
+                _start_local(Path(home))
+            else:
+                ray.init(address, **QUIET)
+            yield
         except ConnectionError as error:
             raise PlacekindError(f"Cannot reach Ray at {address}: {error}") from error
         finally:
             ray.shutdown()
 
 
-def _is_kept_local() -> bool:
-    return _imported_for == ["local"] or os.environ.get(LOOPBACK_ONLY) == "0"
-
-
-def _start_local(home: Path, options: dict[str, Any]) -> None:
+def _start_local(home: Path) -> None:
     """Start Ray in a scratch `home` folder that holds an empty cluster configuration.
 
     Without one it asks the cloud providers' metadata addresses whose machine this is, even with
@@ -183,26 +184,8 @@ def _start_local(home: Path, options: dict[str, Any]) -> None:
 
     (home / "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
     homes = ("HOME", "USERPROFILE")
-    usual = {name: str(Path.home()) for name in homes}  # Workers need it for the caches.
-    with _environment(dict.fromkeys(homes, str(home))):
+    usual = {"env_vars": dict.fromkeys(homes, str(Path.home()))}  # Workers need it for the caches.
+    with patch.dict(os.environ, dict.fromkeys(homes, str(home))):
         ray.init(
-            "local",
-            num_cpus=core_count(),
-            include_dashboard=False,
-            runtime_env={"env_vars": usual},
-            **options,
+            "local", num_cpus=core_count(), include_dashboard=False, runtime_env=usual, **QUIET
         )
-
-
-@contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

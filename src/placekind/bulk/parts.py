@@ -17,7 +17,7 @@ from placekind.encoders.cache import content_key
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model
 from placekind.estimator.predictions import Summary, spread
-from placekind.outputs import atomic, stamps, writing
+from placekind.outputs import atomic, is_piped, stamps, writing
 from placekind.progress import log
 from placekind.tables.rows import Source, is_place
 
@@ -55,15 +55,14 @@ def answered(model: Model, rows: pl.DataFrame) -> tuple[pl.DataFrame, Summary]:
     return columns, Summary.of(answers, len(rows))
 
 
-def run_key(source: Source, *settings: object) -> str:
-    """A key that changes with anything that would change a part."""
-    files = (stamp for path in (source.file, *source.others) for stamp in stamps(path))
-    return content_key(version("placekind"), repr((source, settings)), *files)
-
-
 @contextmanager
-def kept_parts(output: Path, key: str, suffix: str, can_resume: bool = True) -> Iterator[Parts]:
-    """Give a run's parts, with any that an earlier run of this key left. Success deletes them."""
+def kept_parts(source: Source, output: Path, suffix: str, *settings: object) -> Iterator[Parts]:
+    """Give a run's parts, with any that a run on the same files and `settings` has left.
+
+    Success deletes them.
+    """
+    files = (stamp for path in (source.file, *source.others) for stamp in stamps(path))
+    key = content_key(version("placekind"), repr((source, suffix, settings)), *files)
     home = output.resolve().with_name(f".{output.resolve().name}.partial")
     parts, lock = Parts(home / key[:32], suffix), FileLock(home / "lock", blocking=False)
     with writing(output):
@@ -72,7 +71,7 @@ def kept_parts(output: Path, key: str, suffix: str, can_resume: bool = True) -> 
             lock.acquire()
         except Timeout as error:
             raise PlacekindError(f"Another run is writing {output}. Wait for it.") from error
-    is_done = False
+    may_resume = not (is_piped(source.file) or is_piped(output))
     try:
         with writing(output):
             # Other runs' parts, and drafts that a kill has left.
@@ -83,10 +82,10 @@ def kept_parts(output: Path, key: str, suffix: str, can_resume: bool = True) -> 
         if done := len(list(parts.folder.glob("*.json"))):
             log.info(f"Going on from an earlier run, which finished {done:,} parts.")
         yield parts
-        is_done = True
+        may_resume = False
     finally:
         lock.release()
-        if is_done or not can_resume or not any(parts.folder.glob("*.json")):
-            shutil.rmtree(home, ignore_errors=True)
-        else:
+        if may_resume and any(parts.folder.glob("*.json")):
             log.warning(f"The finished parts are in {home}. The same command goes on from them.")
+        else:
+            shutil.rmtree(home, ignore_errors=True)

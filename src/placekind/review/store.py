@@ -54,10 +54,6 @@ class Rating(NamedTuple):
     coherent: bool
 
 
-def beside(table: Path) -> Path:
-    return table.with_name(table.name + ".decisions")
-
-
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -79,6 +75,9 @@ class Store:
     def decisions(self) -> list[Decision]:
         """Every decision, the earliest first. A row's latest one counts."""
         return list(map(Decision._make, self._read("row_key, action, category, pick")))
+
+    def row_keys(self) -> set[str]:
+        return {*(made.row_key for made in self.decisions()), *(r.row_key for r in self.ratings())}
 
     def steps(self) -> dict[int, str]:
         """The number of each step, the earliest first, with the key of one of its rows."""

@@ -1,5 +1,7 @@
 """Spend a budget of questions: ask about the rows that teach most, learn, and ask again."""
 
+import logging
+
 import numpy as np
 import polars as pl
 
@@ -11,7 +13,7 @@ from placekind.estimator.predictions import TeacherSummary
 from placekind.estimator.teacher.fusion import Lessons, taught, text_keys
 from placekind.extras import require
 from placekind.learning.calibration import CERTAINTY_Z
-from placekind.progress import log, silenced, track
+from placekind.progress import Quiet, log, track
 from placekind.tables.fields import details_among
 from placekind.tables.reviewed import BULK, picked
 from placekind.tables.rows import is_place
@@ -102,7 +104,7 @@ class Course:
             )
             rows = rows.with_columns(rows["category"].fill_null(names), pick=pick)
             student.labels_only = self.untaught.labels_only
-            with silenced():  # The first training has said all that concerns the user.
+            with Quiet(logging.ERROR):  # The first training has said all that concerns the user.
                 student.fit(rows, categories_from=self.rows)
         return taught(lessons, untaught=self.untaught, student=student)
 
