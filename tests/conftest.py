@@ -10,12 +10,15 @@ from towns import photographed, town
 
 from placekind import PlaceClassifier, PostClassifier, extras
 from placekind.cli import main
+from placekind.kernels import stop_interpreting
 from placekind.learning import folds
 from placekind.learning.schedule import Schedule
 from placekind.progress import log, notices
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+# Or a test would depend on how many came before it. test_kernels.py runs the kernels as Python.
+stop_interpreting()
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Use every core: compiled loops that release the interpreter's lock, and threads to run them.
+"""Use every core, by threads: NumPy, Polars and our kernels all release the interpreter's lock.
 
 Not by joblib, which runs ahead of a slow consumer without limit, and takes 10 ms a call.
 """
@@ -8,20 +8,13 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
-import numba
-from llvmlite import ir
-from numba.core import event
-from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from placekind.progress import log
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -35,50 +28,9 @@ if hasattr(os, "register_at_fork"):  # A forked process has none of its parent's
     os.register_at_fork(after_in_child=_idle_pools.clear)
 
 
-class _CompileNotice(event.Listener):
-    """Explains the first run's wait. Numba sends no event for a loop that its cache has."""
-
-    is_shown = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.is_shown and started.data["dispatcher"].__module__.startswith("placekind."):
-            self.is_shown = True
-            log.info("Compiling for this processor, which takes some seconds. Later runs skip it.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-call]
-
-
-def compiled(function: Function) -> Function:
-    """Compile a loop over arrays to machine code, once per installation."""
-    kernel: Any = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # Nowhere to write, as in a read-only container.
-        kernel.enable_caching()
-    return cast(Function, kernel)
-
-
-def _prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """In a compiled loop, have the processor fetch an element that will soon be read.
-
-    `offset` counts through a C-ordered array, and may lie outside it.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address, flag, flag, flag])
-        at = builder.bitcast(builder.gep(data, arguments[1:]), address)
-        to_read, to_keep, is_data = flag(0), flag(3), flag(1)
-        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")  # type: ignore[no-untyped-call]
-        builder.call(function, [at, to_read, to_keep, is_data])
-
-    return numba.void(array, numba.intp), generate
-
-
-prefetch: Any = intrinsic(_prefetch)
+# glibc hands freed memory back to the system after every batch, and getting it again costs a fifth
+# of a prediction. Once it has seen a block of this size freed, it keeps up to twice as much.
+np.empty(31 * 2**20, np.uint8)
 
 
 def limit_threads(count: int) -> None:

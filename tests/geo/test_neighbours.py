@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 from sklearn.metrics.pairwise import haversine_distances
 
 from placekind.geo.neighbours import NeighbourIndex
-from placekind.geo.points import EARTH_RADIUS, split_into_areas, to_points
+from placekind.geo.points import EARTH_RADIUS, by_area, split_into_areas, to_points
 
 
 @given(st.sampled_from([-180.0, 0.0, 13.4, 180.0]), st.floats(-89.9, 89.9), st.integers(0, 99))
@@ -39,3 +41,21 @@ def test_areas_are_equal_and_compact_across_the_180th_meridian():
     areas = split_into_areas(to_points(lon, np.full(90, -17.0)), 3)
     assert np.bincount(areas).tolist() == [30, 30, 30]
     assert np.count_nonzero(np.diff(areas)) == 2
+
+
+@pytest.mark.parametrize(
+    ("places", "count"), [(0, 3), (64, 3), (65, 70), (9_000, 24), (9_000, 200)]
+)
+@pytest.mark.parametrize("order", [by_area, lambda points: slice(None)])
+def test_a_deep_tree_finds_what_scipys_does(places, count, order):
+    rng = np.random.default_rng(0)
+    spreads = rng.choice([0, 0.001, 0.02, 30], size=places + 300)
+    points = to_points(*rng.normal(size=(2, places + 300)) * spreads)
+    points, asked = points[300:], points[:300][order(points[:300])]
+    rows, metres = NeighbourIndex(points).nearest(asked, count, 2_000)
+    expected, _ = KDTree(points).query(asked, count, distance_upper_bound=2_000)
+    np.testing.assert_allclose(metres, expected.clip(max=2_000), atol=0.01)
+    place, slot = np.nonzero(rows >= 0)
+    true = np.linalg.norm(points[rows[place, slot]] - asked[place], axis=1)
+    np.testing.assert_allclose(true, metres[place, slot], atol=0.01)
+    assert len(set(zip(place, rows[place, slot], strict=True))) == len(place)

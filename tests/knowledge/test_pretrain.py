@@ -10,10 +10,10 @@ import pytest
 from towns import WORDS, town
 
 from placekind import PlaceClassifier, PlacekindError, load, pretrain, read_places
+from placekind.arrays import Rows
 from placekind.encoders.ngrams import KIND_MASK, WHOLE, ngrams, prepare
 from placekind.knowledge.corpus import Corpus
 from placekind.knowledge.world import World, _embed, keys_of, quantised
-from placekind.learning.sparse import Rows
 
 NAMED = pl.col("category").is_in(list(WORDS))
 

@@ -5,27 +5,32 @@ import pytest
 from scipy import special
 from scipy.sparse import random_array
 
+from placekind.arrays import Rows
+from placekind.kernels.ranking import highest
 from placekind.learning.reranker import Batch, Layers, Reranker, Sizes
-from placekind.learning.shortlist import Shortlist, highest
-from placekind.learning.softmax import log_softmax, sparse_softmax
-from placekind.learning.sparse import Table
+from placekind.learning.shortlist import Shortlist
+from placekind.learning.softmax import log_softmax
+from placekind.learning.sparse import Table, above, sparse_softmax
 
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
 
 
-@pytest.mark.parametrize("width", [1, 5, 32, 33, 700])
-def test_the_highest_are_those_that_a_stable_sort_gives(width):
+@pytest.mark.parametrize("width", [1, 5, 64, 65, 700])
+@pytest.mark.parametrize("count", [1, 12, 64, 100])
+def test_the_highest_are_those_that_a_stable_sort_gives(width, count):
     values = normal(40, width).round(1)
-    assert np.array_equal(highest(values, 12), np.argsort(-values, axis=1, kind="stable")[:, :12])
+    values[0], values[1, ::2], values[2, 3:] = 0, -np.inf, 1e-6
+    expected = np.argsort(-values, axis=1, kind="stable")[:, :count]
+    assert np.array_equal(highest(values, count), expected)
 
 
 @pytest.mark.parametrize("width", [3, 200])
 def test_narrowing_and_widening_lose_no_probability(width):
     logits = 3 * normal(40, width)
     shortlist = Shortlist.of(logits, highest(logits, 5))
-    found = np.exp(shortlist.expand(shortlist.log_probabilities))
+    found = shortlist.expand(shortlist.restrict(shortlist.first_stage))
     np.testing.assert_allclose(found, special.softmax(logits, axis=1), atol=1e-6)
     ranks = (logits > logits[:, :1]).sum(axis=1)
     assert np.array_equal(shortlist.slots(np.zeros(40, int)), ranks.clip(max=5))
@@ -34,8 +39,16 @@ def test_narrowing_and_widening_lose_no_probability(width):
 def test_the_sparse_softmax_keeps_what_is_within_reach():
     logits = 3 * normal(40, 70)
     within = np.where(logits >= logits.max(axis=1, keepdims=True) - 4, logits, -np.inf)
-    found = sparse_softmax(logits, 4).toarray()
+    found = sparse_softmax(logits, 4).csr(70).toarray()
     np.testing.assert_allclose(found, special.softmax(within, axis=1), atol=1e-6)
+
+
+def test_each_part_of_a_sparse_softmax_has_an_even_share():
+    logits = normal(40, 170)
+    found = sparse_softmax(logits, 99, np.array([0, 100, 170])).csr(170).toarray()
+    expected = [special.softmax(part, axis=1) / 2 for part in np.hsplit(logits, [100])]
+    np.testing.assert_allclose(found, np.hstack(expected), atol=1e-6)
+    assert np.array_equal(above(logits, 0.5).csr(170).toarray(), logits * (logits > 0.5))
 
 
 @pytest.mark.parametrize("width", [1, 64, 130])
@@ -45,24 +58,28 @@ def test_a_table_multiplies_as_scipy_does(width):
         for shape in [(50, 300), (300, width)]
     )
     expected = 2 * (left @ right).toarray() + 1
-    np.testing.assert_allclose(Table(right).times(left, 2, 1), expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        Table(Rows.of(right), width).times(Rows.of(left), 2, 1), expected, rtol=1e-5
+    )
 
 
 def test_the_written_out_gradient_is_that_of_the_loss():
-    rng, sizes = np.random.default_rng(0), Sizes(3, 2, tokens=5, categories=6, hidden=4)
+    rng, sizes = np.random.default_rng(0), Sizes(3, 2, tokens=5, categories=6)
     shortlist = Shortlist.of(normal(9, 6), highest(normal(9, 6), 3))
     tokens, truth = rng.integers(5, size=(9, 4)), rng.integers(4, size=9)
     batch = Batch(
         shortlist.candidates,
-        shortlist.log_probabilities,
+        np.log(shortlist.restrict(shortlist.first_stage)),
         normal(9, 2),
         tokens,
         normal(9, 4),
         normal(3, 9, 3),
     )
-    flat = 0.5 * normal(len(Reranker.new(sizes, np.zeros(3), rng).flat), seed=1)
+    flat = 0.1 * normal(len(Reranker.new(sizes, np.zeros(3), rng).flat), seed=1)
+    # A unit that is about to switch on has no slope to measure.
+    Layers.of(flat, sizes).from_category[:] = rng.choice([-2.5, 2.5], (6, 64))
     gradient = np.zeros_like(flat)
-    Reranker(flat, sizes).add_gradient(batch, truth, Layers.of(gradient, sizes))
+    Reranker(flat, sizes).add_gradient(np.arange(9), batch, truth, Layers.of(gradient, sizes))
 
     def loss(flat):
         return -log_softmax(Reranker(flat, sizes).logits(batch))[np.arange(9), truth].mean()

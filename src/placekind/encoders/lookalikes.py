@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from placekind.arrays import Arrays, Floats, Ints, prefixed, under
 from placekind.encoders.ngrams import Characters, ngrams
 from placekind.encoders.tfidf import Vocabulary
-from placekind.parallel import compiled
+from placekind.kernels import compiled
 
 # An n-gram that more texts share says little about similarity, and would take most of the time.
 MAX_SHARING = 1_000

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Array, Ints
-from placekind.parallel import compiled
+from placekind.kernels import compiled, helper
 
 # The kinds of n-gram. A hash holds its kind in its lowest bits.
 INNER, ENDING, WORD, WHOLE, ASIDE = range(5)
@@ -97,19 +97,19 @@ def fingerprints(texts: pl.Series) -> Ints:
     return _fingerprints(*characters(texts.to_list()))
 
 
-@compiled
+@helper
 def extend_hash(state: np.uint64, code: int) -> np.uint64:
     return (state ^ np.uint64(code)) * _FNV_PRIME
 
 
-@compiled
+@helper
 def _finish(state: np.uint64, kind: int) -> int:
     """A non-negative hash whose high bits are evenly spread."""
     mixed = np.int64(((state ^ (state >> np.uint64(29))) * _MIXER) >> np.uint64(1))
     return (mixed & ~KIND_MASK) | kind  # type: ignore[return-value]
 
 
-@compiled
+@helper
 def _hash(codes: Array, kind: int) -> int:
     state = FNV_START
     for code in codes:
@@ -117,12 +117,12 @@ def _hash(codes: Array, kind: int) -> int:
     return _finish(state, kind)
 
 
-@compiled
+@helper
 def _length(code: int) -> int:
     return 2 if 0x3400 <= code <= 0x9FFF or 0x20000 <= code <= 0x3FFFF else 1
 
 
-@compiled
+@helper
 def _add_windows(codes: Array, kind: int, out: Ints, at: int) -> int:
     for first in range(len(codes)):
         state, length = FNV_START, 0
@@ -137,7 +137,7 @@ def _add_windows(codes: Array, kind: int, out: Ints, at: int) -> int:
     return at
 
 
-@compiled
+@helper
 def _add_endings(codes: Array, out: Ints, at: int) -> int:
     state, length = FNV_START, 0
     for code in codes[::-1]:
@@ -151,7 +151,7 @@ def _add_endings(codes: Array, out: Ints, at: int) -> int:
     return at
 
 
-@compiled
+@helper
 def _add_words(codes: Array, out: Ints, at: int) -> int:
     first = 0
     for last in range(len(codes)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from placekind.arrays import Array, Ints
 from placekind.encoders.ngrams import FNV_START, Characters, extend_hash
-from placekind.parallel import compiled
+from placekind.kernels import compiled, helper
 
 MAX_WORDS = 10
 _SILENT, _SPACE, _LETTER, _WORD = range(4)
@@ -32,7 +32,7 @@ def find_phrases(texts: Characters, hashes: Array) -> Matches:
     return Matches(*_find(texts.codes, texts.starts, hashes))
 
 
-@compiled
+@helper
 def _role(code: int) -> int:
     if code == 0x27 or 0x300 <= code <= 0x36F:  # Apostrophes and accents.
         return _SILENT
@@ -44,7 +44,7 @@ def _role(code: int) -> int:
     return _WORD if 0xE00 <= code <= 0xEFF or 0x3040 <= code <= 0x9FFF else _LETTER
 
 
-@compiled
+@helper
 def _split(codes: Array, letters: Array, ends: Ints) -> int:
     """Fills `letters`, and `ends` from its second entry on. Gives the number of words."""
     count = words = 0

@@ -7,9 +7,11 @@ import polars as pl
 
 from placekind.arrays import Floats
 from placekind.estimator.predictions import DECIMALS, SURE_COLUMNS, Predictions
-from placekind.learning.sparse import group_sums, groups_of
+from placekind.learning.sparse import Table, above
 from placekind.tables.categories import Taxonomy
 from placekind.tables.labels import ancestors
+
+NEGLIGIBLE = 0.002  # The faintest categories, which have at most this much together, are left out.
 
 
 class Levels:
@@ -19,18 +21,17 @@ class Levels:
         categories = taxonomy.categories
         lines = list(map(ancestors, categories, taxonomy.paths))
         depths = {name: depth for line in lines for depth, name in enumerate(line)}
+        depths = dict(sorted(depths.items(), key=lambda item: item[1]))
         numbers = {name: number for number, name in enumerate(depths)}
-        pairs = [
-            (numbers[name], member)
-            for member, (category, line) in enumerate(zip(categories, lines, strict=True))
-            for name in {*line, category} & numbers.keys()
-        ]
-        self._members = groups_of(pairs, len(depths), len(categories))
-        self._depths = np.array([*depths.values()], np.float32)
+        members = np.zeros((len(categories), len(depths)), np.float32)
+        for member, (category, line) in enumerate(zip(categories, lines, strict=True)):
+            members[member, [numbers[name] for name in {*line, category} & numbers.keys()]] = 1
+        self._members = Table.of(members)
+        self._firsts = np.unique([*depths.values()], return_index=True)[1]  # Of each depth.
         self._names = pl.Series([*depths, *categories, None], dtype=pl.String)
 
     def __bool__(self) -> bool:
-        return len(self._depths) > 0
+        return self._members.width > 0
 
     def sure_columns(
         self,
@@ -42,14 +43,18 @@ class Levels:
         """Give each flagged row the deepest broader category whose confidence is the `precision`.
 
         A row that is not flagged gets its prediction. `calibrate` turns probabilities into
-        confidences, both as [broader categories, rows].
+        confidences, both as [levels, rows].
         """
-        confidences = calibrate(group_sums(probabilities, self._members).T).T
-        deepest = ((confidences >= precision) * (self._depths + 1 + confidences / 2)).argmax(axis=1)
-        broader = confidences[np.arange(len(deepest)), deepest]
+        sums = self._members.times(above(probabilities, NEGLIGIBLE / probabilities.shape[1]))
+        levels = zip(self._firsts, np.hsplit(sums, self._firsts[1:]), strict=True)
+        bests = np.array([first + level.argmax(axis=1) for first, level in levels])
+        rows = np.arange(len(sums))
+        confidences = calibrate(sums[rows, bests])
+        depths = len(bests) - 1 - (confidences[::-1] >= precision).argmax(axis=0)
+        deepest, broader = bests[depths, rows], confidences[depths, rows]
         is_flagged, predicted = predictions.needs_review, predictions.ranked[:, 0]
         has_none = is_flagged & (broader < precision)
-        chosen = np.where(is_flagged, deepest, len(self._depths) + predicted)
+        chosen = np.where(is_flagged, deepest, self._members.width + predicted)
         confidence = np.where(is_flagged, broader, predictions.confidences[:, 0]).astype(np.float64)
         columns = (
             self._names.gather(np.where(has_none, -1, chosen)),

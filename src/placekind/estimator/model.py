@@ -24,7 +24,8 @@ from placekind.estimator.pipeline import Decided, Fused, Pipeline, Result, Trans
 from placekind.estimator.predictions import Answers, Predictions, TeacherSummary, earlier_header
 from placekind.fitted import FITTED, Fitted
 from placekind.learning.calibration import with_confidence
-from placekind.learning.sparse import group_sums, groups_of
+from placekind.learning.sparse import Table as SparseTable
+from placekind.learning.sparse import above
 from placekind.progress import log
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy, read_categories
 from placekind.tables.columns import Columns, missing_column
@@ -303,10 +304,9 @@ class Model(ABC):
         aliases = {alias: parents[name] for alias, name in self.taxonomy.merged.items()}
         model._use(replace(broad, merged={**aliases, **broad.merged}))
         model.given = self.given and model.taxonomy
-        pairs = [(parent, member) for member, parent in enumerate(model.label_numbers(cut))]
-        members = groups_of(pairs, len(broad.categories), len(names))
+        members = SparseTable.of(model.label_numbers(cut)[:, None] == range(len(broad.categories)))
         fusion = Transformed(
-            self.pipeline.fusion, lambda f: group_sums(f.probabilities, members), {}
+            self.pipeline.fusion, lambda f: members.times(above(f.probabilities, 0)), {}
         )
         model.pipeline = replace(self.pipeline, fusion=fusion)
         return model

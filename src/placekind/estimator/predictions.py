@@ -12,11 +12,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from placekind.arrays import Bools, Floats, Ints, concatenate
 from placekind.errors import some
-from placekind.learning.shortlist import highest
+from placekind.kernels.ranking import highest
 from placekind.progress import log
 from placekind.tables.frames import Table, column_names, with_columns
 
@@ -98,17 +97,17 @@ class Predictions:
 
     def to_columns(self) -> pl.DataFrame:
         """Give the columns that `annotate` adds."""
-        rounded, ranked = self.confidences.astype(np.float64).round(DECIMALS), self.ranked
-        names, keys = _names_and_keys(tuple(self.categories))
-        row, rank = np.nonzero(rounded[:, 1:] >= MIN_ALTERNATIVE)
-        shares = pl.Series(rounded[row, rank + 1]).cast(pl.String)
-        entries = (keys.gather(ranked[row, rank + 1]) + shares).to_arrow()
-        starts = np.searchsorted(row, np.arange(len(ranked) + 1))
-        # Given NumPy's arrays, Arrow would first import pandas.
-        listed = pl.Series(
-            pa.LargeListArray.from_arrays(pl.Series(starts).to_arrow(), entries)
-        ).list.join(", ")
-        columns = names.gather(ranked[:, 0]), rounded[:, 0], self.needs_review, "{" + listed + "}"
+        steps, ranked = np.rint(self.confidences.T * np.float64(10**DECIMALS)), self.ranked.T
+        names, keys, shares = _texts_of(tuple(self.categories))
+        entries = [pl.repeat("{", len(self.ranked), eager=True)]
+        for rank in range(1, len(ranked)):  # Each table of texts ends in an empty one.
+            is_shown = steps[rank] >= MIN_ALTERNATIVE * 10**DECIMALS
+            entries.append(keys[rank > 1].gather(np.where(is_shown, ranked[rank], len(names))))
+            entries.append(
+                shares.gather(np.where(is_shown, steps[rank], len(shares) - 1).astype(np.uint32))
+            )
+        listed = pl.select(pl.concat_str(*entries, pl.lit("}"))).to_series()
+        columns = names.gather(ranked[0]), steps[0] / 10**DECIMALS, self.needs_review, listed
         answers = pl.DataFrame(dict(zip(ANSWER_COLUMNS, columns, strict=True)))
         return answers.hstack(self.details.get_columns())
 
@@ -124,9 +123,12 @@ class Predictions:
 
 
 @lru_cache(maxsize=4)
-def _names_and_keys(categories: tuple[str, ...]) -> tuple[pl.Series, pl.Series]:
+def _texts_of(categories: tuple[str, ...]) -> tuple[pl.Series, list[pl.Series], pl.Series]:
+    """Give the names, their keys in JSON at the start and after a comma, and every share."""
     keys = [json.dumps(category, ensure_ascii=False) + ": " for category in categories]
-    return pl.Series(categories), pl.Series(keys)
+    shares = pl.Series(np.arange(10**DECIMALS + 1) / 10**DECIMALS).cast(pl.String)
+    both = [pl.Series([*(start + key for key in keys), ""]) for start in ("", ", ")]
+    return pl.Series(categories), both, shares.extend_constant("", 1).rechunk()
 
 
 def spread(predictions: pl.DataFrame, predicted: pl.Series) -> pl.DataFrame:

@@ -20,7 +20,6 @@ from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
 from placekind.knowledge.world import REACH, World
 from placekind.learning.linear import with_odds
 from placekind.learning.ngram_model import NgramModel
-from placekind.learning.softmax import softmax
 from placekind.tables.categories import Taxonomy
 
 # In a long list, labels make up for the small shares of a kind.
@@ -133,7 +132,7 @@ def adapted(
             prior = replace(prior, calibration=prior.calibration + shift)
     if has_few_labels and prior.mix_step and len(labels) >= MIN_PLACES:  # One step of EM.
         rows = _sample(np.arange(len(labels)))
-        mix = softmax(prior.score(places[rows], embeddings[rows]).logits).mean(axis=0)
+        mix = prior.score(places[rows], embeddings[rows]).posterior.mean(axis=0)
         usual = prior.world.commonness @ prior.shares
         ratios = (mix + 1e-4) / (usual / usual.sum() + 1e-4)
         prior = replace(prior, offsets=prior.mix_step * np.log(ratios))
@@ -190,7 +189,7 @@ def _with_examples(words: pl.DataFrame, taxonomy: Taxonomy) -> pl.DataFrame:
 def _fit_spelling(texts: pl.DataFrame, categories: int) -> NgramModel:
     grams, labels = ngrams(prepare(texts["text"], MAX_NAME_LENGTH)), texts["category"].to_numpy()
     vocabulary, rows = Vocabulary.of(grams), np.arange(len(texts))
-    return NgramModel.fit(vocabulary, vocabulary.vectors(grams), labels, rows, categories, 0)
+    return NgramModel.fit(vocabulary, vocabulary.rows(grams), labels, rows, categories, 0)
 
 
 def _sample(rows: Ints) -> Ints:

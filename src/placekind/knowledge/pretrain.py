@@ -18,6 +18,7 @@ from placekind.arrays import Arrays, Floats, Ints, pack_json
 from placekind.encoders.ngrams import KIND_MASK, MAX_NAME_LENGTH, WHOLE, WORD, ngrams, prepare
 from placekind.encoders.tfidf import Vocabulary
 from placekind.geo.points import to_points
+from placekind.kernels import compiled
 from placekind.knowledge.corpus import LABEL, TERMS, Corpus
 from placekind.knowledge.terms import concepts
 from placekind.knowledge.world import (
@@ -37,7 +38,7 @@ from placekind.learning.device import mixed_precision, seeded, to_arrays
 from placekind.learning.linear import fit_blend
 from placekind.learning.softmax import softmax
 from placekind.outputs import writing
-from placekind.parallel import ahead, compiled, single_threaded
+from placekind.parallel import ahead, single_threaded
 from placekind.progress import Quiet, log, track
 from placekind.tables.chunks import ROWS_PER_CHUNK
 from placekind.tables.columns import Columns, find_columns

@@ -6,17 +6,17 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under, unit
+from placekind.arrays import Arrays, Bools, Floats, Ints, Rows, prefixed, under
 from placekind.encoders.ngrams import Characters, Ngrams
 from placekind.encoders.phrases import find_phrases
 from placekind.fitted import Fitted
+from placekind.kernels import compiled
 from placekind.knowledge.surroundings import Surroundings
 from placekind.knowledge.world import REACH, World
 from placekind.learning.linear import with_odds
 from placekind.learning.ngram_model import NgramModel
-from placekind.learning.softmax import row_max, row_sum
+from placekind.learning.shortlist import NOTHING
 from placekind.learning.sparse import Table
 
 MIN_PROBABILITY = 1e-3  # Over all categories, so that the world model rules none out.
@@ -40,14 +40,18 @@ class Features(Protocol):
 
 
 class PriorScores(NamedTuple):
-    logits: Floats  # [places, categories]
+    posterior: Floats  # [places, categories]: each category's probability, if it is any of them.
     probabilities: Floats  # The same, by a place's kinds and the user's examples alone.
-    kinds: csr_array  # The probabilities of each place's likeliest kinds.
-    embeddings: Floats  # The world model's, at unit length.
+    kinds: Rows  # The probabilities of each place's likeliest kinds.
+    embeddings: Floats  # The world model's.
     off_list: Floats  # The probability that the world model gives to none of the categories.
     is_example: Bools  # Whether one of the user's examples settles the place.
     link_confidence: Floats  # By category: how well its name was understood.
     odds: float  # How much likelier than usual a place of this table is to be off the list.
+
+    @property
+    def logits(self) -> Floats:
+        return np.asarray(np.log(self.posterior + NOTHING))
 
     def on_list(self, predicted: Ints, odds: Floats | float) -> Floats:
         """Give the chance that each place is on the list, and that its answer is understood."""
@@ -62,14 +66,18 @@ class Phrases(NamedTuple):
     categories: Ints
     masses: Floats  # What each adds to its category's probability.
 
-    def find(self, names: Characters, count: int) -> tuple[tuple[Ints, Ints], Floats]:
-        """Give cells of a table of places and `count` categories, and what phrases add to each."""
+    def find(self, names: Characters) -> tuple[Ints, Ints, Floats]:
+        """Give each match's place and category, and what it adds, in the order of the places."""
         found = find_phrases(names, self.hashes)
-        cells, numbers = np.unique(
-            found.texts * count + self.categories[found.phrases], return_inverse=True
+        masses = self.masses[found.phrases] * (1 + found.cover)
+        return (
+            found.texts,
+            self.categories[found.phrases].astype(np.int64),
+            masses.astype(np.float32),
         )
-        masses = np.bincount(numbers, self.masses[found.phrases] * (1 + found.cover))
-        return (cells // count, cells % count), masses.astype(float)
+
+
+NO_MATCHES = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ class Prior:
     calibration: Floats | None = None  # The calibrator's starting weights, if any were fitted.
     mix_step: float = 0.0  # How far the prior moves towards a table's own mix of categories.
 
-    def kinds(self, embeddings: Floats, points: Floats) -> csr_array:
+    def kinds(self, embeddings: Floats, points: Floats) -> Rows:
         """Give the probabilities of each place's likeliest kinds, in view of its surroundings."""
         logits = self.world.logits(embeddings)
         if self.surroundings:
@@ -101,25 +109,22 @@ class Prior:
     def score(self, places: Features, embeddings: Floats) -> PriorScores:
         kinds, count = self.kinds(embeddings, places.points), self.shares.shape[1]
         probabilities = self._share_table.times(kinds, plus=MIN_PROBABILITY / count)
-        logits, is_example = np.log(probabilities), np.zeros(len(probabilities), bool)
-        if self.phrases and len(self.phrases.hashes):
-            cells, added = self.phrases.find(places.characters, count)
-            logits[cells] = np.log(probabilities[cells] + added)
-            probabilities[cells] += added * (added >= EXAMPLE)
-            is_example[cells[0][added >= EXAMPLE]] = True
-        if self.offsets is not None:
-            logits += self.offsets
+        has_phrases = self.phrases and len(self.phrases.hashes)
+        matches = (
+            self.phrases.find(places.characters) if self.phrases and has_phrases else NO_MATCHES
+        )
+        factors = self._factors
         if self.spelling:
-            scores = self.spelling.scores(self.spelling.vocabulary.vectors(places.ngrams))
-            logits += scores.clip(min=0) * self.spelling_weights
-        off_list = kinds @ self.off_list
-        probabilities *= 1 / np.maximum(row_sum(probabilities), 1 - off_list[:, None])
-        is_example[is_example] = row_max(probabilities[is_example])[:, 0] > 1 - 10 / EXAMPLE
+            scores = self.spelling.scores(self.spelling.vocabulary.rows(places.ngrams))
+            factors = factors * np.exp(np.maximum(scores, 0) * self.spelling_weights)
+        posterior, off_list, is_example = _weigh(
+            probabilities, kinds, self.off_list, matches, factors
+        )
         return PriorScores(
-            logits,
+            posterior,
             probabilities,
             kinds,
-            unit(embeddings[:, :-1]),
+            embeddings,
             off_list,
             is_example,
             self.link_confidence,
@@ -156,4 +161,50 @@ class Prior:
 
     @cached_property
     def _share_table(self) -> Table:
-        return Table(csr_array(self.shares * (self.shares >= MIN_SHARE)))
+        return Table.of(self.shares * (self.shares >= MIN_SHARE))
+
+    @cached_property
+    def _factors(self) -> Floats:
+        kinds, count = self.shares.shape
+        if not kinds == len(self.world.kinds) == len(self.off_list):  # Kernels would not notice.
+            raise ValueError("the world model is inconsistent")
+        offsets = np.zeros((1, count)) + (0 if self.offsets is None else self.offsets)
+        return np.asarray(np.exp(offsets), np.float32)
+
+
+@compiled
+def _weigh(
+    probabilities: Floats,
+    kinds: Rows,
+    off_list: Floats,
+    matches: tuple[Ints, Ints, Floats],
+    factors: Floats,
+) -> tuple[Floats, Floats, Bools]:
+    """Add the phrases' masses and multiply by `factors`, which are by place or the same for all.
+
+    Gives the posterior, each place's chance to be off the list, and whether an example settles it.
+    The `probabilities` gain the examples alone, and are normalised in place.
+    """
+    (rows, count), (places, categories, masses) = probabilities.shape, matches
+    posterior, match = probabilities.copy(), 0
+    outside, is_example = np.zeros(rows, np.float32), np.zeros(rows, np.bool_)
+    for row in range(rows):
+        by_kinds, by_all, weights = probabilities[row], posterior[row], factors[row % len(factors)]
+        off = kinds_total = total = np.float32(0)
+        for at in range(kinds.starts[row], kinds.starts[row + 1]):
+            off += kinds.values[at] * off_list[kinds.columns[at]]
+        while match < len(places) and places[match] == row:
+            by_all[categories[match]] += masses[match]
+            if masses[match] >= EXAMPLE:
+                by_kinds[categories[match]] += masses[match]
+                is_example[row] = True
+            match += 1
+        for category in range(count):
+            kinds_total += by_kinds[category]
+            total += by_all[category] * weights[category]
+        kinds_total = max(kinds_total, np.float32(1) - off)
+        for category in range(count):
+            by_kinds[category] /= kinds_total
+            by_all[category] *= weights[category] / total
+        outside[row], is_example[row] = off, is_example[row] and by_kinds.max() > 1 - 10 / EXAMPLE
+    return posterior, outside, is_example

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, hstack, vstack
 
 from placekind.arrays import (
     Array,
@@ -21,21 +20,27 @@ from placekind.arrays import (
     Bools,
     Floats,
     Ints,
+    Rows,
     pack_json,
     prefixed,
     under,
     unpack_json,
 )
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, fingerprints, ngrams, prepare
-from placekind.encoders.tfidf import HOME_SHIFT, Vocabulary
+from placekind.encoders.tfidf import Vocabulary
 from placekind.errors import PlacekindError
 from placekind.geo.points import to_degrees
+from placekind.kernels import compiled
+from placekind.kernels.lanes import LANES, filled, load_nibbles, prefetch, store
 from placekind.knowledge.kinds import SHIPPED
 from placekind.learning import model_folder
-from placekind.learning.softmax import softmax, sparse_softmax
-from placekind.learning.sparse import Rows
-from placekind.parallel import compiled, in_threads, prefetch, single_threaded
+from placekind.learning.softmax import softmax
+from placekind.learning.sparse import sparse_softmax
+from placekind.parallel import in_threads, single_threaded
 from placekind.tables.values import folded
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Result = TypeVar("Result")
 
@@ -48,10 +53,14 @@ REACH = 6.0  # Kinds further than this below the likeliest, in logits, are left 
 OTHERS = "others"  # The arrays of a taxonomy besides the main one are under this and its name.
 MAIN = "osm"
 OUTPUT = ("kinds", "output.weight", "output.bias")
-ROWS_PER_BATCH = 4_000
-WIDTH = 64  # Of an embedding.
+ROWS_PER_BATCH, CELLS_PER_BATCH = 2_000, 400_000
+WIDTH = LANES  # Of an embedding.
 ROWS_PER_PASS = 256  # So that the layers stay in the processor's cache.
 LEVELS = 16  # An embedding's values are stored in four bits each.
+
+
+class _KeyVocabulary(Vocabulary):
+    dropped_bits = 63 - KEY_BITS
 
 
 class _Layers(NamedTuple):
@@ -135,8 +144,7 @@ class World:
     @cached_property
     def commonness(self) -> Floats:
         """Each kind's share of places, as it expects of one with no name and no position."""
-        nothing = self.probabilities(pl.Series([""]), np.full((1, 3), np.nan), reach=30)
-        return np.asarray(nothing.toarray()[0])
+        return np.asarray(self.softmax(self.embed_names([""]))[0])
 
     @property
     def calibration(self) -> Floats | None:
@@ -145,9 +153,9 @@ class World:
 
     def embed(self, names: Ngrams, points: Floats) -> Floats:
         """Give each place's narrow layer, which ends in a constant 1. Logits are linear in it."""
-        layers, vectors = self._layers, name_vectors(self.vocabulary, names)
+        layers, vectors = self._layers, self.vocabulary.rows(names)
         inputs = np.empty((len(points), len(layers.hidden)), np.float32)
-        _embed(Rows.of(vectors), self.arrays["codes"], self._steps, inputs)
+        _embed(*vectors, self.arrays["codes"], self._steps, inputs)
         _place(cells_of(points), self.arrays["cells"], inputs)
         narrow: Floats = inputs @ layers.skip
         for first in range(0, len(points), ROWS_PER_PASS):
@@ -169,26 +177,24 @@ class World:
 
     def softmax(self, embeddings: Floats) -> Floats:
         """Give the probability of each of the `kinds`, for a few rows."""
-        parts = np.hsplit(self.logits(embeddings), self.arrays.get("starts", []))
+        parts = np.hsplit(self.logits(embeddings), self._bounds[1:-1])
         return np.hstack([*map(softmax, parts)]) / np.float32(len(parts))
 
-    def sparse_softmax(self, logits: Floats, reach: float) -> csr_array:
+    def sparse_softmax(self, logits: Floats, reach: float) -> Rows:
         """Give the probabilities of the logits within `reach` of their output's highest."""
-        if "starts" not in self.arrays:
-            return sparse_softmax(logits, reach)
-        parts = map(np.ascontiguousarray, np.hsplit(logits, self.arrays["starts"]))
-        joined = hstack([sparse_softmax(part, reach) for part in parts], "csr")
-        joined.data /= len(self.arrays["starts"]) + 1
-        return joined
+        return sparse_softmax(logits, reach, self._bounds)
 
-    def likeliest(self, embeddings: Floats, reach: float) -> csr_array:
+    def likeliest(self, embeddings: Floats, reach: float) -> "csr_array":
         """Give the probabilities of the kinds whose logits are within `reach` of the highest."""
+        size = max(CELLS_PER_BATCH // len(self.kinds), 1)
         parts = in_batches(
-            lambda rows: self.sparse_softmax(self.logits(embeddings[rows]), reach), len(embeddings)
+            lambda rows: self.sparse_softmax(self.logits(embeddings[rows]), reach),
+            len(embeddings),
+            size,
         )
-        return vstack(parts, "csr")
+        return Rows.join(parts).csr(len(self.kinds))
 
-    def probabilities(self, names: pl.Series, points: Floats, reach: float) -> csr_array:
+    def probabilities(self, names: pl.Series, points: Floats, reach: float) -> "csr_array":
         """Give the `likeliest` kinds of any number of places, from their names and positions."""
         parts = in_batches(lambda rows: self.embed_texts(names[rows], points[rows]), len(names))
         return self.likeliest(np.concatenate(parts), reach)
@@ -217,6 +223,11 @@ class World:
         return _Layers(*map(np.ascontiguousarray, (hidden, narrow, skip, output)))
 
     @cached_property
+    def _bounds(self) -> Ints:
+        """Where each output's kinds start, and where the last one's end."""
+        return np.array([0, *self.arrays.get("starts", []), len(self.arrays["output.bias"])])
+
+    @cached_property
     def _steps(self) -> Floats:
         count = len(self.arrays["keys"])
         if (self.arrays["codes"].shape, len(self.arrays["steps"])) != ((count, WIDTH // 2), count):
@@ -224,8 +235,10 @@ class World:
         return self.arrays["steps"].astype(np.float32)
 
 
-def in_batches(work: Callable[[slice], Result], count: int) -> list[Result]:
-    batches = [slice(at, at + ROWS_PER_BATCH) for at in range(0, max(count, 1), ROWS_PER_BATCH)]
+def in_batches(
+    work: Callable[[slice], Result], count: int, size: int = ROWS_PER_BATCH
+) -> list[Result]:
+    batches = [slice(at, at + size) for at in range(0, max(count, 1), size)]
     if len(batches) == 1:
         return [work(batches[0])]
     with single_threaded():
@@ -244,15 +257,11 @@ def keys_of(grams: Ngrams) -> Ints:
 
 def vocabulary_of(keys: Ints, idf: Floats) -> Vocabulary:
     weights = idf.astype(np.float32)
-    return Vocabulary(
-        keys.astype(np.int64) << HOME_SHIFT, weights, weights.max(initial=1, keepdims=True)
-    )
+    return _KeyVocabulary(keys, weights, weights.max(initial=1, keepdims=True))
 
 
-def name_vectors(vocabulary: Vocabulary, grams: Ngrams) -> csr_array:
-    hashes = grams.hashes >> (63 - KEY_BITS - HOME_SHIFT)
-    hashes &= -1 << HOME_SHIFT
-    return vocabulary.vectors(grams._replace(hashes=hashes))
+def name_vectors(vocabulary: Vocabulary, grams: Ngrams) -> "csr_array":
+    return vocabulary.vectors(grams)
 
 
 def cells_of(points: Floats) -> Ints:
@@ -285,21 +294,16 @@ def _place(cells: Ints, embeddings: Floats, inputs: Floats) -> None:
 
 
 @compiled
-def _embed(names: Rows, codes: Array, steps: Floats, inputs: Floats) -> None:
-    sums, half = np.empty(WIDTH, np.float32), WIDTH // 2
+def _embed(
+    values: Floats, grams: Ints, starts: Ints, codes: Array, steps: Floats, inputs: Floats
+) -> None:
     for row in range(len(inputs)):
-        sums.fill(0)
-        total = np.float32(0)
-        for at in range(names.starts[row], names.starts[row + 1]):
-            coming = names.columns[min(at + 24, len(names.columns) - 1)]
-            prefetch(codes, coming * half)
+        sums, total = filled(0), np.float32(0)
+        for at in range(starts[row], starts[row + 1]):
+            coming = grams[min(at + 48, len(grams) - 1)]
+            prefetch(codes, coming * (WIDTH // 2))
+            prefetch(codes, coming * (WIDTH // 2) + WIDTH // 2 - 1)
             prefetch(steps, coming)
-            gram = names.columns[at]
-            weight = names.values[at] * steps[gram]
-            total += weight
-            for n in range(half):
-                code = codes[gram, n]
-                sums[n] += weight * np.float32(np.uint8(code & 15))
-                sums[half + n] += weight * np.float32(np.uint8(code >> 4))
-        for n in range(WIDTH):
-            inputs[row, n] = sums[n] - total * np.float32((LEVELS - 1) / 2)
+            weight = values[at] * steps[grams[at]]
+            sums, total = sums + weight * load_nibbles(codes, grams[at]), total + weight
+        store(inputs, row, 0, sums - total * np.float32((LEVELS - 1) / 2))

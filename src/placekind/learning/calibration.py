@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, fields
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
 
 from placekind.arrays import Arrays, Bools, Floats, Ints
 from placekind.learning.linear import minimise
+from placekind.learning.softmax import sigmoid
 
 UNCHANGED = (0.0, 1.0, 0.0)  # The weights under which the confidence is the probability.
 MIN_PROBABILITY = 1e-3  # Probabilities are clipped this far from 0 and 1.
@@ -85,7 +85,7 @@ class Calibrator:
             for group in np.flatnonzero(members & (sizes >= MIN_ROWS) & (sizes < rows.sum())):
                 alike = signals.groups == group
                 weights[group] = fit_logistic(features[alike], correct[alike], shared, penalty)
-        confidences = expit(np.einsum("rf,rf->r", features, weights[signals.groups]))
+        confidences = sigmoid(np.einsum("rf,rf->r", features, weights[signals.groups]))
         is_calibrated = self.is_calibrated | (sizes >= MIN_ROWS)
         held = signals.groups, confidences.astype(np.float32), correct, mixes
         return type(self)(weights, is_calibrated, self.has_default_line, *held)
@@ -94,7 +94,7 @@ class Calibrator:
         """The chance that each answer is right. `probabilities` are [rows] or [answers, rows]."""
         bias, slope, trust = self.weights[signals.groups].T
         logits = slope * clipped_logit(signals.on_list * probabilities)
-        return np.asarray(expit(bias + logits + trust * signals.agreement), np.float32)
+        return np.asarray(sigmoid(bias + logits + trust * signals.agreement), np.float32)
 
     def needs_review(self, confidence: Floats, groups: Ints, precision: float) -> Bools:
         """Flag the rows under their group's review line. No row's flag depends on another's."""
@@ -124,7 +124,8 @@ class Calibrator:
 
 
 def clipped_logit(probabilities: Floats) -> Floats:
-    return np.asarray(logit(probabilities.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)))
+    clipped = np.minimum(np.maximum(probabilities, MIN_PROBABILITY), 1 - MIN_PROBABILITY)
+    return np.asarray(np.log(clipped / (1 - clipped)))
 
 
 def fit_logistic(
@@ -136,8 +137,11 @@ def fit_logistic(
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         logits, moved = features @ weights, weights - start
         stretch = 1 + costs * moved**2 / TAILS
-        loss = TAILS * np.log(stretch).sum() - log_expit(np.where(correct, logits, -logits)).sum()
-        return loss, features.T @ (expit(logits) - correct) + 2 * costs * moved / stretch
+        loss = (
+            TAILS * np.log(stretch).sum()
+            + np.logaddexp(0, np.where(correct, -logits, logits)).sum()
+        )
+        return loss, features.T @ (sigmoid(logits) - correct) + 2 * costs * moved / stretch
 
     return minimise(loss_and_gradient, start, [(None, MAX_BIAS), (0, None), (None, None)])
 

@@ -1,12 +1,15 @@
 """Linear models, which are fitted in closed form or by L-BFGS."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from placekind.arrays import Floats, Ints
+from placekind.arrays import Floats, Ints, Rows
 from placekind.learning.softmax import log_softmax
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def minimise(
@@ -62,11 +65,16 @@ def unlabelled_odds(prior: Floats, labels: Ints) -> Floats:
     return np.asarray(is_unlabelled / (1 + (prior**2).sum(axis=0)), np.float32)
 
 
+def one_hot(labels: Ints, categories: int) -> "csr_array":
+    """Give [rows, categories], with a 1 at each row's label."""
+    starts = np.arange(len(labels) + 1, dtype=np.uint32)
+    return Rows(np.ones(len(labels), np.float32), labels.astype(np.uint32), starts).csr(categories)
+
+
 def fit_ridge(vectors: Floats, labels: Ints, categories: int, penalty: float) -> Floats:
     """Fit least squares to one-hot labels, as [1 + width, categories] with the biases first."""
     padded = np.pad(vectors, ((0, 0), (1, 0)), constant_values=1)
-    one_hot = np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))
-    sums = csr_array(one_hot, (categories, len(labels))) @ padded
+    sums = one_hot(labels, categories).T @ padded
     gram = (padded.T @ padded).astype(np.float64) + penalty * np.eye(padded.shape[1])
     return np.asarray(np.linalg.solve(gram, sums.T), np.float32)
 

@@ -2,7 +2,8 @@
 
 All categories share most of it. What it learns from the common ones, such as when a namesake next
 door outweighs the name, so carries over to the rare ones. It is too small to gain from PyTorch,
-whose import alone takes longer than its training, so its gradients are written out.
+whose import alone takes longer than its training, so its gradients are written out. Its one hidden
+layer has a unit in each of the processor's lanes.
 """
 
 import math
@@ -11,15 +12,25 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from placekind.arrays import Floats, Ints
+from placekind.arrays import Floats, Index, Ints
+from placekind.kernels import compiled, helper
+from placekind.kernels.lanes import (
+    LANES,
+    add_to,
+    aligned_zeros,
+    filled,
+    load,
+    maximum,
+    prefetch,
+    store,
+    total,
+)
 from placekind.learning.schedule import Schedule
 from placekind.learning.shortlist import slots
-from placekind.learning.softmax import softmax
-from placekind.parallel import compiled
 
 BETAS = np.float32(0.9), np.float32(0.99)
 EPSILON = np.float32(1e-8)
-ROWS_PER_PASS = 192  # So that the hidden layer stays in the processor's cache.
+MIN_ERROR = 1e-3  # A candidate whose probability is this near the truth teaches next to nothing.
 
 
 class Batch(NamedTuple):
@@ -33,10 +44,6 @@ class Batch(NamedTuple):
     weights: Floats
     scores: Floats  # [scores, rows, length]
 
-    def take(self, rows: Ints) -> Self:
-        scores = self.scores.take(rows, axis=1)
-        return type(self)._make([*(part.take(rows, axis=0) for part in self[:-1]), scores])
-
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         *by_row, scores = zip(*parts, strict=True)
@@ -48,7 +55,6 @@ class Sizes(NamedTuple):
     features: int
     tokens: int
     categories: int
-    hidden: int
 
 
 class Layers(NamedTuple):
@@ -64,9 +70,8 @@ class Layers(NamedTuple):
 
     @staticmethod
     def shapes(sizes: Sizes) -> list[tuple[int, ...]]:
-        scores, features, tokens, categories, hidden = sizes
-        heights = scores, features, tokens, categories, 1, categories
-        return [(1 + scores,), *((height, hidden) for height in heights)]
+        heights = *sizes, 1, sizes.categories
+        return [(1 + sizes.scores,), *((height, LANES) for height in heights)]
 
     @classmethod
     def of(cls, flat: Floats, sizes: Sizes) -> Self:
@@ -77,7 +82,9 @@ class Layers(NamedTuple):
 
 class Reranker:
     def __init__(self, flat: Floats, sizes: Sizes) -> None:
-        self.flat, self._sizes, self._layers = flat, sizes, Layers.of(flat, sizes)
+        self.flat, self.sizes = aligned_zeros(flat.shape, first=1 + sizes.scores), sizes
+        self.flat[:] = flat
+        self._layers = Layers.of(self.flat, sizes)
 
     @classmethod
     def new(cls, sizes: Sizes, weights: Floats, rng: np.random.Generator) -> Self:
@@ -90,101 +97,143 @@ class Reranker:
         layers.from_category[:] = rng.normal(0, 0.1, layers.from_category.shape)
         return cls(flat, sizes)
 
-    def logits(self, batch: Batch) -> Floats:
-        """Give the shortlist logits, [rows, length + 1]."""
-        rows = np.arange(len(batch.candidates))
-        passes = map(batch.take, np.array_split(rows, len(rows) // ROWS_PER_PASS + 1))
-        return np.concatenate([self._forward(part)[0] for part in passes])
+    def logits(self, batch: Batch, rows: Ints | None = None) -> Floats:
+        """Give the shortlist logits of all the rows or of some, as [rows, length + 1]."""
+        if (len(batch.scores), batch.features.shape[1]) != self.sizes[:2]:
+            raise ValueError("the reranker is inconsistent")
+        rows = np.arange(len(batch.candidates)) if rows is None else rows
+        return _logits(rows, batch, self._layers)
 
     def fit(self, examples: Batch, labels: Ints, rows: Ints, schedule: Schedule, seed: int) -> Self:
         """Minimise the log loss on `rows`, by AdamW."""
         rng, steps = np.random.default_rng(seed), schedule.steps(len(rows))
-        gradient, mean, square = np.zeros((3, len(self.flat)), np.float32)
-        by_layer = Layers.of(gradient, self._sizes)
+        gradient, mean, square = (
+            aligned_zeros(self.flat.shape, first=1 + self.sizes.scores) for _ in range(3)
+        )
+        by_layer = Layers.of(gradient, self.sizes)
         batches: list[Ints] = []
         while len(batches) < steps:
             batches += np.array_split(rng.permutation(rows), -(-len(rows) // schedule.batch_size))
         truth = slots(examples.candidates, labels)
         for step, batch in enumerate(batches[:steps]):
-            self.add_gradient(examples.take(batch), truth[batch], by_layer)
+            self.add_gradient(batch, examples, truth, by_layer)
             rate = schedule.rate(step, steps)
             self.flat[len(by_layer.linear) :] *= 1 - rate * schedule.weight_decay
             rate *= math.sqrt(1 - BETAS[1] ** (step + 1)) / float(1 - BETAS[0] ** (step + 1))
             _adam(self.flat, gradient, mean, square, np.float32(rate))
         return self
 
-    def add_gradient(self, batch: Batch, truth: Ints, gradient: Layers) -> None:
-        """Add the gradient of the mean log loss. `truth` has the slot of each row's label."""
-        logits, hidden = self._forward(batch)
-        errors = softmax(logits)
-        errors[np.arange(len(truth)), truth] -= 1
-        errors /= len(truth)
-        scores, listed = batch.scores.reshape(len(batch.scores), -1), errors[:, :-1].copy()
-        gradient.linear[0] += np.vdot(errors, batch.first_stage)
-        gradient.linear[1:] += scores @ listed.ravel()
-        context = _backward(batch, self._layers, listed, hidden, gradient)
-        gradient.from_scores[:] += scores @ hidden
-        gradient.from_features[:] += batch.features.T @ context
-
-    def _forward(self, batch: Batch) -> tuple[Floats, Floats]:
-        layers, scores = self._layers, batch.scores.reshape(len(batch.scores), -1)
-        hidden, logits = scores.T @ layers.from_scores, (1 + layers.linear[0]) * batch.first_stage
-        linear = (layers.linear[1:] @ scores).reshape(batch.candidates.shape)
-        _forward(batch, layers, batch.features @ layers.from_features, hidden, linear, logits)
-        return logits, hidden
+    def add_gradient(self, rows: Ints, batch: Batch, truth: Ints, gradient: Layers) -> None:
+        """Add the gradient of the mean log loss of `rows`. `truth` has each label's slot."""
+        _add_gradient(rows, batch, truth, self._layers, gradient)
 
 
-@compiled
-def _forward(
-    batch: Batch, layers: Layers, context: Floats, hidden: Floats, linear: Floats, logits: Floats
-) -> None:
-    """Finish `hidden`, [rows * length, units], and add to the `logits`."""
-    (rows, length), units = batch.candidates.shape, hidden.shape[1]
-    for row in range(rows):
-        for at in range(batch.tokens.shape[1]):
-            token, weight = np.uint32(batch.tokens[row, at]), batch.weights[row, at]
-            for unit in range(units):
-                context[row, unit] += weight * layers.from_tokens[token, unit]
-        for slot in range(length):
-            entry, category = np.uint64(row * length + slot), np.uint32(batch.candidates[row, slot])
-            logit = linear[row, slot]
-            for unit in range(units):
-                value = hidden[entry, unit] + context[row, unit]
-                value = max(value + layers.from_category[category, unit], np.float32(0))
-                hidden[entry, unit] = value
-                logit += value * (
-                    layers.to_logit[0, unit] + layers.to_category_logit[category, unit]
-                )
-            logits[row, slot] += logit
+@helper
+def _forward(row: Index, batch: Batch, layers: Layers, hidden: Floats, logits: Floats) -> None:
+    """Fill in one row's `hidden`, [length, units], and its shortlist `logits`."""
+    by_features, by_tokens, scores = filled(0), filled(0), batch.scores
+    for at in range(batch.features.shape[1]):
+        by_features = by_features + batch.features[row, at] * load(layers.from_features, at, 0)
+    for at in range(batch.tokens.shape[1]):
+        token = load(layers.from_tokens, batch.tokens[row, at], 0)
+        by_tokens = by_tokens + batch.weights[row, at] * token
+    context = by_features + by_tokens
+    for slot in range(len(logits)):
+        logits[slot] = (np.float32(1) + layers.linear[0]) * batch.first_stage[row, slot]
+    for slot in range(len(hidden)):
+        category, logit = batch.candidates[row, slot], logits[slot]
+        units = context + load(layers.from_category, category, 0)
+        for at in range(len(scores)):
+            units = units + scores[at, row, slot] * load(layers.from_scores, at, 0)
+            logit += scores[at, row, slot] * layers.linear[1 + at]
+        units = maximum(units, 0)
+        store(hidden, slot, 0, units)
+        weights = load(layers.to_logit, 0, 0) + load(layers.to_category_logit, category, 0)
+        logits[slot] = logit + total(units * weights)
 
 
-@compiled
+@helper
 def _backward(
-    batch: Batch, layers: Layers, errors: Floats, hidden: Floats, gradient: Layers
-) -> Floats:
-    """Turn `hidden` into the gradient of its input, and give that of the context."""
-    (rows, length), units = batch.candidates.shape, hidden.shape[1]
-    context = np.zeros((rows, units), np.float32)
-    for row in range(rows):
-        for slot in range(length):
-            entry, category = np.uint64(row * length + slot), np.uint32(batch.candidates[row, slot])
-            error = errors[row, slot]
-            for unit in range(units):
-                gradient.to_category_logit[category, unit] += error * hidden[entry, unit]
-            for unit in range(units):
-                weight = layers.to_logit[0, unit] + layers.to_category_logit[category, unit]
-                hidden[entry, unit] = error * weight if hidden[entry, unit] > 0 else np.float32(0)
-            for unit in range(units):
-                gradient.from_category[category, unit] += hidden[entry, unit]
-                context[row, unit] += hidden[entry, unit]
-        for at in range(batch.tokens.shape[1]):
-            token, weight = np.uint32(batch.tokens[row, at]), batch.weights[row, at]
-            for unit in range(units):
-                gradient.from_tokens[token, unit] += weight * context[row, unit]
-    for by_category in gradient.to_category_logit:
-        for unit in range(units):
-            gradient.to_logit[0, unit] += by_category[unit]
-    return context
+    row: Index,
+    batch: Batch,
+    layers: Layers,
+    hidden: Floats,
+    errors: Floats,
+    share: np.float32,
+    gradient: Layers,
+) -> None:
+    """Add a `share` of one row's gradient, from the `errors` of its probabilities."""
+    context, scores = filled(0), batch.scores
+    for slot in range(len(errors)):
+        gradient.linear[0] += share * errors[slot] * batch.first_stage[row, slot]
+    for slot in range(len(hidden)):
+        if abs(errors[slot]) < MIN_ERROR:
+            continue
+        category, error, units = (
+            batch.candidates[row, slot],
+            share * errors[slot],
+            load(hidden, slot, 0),
+        )
+        add_to(gradient.to_logit, 0, 0, error * units)
+        add_to(gradient.to_category_logit, category, 0, error * units)
+        weights = load(layers.to_logit, 0, 0) + load(layers.to_category_logit, category, 0)
+        change = error * weights * (units > 0)
+        context = context + change
+        add_to(gradient.from_category, category, 0, change)
+        for at in range(len(scores)):
+            add_to(gradient.from_scores, at, 0, scores[at, row, slot] * change)
+            gradient.linear[1 + at] += scores[at, row, slot] * error
+    for at in range(batch.features.shape[1]):
+        add_to(gradient.from_features, at, 0, batch.features[row, at] * context)
+    for at in range(batch.tokens.shape[1]):
+        add_to(gradient.from_tokens, batch.tokens[row, at], 0, batch.weights[row, at] * context)
+
+
+@compiled
+def _logits(rows: Ints, batch: Batch, layers: Layers) -> Floats:
+    length = batch.candidates.shape[1]
+    hidden, logits = (
+        np.empty((length, LANES), np.float32),
+        np.empty((len(rows), length + 1), np.float32),
+    )
+    for at, row in enumerate(rows):
+        _forward(np.uint64(row), batch, layers, hidden, logits[at])
+    return logits
+
+
+@compiled
+def _add_gradient(rows: Ints, batch: Batch, truth: Ints, layers: Layers, gradient: Layers) -> None:
+    length = batch.candidates.shape[1]
+    hidden, errors = np.empty((length, LANES), np.float32), np.empty(length + 1, np.float32)
+    for at, row in enumerate(rows):
+        _fetch(rows[min(at + 1, len(rows) - 1)], batch)
+        _forward(np.uint64(row), batch, layers, hidden, errors)
+        top, found = errors.max(), np.float32(0)
+        for slot in range(len(errors)):
+            errors[slot] = np.exp(errors[slot] - top) if errors[slot] > top - 12 else 0
+            found += errors[slot]
+        for slot in range(len(errors)):
+            errors[slot] /= found
+        errors[truth[row]] -= 1
+        _backward(
+            np.uint64(row), batch, layers, hidden, errors, np.float32(1 / len(rows)), gradient
+        )
+
+
+@helper
+def _fetch(row: Index, batch: Batch) -> None:
+    """Training visits rows at random, so each is fetched from memory before its turn."""
+    count, (rows, length) = len(batch.scores), batch.candidates.shape
+    for at in range(0, length + 15, 16):
+        prefetch(batch.candidates, row * length + at)
+        prefetch(batch.first_stage, row * (length + 1) + at)
+        for score in range(count):
+            prefetch(batch.scores, (score * rows + row) * length + at)
+    for at in range(0, batch.features.shape[1] + 15, 16):
+        prefetch(batch.features, row * batch.features.shape[1] + at)
+    for at in range(0, batch.tokens.shape[1] + 15, 16):
+        prefetch(batch.tokens, row * batch.tokens.shape[1] + at)
+        prefetch(batch.weights, row * batch.tokens.shape[1] + at)
 
 
 @compiled

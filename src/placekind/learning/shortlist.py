@@ -5,43 +5,41 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from placekind.arrays import Floats, Ints
-from placekind.learning.softmax import log_softmax, row_max, row_sum
-from placekind.parallel import compiled
+from placekind.kernels import compiled
+from placekind.learning.softmax import softmax
 
-BLOCK = 32
-NOTHING = 1e-30  # The share of the rest, where every category is listed.
+NOTHING = np.float32(1e-30)  # Stands for a probability of 0, whose logarithm could not be used.
 
 
 class Shortlist(NamedTuple):
-    """Each row's candidates, and a way between its full logits and its shortlist logits.
+    """Each row's candidates, and a way between its full and its shortlist probabilities.
 
-    Full logits are [rows, categories]. Shortlist logits are [rows, length + 1]: one for each
+    Full ones are [rows, categories]. Shortlist ones are [rows, length + 1]: one for each
     candidate, and a last one for all the other categories together.
     """
 
     candidates: Ints  # [rows, length], the likeliest first.
-    votes: Floats  # The full logits that the candidates were chosen by.
-    log_probabilities: Floats  # The votes as normalised shortlist logits.
-    rest_votes: Floats  # [rows, 1]: the last shortlist logit, on the scale of the votes.
+    first_stage: Floats  # The full probabilities that the candidates were chosen by.
 
     @classmethod
     def of(cls, votes: Floats, candidates: Ints) -> Self:
-        logits = _restrict(votes, candidates)
-        return cls(candidates, votes, log_softmax(logits), logits[:, -1:])
+        return cls(candidates, softmax(votes))
 
-    def restrict(self, logits: Floats) -> Floats:
-        """Turn full logits into shortlist logits."""
-        return _restrict(logits, self.candidates)
+    def restrict(self, probabilities: Floats) -> Floats:
+        """Turn full probabilities into shortlist ones."""
+        return _restrict(self.candidates, probabilities)
 
-    def expand(self, logits: Floats) -> Floats:
-        """Turn shortlist logits into full logits. The last one is shared out by the votes."""
-        full = self.votes + (logits[:, -1:] - self.rest_votes)
-        full[np.arange(len(full))[:, None], self.candidates] = logits[:, :-1]
-        return full
+    def expand(self, probabilities: Floats) -> Floats:
+        """Turn shortlist probabilities into full ones. The first stage shares the last one out."""
+        return _expand(
+            self.candidates, self.first_stage, probabilities.astype(np.float32, copy=False)
+        )
 
     def gather(self, by_category: Floats) -> Floats:
         """Give each candidate's value, and 0 for the other categories together."""
-        return np.pad(by_category[self.candidates], ((0, 0), (0, 1)))
+        return np.column_stack(
+            [by_category[self.candidates], np.zeros(len(self.candidates), np.float32)]
+        )
 
     def slots(self, labels: Ints) -> Ints:
         return slots(self.candidates, labels)
@@ -50,11 +48,11 @@ class Shortlist(NamedTuple):
 class AllCategories:
     """Stands in for a `Shortlist` in a model that weighs every category for every row."""
 
-    def restrict(self, logits: Floats) -> Floats:
-        return logits
+    def restrict(self, probabilities: Floats) -> Floats:
+        return probabilities + NOTHING
 
-    def expand(self, logits: Floats) -> Floats:
-        return logits
+    def expand(self, probabilities: Floats) -> Floats:
+        return probabilities
 
     def gather(self, by_category: Floats) -> Floats:
         return by_category
@@ -67,37 +65,52 @@ Candidates: TypeAlias = Shortlist | AllCategories
 
 
 def slots(candidates: Ints, labels: Ints) -> Ints:
-    """Find each row's label among its shortlist logits."""
+    """Find each row's label among its shortlist probabilities."""
     is_label = candidates == labels[:, None]
     return np.asarray(np.where(is_label.any(axis=1), is_label.argmax(axis=1), candidates.shape[1]))
 
 
-def _restrict(logits: Floats, candidates: Ints) -> Floats:
-    listed, top = (np.arange(len(logits))[:, None], candidates), row_max(logits)
-    rest = logits - top
-    np.exp(rest, out=rest)[listed] = 0
-    return np.hstack([logits[listed], top + np.log(row_sum(rest) + NOTHING)])
+@compiled
+def pick(candidates: Ints, values: Floats) -> Floats:
+    """Give each row's `values`, [rows, categories], for its candidates."""
+    picked = np.empty(candidates.shape, np.float32)
+    for row in range(len(candidates)):
+        for slot in range(candidates.shape[1]):
+            picked[row, slot] = values[row, np.uint32(candidates[row, slot])]
+    return picked
 
 
 @compiled
-def highest(values: Floats, count: int) -> Ints:
-    """Find the columns of each row's highest values, best first. Ties go to the first."""
-    count, width = min(count, values.shape[1]), values.shape[1]
-    columns, kept = np.zeros((len(values), count), np.int32), np.empty(count, values.dtype)
-    for row in range(len(values)):
-        for first in range(0, width, BLOCK):
-            if first >= count and first + BLOCK <= width:  # Most of a long row is passed over.
-                higher = 0
-                for n in range(BLOCK):
-                    higher += values[row, np.uint64(first + n)] > kept[count - 1]
-                if not higher:
-                    continue
-            for column in range(first, min(first + BLOCK, width)):
-                value = values[row, np.uint64(column)]
-                if column < count or value > kept[count - 1]:  # An insertion sort.
-                    slot = min(column, count - 1)
-                    while slot and kept[slot - 1] < value:
-                        kept[slot], columns[row, slot] = kept[slot - 1], columns[row, slot - 1]
-                        slot -= 1
-                    kept[slot], columns[row, slot] = value, column
-    return columns
+def _restrict(candidates: Ints, full: Floats) -> Floats:
+    (rows, length), is_rest = candidates.shape, np.ones(full.shape[1], np.float32)
+    listed = np.empty((rows, length + 1), np.float32)
+    for row in range(rows):
+        for slot in range(length):
+            category = np.uint32(candidates[row, slot])
+            listed[row, slot], is_rest[category] = full[row, category] + NOTHING, 0
+        rest = np.float32(0)
+        for column in range(len(is_rest)):
+            rest += is_rest[column] * full[row, column]
+        listed[row, length] = rest + NOTHING
+        is_rest.fill(1)
+    return listed
+
+
+@compiled
+def _expand(candidates: Ints, first_stage: Floats, listed: Floats) -> Floats:
+    full, length = first_stage.copy(), candidates.shape[1]
+    for row in range(len(full)):
+        rest = total = np.float32(0)
+        for slot in range(length):
+            full[row, np.uint32(candidates[row, slot])] = 0
+            total += listed[row, slot]
+        for category in range(full.shape[1]):
+            rest += full[row, category]
+        if rest > NOTHING:  # Otherwise the candidates are all that there is.
+            total += listed[row, length]
+            scale = listed[row, length] / (rest * total)
+            for category in range(full.shape[1]):
+                full[row, category] *= scale
+        for slot in range(length):
+            full[row, np.uint32(candidates[row, slot])] = listed[row, slot] / total
+    return full

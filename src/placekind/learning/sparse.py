@@ -1,58 +1,65 @@
-"""Sparse matrices as the compiled loops take them."""
-
-from typing import NamedTuple, Self
+"""Multiply by sparse matrices, and make dense ones sparse."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from placekind.arrays import Array, Floats, Ints
-from placekind.parallel import compiled, prefetch
+from placekind.arrays import Array, Floats, Ints, Rows
+from placekind.kernels import compiled, is_interpreting
+from placekind.kernels.lanes import (
+    LANES,
+    add_to,
+    aligned_zeros,
+    bits,
+    copy_padded,
+    filled,
+    greatest,
+    load,
+    maximum,
+    padded,
+    pop_lane,
+    prefetch,
+)
 
-# Loops of a fixed length become a few vector instructions, so dense rows are padded to blocks.
-BLOCK = 64
-
-
-class Rows(NamedTuple):
-    """A CSR matrix with unsigned indices, which spares compiled loops a test for negative ones."""
-
-    values: Array
-    columns: Ints
-    starts: Ints
-
-    @classmethod
-    def of(cls, matrix: csr_array) -> Self:
-        columns, starts = (a.astype(np.int32, copy=False) for a in (matrix.indices, matrix.indptr))
-        return cls(matrix.data, columns.view(np.uint32), starts.view(np.uint32))
-
-
-def padded(width: int) -> int:
-    return (width + BLOCK - 1) // BLOCK * BLOCK
+DENSE_SHARE = 1 / 40  # A row with more of its cells filled is quicker to add up as a vector.
 
 
 class Table:
     """A sparse matrix to multiply by. Its fuller rows are written out, and add up as vectors."""
 
-    def __init__(self, matrix: csr_array) -> None:
-        self.matrix, self._rows, width = matrix, Rows.of(matrix), matrix.shape[1]
-        full = np.flatnonzero(np.diff(matrix.indptr) > max(width / 40, 1))
-        self._numbers = np.full(matrix.shape[0], -1, np.int32)
-        self._numbers[full] = np.arange(len(full))
-        self._dense = np.zeros((len(full), padded(width)), matrix.dtype)
-        _write_out(self._rows, full, self._dense)
+    def __init__(self, matrix: Rows, width: int) -> None:
+        self.matrix, self.width = matrix, width
+        self._written_out: tuple[Ints, Array] | None = None
 
-    def times(self, left: csr_array, scale: float = 1.0, plus: Floats | float = 0.0) -> Floats:
-        """`scale * left @ matrix + plus`, dense."""
-        if left.shape[1] != self.matrix.shape[0]:
-            raise ValueError("the matrices do not fit together")
-        sums = np.empty((left.shape[0], self.matrix.shape[1]), np.float32)
-        added = np.full(sums.shape[1], plus, np.float32)
-        numbers = self._numbers.take(left.indices)
-        _multiply(Rows.of(left), numbers, self._dense, self._rows, np.float32(scale), added, sums)
+    @classmethod
+    def of(cls, dense: Floats) -> "Table":
+        return cls(Rows.of(dense.astype(np.float32, copy=False)), dense.shape[1])
+
+    def times(self, left: Rows, scale: float = 1.0, plus: Floats | float = 0.0) -> Floats:
+        """Give `scale * left @ matrix + plus`, dense."""
+        if is_interpreting():  # Writing the rows out would take longer than it saves.
+            numbers, dense = self._write_out(self.width)
+        else:
+            least = max(DENSE_SHARE * self.width, 1)
+            numbers, dense = self._written_out = self._written_out or self._write_out(least)
+        sums, added = (
+            np.empty((left.height, self.width), np.float32),
+            np.empty(self.width, np.float32),
+        )
+        added[:] = plus
+        _multiply(*left, numbers, dense, self.matrix, np.float32(scale), added, sums)
         return sums
+
+    def _write_out(self, least: float) -> tuple[Ints, Array]:
+        """Give each row's place in a dense table, or -1 if it has `least` values or fewer."""
+        full = np.flatnonzero(np.diff(self.matrix.starts) > least)
+        numbers = np.full(self.matrix.height, -1, np.int32)
+        numbers[full] = np.arange(len(full))
+        dense = aligned_zeros((len(full), padded(self.width)), self.matrix.values.dtype)
+        _write_out(full, self.matrix, dense)
+        return numbers, dense
 
 
 @compiled
-def _write_out(matrix: Rows, rows: Ints, dense: Array) -> None:
+def _write_out(rows: Ints, matrix: Rows, dense: Array) -> None:
     for number, row in enumerate(rows):
         for at in range(matrix.starts[row], matrix.starts[row + 1]):
             dense[number, matrix.columns[at]] = matrix.values[at]
@@ -60,7 +67,9 @@ def _write_out(matrix: Rows, rows: Ints, dense: Array) -> None:
 
 @compiled
 def _multiply(
-    left: Rows,
+    values: Floats,
+    columns: Ints,
+    starts: Ints,
     numbers: Ints,
     dense: Array,
     sparse: Rows,
@@ -68,42 +77,88 @@ def _multiply(
     plus: Floats,
     out: Floats,
 ) -> None:
-    width = dense.shape[1]
-    sums = np.empty(width, np.float32)
+    found = np.empty(len(columns), np.int32)
+    for at in range(len(columns)):
+        found[at] = numbers[columns[at]]
+    width, longest = dense.shape[1], np.diff(starts).max() if len(out) else 0
+    sums, sorted_out = np.empty((1, width), np.float32), np.empty((2, longest + 1), np.uint32)
     for row in range(len(out)):
         sums.fill(0)
-        for at in range(left.starts[row], left.starts[row + 1]):
-            coming = numbers[min(at + 16, len(numbers) - 1)] * width
-            prefetch(dense, coming)
-            prefetch(dense, coming + BLOCK)
-            value, number = left.values[at], numbers[at]
-            if number >= 0:
-                for block in range(width // BLOCK):
-                    for n in range(BLOCK):
-                        column = np.uint64(block * BLOCK + n)
-                        sums[column] += value * np.float32(dense[np.uint32(number), column])
-            else:
-                inner = left.columns[at]
-                for entry in range(sparse.starts[inner], sparse.starts[inner + np.uint32(1)]):
-                    sums[sparse.columns[entry]] += value * np.float32(sparse.values[entry])
-        for n in range(len(plus)):
-            out[row, n] = scale * sums[n] + plus[n]
+        full = thin = np.uint64(0)
+        for at in range(starts[row], starts[row + 1]):  # A branch would be guessed wrongly.
+            coming = min(at + 128, len(found) - 1)
+            prefetch(dense, found[coming] * width)
+            prefetch(dense, found[coming] * width + LANES)
+            prefetch(sparse.starts, columns[coming])
+            sorted_out[0, full] = sorted_out[1, thin] = at
+            full += np.uint64(found[at] >= 0)
+            thin += np.uint64(found[at] < 0)
+        for at in sorted_out[1, :thin]:
+            inner = columns[at]
+            for entry in range(sparse.starts[inner], sparse.starts[inner + np.uint32(1)]):
+                sums[0, sparse.columns[entry]] += values[at] * np.float32(sparse.values[entry])
+        for first in range(0, width if full else 0, LANES):
+            lanes = filled(0)
+            for n in range(full):
+                at = sorted_out[0, n]
+                lanes = lanes + values[at] * load(dense, found[at], first)
+            add_to(sums, 0, first, lanes)
+        for column in range(len(plus)):
+            out[row, column] = scale * sums[0, column] + plus[column]
 
 
-def groups_of(pairs: list[tuple[int, int]], groups: int, members: int) -> Rows:
-    """Lay out pairs of a group and one of its members for `group_sums`."""
-    cells = tuple(np.array(pairs, int).reshape(-1, 2).T)
-    return Rows.of(csr_array((np.ones(len(pairs)), cells), (groups, members)))
+def above(dense: Floats, bar: float) -> Rows:
+    """Keep the values that are above `bar`."""
+    return Rows(
+        *_select(np.ascontiguousarray(dense, np.float32), np.array([0, dense.shape[1]]), bar, False)
+    )
+
+
+def sparse_softmax(logits: Floats, reach: float, bounds: Ints | None = None) -> Rows:
+    """Take the softmax over those of each row's logits that are within `reach` of its highest.
+
+    With `bounds`, the columns between each two of them have a softmax and an even share each.
+    """
+    bounds = np.array([0, logits.shape[1]]) if bounds is None else bounds
+    values, columns, starts = _select(
+        np.ascontiguousarray(logits, np.float32), bounds, -float(reach), True
+    )
+    parts = len(bounds) - 1
+    _normalise(starts, np.exp(values, out=values), np.float32(1 / parts))
+    return Rows(values, columns, np.ascontiguousarray(starts[::parts]))
 
 
 @compiled
-def group_sums(values: Floats, groups: Rows) -> Floats:
-    """Add up each group's columns of `values`, as [rows, groups]."""
-    sums = np.empty((len(values), len(groups.starts) - 1), np.float32)
-    for row in range(len(values)):
-        for group in range(len(groups.starts) - 1):
-            total = np.float32(0)
-            for at in range(groups.starts[group], groups.starts[group + 1]):
-                total += values[row, groups.columns[at]]
-            sums[row, group] = total
-    return sums
+def _select(dense: Floats, bounds: Ints, bar: float, from_top: bool) -> tuple[Floats, Ints, Ints]:
+    """Give a sparse row for each part of each row, with values measured from its top if asked."""
+    values, columns = np.empty(dense.size, np.float32), np.empty(dense.size, np.uint32)
+    starts, end = np.zeros(len(dense) * (len(bounds) - 1) + 1, np.uint32), np.uint64(0)
+    part = np.empty((1, padded(dense.shape[1])), np.float32)
+    for number in range(len(starts) - 1):
+        row, at = divmod(number, len(bounds) - 1)
+        width = copy_padded(dense[row, bounds[at] : bounds[at + 1]], part)
+        tops = filled(-np.inf if from_top else 0)
+        for first in range(0, width if from_top else 0, LANES):
+            tops = maximum(tops, load(part, 0, first))
+        top = greatest(tops)
+        for first in range(0, width, LANES):
+            kept = bits(load(part, 0, first) > top + bar)
+            while kept:
+                lane, kept = pop_lane(kept)
+                values[end], columns[end] = (
+                    part[0, np.uint64(first + lane)] - top,
+                    bounds[at] + first + lane,
+                )
+                end += np.uint64(1)
+        starts[number + 1] = end
+    return values[:end].copy(), columns[:end].copy(), starts
+
+
+@compiled
+def _normalise(starts: Ints, values: Floats, total: np.float32) -> None:
+    for row in range(len(starts) - 1):
+        found = np.float32(0)
+        for at in range(starts[row], starts[row + 1]):
+            found += values[at]
+        for at in range(starts[row], starts[row + 1]):
+            values[at] *= total / found

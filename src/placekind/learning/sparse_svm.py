@@ -6,11 +6,10 @@ the texts, and hardly the number of categories.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from placekind.arrays import Floats, Ints
+from placekind.arrays import Floats, Ints, Rows
+from placekind.kernels import compiled
 from placekind.learning.svm import COST, EPOCHS, STEP
-from placekind.parallel import compiled
 
 MAX_PER_NGRAM, MAX_PER_ROW = 32, 12
 # A category that no n-gram speaks for then stands just on the margin, and needs no attention.
@@ -18,18 +17,17 @@ BIAS = -1.0
 
 
 def fit_sparse_svm(
-    vectors: csr_array, labels: Ints, rows: Ints, shares: csr_array, seed: int
-) -> tuple[csr_array, Floats]:
+    vectors: Rows, labels: Ints, rows: Ints, shares: Rows, categories: int, seed: int
+) -> tuple[Rows, Floats]:
     """Fit what `fit_svm` does, but only the weights that `shares` says go together."""
-    rng, categories = np.random.default_rng(seed), shares.shape[1]
+    rng = np.random.default_rng(seed)
     visits = np.concatenate([rng.permutation(rows) for _ in range(EPOCHS)])
-    columns, starts = _largest(shares.data, shares.indices, shares.indptr)
-    texts = vectors.data, vectors.indices, vectors.indptr
-    values = _descend(texts, (columns, starts), labels, visits, categories)
+    columns, starts = _largest(*shares)
+    values = _descend(visits, vectors, (columns, starts), labels, categories)
     steps = (values / STEP).round().clip(-127, 127).astype(np.int8)
-    weights = csr_array((steps, columns, starts), shares.shape)
+    weights = Rows(steps, columns, starts).csr(categories)
     weights.eliminate_zeros()
-    return weights, np.full(categories, BIAS, np.float32)
+    return Rows.of(weights), np.full(categories, BIAS, np.float32)
 
 
 @compiled
@@ -48,11 +46,7 @@ def _largest(values: Floats, columns: Ints, starts: Ints) -> tuple[Ints, Ints]:
 
 @compiled
 def _descend(
-    texts: tuple[Floats, Ints, Ints],
-    pattern: tuple[Ints, Ints],
-    labels: Ints,
-    visits: Ints,
-    categories: int,
+    visits: Ints, texts: Rows, pattern: tuple[Ints, Ints], labels: Ints, categories: int
 ) -> Floats:
     (values, grams, starts), (columns, firsts) = texts, pattern
     weights, softness = np.zeros(len(columns), np.float32), np.float32(0.5 / COST)

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from placekind.arrays import Arrays, Floats, under
-from placekind.learning.shortlist import AllCategories, highest
+from placekind.kernels.ranking import highest
+from placekind.learning.shortlist import AllCategories
 from placekind.learning.softmax import log_softmax
 from placekind.legacy.scorers import dense_layer, retired
 from placekind.places.context import RunContext

@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints, under, unit
 from placekind.encoders.ngrams import MAX_NAME_LENGTH
+from placekind.kernels.ranking import highest
 from placekind.learning.linear import linear_scores
-from placekind.learning.shortlist import highest
 from placekind.learning.softmax import log_softmax
 from placekind.places.context import RunContext
 from placekind.places.data import Places

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from placekind.arrays import Arrays, under, unit
+from placekind.arrays import Arrays, Rows, under, unit
 from placekind.encoders.ngrams import Characters
 from placekind.encoders.phrases import find_phrases
 from placekind.knowledge.prior import PriorScores
@@ -39,7 +39,8 @@ class TermsScorer(RetiredScorer):
             total * (1 if "backbone" in self._saved else WITHOUT_MEANING), "float32"
         )
         nothing, ones = np.zeros(len(places), np.float32), np.ones(self.categories)
-        prior = PriorScores(logits, softmax(logits), None, nothing, nothing, nothing > 0, ones, 1)
+        shares, no_kinds = softmax(logits), Rows.of(logits[:, :0])
+        prior = PriorScores(shares, shares, no_kinds, nothing, nothing, nothing > 0, ones, 1)
         return Scores.of_prior(prior, places.has_name)
 
     def restore(self, arrays: Arrays) -> None:
@@ -50,7 +51,7 @@ class TermsScorer(RetiredScorer):
 
     def _evidence(self, places: Places) -> Arrays:
         """Give each kind of evidence, as [places, categories]."""
-        tables, vectors = self.tables, self._spelling.vocabulary.vectors(places.ngrams)
+        tables, vectors = self.tables, self._spelling.vocabulary.rows(places.ngrams)
         found = self._phrases(places.names, places.characters)
         found["ngrams"] = self._spelling.scores(vectors)
         if "backbone" in self._saved:

@@ -17,7 +17,7 @@ from placekind.knowledge.prior import PriorScores
 from placekind.learning.calibration import Signals, clipped_logit
 from placekind.learning.linear import blend, with_odds
 from placekind.learning.shortlist import AllCategories, Candidates
-from placekind.learning.softmax import softmax
+from placekind.learning.softmax import row_sum, softmax
 from placekind.places.data import Places
 from placekind.places.examples import HeldOutPlaces, Learned
 from placekind.places.look import Look
@@ -87,20 +87,19 @@ class Blend(NamedTuple):
         if prior is None:
             return learned.logits[:, None]
         floored = np.log(softmax(learned.logits) + self.min_learned)
-        return np.stack([learned.candidates.restrict(prior.logits), floored], axis=1)
+        return np.stack([np.log(learned.candidates.restrict(prior.posterior)), floored], axis=1)
 
     def probabilities(
         self, prior: PriorScores | None, learned: Learned, situations: Ints
     ) -> Floats:
         """A category with no label keeps the square of its prior, however sure the network is."""
         inputs = self.inputs(prior, learned)
-        logits = blend(inputs, self.weights[situations])
+        blended = softmax(blend(inputs, self.weights[situations]))
         if prior is not None and self.unlabelled_odds.any():
             odds = learned.candidates.gather(self.unlabelled_odds)
-            kept = with_odds(softmax(inputs[:, 0]), odds) ** 2
-            left = (1 - kept.sum(axis=1, keepdims=True)).clip(min=0)
-            logits = np.log(kept + left * softmax(logits) + 1e-9)
-        return softmax(learned.candidates.expand(logits))
+            kept = with_odds(np.exp(inputs[:, 0]), odds) ** 2
+            blended = kept + (1 - row_sum(kept)).clip(min=0) * blended + 1e-9
+        return learned.candidates.expand(blended)
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ class PlaceFusion:
             groups = learned.groups(situations)
         else:
             assert prior
-            probabilities, groups = softmax(prior.logits), situations
+            probabilities, groups = prior.posterior, situations
         is_far, has_position = situations >= FAR, is_located(places.points)
         gaps = {
             Gap.NO_NAME: ~places.has_name,

@@ -59,11 +59,11 @@ class Look:
             logits[has_look] += numbers["look_weight"] * centred @ prompts.T
         # The world model expects bus stops and churches too, and a storefront is neither.
         off_list = with_odds(prior.off_list, np.where(is_seen, numbers["off_list_odds"], 1))
-        logits = logits.astype(np.float32)
-        on_list = softmax(logits) * (1 - off_list[:, None])
+        posterior = softmax(logits.astype(np.float32))
+        on_list = posterior * (1 - off_list[:, None])
         probabilities = np.where(is_seen[:, None], on_list, prior.probabilities)
         return prior._replace(
-            logits=logits,
+            posterior=posterior,
             probabilities=probabilities.astype(np.float32),
             off_list=off_list.astype(np.float32),
         )

@@ -10,11 +10,12 @@ from itertools import chain
 
 import numpy as np
 
-from placekind.arrays import Arrays, Bools, Floats, Ints
+from placekind.arrays import Array, Arrays, Bools, Floats, Ints
+from placekind.kernels.ranking import highest
 from placekind.learning.folds import fit_with_held_out
 from placekind.learning.reranker import Batch, Reranker, Sizes
-from placekind.learning.shortlist import Shortlist, highest
-from placekind.learning.softmax import softmax
+from placekind.learning.shortlist import Shortlist
+from placekind.learning.softmax import row_sum
 from placekind.parallel import in_threads
 from placekind.places.context import RunContext
 from placekind.places.data import Places
@@ -31,6 +32,7 @@ from placekind.places.specification import PlaceSpec
 from placekind.progress import track
 
 CELLS_PER_PASS = 400_000  # In places times categories, so that they stay in the processor's cache.
+MAX_SCORE = 25  # Past this, an exponential would overflow.
 CELLS_PER_SLOT = 8  # A long shortlist gets fewer examples, at no cost to an audit.
 
 FitScorers = Callable[[Ints], dict[str, Scorer]]  # From the rows whose labels they may see.
@@ -43,7 +45,6 @@ class Ranker:
         context: RunContext,
         *,
         shortlist: int = 16,
-        hidden: int = 64,
         folds: int = 4,
         held_out: int | None = None,
     ) -> None:
@@ -52,7 +53,7 @@ class Ranker:
         Calibrating on fewer `held_out` rows than usual spares a small table its cross-validation.
         """
         self._spec, self._seed, self._categories = spec, context.seed, len(context.categories)
-        self._length, self._hidden, self._folds, self._held_out = shortlist, hidden, folds, held_out
+        self._length, self._folds, self._held_out = shortlist, folds, held_out
         self.scorers: dict[str, Scorer] = {n: p.build(context) for n, p in spec.scorers.items()}
 
     def candidates(self, scores: Mapping[str, Scores]) -> Shortlist:
@@ -63,7 +64,7 @@ class Ranker:
             scored.add_votes(votes)
         candidates = highest(votes, self._length)
         for prior in (scored.prior for scored in scores.values() if scored.prior):
-            favourite = prior.logits.argmax(axis=1)  # With few labels, the blend goes by it.
+            favourite = prior.posterior.argmax(axis=1)  # With few labels, the blend goes by it.
             is_missing = (candidates != favourite[:, None]).all(axis=1)
             candidates[is_missing, -1] = favourite[is_missing]
         return Shortlist.of(votes, candidates)
@@ -97,7 +98,7 @@ class Ranker:
             scorers = thread.submit(fit_scorers, np.arange(len(places)))
             self._rerankers, held_out, logits = fit_with_held_out(
                 fit_rerankers,
-                lambda rerankers, chosen: _mean_logits(rerankers, batch.take(chosen)),
+                lambda rerankers, chosen: _mean_logits(rerankers, batch, chosen),
                 labels[shown],
                 owners,
                 rng,
@@ -117,7 +118,7 @@ class Ranker:
         return {"weights": weights, "sizes": np.array(self._sizes)}
 
     def restore(self, arrays: Arrays) -> None:
-        self._sizes = Sizes(*arrays["sizes"].tolist())
+        self._sizes = Sizes(*arrays["sizes"][: len(Sizes._fields)].tolist())
         if self._sizes.categories != self._categories:
             raise ValueError("the number of categories differs")
         self._rerankers = [Reranker(flat, self._sizes) for flat in arrays["weights"]]
@@ -148,35 +149,44 @@ class Ranker:
 
     def _batch(self, scores: Mapping[str, Scores], shortlist: Shortlist) -> Batch:
         """Gather what the reranker reads of each place and its candidates."""
-        candidates, first_stage = shortlist.candidates, shortlist.log_probabilities
+        candidates, first_stage = (
+            shortlist.candidates,
+            np.log(shortlist.restrict(shortlist.first_stage)),
+        )
         by_scorer: list[Floats] = [first_stage[None, :, :-1] / 3]
         by_scorer += [scored.of_candidates(candidates) for scored in scores.values()]
-        stacked = np.vstack(by_scorer)
+        stacked = np.concatenate(by_scorer)
         features = [stacked[:, :, 0].T - 1, *(f for s in scores.values() for f in s.features)]
         # Which categories each scorer favours tells the reranker what is confused with what.
-        bags = [(candidates, softmax(3 * main)) for main, *_ in by_scorer]
+        favoured = np.exp(
+            3 * np.concatenate([main for main, *_ in by_scorer]).clip(-MAX_SCORE, MAX_SCORE)
+        )
+        favoured /= row_sum(favoured)
+        bags = [
+            (candidates, weights) for weights in favoured.reshape(len(by_scorer), *candidates.shape)
+        ]
         bags += [bag for scored in scores.values() for bag in scored.bags]
         tokens = [members + at * self._categories for at, (members, _) in enumerate(bags)]
-        weights = np.hstack([weights for _, weights in bags])
-        return Batch(
-            candidates, first_stage, np.hstack(features), np.hstack(tokens), weights, stacked
-        )
+        by_row = map(_side_by_side, (features, tokens, [weights for _, weights in bags]))
+        return Batch._make([candidates, first_stage, *by_row, stacked])
 
     def _sizes_for(self, batch: Batch) -> Sizes:
         bags, features = int(batch.tokens.max()) // self._categories + 1, batch.features.shape[1]
-        return Sizes(
-            len(batch.scores), features, bags * self._categories, self._categories, self._hidden
-        )
+        return Sizes(len(batch.scores), features, bags * self._categories, self._categories)
 
     def _new(self, seed: int) -> Reranker:
         weights = np.hstack([0, *(scorer.initial_weights for scorer in self.scorers.values())])
         return Reranker.new(self._sizes, weights, np.random.default_rng(seed))
 
 
+def _side_by_side(parts: list[Array]) -> Array:
+    return np.ascontiguousarray(np.concatenate(parts, axis=1))
+
+
 def _present(scores: Mapping[str, Scores]) -> Bools:
     return np.column_stack([scored.present for scored in scores.values()])
 
 
-def _mean_logits(rerankers: list[Reranker], batch: Batch) -> Floats:
-    first, *others = (reranker.logits(batch) for reranker in rerankers)
+def _mean_logits(rerankers: list[Reranker], batch: Batch, rows: Ints | None = None) -> Floats:
+    first, *others = (reranker.logits(batch, rows) for reranker in rerankers)
     return np.asarray(sum(others, first) / len(rerankers))

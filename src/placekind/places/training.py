@@ -8,6 +8,7 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, under
 from placekind.encoders.phrases import phrase_hashes
 from placekind.estimator.pipeline import Pipeline
 from placekind.fitted import Fitted
+from placekind.kernels import stop_interpreting
 from placekind.knowledge.prior import Prior, PriorScores
 from placekind.learning.calibration import UNCHANGED, Calibrator, HeldOut
 from placekind.learning.linear import fit_blend, unlabelled_odds
@@ -54,6 +55,7 @@ def with_labels(
 
     `examples` and `is_checked` are as in `Network.fit`, and `has_unlocated` as in `Familiarity.of`.
     """
+    stop_interpreting()
     network, fitted = _new_network(spec, context), context.fitted
     held_out = network.fit(places, labels, examples, is_checked)
     prior = network.scorers[WORLD].score(held_out.places).prior if context.prior else None

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from placekind.arrays import Arrays, Floats, Ints, unit
+from placekind.arrays import Arrays, Floats, Ints, Rows, unit
 from placekind.fitted import Numbers
 from placekind.learning.device import to_arrays, to_tensors
 from placekind.learning.linear import fit_softmax, linear_scores
@@ -140,7 +140,7 @@ class NgramScorer(PostScorer):
         if self.learned:
             has_text = posts.examples.shown & TEXT > 0
             vectors = self._model.vocabulary.vectors(posts.ngrams)[posts.examples.owners[has_text]]
-            logits[has_text] = 2 * self._model.scores(vectors)
+            logits[has_text] = 2 * self._model.scores(Rows.of(vectors))
 
 
 @dataclass(frozen=True)

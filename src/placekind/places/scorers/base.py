@@ -9,6 +9,7 @@ import numpy as np
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.knowledge.prior import PriorScores
+from placekind.learning.shortlist import pick
 from placekind.places.context import RunContext
 from placekind.places.data import Places
 
@@ -38,7 +39,12 @@ class Scores(NamedTuple):
 
     @classmethod
     def of_prior(cls, prior: PriorScores, present: Bools) -> Self:
-        return cls.dense(prior.logits[None], [1], present)._replace(prior=prior)
+        return cls(
+            present,
+            lambda logits: np.add(logits, prior.logits, out=logits),
+            lambda candidates: pick(candidates, prior.logits)[None],
+            prior=prior,
+        )
 
 
 class Scorer(ABC):

@@ -1,13 +1,12 @@
 """What else a row says: its address, website, brand, hours, size and the like."""
 
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, hstack
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
+from placekind.arrays import Arrays, Bools, Floats, Ints, Rows, prefixed, under
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, ngrams, prepare, words
 from placekind.encoders.tfidf import Vocabulary
 from placekind.learning.svm import STEP, fit_svm
@@ -15,10 +14,13 @@ from placekind.places.data import Places, is_filled
 from placekind.places.scorers.base import DenseScorer
 from placekind.tables.fields import FIELDS
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _PARTS = ("data", "indices", "indptr")
 
 
-class DetailsScorer(DenseScorer[csr_array]):
+class DetailsScorer(DenseScorer["csr_array"]):
     """An SVM of each field's words. A field has unit length, so that a long one drowns no other."""
 
     is_quick, score_count, vote = True, 1, "details"
@@ -39,7 +41,9 @@ class DetailsScorer(DenseScorer[csr_array]):
         names = {key.partition(".")[0] for key in under("fields", arrays)}
         self._vocabularies = {name: Vocabulary(**under(f"fields.{name}", arrays)) for name in names}
 
-    def _inputs(self, places: Places) -> tuple[csr_array, Bools]:
+    def _inputs(self, places: Places) -> tuple["csr_array", Bools]:
+        from scipy.sparse import hstack
+
         fields, blank = [], pl.repeat("", len(places), eager=True)
         for name in (name for name in FIELDS if name in self._vocabularies):
             texts = places.texts.get_column(name, default=blank)
@@ -47,13 +51,14 @@ class DetailsScorer(DenseScorer[csr_array]):
         vectors = hstack(fields, "csr") * np.float32(0.6)
         return vectors, np.diff(vectors.indptr) > 0
 
-    def _learn(self, inputs: csr_array, labels: Ints, rows: Ints) -> Arrays:
-        weights, bias = fit_svm(inputs, labels, rows, self.categories, self.context.seed)
-        return {part: getattr(weights, part) for part in _PARTS} | {"bias": bias}
+    def _learn(self, inputs: "csr_array", labels: Ints, rows: Ints) -> Arrays:
+        seed, width = self.context.seed, inputs.shape[1]
+        weights, bias = fit_svm(Rows.of(inputs), width, labels, rows, self.categories, seed)
+        return dict(zip(_PARTS, weights, strict=True)) | {"bias": bias}
 
-    def _predict(self, model: Arrays, inputs: csr_array, rows: Ints) -> Sequence[Floats]:
-        shape = inputs.shape[1], self.categories
-        weights = csr_array(tuple(model[part] for part in _PARTS), shape)
+    def _predict(self, model: Arrays, inputs: "csr_array", rows: Ints) -> Sequence[Floats]:
+        parts = model["data"], *(model[part].astype(np.uint32, copy=False) for part in _PARTS[1:])
+        weights = Rows(*parts).csr(self.categories)
         return [2 * ((inputs[rows] @ weights).toarray() * STEP + model["bias"] + 1)]
 
 

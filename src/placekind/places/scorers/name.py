@@ -7,8 +7,9 @@ import numpy as np
 
 from placekind.arrays import Array, Arrays, Floats, Ints
 from placekind.encoders.tfidf import Vocabulary
+from placekind.kernels import compiled
 from placekind.learning.ngram_model import SHARE_COUNT, NgramModel
-from placekind.parallel import compiled
+from placekind.learning.shortlist import pick
 from placekind.places.data import Places
 from placekind.places.scorers.base import Scorer, Scores
 
@@ -23,19 +24,19 @@ class NameScorer(Scorer):
 
     def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
         vocabulary = Vocabulary.of(places.ngrams)
-        vectors, seed = vocabulary.vectors(places.ngrams), self.context.seed
+        vectors, seed = vocabulary.rows(places.ngrams), self.context.seed
         return lambda rows: self._with(
             _model=NgramModel.fit(vocabulary, vectors, labels, rows, self.categories, seed)
         )
 
     def score(self, places: Places) -> Scores:
-        model, every = self._model, np.arange(len(places))[:, None]
-        vectors = model.vocabulary.vectors(places.ngrams)
+        model = self._model
+        vectors = model.vocabulary.rows(places.ngrams)
         scores = model.scores(vectors)
 
         def of_candidates(candidates: Ints) -> Floats:
-            return np.vstack(
-                [scores[None, every, candidates], model.shares_of(vectors, candidates)]
+            return np.concatenate(
+                [pick(candidates, scores)[None], model.shares_of(vectors, candidates)]
             )
 
         return Scores(

@@ -12,7 +12,8 @@ import numpy as np
 
 from placekind.arrays import Array, Arrays, Floats, Ints
 from placekind.encoders.ngrams import SIGNATURE_WORDS, signatures
-from placekind.parallel import compiled
+from placekind.kernels import compiled, helper
+from placekind.kernels.lanes import count_bits
 from placekind.places.context import RunContext
 from placekind.places.data import Places
 from placekind.places.nearby import Labelled, Near
@@ -70,15 +71,6 @@ class NeighbourScorer(Scorer):
 
 
 @compiled
-def _count_bits(word: np.uint64) -> int:
-    count = 0
-    while word:  # The compiler knows this loop, and makes one instruction of it.
-        word &= word - np.uint64(1)
-        count += 1
-    return count
-
-
-@compiled
 def _similarity(asked: Array, labelled: Array, rows: Ints) -> Floats:
     """Give the cosine between each place's signature and each of its neighbours'."""
     similarity = np.zeros(rows.shape, np.float32)
@@ -88,9 +80,9 @@ def _similarity(asked: Array, labelled: Array, rows: Ints) -> Floats:
                 break
             shared = mine = theirs = 0
             for word in range(SIGNATURE_WORDS):
-                shared += _count_bits(asked[place, word] & labelled[row, word])
-                mine += _count_bits(asked[place, word])
-                theirs += _count_bits(labelled[row, word])
+                shared += count_bits(asked[place, word] & labelled[row, word])
+                mine += count_bits(asked[place, word])
+                theirs += count_bits(labelled[row, word])
             if shared:
                 similarity[place, rank] = shared / np.sqrt(np.float32(mine * theirs))
     return similarity
@@ -114,7 +106,7 @@ def _attention(labels: Ints, metres: Floats, similarity: Floats, reach: Floats) 
     return weights.reshape(HEADS, *shape)
 
 
-@compiled
+@helper
 def _levelled(total: np.float32) -> np.float32:
     """Level a sum off as a logarithm would, at less cost."""
     return np.float32(3) * total / (total + np.float32(1.5))

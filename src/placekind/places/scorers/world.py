@@ -6,16 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, vstack
 
-from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under, unit
+from placekind.arrays import Arrays, Bools, Floats, Ints, Rows, prefixed, under, unit
+from placekind.kernels import compiled
+from placekind.kernels.ranking import highest
 from placekind.knowledge.prior import Prior
 from placekind.knowledge.world import World, in_batches
-from placekind.learning.linear import fit_ridge
-from placekind.learning.shortlist import highest
-from placekind.learning.softmax import row_sum, softmax
+from placekind.learning.linear import fit_ridge, one_hot
 from placekind.learning.sparse import Table
-from placekind.parallel import compiled
 from placekind.places.context import RunContext
 from placekind.places.data import Places, is_filled
 from placekind.places.scorers.base import Scorer, Scores
@@ -66,13 +64,12 @@ class WorldScorer(Scorer):
         step = len(places) // MAX_LEARNED + 1
         sample, labels, has_text = places[::step], labels[::step], self._has_text(places)
         parts = in_batches(lambda rows: self._kinds(sample[rows]), len(sample))
-        kinds = vstack([kinds for kinds, _ in parts], "csr").power(2)
+        kinds = Rows.join([kinds for kinds, _ in parts]).csr(len(self.prior.shares)).power(2)
         embeddings = np.concatenate([embeddings for _, embeddings in parts])
 
         def train(rows: Ints) -> Any:
             rows = rows[has_text[rows] & (rows % step == 0)] // step
-            one_hot = np.ones(len(rows), np.float32), (labels[rows], rows)
-            counts = (csr_array(one_hot, (self.categories, len(labels))) @ kinds).T.toarray()
+            counts = (one_hot(labels[rows], self.categories).T.tocsr() @ kinds[rows]).T.toarray()
             # Each kind starts with one place, shared out as the categories' names suggest.
             counts = counts + self.prior.shares + FLOOR
             shares = counts / counts.sum(axis=1, keepdims=True)
@@ -81,8 +78,7 @@ class WorldScorer(Scorer):
                 last = highest(shares, MAX_PER_KIND)[:, -1:]
                 is_kept &= shares > np.take_along_axis(shares, last, axis=1)
             ridge = fit_ridge(embeddings[rows], labels[rows], self.categories, L2_PENALTY)
-            crosswalk = Table(csr_array(shares * is_kept, dtype=np.float32))
-            return self._with(_crosswalk=crosswalk, _ridge=ridge.T.copy())
+            return self._with(_crosswalk=Table.of(shares * is_kept), _ridge=ridge.T.copy())
 
         return train
 
@@ -90,10 +86,9 @@ class WorldScorer(Scorer):
         prior, present = self.prior.score(places, self._embeddings(places)), self._has_text(places)
         if self._crosswalk is None:
             return Scores.of_prior(prior, present)
-        by_labels, has_text = (
-            self._crosswalk.times(prior.kinds, plus=float(FLOOR)),
-            present[:, None],
-        )
+        by_labels = self._crosswalk.times(prior.kinds, plus=float(FLOOR))
+        has_text = present.astype(np.float32)[:, None]
+        vectors = unit(prior.embeddings[:, :-1]) * has_text
 
         def add_votes(logits: Floats) -> None:
             both = prior.probabilities + FLOOR
@@ -103,33 +98,33 @@ class WorldScorer(Scorer):
             logits += both
 
         def of_candidates(candidates: Ints) -> Floats:
-            cells = np.arange(len(places))[:, None], candidates
-            by_prior = softmax(prior.logits[cells]) * row_sum(prior.probabilities[cells]) + FLOOR
-            by_kinds = np.log(np.stack([by_prior, by_labels[cells]]) / FLOOR) / 3
-            by_embedding = 4 * _linear(self._ridge, prior.embeddings, candidates)
-            return np.asarray(np.vstack([by_kinds, by_embedding[None]]) * has_text)
+            full = prior.posterior, prior.probabilities, by_labels
+            scores = _scores(candidates, present, *full, self._ridge, vectors)
+            scores[:2] = np.log(scores[:2]) / 3
+            return scores
 
-        features = [2 * prior.embeddings * has_text]
-        return Scores(present, add_votes, of_candidates, features, prior=prior)
+        return Scores(present, add_votes, of_candidates, [2 * vectors], prior=prior)
 
     def arrays(self) -> Arrays:
         arrays = prefixed("prior", self.prior.arrays())
         if self._crosswalk is None:
             return arrays
-        return arrays | {"crosswalk": self._crosswalk.matrix.toarray(), "ridge": self._ridge.T}
+        crosswalk = self._crosswalk.matrix.csr(self.categories).toarray()
+        return arrays | {"crosswalk": crosswalk, "ridge": self._ridge.T}
 
     def restore(self, arrays: Arrays) -> None:
         self.prior = Prior.from_arrays(under("prior", arrays), self.context.fitted)
         if "crosswalk" in arrays:
-            self._crosswalk = Table(csr_array(arrays["crosswalk"]))
+            self._crosswalk = Table.of(arrays["crosswalk"])
             self._ridge = arrays["ridge"].T.copy()
-            if self._ridge.shape != (self.categories, 1 + self.prior.world.width):
+            shapes = arrays["crosswalk"].shape, self._ridge.shape
+            if shapes != (self.prior.shares.shape, (self.categories, 1 + self.prior.world.width)):
                 raise ValueError("the world model is inconsistent")
 
     def _embeddings(self, places: Places) -> Floats:
         return places.embeddings(partial(embed, self.prior.world, self._fields))
 
-    def _kinds(self, places: Places) -> tuple[csr_array, Floats]:
+    def _kinds(self, places: Places) -> tuple[Rows, Floats]:
         embeddings = self._embeddings(places)
         return self.prior.kinds(embeddings, places.points), unit(embeddings[:, :-1])
 
@@ -139,13 +134,29 @@ class WorldScorer(Scorer):
 
 
 @compiled
-def _linear(weights: Floats, vectors: Floats, candidates: Ints) -> Floats:
-    scores = np.empty(candidates.shape, np.float32)
-    for row in range(len(scores)):
+def _scores(
+    candidates: Ints,
+    present: Bools,
+    posterior: Floats,
+    by_kinds: Floats,
+    by_labels: Floats,
+    ridge: Floats,
+    vectors: Floats,
+) -> Floats:
+    """Give the candidates' probabilities by the prior and by labels, in FLOORs, and the ridge."""
+    scores = np.ones((3, *candidates.shape), np.float32)
+    scores[2] = 0
+    for row in np.flatnonzero(present):
+        listed = share = np.float32(0)
+        for category in candidates[row]:
+            listed += by_kinds[row, np.uint32(category)]
+            share += posterior[row, np.uint32(category)]
         for slot in range(candidates.shape[1]):
             category = np.uint32(candidates[row, slot])
-            total = weights[category, 0]
+            scores[0, row, slot] += posterior[row, category] * listed / (share * FLOOR)
+            scores[1, row, slot] = by_labels[row, category] / FLOOR
+            total = ridge[category, 0]
             for column in range(vectors.shape[1]):
-                total += weights[category, 1 + column] * vectors[row, column]
-            scores[row, slot] = total
+                total += ridge[category, 1 + column] * vectors[row, column]
+            scores[2, row, slot] = 4 * total
     return scores

@@ -1,0 +1,189 @@
+# mypy: disable-error-code="no-untyped-call, untyped-decorator"
+"""Hand kernels to Numba, and teach it the functions of `lanes.py` as LLVM's vector instructions."""
+
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
+
+from placekind.kernels import helpers, lanes
+from placekind.kernels.lanes import LANES
+from placekind.progress import log
+
+# Fast arithmetic, but for the assumption that no number is infinite or NaN.
+FAST = ("reassoc", "contract", "arcp", "nsz")
+OPTIONS = {"fastmath": set(FAST), "error_model": "numpy"}
+INT = ir.IntType(32)
+
+
+def machine_code(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function when it is first called, once for each installation."""
+    kernel: Any = numba.njit(nogil=True, **OPTIONS)(function)  # type: ignore[call-overload]
+    with suppress(RuntimeError):  # Nowhere to write, as in a read-only container.
+        kernel.enable_caching()
+    return kernel  # type: ignore[no-any-return]
+
+
+class _BeforeCompiling(event.Listener):
+    """Numba sends no event for a kernel that its cache has."""
+
+    is_explained = False
+
+    def on_start(self, started: Any) -> None:
+        while helpers:
+            register_jitable(forceinline=True, **OPTIONS)(helpers.pop())
+        if not self.is_explained and started.data["dispatcher"].__module__.startswith("placekind."):
+            self.is_explained = True
+            log.info("Compiling for this processor, which takes some seconds. Later runs skip it.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _BeforeCompiling())
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, LANES))
+
+
+def _define(function: Any, typer: Callable[..., Any], generate: Any, *kinds: Any) -> None:
+    """`typer` gives the result's type from the arguments', and `generate` emits its code."""
+    type_callable(function)(lambda _: typer)
+    lower_builtin(function, *kinds or [types.VarArg(types.Any)])(generate)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, arguments, **flags)
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> Any:
+    """Repeat a number in every lane, or convert other lanes."""
+    vector = context.get_value_type(Lanes(dtype))
+    if not isinstance(kind, Lanes):
+        value = builder.insert_element(
+            vector(None), context.cast(builder, value, kind, dtype), INT(0)
+        )
+        return builder.shuffle_vector(value, value, ir.VectorType(INT, LANES)(None))
+    if kind.dtype == dtype:
+        return value
+    if isinstance(kind.dtype, types.Float):
+        return builder.fptrunc(value, vector)
+    return (builder.sitofp if getattr(kind.dtype, "signed", False) else builder.uitofp)(
+        value, vector
+    )
+
+
+def _address(context: Any, builder: Any, kinds: Any, arguments: Any, length: int = LANES) -> Any:
+    """Point to the lanes of an array at a row and a column, which the arguments start with."""
+    array = context.make_array(kinds[0])(context, builder, arguments[0])
+    given = zip(arguments[1:3], kinds[1:3], strict=True)
+    index = [*(context.cast(builder, *pair, types.intp) for pair in given), cgutils.intp_t(0)][:2]
+    pointer = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
+    vector = ir.VectorType(context.get_data_type(kinds[0].dtype), length)
+    return builder.bitcast(pointer, vector.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    stored = builder.load(_address(context, builder, signature.args, arguments), align=1)
+    kind = Lanes(signature.args[0].dtype)
+    return _as_lanes(context, builder, stored, kind, signature.return_type.dtype)
+
+
+def _load_nibbles(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pairs = builder.load(_address(context, builder, signature.args, arguments, LANES // 2), align=1)
+    low, high = builder.and_(pairs, pairs.type(15)), builder.lshr(pairs, pairs.type(4))
+    both = builder.shuffle_vector(low, high, ir.VectorType(INT, LANES)([*range(LANES)]))
+    return _as_lanes(context, builder, both, Lanes(types.uint8), types.float32)
+
+
+def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kinds = signature.args
+    value = _as_lanes(context, builder, arguments[3], kinds[3], kinds[0].dtype)
+    builder.store(value, _address(context, builder, kinds, arguments), align=1)
+    return context.get_dummy_value()
+
+
+def _filled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return _as_lanes(context, builder, arguments[0], signature.args[0], types.float32)
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+    to_read, to_keep, is_data = INT(0), INT(3), INT(1)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, to_keep, is_data)
+    return context.get_dummy_value()
+
+
+def _bits(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], ir.IntType(LANES))
+
+
+def _count_bits(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    return builder.ctpop(arguments[0])
+
+
+def _reduce(name: str, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    result, size = context.get_value_type(signature.return_type), signature.return_type.bitwidth
+    start = [result(0)] if name == "fadd" else []
+    name = f"llvm.vector.reduce.{name}.v{LANES}f{size}"
+    return _call(builder, name, result, *start, *arguments, fastmath=(*FAST, "nnan"))
+
+
+def _define_pairwise(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
+    """Define a function of lanes and either other lanes or a number, in any order."""
+
+    def dtype_of(*kinds: Any) -> Any:
+        return next((kind.dtype for kind in kinds if isinstance(kind, Lanes)), None)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs, dtype = zip(arguments, signature.args, strict=True), dtype_of(*signature.args)
+        return emit(builder, *(_as_lanes(context, builder, *pair, dtype) for pair in pairs))
+
+    def typer(left: Any, right: Any) -> Any:
+        dtype = dtype_of(left, right)
+        return dtype and Lanes(result or dtype)
+
+    for kinds in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+        _define(function, typer, generate, *kinds)
+
+
+def _loaded(array: Any, row: Any, first: Any) -> Lanes:
+    return Lanes(array.dtype if isinstance(array.dtype, types.Float) else types.float32)
+
+
+_define(lanes.load, _loaded, _load)
+_define(lanes.load_nibbles, lambda array, row: Lanes(types.float32), _load_nibbles)
+_define(lanes.store, lambda array, row, first, value: types.void, _store)
+_define(lanes.filled, lambda value: Lanes(types.float32), _filled)
+_define(lanes.prefetch, lambda array, offset: types.void, _prefetch)
+_define(lanes.bits, lambda comparison: types.uint64, _bits)
+_define(lanes.count_bits, lambda word: types.int64, _count_bits)
+_define(lanes.total, lambda value: value.dtype, partial(_reduce, "fadd"))
+_define(lanes.greatest, lambda value: value.dtype, partial(_reduce, "fmax"))
+_define(lanes.least, lambda value: value.dtype, partial(_reduce, "fmin"))
+_define_pairwise(operator.add, lambda ir, a, b: ir.fadd(a, b, flags=FAST))
+_define_pairwise(operator.sub, lambda ir, a, b: ir.fsub(a, b, flags=FAST))
+_define_pairwise(operator.mul, lambda ir, a, b: ir.fmul(a, b, flags=FAST))
+_define_pairwise(operator.lt, lambda ir, a, b: ir.fcmp_ordered("<", a, b), types.boolean)
+_define_pairwise(operator.gt, lambda ir, a, b: ir.fcmp_ordered(">", a, b), types.boolean)
+_define_pairwise(lanes.maximum, lambda ir, a, b: ir.select(ir.fcmp_ordered(">", a, b), a, b))

@@ -1,0 +1,100 @@
+"""Vector instructions for kernels: 64 numbers, called *lanes*, that are worked on at once.
+
+In Python, lanes are a NumPy array. In compiled code they stay in the processor's registers, which
+Numba's own loops do not manage. They have `+`, `-`, `*`, `<` and `>`, and the functions here.
+Arrays are two-dimensional and C-ordered, and the 64 columns from `first` on must all exist.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from placekind.arrays import Array, Index
+from placekind.kernels import helper
+
+LANES = 64
+CACHE_LINE = 64  # In bytes.
+
+
+def load(array: Array, row: Index, first: int) -> Array:
+    """Read lanes from a row. Whole numbers become 32-bit floats."""
+    lanes = array[row, first : first + LANES]
+    return lanes.astype(lanes.dtype if lanes.dtype.kind == "f" else np.float32)
+
+
+def load_nibbles(array: Array, row: Index) -> Array:
+    """Read a row of 32 bytes as lanes: first the low four bits of each, and then the high."""
+    return np.concatenate([array[row] & 15, array[row] >> 4]).astype(np.float32)
+
+
+def store(array: Array, row: Index, first: int, lanes: Array) -> None:
+    array[row, first : first + LANES] = lanes
+
+
+def filled(value: float) -> Array:
+    return np.full(LANES, value, np.float32)
+
+
+def maximum(lanes: Array, other: Any) -> Array:
+    return np.asarray(np.maximum(lanes, other))
+
+
+def total(lanes: Array) -> Any:
+    return lanes.sum()
+
+
+def greatest(lanes: Array) -> Any:
+    return lanes.max()
+
+
+def least(lanes: Array) -> Any:
+    return lanes.min()
+
+
+def bits(comparison: Array) -> np.uint64:
+    """Give a comparison of lanes as a word, whose lowest bit is the first lane's."""
+    return np.uint64(np.packbits(comparison, bitorder="little").view("<u8")[0])
+
+
+def count_bits(word: np.uint64) -> int:
+    return int(word).bit_count()
+
+
+def prefetch(array: Array, offset: Index) -> None:
+    """Have the processor fetch an element that will soon be read. It may lie outside the array."""
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32, first: int = 0) -> Array:
+    """Make an array whose element `first` starts a cache line. Lanes then load twice as fast."""
+    size, itemsize = math.prod(shape), np.dtype(dtype).itemsize
+    room = np.zeros(size + CACHE_LINE, dtype)
+    start = -(room.ctypes.data // itemsize + first) % CACHE_LINE
+    return room[start : start + size].reshape(shape)
+
+
+@helper
+def padded(width: int) -> int:
+    """Round a width up to whole lanes."""
+    return (width + LANES - 1) // LANES * LANES
+
+
+@helper
+def pop_lane(word: np.uint64) -> tuple[int, np.uint64]:
+    """Give the first lane whose bit is set, and the word without that bit."""
+    below = word - np.uint64(1)
+    return count_bits(below & ~word), word & below
+
+
+@helper
+def add_to(array: Array, row: Index, first: int, lanes: Array) -> None:
+    store(array, row, first, load(array, row, first) + lanes)
+
+
+@helper
+def copy_padded(values: Array, room: Array) -> int:
+    """Copy values to the first row of `room`, fill their last lanes with -inf, and count them."""
+    store(room, 0, padded(len(values)) - LANES, filled(-np.inf))
+    for at in range(len(values)):
+        room[0, at] = values[at]
+    return len(values)
