@@ -1,6 +1,5 @@
 import shutil
 from itertools import islice
-from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import huggingface_hub
@@ -15,7 +14,7 @@ from placekind import PlacekindError, parallel
 from placekind.encoders import runtime
 from placekind.encoders.cache import Cache, content_key
 from placekind.encoders.checkpoint import Checkpoint
-from placekind.encoders.runtime import torch_runner
+from placekind.encoders.runtime import in_torch
 from placekind.encoders.vision_language import FILES, JointPhotoEncoder, JointTextEncoder
 
 CPU = torch.device("cpu")
@@ -59,11 +58,8 @@ def test_the_half_precision_path_agrees_with_float32(backbone, device):
     photos, texts = encoder(JointPhotoEncoder, backbone), encoder(JointTextEncoder, backbone)
     pixels = np.random.default_rng(0).normal(size=(2, 3, 28, 28)).astype(np.float32)
     for network, inputs in [(photos.network, pixels), (texts.network, np.arange(16).reshape(2, 8))]:
-        half = torch_runner(network(), torch.device(device), torch.float16)(inputs)
-        assert (
-            cosine(half.ravel(), torch_runner(network(), CPU, torch.float32)(inputs).ravel())
-            > 0.999
-        )
+        half = in_torch(network(), torch.device(device), torch.float16)(inputs)
+        assert cosine(half.ravel(), in_torch(network(), CPU, torch.float32)(inputs).ravel()) > 0.999
 
 
 def test_the_end_of_a_long_text_is_read(backbone):
@@ -129,7 +125,7 @@ def test_openvino_keeps_to_the_thread_limit_and_never_uses_float16(
     request.get_output_tensor().data = np.zeros((8, 1))
     monkeypatch.setattr(parallel, "_limit", None)
     parallel.limit_threads(1)
-    runtime._openvino_runner(SimpleNamespace(Core=lambda: core), "model.xml")(np.zeros((8, 1)))
+    runtime.in_openvino(core, "model.xml")(np.zeros((8, 1)))
     asked = core.compile_model.call_args.args[2]
     assert asked["NUM_STREAMS"] == "1"
     assert (asked["INFERENCE_NUM_THREADS"], asked["INFERENCE_PRECISION_HINT"]) == ("1", precision)

@@ -6,6 +6,7 @@ import torch
 from towns import town
 
 from placekind.encoders.bert import load_bert
+from placekind.encoders.runtime import in_torch
 from placekind.geo.neighbours import category_shares
 from placekind.geo.points import to_points
 from placekind.learning import snapshots
@@ -51,7 +52,9 @@ def test_the_pseudo_sentence_has_the_target_first_and_separators_far_away(networ
 
 def test_the_representation_follows_the_neighbours_and_not_the_padding(network):
     def represent(names, metres):
-        return network.represent(network.sentences(torch.tensor(names), torch.tensor(metres)))
+        sentences = network.sentences(torch.tensor(names), torch.tensor(metres))
+        layers = in_torch(geobert.Layers(network.bert), torch.device("cpu"), torch.float32)
+        return torch.from_numpy(network.represent(sentences, layers))
 
     near, far = [[0.0, 0], [10, 0]], [[0.0, 0], [150, 0]]
     alone = represent([[[7, -1], [9, -1]]], [near])[0]

@@ -16,7 +16,7 @@ from placekind.arrays import Array
 from placekind.encoders.cache import Cache, content_key
 from placekind.encoders.checkpoint import Checkpoint
 from placekind.encoders.photos import PhotoError, decode_photo, read_photo
-from placekind.encoders.runtime import Runner, make_runner
+from placekind.encoders.runtime import Runner
 from placekind.errors import PlacekindError
 from placekind.parallel import in_threads
 
@@ -52,8 +52,7 @@ class Encoder(ABC, Generic[Content]):
     def __init__(self, checkpoint: Checkpoint, cache: Cache, device: torch.device) -> None:
         self.checkpoint, self._cache, self._device = checkpoint, cache, device
         self.encoded_count = 0  # Not counting what the cache had.
-        self._runner: Runner | None = None
-        self._loading, self._running = Lock(), Lock()
+        self._loading = Lock()
 
     @abstractmethod
     def network(self) -> nn.Module:
@@ -83,14 +82,17 @@ class Encoder(ABC, Generic[Content]):
             encoded: dict[str, Array] = {}
             for shape in sorted({inputs.shape[1:] for inputs in new.values()}):
                 alike = {key: inputs for key, inputs in new.items() if inputs.shape[1:] == shape}
-                with self._running:
-                    encoded |= self._run(alike, size)
+                encoded |= self._run(alike, size)
             yield from (encoded[item.key] if item.cached is None else item.cached for item in batch)
 
     @cached_property
     def _model_key(self) -> str:
         """It may take a download, so it waits until there is something to encode."""
         return content_key(self.recipe, self.checkpoint.id)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self.network, self._model_key, self._cache, self._device)
 
     def _look_up(self, item: str) -> _Item:
         try:
@@ -107,10 +109,6 @@ class Encoder(ABC, Generic[Content]):
 
     def _run(self, new: dict[str, Array], size: int) -> dict[str, Array]:
         rows = np.concatenate(list(new.values()))
-        if self._runner is None:
-            self._runner = make_runner(
-                self.network, rows[0], self._model_key, self._cache, self._device
-            )
         parts = np.array_split(rows, max(1, round(len(rows) / size)))
         outputs = np.concatenate([self._runner(part) for part in parts])
         ends = np.cumsum([len(inputs) for inputs in new.values()])

@@ -1,10 +1,14 @@
 """GeoBERT (M3PA, section 3.3): BERT over a place's name and its neighbours', and where they are."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, linear, pad
+
+from placekind.arrays import Array
 
 KERNEL_METRES = 100.0  # The paper's gamma.
 FAR_AWAY_METRES = 3_000.0  # Where separators stand, which is farther than any neighbour.
@@ -42,6 +46,19 @@ class Sentences(NamedTuple):
     metres: Tensor  # [sentences, tokens, 2]
 
 
+class Layers(nn.Module):
+    """BERT from the tokens' embeddings on. It adds the embeddings of their order itself."""
+
+    def __init__(self, bert: Any) -> None:
+        super().__init__()
+        self.bert = bert
+
+    def forward(self, tokens: Tensor, bias: Tensor) -> Tensor:
+        output = self.bert(inputs_embeds=tokens, attention_mask=bias[:, None])
+        states: Tensor = output.last_hidden_state
+        return states
+
+
 class GeoBert(nn.Module):
     """`counts` says how often each token of the vocabulary stands in the training names.
 
@@ -62,6 +79,10 @@ class GeoBert(nn.Module):
         self.geography = GeoEmbedding(self.width)
         self.gates = nn.Parameter(torch.tensor([GEOGRAPHY_GAIN, OTHER_PLACE_PENALTY]) / GATE_PACE)
 
+    def train(self, mode: bool = True) -> Self:
+        """Train without dropout. It takes a third of a CPU's time, and masking is noise enough."""
+        return super().train(False)
+
     def sentences(self, names: Tensor, metres: Tensor) -> Sentences:
         """Lay out token ids, [sentences, places, tokens], padded with -1 and the target first."""
         names = names.long().clone()
@@ -79,22 +100,19 @@ class GeoBert(nn.Module):
             ids.clamp(min=0), owners, at.where(owners[..., None] >= 0, FAR_AWAY_METRES)
         )
 
-    def forward(self, sentences: Sentences) -> Tensor:
-        """Each token's output. BERT itself adds the embeddings of their order."""
+    def inputs(self, sentences: Sentences) -> tuple[Tensor, Tensor]:
+        """Give the layers' inputs: each token's embedding, and a bias on each pair's attention."""
         ids, owners, metres = sentences
         tokens = self.pretrained(ids) + embedding(self.slots[ids], self.token_changes, 0)
         gain, penalty = GATE_PACE * self.gates
         place = owners.cummax(1).values.clamp(min=0)  # A separator goes with the name before it.
         bias = -penalty * (place[:, None] != place[..., None]) - 1e4 * (owners == PADDING)[:, None]
-        states: Tensor = self.bert(
-            inputs_embeds=tokens + gain * self.geography(metres), attention_mask=bias[:, None]
-        ).last_hidden_state
-        return states
+        return tokens + gain * self.geography(metres), bias
 
-    def represent(self, sentences: Sentences) -> Tensor:
-        """E_textual: the mean over the target's own tokens."""
-        is_target = (sentences.owners == 0)[..., None]
-        return (self.forward(sentences) * is_target).sum(1) / is_target.sum(1)
+    def represent(self, sentences: Sentences, layers: Callable[..., Array]) -> Array:
+        """Give E_textual, the mean over the target's tokens. `layers` runs a frozen `Layers`."""
+        states = layers(*(tensor.detach().cpu().numpy() for tensor in self.inputs(sentences)))
+        return np.asarray(states.mean(1, where=(sentences.owners == 0).cpu().numpy()[..., None]))
 
     def choose_masked(self, sentences: Sentences) -> Tensor:
         """Half of the sentences lose single tokens, and the others lose whole places."""
@@ -109,7 +127,7 @@ class GeoBert(nn.Module):
     def loss(self, sentences: Sentences) -> Tensor:
         masked = self.choose_masked(sentences)
         shown = sentences.ids.masked_fill(masked, self.tokenizer.mask_token_id)
-        states = self.forward(sentences._replace(ids=shown))[masked]
+        states = Layers(self.bert)(*self.inputs(sentences._replace(ids=shown)))[masked]
         vocabulary = self.pretrained(self.seen) + self.token_changes[1:]
         logits = linear(states, vocabulary, self.token_bias).float()
         losses = cross_entropy(logits, self.slots[sentences.ids[masked]] - 1, reduction="sum")

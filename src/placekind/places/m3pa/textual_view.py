@@ -1,6 +1,7 @@
 """M3PA's textual view: GeoBERT, pretrained on the training places and then frozen."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from placekind.arrays import Array, Arrays, Floats, Ints, prefixed, under
 from placekind.encoders.cache import content_key
+from placekind.encoders.runtime import Runner
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.learning.device import (
     learned_weights,
@@ -19,17 +21,16 @@ from placekind.learning.device import (
 from placekind.learning.schedule import Schedule
 from placekind.learning.snapshots import Snapshots
 from placekind.learning.training import train
-from placekind.parallel import in_threads, single_threaded
 from placekind.places.data import Places
-from placekind.places.m3pa.geobert import GeoBert, Sentences
+from placekind.places.m3pa.geobert import GeoBert, Layers, Sentences
 from placekind.places.nearby import Near
 from placekind.places.views import NearbyView, VectorEncoder, ViewEncoder, layout
 from placekind.progress import track
 
 # Part of every cache key. Change it whenever the network or its training changes.
-RECIPE = "geobert 2"
+RECIPE = "geobert 3"
 NAME_TOKENS = 24
-CPU_BATCH, CUDA_BATCH = 8, 128
+CPU_BATCH, CUDA_BATCH = 16, 128
 
 
 class GeoBertView(NearbyView):
@@ -43,6 +44,9 @@ class GeoBertView(NearbyView):
         self._network = self._new_network(arrays["names"])
         set_learned_weights(self._network, weights)
         self._key = content_key(RECIPE, checkpoint.id, *(weights[k] for k in sorted(weights)))
+        bert, cache = self._network.bert, self.context.backbones.cache
+        # A copy, since a GPU's runner halves the weights that it is given.
+        self._layers = Runner(lambda: Layers(deepcopy(bert)), self._key, cache, self.context.device)
 
     def _learn(self, places: Places, labels: Ints) -> Arrays:
         context, names, everyone = self.context, self._tokens(places.names), np.arange(len(places))
@@ -81,13 +85,12 @@ class GeoBertView(NearbyView):
             inputs = self._sentences(
                 self._network, targets[batch], labelled, near.rows[batch], metres[batch]
             )
-            with mixed_precision(device):
-                return self._network.represent(inputs).half().cpu().numpy()
+            return self._network.represent(inputs, self._layers).astype(np.float16)
 
         def compute(missing: list[int]) -> Iterator[Array]:
             size = CUDA_BATCH if device.type == "cuda" else CPU_BATCH
             batches = [order[missing[at : at + size]] for at in range(0, len(missing), size)]
-            for vectors in track(in_threads(represent, batches), "Reading names", len(batches)):
+            for vectors in track(map(represent, batches), "Reading names", len(batches)):
                 yield from vectors
 
         keys = [
@@ -95,8 +98,7 @@ class GeoBertView(NearbyView):
             for at in order
         ]
         vectors = np.zeros((len(places), self._network.width), np.float16)
-        with single_threaded():
-            found = self.context.backbones.cache.get_or_compute(keys, compute)
+        found = self.context.backbones.cache.get_or_compute(keys, compute)
         vectors[order] = np.reshape(found, vectors.shape)
         return {"vector": vectors, "present": np.column_stack([places.has_name, near.is_usual])}
 
