@@ -14,7 +14,7 @@ from placekind import PlacekindError, parallel
 from placekind.encoders import runtime
 from placekind.encoders.cache import Cache, content_key
 from placekind.encoders.checkpoint import Checkpoint
-from placekind.encoders.runtime import in_torch
+from placekind.encoders.runtime import Network, in_torch
 from placekind.encoders.vision_language import FILES, JointPhotoEncoder, JointTextEncoder
 
 CPU = torch.device("cpu")
@@ -57,9 +57,12 @@ def test_embeddings_agree_with_transformers(kind, tmp_path, posts):
 def test_the_half_precision_path_agrees_with_float32(backbone, device):
     photos, texts = encoder(JointPhotoEncoder, backbone), encoder(JointTextEncoder, backbone)
     pixels = np.random.default_rng(0).normal(size=(2, 3, 28, 28)).astype(np.float32)
-    for network, inputs in [(photos.network, pixels), (texts.network, np.arange(16).reshape(2, 8))]:
-        half = in_torch(network(), torch.device(device), torch.float16)(inputs)
-        assert cosine(half.ravel(), in_torch(network(), CPU, torch.float32)(inputs).ravel()) > 0.999
+    for tower, inputs in [(photos, pixels), (texts, np.arange(16).reshape(2, 8))]:
+        half, full = (
+            in_torch(Network(tower.load(), tower.forward), *mode)(inputs).ravel()
+            for mode in [(torch.device(device), torch.float16), (CPU, torch.float32)]
+        )
+        assert cosine(half, full) > 0.999
 
 
 def test_the_end_of_a_long_text_is_read(backbone):

@@ -11,29 +11,17 @@ from towns import town
 from placekind import PlaceClassifier, load
 from placekind.estimator.specification import Part
 from placekind.places.paper_methods import PAPER_METHODS
-from placekind.places.views import VectorEncoder, View, vector_features
+from placekind.places.views import View, vector_features
 
 
 class LengthView(View):
     def __init__(self, context, *, scale=1.0):
         super().__init__(context)
-        self.scale = scale
-
-    def fit(self, places, labels, example_sets):
-        return [self.features(examples.places) for examples in example_sets]
+        self.scale, self.width = scale, 1
 
     def features(self, places):
         lengths = places.names.str.len_chars().to_numpy()[:, None]
         return vector_features((self.scale * lengths).astype(np.float32))
-
-    def encoder(self):
-        return VectorEncoder(1)
-
-    def arrays(self):
-        return {}
-
-    def restore(self, arrays):
-        pass
 
 
 def test_a_new_view_is_one_class_and_one_row_and_its_model_outlives_the_row(tmp_path, monkeypatch):

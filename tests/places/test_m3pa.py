@@ -5,28 +5,30 @@ import pytest
 import torch
 from towns import town
 
-from placekind.encoders.bert import load_bert
-from placekind.encoders.runtime import in_torch
+from placekind.encoders.runtime import Network, in_torch
 from placekind.geo.neighbours import category_shares
 from placekind.geo.points import to_points
-from placekind.learning import snapshots
+from placekind.learning import training
 from placekind.learning.device import learned_weights
 from placekind.places.data import Places
-from placekind.places.m3pa import geobert, visual_view
-from placekind.places.m3pa.geobert import KERNEL_METRES, PADDING, SEPARATOR, GeoBert, GeoEmbedding
-from placekind.places.m3pa.image_encoder import StreetResNet
-from placekind.places.m3pa.visual_view import PaperGeoAttention
+from placekind.places.m3pa import textual_view, visual_view
+from placekind.places.m3pa.textual_view import (
+    KERNEL_METRES,
+    PADDING,
+    SEPARATOR,
+    GeoBert,
+    GeoEmbedding,
+)
+from placekind.places.m3pa.visual_view import PaperGeoAttention, StreetResNet
 from placekind.tables.categories import Taxonomy
 
 
 @pytest.fixture
 def network(tiny):
     encoder = tiny("m3pa").model.backbones.bert
-    bert = load_bert(encoder.checkpoint)
+    bert = encoder.load()
     torch.manual_seed(0)
-    return GeoBert(
-        bert, encoder.tokenizer, (torch.arange(bert.config.vocab_size) > 4).long()
-    ).eval()
+    return GeoBert(bert, encoder.preprocessor, np.arange(5, bert.config.vocab_size)).eval()
 
 
 def test_geographic_embeddings_have_the_gaussian_kernel_as_their_dot_product():
@@ -39,10 +41,10 @@ def test_geographic_embeddings_have_the_gaussian_kernel_as_their_dot_product():
 
 
 def test_the_pseudo_sentence_has_the_target_first_and_separators_far_away(network):
-    names = torch.tensor([[[7, 8], [9, -1], [-1, -1]], [[-1, -1], [-1, -1], [-1, -1]]])
-    metres = torch.tensor([[0.0, 0], [30, 40], [0, 0]]).expand(2, -1, -1)
+    names = np.array([[[7, 8], [9, -1], [-1, -1]], [[-1, -1], [-1, -1], [-1, -1]]])
+    metres = np.float32([[[0, 0], [30, 40], [0, 0]]] * 2)
     ids, owners, at = network.sentences(names, metres)
-    cls, sep, mask, far = 2, 3, 4, [geobert.FAR_AWAY_METRES] * 2
+    cls, sep, mask, far = 2, 3, 4, [textual_view.FAR_AWAY_METRES] * 2
     assert ids[0].tolist() == [cls, 7, 8, sep, 9, sep]
     assert owners[0].tolist() == [SEPARATOR, 0, 0, SEPARATOR, 1, SEPARATOR]
     assert at[0].tolist() == [far, [0, 0], [0, 0], far, [30, 40], far]
@@ -52,8 +54,9 @@ def test_the_pseudo_sentence_has_the_target_first_and_separators_far_away(networ
 
 def test_the_representation_follows_the_neighbours_and_not_the_padding(network):
     def represent(names, metres):
-        sentences = network.sentences(torch.tensor(names), torch.tensor(metres))
-        layers = in_torch(geobert.Layers(network.bert), torch.device("cpu"), torch.float32)
+        sentences = network.sentences(np.array(names), np.float32(metres))
+        frozen = Network(network.bert, textual_view.layers)
+        layers = in_torch(frozen, torch.device("cpu"), torch.float32)
         return torch.from_numpy(network.represent(sentences, layers))
 
     near, far = [[0.0, 0], [10, 0]], [[0.0, 0], [150, 0]]
@@ -65,7 +68,7 @@ def test_the_representation_follows_the_neighbours_and_not_the_padding(network):
 
 
 def test_masking_hides_single_tokens_or_whole_places_and_never_a_separator(network):
-    sentences = network.sentences(torch.full((2_000, 8, 4), 7), torch.zeros(2_000, 8, 2))
+    sentences = network.sentences(np.full((2_000, 8, 4), 7), np.zeros((2_000, 8, 2)))
     masked = network.choose_masked(sentences)
     assert not masked[sentences.owners < 0].any()
     by_place = masked[sentences.owners >= 0].reshape(2_000, 8, 4).float().mean(2)
@@ -81,9 +84,9 @@ def test_pretraining_teaches_geobert_to_fill_in_masked_tokens(tiny):
             .fit(town(100))
             .model.pipeline.scorers["text"]
         )
-        names = torch.from_numpy(view.arrays()["names"]).reshape(-1, 4, 24)
+        names = np.tile(view.arrays()["names"].reshape(-1, 4, 24), (20, 1, 1))
         torch.manual_seed(0)
-        sentences = view._network.sentences(names.repeat(20, 1, 1), torch.zeros(500, 4, 2))
+        sentences = view._network.sentences(names, np.zeros((500, 4, 2), np.float32))
         losses.append(view._network.loss(sentences).item())
     assert losses[1] < losses[0] - 0.1
 
@@ -124,12 +127,12 @@ def test_geo_attention_is_equations_3_to_5():
     }
     near, far = torch.tensor([1, np.exp(-0.5)]).softmax(0).tolist()
     expected = torch.tensor([[5 + near * (1 + 10), 6 + far * (2 + 20)]])
-    torch.testing.assert_close(attention(features).features, expected)
+    torch.testing.assert_close(attention(features), expected)
 
 
 @pytest.mark.usefixtures("short_training")
 def test_a_killed_run_resumes_to_the_same_model(tiny, street, tmp_path, monkeypatch):
-    after_step, steps = snapshots.Snapshots.after_step, []
+    after_step, steps = training.Snapshots.after_step, []
 
     def fit(cache, killed_after=None):
         def count(*arguments):
@@ -140,11 +143,11 @@ def test_a_killed_run_resumes_to_the_same_model(tiny, street, tmp_path, monkeypa
 
         steps.clear()
         monkeypatch.setenv("PLACEKIND_CACHE", str(tmp_path / cache))
-        monkeypatch.setattr(snapshots.Snapshots, "after_step", count)
+        monkeypatch.setattr(training.Snapshots, "after_step", count)
         return tiny("m3pa", photos=street.photos).fit(street.places[:64]).predict_proba(street.new)
 
-    monkeypatch.setattr(snapshots, "MIN_SECONDS_BETWEEN", 0)
-    monkeypatch.setattr(snapshots, "MAX_SHARE_OF_TIME", np.inf)
+    monkeypatch.setattr(training, "MIN_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(training, "MAX_SHARE_OF_TIME", np.inf)
     unbroken = fit("one")
     assert len(steps) == 8 + 4  # GeoBERT's, then the ResNet's.
     for done in (3, 7):

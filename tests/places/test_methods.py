@@ -11,12 +11,11 @@ from towns import accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
 from placekind.learning import device
-from placekind.places.baselines.fusions import HierarchyEnsemble
+from placekind.places.baselines import HierarchyEnsemble
 from placekind.places.m3pa.fusions import Attention
 from placekind.places.methods import METHODS, RANKED_METHODS
 from placekind.places.network import ViewNetwork
 from placekind.places.ranker import Ranker
-from placekind.places.views import Evidence, VectorEncoder
 
 pytestmark = pytest.mark.usefixtures("short_training")
 UNNAMED = pl.col("category").is_in(["boat", "stall"])
@@ -47,9 +46,9 @@ def test_no_test_label_reaches_a_feature_or_a_prediction(method, tiny, pictured,
     )
     shown, logits, hear = [], ViewNetwork._logits, Ranker.predict
 
-    def watch(model, network, features):
+    def watch(model, features, network, rows):
         shown[-1] += [array for view in features.values() for array in view.values()]
-        shown[-1].append(logits(model, network, features))
+        shown[-1].append(logits(model, features, network, rows))
         return shown[-1][-1]
 
     def listen(ranker, scores, candidates):
@@ -172,17 +171,17 @@ def test_ensemble_members_differ(monkeypatch):
 
 
 def test_the_hierarchy_multiplies_the_chances_down_each_branch():
-    fusion = HierarchyEnsemble([VectorEncoder(2)], ["food;bar", "food;cafe", "food;pub", "park"])
+    fusion = HierarchyEnsemble([2], ["food;bar", "food;cafe", "food;pub", "park"])
     for parameter in fusion.parameters():
         parameter.data.zero_()
-    probabilities = fusion([Evidence(torch.ones(1, 2))]).exp()[0]
+    probabilities = fusion([torch.ones(1, 2)]).exp()[0]
     downwards = torch.tensor([1 / 6, 1 / 6, 1 / 6, 1 / 2])
     torch.testing.assert_close(probabilities, (downwards + 1 / 4) / 2)
 
 
 def test_attention_fusion_weighs_the_views_by_a_softmax():
-    fusion = Attention([VectorEncoder(2), VectorEncoder(3)], ["a", "b"]).eval()
-    evidence = [Evidence(torch.ones(1, 2)), Evidence(torch.ones(1, 3))]
+    fusion = Attention([2, 3], ["a", "b"]).eval()
+    evidence = [torch.ones(1, 2), torch.ones(1, 3)]
     text, photo = fusion.project(evidence)[0]
     share = (fusion.score(text) - fusion.score(photo)).sigmoid()
     torch.testing.assert_close(fusion(evidence)[0], fusion.deep(share * text + (1 - share) * photo))

@@ -6,7 +6,7 @@ from towns import town
 
 from placekind.geo.points import split_into_areas
 from placekind.places import examples
-from placekind.places.baselines.spatial import delaunay_edges
+from placekind.places.baselines import delaunay_edges
 from placekind.places.data import Places
 from placekind.places.examples import ExampleSet
 from placekind.places.methods import METHODS

@@ -1,96 +1,125 @@
-"""BERT and its relatives, for short texts such as names."""
+"""BERT and its relatives: a vector for each token of a name, or one for a whole sentence."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
-from torch import nn
+from tokenizers import Tokenizer
+from torch import Tensor
 
-from placekind.arrays import Array, Floats, Ints
-from placekind.encoders.checkpoint import Checkpoint
-from placekind.encoders.pretrained import Encoder, OneOutput
+from placekind.arrays import Array, Floats, unit
+from placekind.encoders.cache import content_key
+from placekind.encoders.pretrained import Encoder
 from placekind.errors import PlacekindError
 from placekind.progress import track
 
-FILES = ("tokenizer_config.json",)
-MAX_TOKENS, MAX_CHARACTERS = 30, 200
+FILES, SENTENCE_FILES = ("tokenizer_config.json",), ("tokenizer.json",)
+NAME_TOKENS, NAME_CHARACTERS = 30, 200
+SENTENCE_TOKENS, SENTENCE_CHARACTERS = 40, 400
+MAX_REMEMBERED = 100_000
 
 
-def load_bert(checkpoint: Checkpoint) -> Any:
-    model = checkpoint.load("AutoModel", dtype=torch.float32, use_safetensors=True)
-    if not hasattr(getattr(model, "embeddings", None), "word_embeddings"):
-        raise PlacekindError(
-            f"{checkpoint.name} is a {model.config.model_type} model. The backbone for names must "
-            "be of BERT's kind, as google-bert/bert-base-multilingual-cased is."
+class _Bert(Encoder):
+    def load(self) -> Any:
+        return self.checkpoint.model(
+            lambda model: hasattr(getattr(model, "embeddings", None), "word_embeddings"),
+            "of BERT's kind, as google-bert/bert-base-multilingual-cased is",
         )
-    return model
+
+    def forward(self, model: Any, inputs: Tensor) -> Tensor:
+        states: Tensor = model(inputs).last_hidden_state
+        return states
 
 
-class BertEncoder(Encoder[str]):
-    """Gives a vector for each token. Texts run beside others of their length, with no padding."""
+class BertEncoder(_Bert):
+    """Gives a vector for each token of a name."""
 
-    recipe = "bert tokens 1"
-    items_per_photo = 64
-
-    @cached_property
-    def tokenizer(self) -> Any:
-        return self.checkpoint.load("AutoTokenizer")
+    recipe, batch_size = "bert tokens 1", 512
 
     @cached_property
     def width(self) -> int:
         return int(self.checkpoint.load("AutoConfig").hidden_size)
 
-    def network(self) -> nn.Module:
-        return OneOutput(load_bert(self.checkpoint), lambda output: output.last_hidden_state)
+    def token_ids(self, name: str) -> list[int]:
+        """Tokenise a name, with no marks at either end."""
+        ids = self.preprocessor.encode(name[:NAME_CHARACTERS], add_special_tokens=False)
+        return list(ids[:NAME_TOKENS])
 
-    def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
-        """Tokenise texts, with no marks at either end. A name that says "[SEP]" means that text."""
-        with self._loading:  # A tokenizer must not be loaded, or set up, by two threads at once.
-            cut = [text[:MAX_CHARACTERS] for text in texts] or [""]
-            found = self.tokenizer(cut, add_special_tokens=False, split_special_tokens=True)
-        return [ids[:MAX_TOKENS] for ids in found["input_ids"]][: len(texts)]
+    def means(self, names: Sequence[str]) -> Floats:
+        """Give the mean over each name's tokens, as [names, width]."""
+        means = {name: states.mean(axis=0, dtype=np.float32) for name, states in self._each(names)}
+        return np.array([means[name] for name in names], np.float16).reshape(-1, self.width)
 
-    def means(self, texts: Sequence[str]) -> Floats:
-        """Give the mean over each text's tokens, as [texts, width]."""
-        means = np.zeros((len(texts), self.width), np.float16)
-        for rows, states in self._each(texts):
-            means[rows] = states.mean(axis=0, dtype=np.float32)
-        return means
-
-    def tokens(self, texts: Sequence[str], count: int) -> Floats:
-        """Give each text's first tokens and then zeros, as [texts, count, width]."""
-        tokens = np.zeros((len(texts), count, self.width), np.float16)
-        for rows, states in self._each(texts):
-            tokens[rows, : len(states)] = states[:count]
+    def tokens(self, names: Sequence[str], count: int) -> Floats:
+        """Give each name's first tokens and then zeros, as [names, count, width]."""
+        firsts = {name: states[:count] for name, states in self._each(names)}
+        tokens = np.zeros((len(names), count, self.width), np.float16)
+        for row, name in zip(tokens, names, strict=True):
+            row[: len(firsts[name])] = firsts[name]
         return tokens
 
-    def sequences(self, texts: Sequence[str]) -> tuple[Floats, Ints, Ints]:
-        """Every distinct text's tokens, end to end, and each text's start and length in them."""
-        states, end = [np.zeros((0, self.width), np.float16)], 0
-        starts, lengths = np.zeros((2, len(texts)), int)
-        for rows, features in self._each(texts):
-            states.append(features)
-            starts[rows], lengths[rows], end = end, len(features), end + len(features)
-        return np.concatenate(states), starts, lengths
-
-    def _each(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Array]]:
-        """Each distinct text's rows and features, the shortest first."""
-        rows = defaultdict(list)
-        for row, text in enumerate(texts):
-            rows[text].append(row)
-        distinct = sorted(rows, key=lambda text: (len(text), text))
+    def _each(self, names: Sequence[str]) -> Iterator[tuple[str, Array]]:
+        distinct = _shortest_first(set(names))
         encoded = track(self.encode(distinct), "Encoding names", len(distinct))
-        return (
-            (rows[text], np.asarray(features))
-            for text, features in zip(distinct, encoded, strict=True)
-        )
-
-    def _content(self, item: str) -> str:
-        return item
+        return zip(distinct, encoded, strict=True)
 
     def _inputs(self, content: str) -> Array:
-        [ids] = self.token_ids([content])
-        return np.array([[self.tokenizer.cls_token_id, *ids, self.tokenizer.sep_token_id]])
+        marks = self.preprocessor
+        return np.array([[marks.cls_token_id, *self.token_ids(content), marks.sep_token_id]])
+
+
+class SentenceEncoder(_Bert):
+    """Gives one vector for a short text, in any language."""
+
+    recipe, batch_size, caches_each = "sentences 1", 2048, False
+
+    def forward(self, model: Any, inputs: Tensor) -> Tensor:
+        return super().forward(model, inputs).mean(1)
+
+    def vectors(self, texts: Sequence[str]) -> Floats:
+        """Embed one text or more, as [texts, width] at unit length."""
+        if len(self._remembered) > MAX_REMEMBERED:
+            self._remembered.clear()
+        if new := _shortest_first(set(texts) - self._remembered.keys()):
+            # One entry for them all: a file for each text would cost as much as encoding it.
+            [vectors] = self._cache.get_or_compute(
+                [content_key(self._model_key, *new)],
+                lambda _: [np.array([*track(self.encode(new), "Reading texts", len(new))])],
+            )
+            self._remembered.update(zip(new, vectors, strict=True))
+        return unit(np.array([self._remembered[text] for text in texts], np.float32))
+
+    def word_rank(self, word: str) -> int | None:
+        """Give a word's place in the vocabulary, where common words come first."""
+        rank: int | None = self.preprocessor.token_to_id(self._word_mark + word)
+        return rank
+
+    @cached_property
+    def _remembered(self) -> dict[str, Array]:
+        return {}
+
+    @cached_property
+    def preprocessor(self) -> Tokenizer:
+        """The tokenizer, loaded without transformers, whose import takes seconds."""
+        file, name = self.checkpoint.folder / "tokenizer.json", self.checkpoint.name
+        try:
+            tokenizer = Tokenizer.from_file(str(file))
+        except Exception as error:  # The library raises no other kind.
+            raise PlacekindError(f"Cannot load the model {name}: {error}") from error
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(SENTENCE_TOKENS)
+        tokenizer.encode_special_tokens = True  # A post that says "</s>" means those characters.
+        return tokenizer
+
+    @cached_property
+    def _word_mark(self) -> str:
+        return next((mark for mark in "▁Ġ" if self.preprocessor.token_to_id(mark + "the")), "")
+
+    def _inputs(self, content: str) -> Array:
+        return np.array([self.preprocessor.encode(content[:SENTENCE_CHARACTERS]).ids])
+
+
+def _shortest_first(texts: set[str]) -> list[str]:
+    """Sort texts so that a batch has few different lengths, and is the same in every run."""
+    return sorted(texts, key=lambda text: (len(text), text))

@@ -56,7 +56,7 @@ class Cache:
     def get_or_compute(
         self, keys: Sequence[str], compute: Callable[[list[int]], Iterable[Array]]
     ) -> list[Array]:
-        """Each key's array. `compute` makes the missing ones, from their positions in `keys`."""
+        """Give each key's array. `compute` makes the missing ones from their places in `keys`."""
         found = {at: array for at, key in enumerate(keys) if (array := self.get(key)) is not None}
         if missing := [at for at in range(len(keys)) if at not in found]:
             for at, array in zip(missing, compute(missing), strict=True):
@@ -65,7 +65,7 @@ class Cache:
         return [found[at] for at in range(len(keys))]
 
     def get_arrays(self, key: str) -> Arrays:
-        """Empty for an entry that is absent, or that a crash has damaged."""
+        """Give an entry's arrays, or none if it is absent or a crash has damaged it."""
         try:
             arrays: Arrays = safetensors.numpy.load(self.path(key).read_bytes())
         except (OSError, safetensors.SafetensorError):
@@ -107,7 +107,7 @@ class Cache:
         self._size = 0
 
     def _entries(self) -> list[tuple[int, int, Path]]:
-        """Time of last use, size and path."""
+        """List each entry's time of last use, size and path."""
         entries = []
         for path in self.folder.glob("*/*"):
             with suppress(OSError):  # Another run may have just removed it.

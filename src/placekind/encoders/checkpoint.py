@@ -1,7 +1,7 @@
 """Find a pretrained model's files. Downloading them is placekind's only use of the network."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +24,7 @@ _LOADING = Lock()
 
 
 def lasting_name(name: str | Path) -> str:
-    """A saved model must find a local folder again, from wherever it is run."""
+    """Make a folder's path absolute, so that a saved model finds it from wherever it is run."""
     return str(Path(name).absolute() if Path(name).is_dir() else name)
 
 
@@ -52,7 +52,7 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> Array:
-        """The same wherever these weights are copied to, and different for any others."""
+        """A hash of the weights, which stays the same wherever they are copied to."""
         key = content_key(*map(self._digest, sorted(self.folder.glob(WEIGHTS))))
         return np.frombuffer(key.encode(), np.uint8)
 
@@ -83,6 +83,16 @@ class Checkpoint:
                 )
             except Exception as error:  # Damaged files raise all kinds, from several libraries.
                 raise PlacekindError(f"Cannot load the model {self.name}: {error}") from error
+
+    def model(self, is_usable: Callable[[Any], bool], requirement: str) -> Any:
+        """Load the model in float32. `requirement` puts `is_usable` into words for the user."""
+        model = self.load("AutoModel", dtype="float32", use_safetensors=True)
+        if not is_usable(model):
+            raise PlacekindError(
+                f"{self.name} is a {model.config.model_type} model. This method's {self._option} "
+                f"must be {requirement}."
+            )
+        return model
 
     def _missing(self, folder: Path) -> list[str]:
         return [pattern for pattern in self._needs if not any(folder.glob(pattern))]

@@ -25,7 +25,7 @@ class PhotoError(Exception):
 
 
 def read_photo(path: str | bytes) -> bytes:
-    """A path may go through an archive: a.zip/1.jpg. The server has the contents already."""
+    """Read a file, which may be in an archive, as a.zip/1.jpg is. The server passes contents."""
     if isinstance(path, bytes):
         return path
     if re.match(r"[a-z][a-z0-9+.-]+://|data:", path, re.IGNORECASE):
@@ -52,7 +52,7 @@ def read_photo(path: str | bytes) -> bytes:
 
 
 def decode_photo(data: bytes, min_side: int = 448) -> Image.Image:
-    """Upright and in RGB. A large JPEG is decoded at a reduced size, which is far quicker."""
+    """Decode a photo, upright and in RGB. A large JPEG comes out smaller, which is far quicker."""
     too_large = f"more than {MAX_PIXELS // 10**6} megapixels"
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)  # Reads the header alone.

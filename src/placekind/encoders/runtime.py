@@ -6,14 +6,15 @@ import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from threading import Lock
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from placekind.arrays import Array
 from placekind.encoders.cache import Cache, content_key
@@ -25,18 +26,28 @@ Run = Callable[..., Array]
 MIN_SPLIT = 4
 
 
+class Network(nn.Module):
+    """A model, with the function that takes it and a batch of inputs to one tensor of outputs."""
+
+    def __init__(self, model: nn.Module, function: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.model, self._function = model, function
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self._function(self.model, *inputs)
+
+
+@dataclass
 class Runner:
-    """Runs the network that `build` makes, which is not called if a conversion is cached.
+    """Runs a frozen network on arrays. Threads take turns, as one batch keeps every core busy."""
 
-    `key` names that network. Threads take turns, since one batch keeps every core busy.
-    """
-
-    def __init__(
-        self, build: Callable[[], nn.Module], key: str, cache: Cache, device: torch.device
-    ) -> None:
-        self._build, self._key, self._cache, self._device = build, key, cache, device
-        self._run: Run | None = None
-        self._running = Lock()
+    load: Callable[[], nn.Module]  # It is not called if the cache has the converted network.
+    forward: Callable[..., Tensor]
+    key: str  # It names the network.
+    cache: Cache
+    device: torch.device
+    _run: Run | None = None
+    _running: Lock = field(default_factory=Lock)
 
     def __call__(self, *inputs: Array) -> Array:
         with self._running:
@@ -44,10 +55,10 @@ class Runner:
             return self._run(*inputs)
 
     def _load(self, examples: Sequence[Array]) -> Run:
-        if self._device.type == "cuda":
-            return in_torch(self._build(), self._device, torch.float16)
-        openvino, cache = import_openvino(), self._cache
-        key = content_key(self._key, openvino.__version__)
+        if self.device.type == "cuda":
+            return in_torch(Network(self.load(), self.forward), self.device, torch.float16)
+        openvino, cache = import_openvino(), self.cache
+        key = content_key(self.key, openvino.__version__)
         graph, weights = cache.path(key, ".xml"), cache.path(key, ".bin")
         with suppress(RuntimeError):  # Not there yet, or damaged.
             run = in_openvino(openvino.Core(), graph)
@@ -57,7 +68,7 @@ class Runner:
         log.info("Preparing the pretrained model for this processor. This is needed only once.")
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             draft = Path(scratch, "model.xml")
-            openvino.save_model(_converted(self._build(), examples), draft, compress_to_fp16=True)
+            _convert(Network(self.load(), self.forward), examples, draft)
             gc.collect()  # The traced network is full of cycles, and holds a gigabyte.
             cache.put_bytes(weights, draft.with_suffix(".bin").read_bytes())
             cache.put_bytes(graph, draft.read_bytes())
@@ -76,22 +87,19 @@ def in_torch(network: nn.Module, device: torch.device, dtype: torch.dtype) -> Ru
     return run
 
 
-def import_openvino() -> ModuleType:
+def import_openvino() -> Any:
     # OpenVINO reports usage from the moment it is imported, unless this import fails.
-    modules: dict[str, Any] = sys.modules
-    modules["openvino_telemetry"] = None
-    import openvino
-
-    module: ModuleType = openvino
-    return module
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    return import_module("openvino")
 
 
-def _converted(network: nn.Module, examples: Sequence[Array]) -> Any:
+def _convert(network: nn.Module, examples: Sequence[Array], path: Path) -> None:
     # A photo, [batch, 3, height, width], has one size, and a text may have any length.
     shapes = [[-1, *x.shape[1:]] if x.ndim == 4 else [-1] * x.ndim for x in examples]
     pairs = tuple(torch.from_numpy(x[[0, 0]]) for x in examples)  # A lone row is a special case.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():  # Tracing warns of each `if`.
-        return import_openvino().convert_model(network.eval(), example_input=pairs, input=shapes)
+        model = import_openvino().convert_model(network.eval(), example_input=pairs, input=shapes)
+    import_openvino().save_model(model, path, compress_to_fp16=True)
 
 
 def in_openvino(core: Any, path: Path) -> Run:

@@ -121,13 +121,11 @@ def similar_photos(model: Model, rows: pl.DataFrame, seed: int) -> list[Agreemen
     if not (isinstance(model, PlaceModel) and len(model.photos)):
         raise PlacekindError("The study similar-photos is for places, and needs --photos.")
     require("pretrained")
-    from placekind.places.m3pa.image_encoder import StreetResNet  # It brings PyTorch.
+    from placekind.places.m3pa.visual_view import StreetResNet  # It brings PyTorch.
 
     rows, photos, most = rows.drop_nulls("category"), model.photos, max(SIMILAR_COUNTS)
     points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
-    resnet = StreetResNet(model.context(photos))
-    numbers = photos.albums(points).numbers[:, :PHOTOS_PER_PLACE]
-    vectors = photos.average(numbers, np.ones(numbers.shape), resnet.vectors, (resnet.width,))
+    vectors = StreetResNet(model.context(photos)).means(points, PHOTOS_PER_PLACE)
     seen = vectors.any(axis=1)
     if seen.sum() <= most:
         raise PlacekindError(

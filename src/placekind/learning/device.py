@@ -1,7 +1,7 @@
 """Where PyTorch runs, and how its runs are made repeatable."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import torch
@@ -31,7 +31,7 @@ def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
 
 
 def learned_weights(network: nn.Module) -> Arrays:
-    """What training can change. The frozen rest stays in the pretrained model's own files."""
+    """Give the weights that training can change. The rest stay in the pretrained model's files."""
     return to_arrays({name: p for name, p in network.named_parameters() if p.requires_grad})
 
 
@@ -57,23 +57,13 @@ def _cpu_has_bfloat16() -> bool:
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Draw PyTorch's random numbers from `seed`, and leave the caller's own sequence untouched."""
+    """Draw PyTorch's random numbers from `seed`, and leave the caller's sequence untouched."""
     on_gpu = device.type == "cuda"
-    gpus = [device] if on_gpu else []
-    with torch.random.fork_rng(gpus), _in_fixed_order() if on_gpu else nullcontext():
+    with torch.random.fork_rng([device] if on_gpu else []), ExitStack() as stack:
+        if on_gpu:  # It sums scattered indices in no fixed order, and so does its fused attention.
+            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            if not torch.are_deterministic_algorithms_enabled():
+                torch.use_deterministic_algorithms(True, warn_only=True)
+                stack.callback(torch.use_deterministic_algorithms, False)
         torch.manual_seed(seed)
         yield
-
-
-@contextmanager
-def _in_fixed_order() -> Iterator[None]:
-    """A GPU sums over scattered indices in no fixed order, and so does its fused attention."""
-    is_ours = not torch.are_deterministic_algorithms_enabled()
-    if is_ours:
-        torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        with sdpa_kernel(SDPBackend.MATH):
-            yield
-    finally:
-        if is_ours:
-            torch.use_deterministic_algorithms(False)

@@ -82,7 +82,9 @@ class TokenView(RetiredScorer):
 
     def _sequences(self, places: Places) -> tuple[Array, Ints, Ints]:
         """Give all the names' items, and each name's start and length among them."""
-        return self.context.backbones.bert.sequences(places.names.to_list())
+        tokens = self.context.backbones.bert.tokens(places.names.to_list(), MAX_ITEMS)
+        starts, lengths = MAX_ITEMS * np.arange(len(places)), tokens.any(axis=2).sum(axis=1)
+        return tokens.reshape(-1, tokens.shape[2]), starts, lengths
 
     def _vectors(self, layers: Arrays, items: Array, is_real: Bools) -> Floats:
         return items.astype(np.float32)

@@ -73,5 +73,5 @@ class Look:
         names = [plain_name(category) for category in self.context.categories]
         prompts = PROMPTS[: max(1, MAX_PROMPTS // len(names))]
         texts = (prompt.format(name) for name in names for prompt in prompts)
-        wholes = [vectors[0] for vectors in self.context.backbones.joint_texts.vectors(texts)]
+        wholes = [vectors[0] for vectors in self.context.backbones.joint_texts.encode(texts)]
         return unit(np.array(wholes, np.float32).reshape(len(names), len(prompts), -1).mean(axis=1))

@@ -50,7 +50,7 @@ def with_own_photos(rows: pl.DataFrame, world: World, backbones: Backbones) -> p
         for row in group:
             pooled[row] = [sign for other in group for sign in signs[other]]
     if vectors:  # The model knows many brands that the world model does not.
-        texts = backbones.joint_texts.vectors(map(wording, pooled))
+        texts = backbones.joint_texts.encode(map(wording, pooled))
         looks += WORDING_WEIGHT * np.array([t[0] for t in texts]) * looks.any(1, keepdims=True)
     problems = map(_problem, results, rows["lon"])
     return _with_signs(rows, pooled).with_columns(

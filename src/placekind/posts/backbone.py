@@ -61,7 +61,7 @@ class Backbone:
         texts, albums = wording(rows).to_list(), rows["image"].to_list()
         is_paired = [self._reads_all_texts or any(map(is_on_disk, album)) for album in albums]
         wanted = [bool(text and paired) for text, paired in zip(texts, is_paired, strict=True)]
-        encoded_texts = self.texts.vectors(compress(texts, wanted))
+        encoded_texts = self.texts.encode(compress(texts, wanted))
         encoded_photos = self.photos.encode(path for album in albums for path in album)
         for text, album, is_read in track(
             zip(texts, albums, wanted, strict=True), "Encoding posts", len(rows)
@@ -80,7 +80,7 @@ class Backbone:
             )
 
     def phrases(self, texts: Iterable[str]) -> Floats:
-        return np.array([vectors[0] for vectors in self.texts.vectors(texts)], np.float32)
+        return np.array([vectors[0] for vectors in self.texts.encode(texts)], np.float32)
 
     def names(self, categories: list[str]) -> Names:
         each = [meanings(category) for category in categories]

@@ -10,9 +10,9 @@ import polars as pl
 import torch
 
 from placekind.arrays import Arrays, Bools, Floats, prefixed, under
+from placekind.encoders.bert import SENTENCE_FILES, SentenceEncoder
 from placekind.encoders.cache import Cache
 from placekind.encoders.checkpoint import TEXT_BACKBONE, Checkpoint
-from placekind.encoders.sentences import FILES, SentenceEncoder
 from placekind.errors import some
 from placekind.fitted import Fitted
 from placekind.geo.points import to_points
@@ -34,7 +34,9 @@ class Sources:
 
     def __init__(self, text_backbone: str | Path | None, places: Any, device: torch.device) -> None:
         cache, self._places = Cache(), places
-        checkpoint = Checkpoint(text_backbone or TEXT_BACKBONE, cache, FILES, "--text-backbone")
+        checkpoint = Checkpoint(
+            text_backbone or TEXT_BACKBONE, cache, SENTENCE_FILES, "--text-backbone"
+        )
         self.encoder = SentenceEncoder(checkpoint, cache, device)
 
     @cached_property

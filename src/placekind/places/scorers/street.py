@@ -65,7 +65,7 @@ class QuickStreetScorer(_StreetScorer):
     score_count = 1
 
     def __init__(self, context: RunContext) -> None:
-        from placekind.places.m3pa.image_encoder import StreetResNet  # It brings PyTorch.
+        from placekind.places.m3pa.visual_view import StreetResNet  # It brings PyTorch.
 
         super().__init__(context)
         self._resnet = StreetResNet(context)
@@ -91,7 +91,7 @@ class JointStreetScorer(_StreetScorer):
 
     def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
         prompts = [f"a street photo of a {plain_name(c)}." for c in self.context.categories]
-        texts = self.context.backbones.joint_texts.vectors(prompts)
+        texts = self.context.backbones.joint_texts.encode(prompts)
         named = np.array([vectors[0] for vectors in texts], np.float32)
         self._named = unit(named - named.mean(axis=0))
         return super().trainer(places, labels)

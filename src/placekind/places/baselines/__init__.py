@@ -1,1 +1,0 @@
-"""The methods that the M3PA paper compares with."""
