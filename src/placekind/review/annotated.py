@@ -22,7 +22,7 @@ from placekind.tables.positions import find_positions
 from placekind.tables.posts import read_posts
 from placekind.tables.reviewed import OLD_LABEL, PICK, text_column
 from placekind.tables.rows import OpenTable
-from placekind.tables.tags import TagTable
+from placekind.tables.tags import tags_of
 from placekind.tables.values import clean_numbers, clean_text
 
 SHARES = ("text_share", "photo_share", "place_share", "geotag_share", "time_share")
@@ -134,7 +134,7 @@ def holds_places(opened: OpenTable, columns: Columns) -> bool:
         return True
     if {"text", "image", "tags"} & set(columns) or "text_share" in column_names(opened.table):
         return False
-    is_named = find_columns(opened.table, ["name"], columns) or TagTable.of(opened.table)
+    is_named = find_columns(opened.table, ["name"], columns) or tags_of(opened.table)
     if is_named and find_positions(opened.table, columns, opened.options):
         return True
     return not find_columns(opened.table, ["text", "image"], {})

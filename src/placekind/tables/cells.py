@@ -4,6 +4,8 @@ A column of nested or mixed values is held as JSON, so that each comes back as i
 made valid here, since Arrow takes it on trust and Polars crashes on what is not.
 """
 
+from __future__ import annotations
+
 import codecs
 import json
 from collections import Counter
@@ -14,16 +16,14 @@ from itertools import count
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
-import pydantic_core
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
+from placekind.tables import pa
 from placekind.tables.limits import MAX_DEPTH, too_deep
 
 EXACT_IN_A_FLOAT = 2**53
-TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
-PLAIN_TYPES = (*TEXT_TYPES, pa.int64(), pa.float64(), pa.bool_())
+PLAIN_TYPES = ("string", "large_string", "string_view", "int64", "double", "bool")
 # Keys of a column's metadata.
 MIXED_NUMBERS = b"placekind.mixed_numbers"  # Some of its numbers were written as 4, and not 4.0.
 NUMBER_FORMAT = b"placekind.number_format"  # How a sheet shows most of its cells.
@@ -76,7 +76,7 @@ def as_json(values: Sequence[Any]) -> pa.Array:
 
 
 def json_column(texts: Sequence[str | None]) -> pa.Array:
-    column = pa.array(texts, pa.string())
+    column = text_array(texts)
     _refuse_deep_nesting(pl.Series(column))
     return column.cast(pa.json_())
 
@@ -98,6 +98,8 @@ def is_json(column: pa.ChunkedArray) -> bool:
 
 def to_json(value: Any) -> str:
     """Write a value as strict JSON: NaN becomes null, bytes hexadecimal, and dates ISO 8601."""
+    import pydantic_core  # Slow to import.
+
     try:
         data = pydantic_core.to_json(value, bytes_mode="hex", inf_nan_mode="null", fallback=str)
     except pydantic_core.PydanticSerializationError as error:
@@ -114,7 +116,7 @@ def to_json_texts(column: pa.ChunkedArray) -> pl.Series:
         return pl.Series(column.cast(column.type.storage_type)).str.replace_all("[\r\n]", " ")
     if pa.types.is_decimal(column.type):
         return pl.Series(column.cast(pa.string()))
-    if column.type not in PLAIN_TYPES:
+    if str(column.type) not in PLAIN_TYPES:
         return pl.Series(as_json(to_values(column)).storage)
     objects = pl.DataFrame({"": pl.Series(column)}).to_struct().struct.json_encode()
     return objects.str.strip_prefix('{"":').str.strip_suffix("}").replace("null", None)
@@ -137,22 +139,27 @@ def fits_a_float(value: Decimal) -> bool:
     return Decimal(f"{float(value):.15g}") == value
 
 
-def to_texts(column: pa.ChunkedArray) -> pl.Series:
+def to_texts(column: pa.ChunkedArray | pl.Series) -> pl.Series:
     """Write each cell as text. Nested values become JSON, and bytes hexadecimal."""
-    if is_json(column) or pa.types.is_nested(column.type):
-        texts = to_json_texts(column).replace("null", None)
-        strings = texts.str.starts_with('"').arg_true()
-        unquoted = pl.Series([*map(json.loads, texts[strings].to_list())], dtype=pl.String)
-        return texts.scatter(strings, unquoted)
-    cells = to_series(column)
-    if cells.dtype == pl.Binary:
-        return cells.bin.encode("hex")
-    return cells.dt.to_string() if cells.dtype == pl.Duration else cells.cast(pl.String)
+    if not isinstance(column, pl.Series):
+        return (
+            to_json_texts(column)
+            if pa.types.is_nested(column.type)
+            else to_texts(to_series(column))
+        )
+    if column.dtype.is_nested():
+        return to_json_texts(column.to_arrow())
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    return column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
 
 
 def to_series(column: pa.ChunkedArray) -> pl.Series:
+    """Hand a column to Polars. JSON and maps become text, and a string in JSON loses its quotes."""
     if is_json(column) or pa.types.is_map(column.type):
-        return to_texts(column)
+        texts = to_json_texts(column).replace("null", None)
+        strings = texts.str.starts_with('"').arg_true()
+        return texts.scatter(strings, text_series([*map(json.loads, texts[strings].to_list())]))
     if isinstance(column.type, pa.BaseExtensionType):
         column = column.cast(column.type.storage_type)
     return pl.Series(column)
@@ -189,10 +196,15 @@ def whole_characters(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def text_array(texts: Sequence[str | None]) -> pa.Array:
+def text_series(texts: Sequence[str | None], name: str = "") -> pl.Series:
     with suppress(UnicodeEncodeError):
-        return pa.array(texts, pa.string())
-    return pa.array([text and whole_characters(text) for text in texts], pa.string())
+        return pl.Series(name, texts, pl.String)
+    return pl.Series(name, [text and whole_characters(text) for text in texts], pl.String)
+
+
+def text_array(texts: Sequence[str | None]) -> pa.Array:
+    """Make a column of text through Polars, since `pa.array` would import pandas."""
+    return text_series(texts).to_arrow().cast(pa.string())
 
 
 def with_valid_text(table: pa.Table, where: str) -> pa.Table:

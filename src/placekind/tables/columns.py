@@ -1,17 +1,18 @@
 """Find which of a table's columns plays which role."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import lru_cache
 from typing import TypeAlias
 
 import polars as pl
 
 from placekind.errors import PlacekindError, choices
-from placekind.tables.fields import FIELDS, details_among
-from placekind.tables.frames import Table, column_at, column_named, column_names
-from placekind.tables.nested import InnerColumns, listed
-from placekind.tables.values import clean_text
+from placekind.tables.fields import FIELDS, Field, details_among, names_of
+from placekind.tables.frames import Table, column_named, column_names, take_rows
+from placekind.tables.nested import InnerColumns, leaves, listed
+from placekind.tables.values import clean_text, repeated, rows_matching
 
 # The user's choices, from role to column: {"name": "Shop title"}.
 Columns: TypeAlias = Mapping[str, str]
@@ -24,188 +25,197 @@ NUMBERED = r"column_\d+"
 NO_COLUMN = "none"
 IN_NESTED_PLACE = ("lon", "lat", "position", "category")
 # Words in the header of a column that may hold labels, such as "NAICS Description".
-LABEL_WORDS = re.compile(
+LABEL_WORDS = (
     r"(?i)(?<![a-z])(naics|sic|nace|naf|isic|anzsic|scian|mcc)(?![abe-z])|categor|kategor|industr"
     r"|sector|activit|branche|classification|(business|facility|premises?|licen[cs]e).?type|行业"
 )
-_MAIN_FIELDS = [field for field in FIELDS.values() if not details_among([field.name])]
-_MAIN_SPELLINGS = {word for f in _MAIN_FIELDS for word in " ".join([f.name, *f.spellings]).split()}
+LIST_OF_TEXTS = r"""(?s)^\[\s*((['"].*['"]|null)\s*)?\]$"""  # "[deleted]" is none.
 
 
-def _plain(header: str) -> str:
+def plain_header(header: str) -> str:
     return re.sub(r"[\W_]", "", header.casefold())
 
 
-def is_main_header(cell: str) -> bool:
-    """Tell whether a header could have a role other than a detail's, as a title seldom could."""
-    return _plain(cell) in _MAIN_SPELLINGS
+@lru_cache(maxsize=4_096)
+def _roles(header: str) -> dict[str, int]:
+    """Give the roles that a header could have, each with its rank. The lowest rank wins."""
+    plain = plain_header(header)
+    return {
+        role: -1 if header == role else rank
+        for role, field in FIELDS.items()
+        for rank, group in enumerate([role.replace("_", ""), *field.spellings])
+        if plain in group.split()
+    }
+
+
+def could_have_role(header: str, role: str) -> bool:
+    return role in _roles(header)
 
 
 def is_field_header(cell: str) -> bool:
     """Tell whether a header could have any role, even that of a detail such as "Street"."""
-    return any(could_have_role(cell, role) for role in FIELDS)
+    return bool(_roles(cell))
 
 
-def could_have_role(header: str, role: str) -> bool:
-    return bool(_matching([header], role, FIELDS[role].spellings))
+def is_main_header(cell: str) -> bool:
+    """Tell whether a header could have a role other than a detail's, as a title seldom could."""
+    return len(_roles(cell)) > len(details_among(_roles(cell)))
 
 
-def says_lat_first(header: str) -> bool:
-    return re.search("^lat|lat(itude)?(lon|lng)", _plain(header)) is not None
-
-
-def check_roles(chosen: Columns, roles: Sequence[str]) -> None:
+def check_roles(chosen: Columns, fields: list[Field]) -> None:
     for role in chosen:
-        if role not in roles:
+        if role not in (roles := names_of(fields)):
             raise PlacekindError(f"No column has the role {role!r}. {choices(role, roles)}")
 
 
 def find_columns(
-    table: Table, roles: Iterable[str], chosen: Columns, ignored: Collection[str] = ()
+    table: Table, roles: Iterable[str], chosen: Columns, taken: Collection[str] = ()
 ) -> dict[str, pl.Series]:
     """Find the column for each role that has one. It keeps the name that it has in the table."""
-    found: dict[str, pl.Series] = {}
+    headers, found, taken = column_names(table), {}, {*taken, *chosen.values()}
     for role in roles:
-        if chosen.get(role) in {NO_COLUMN} - {*column_names(table)}:
-            continue
-        taken = {*chosen.values(), *ignored, *(column.name for column in found.values())}
-        if role in chosen:
-            column: pl.Series | None = _named(table, role, chosen[role])
-        else:
-            column = _usual(table, role, taken, _beside_name(table, role, chosen))
-        if column is not None:
-            found[role] = column
+        if role not in chosen:
+            free = [header for header in headers if header not in taken]
+            if (column := _usual_column(table, role, free, chosen.get("name", ""))) is not None:
+                found[role] = column
+                taken.add(column.name)
+        elif chosen[role] != NO_COLUMN or NO_COLUMN in headers:
+            found[role] = named_column(table, chosen[role], role)
     return found
+
+
+def named_column(table: Table, path: str, role: str) -> pl.Series:
+    """Find the column that the user named. A dot reaches into a nested one: "names.primary"."""
+    headers = column_names(table)
+    for header, *keys in ([path], path.split(".")):
+        alike = [h for h in headers if plain_header(h) == plain_header(header) != ""]
+        column = _only(table, role, [h for h in headers if h == header] or alike)
+        for key in keys:
+            column = None if column is None else InnerColumns(column).get(key)
+        if column is not None:
+            return column
+    raise PlacekindError(f"The table has no column {path!r}. {choices(path, headers)}")
 
 
 def read_groups(table: Table, header: str) -> pl.Series:
     """Read the column by whose values the rows are grouped. An empty cell is a group too."""
-    return clean_text(_named(table, "by", header))
+    return clean_text(named_column(table, header, "by"))
 
 
-def _named(table: Table, role: str, header: str) -> pl.Series:
-    """Find the column that the user named. A dot reaches into a nested one: "names.primary"."""
-    column = _only(table, role, _matching(column_names(table), header, ()))
-    if column is None and "." in header:
-        outer, *keys = header.split(".")
-        column = _only(table, role, _matching(column_names(table), outer, ()))
-        for key in keys:
-            column = None if column is None else InnerColumns(column).get(key)
-    if column is None:
-        raise PlacekindError(
-            f"The table has no column {header!r}. {choices(header, column_names(table))}"
-        )
-    return column
+def _usual_column(table: Table, role: str, free: list[str], name_path: str) -> pl.Series | None:
+    """Find a role among the `free` headers, and beside a nested name such as "venue.name"."""
+    for levels in LEVEL_COLUMNS if role == "category" else ():
+        used = [header for header in levels if header in free]
+        if len(used) > 1 and role not in map(plain_header, free):
+            steps = (clean_text(column_named(table, header)) for header in used)
+            return pl.select(
+                pl.concat_str(steps, separator=";").alias(" + ".join(used))
+            ).to_series()
+    parent = name_path.rpartition(".")[0]
+    is_nested = parent and role in IN_NESTED_PLACE and not parent.endswith("tags")  # OSM's.
+    beside = [key for key in _keys_in(table, parent) if key not in free] if is_nested else []
+    ranks = {header: _roles(header)[role] for header in free + beside if role in _roles(header)}
+    if not ranks:
+        return None
+    if (best := min(ranks, key=ranks.__getitem__)) in beside:
+        return named_column(table, f"{parent}.{best}", role)
+    return _only(table, role, [header for header in free if ranks.get(header) == ranks[best]])
 
 
-def _beside_name(table: Table, role: str, chosen: Columns) -> dict[str, str]:
-    """List the paths beside a nested name, by key: "venue.name" has "venue.location" beside it."""
-    parent = chosen.get("name", "").rpartition(".")[0]
-    if role not in IN_NESTED_PLACE or not parent or parent.endswith("tags"):  # OpenStreetMap's.
-        return {}
-    flat = [header for header in column_names(table) if header.startswith(f"{parent}.")]
-    if flat:  # As pandas flattens JSON.
-        return {path.removeprefix(f"{parent}."): path for path in flat}
-    top = table.slice(0, 100) if hasattr(table, "slice") else table.head(100)
+def _keys_in(table: Table, parent: str) -> list[str]:
+    if flat := [header for header in column_names(table) if header.startswith(f"{parent}.")]:
+        return [header.removeprefix(f"{parent}.") for header in flat]  # As pandas flattens JSON.
     with suppress(PlacekindError):
-        return {key: f"{parent}.{key}" for key in InnerColumns(_named(top, "name", parent))}
-    return {}
+        return InnerColumns(named_column(_first_rows(table), parent, "name")).keys
+    return []
 
 
-def _usual(
-    table: Table, role: str, taken: Collection[str], nested: Mapping[str, str]
-) -> pl.Series | None:
-    headers = ["" if header in taken else header for header in column_names(table)]
-    if role == "category" and "category" not in map(_plain, headers):
-        for names in LEVEL_COLUMNS:
-            if len(used := [name for name in names if name in headers]) > 1:
-                return _joined_levels(table, used)
-    matches = _matching([*headers, *nested], role, FIELDS[role].spellings)
-    if matches and matches[0] >= len(headers):
-        return _named(table, role, [*nested.values()][matches[0] - len(headers)])
-    return _only(table, role, [at for at in matches if at < len(headers)])
+def _first_rows(table: Table) -> Table:
+    return take_rows(table, pl.int_range(min(len(table), 100), eager=True))
 
 
-def _joined_levels(table: Table, names: list[str]) -> pl.Series:
-    steps = (clean_text(column_named(table, name)) for name in names)
-    return pl.select(pl.concat_str(steps, separator=";").alias(" + ".join(names))).to_series()
-
-
-def _matching(headers: list[str], name: str, groups: Sequence[str]) -> list[int]:
-    matches, plain = [at for at, h in enumerate(headers) if h == name], list(map(_plain, headers))
-    for spellings in (set(group.split()) for group in (_plain(name), *groups)):
-        matches = matches or [at for at, header in enumerate(plain) if header in spellings]
-    return matches
-
-
-def _only(table: Table, role: str, matches: list[int]) -> pl.Series | None:
-    headers = column_names(table)
+def _only(table: Table, role: str, matches: list[str]) -> pl.Series | None:
     if len(matches) > 1:
-        rivals = " and ".join(repr(headers[at]) for at in matches[:10])
         raise PlacekindError(
-            f"The columns {rivals} could each be the {role}. "
-            f"Rename one, or choose with --{role}-column."
+            f"{_rivals(matches, role)}. Rename one, or choose with --{role}-column."
         )
-    return column_at(table, matches[0]).alias(headers[matches[0]]) if matches else None
+    return column_named(table, matches[0]) if matches else None
+
+
+def _rivals(headers: list[str], role: str) -> str:
+    return f"The columns {' and '.join(map(repr, headers[:10]))} could each be the {role}"
 
 
 def innermost(column: pl.Series, role: str) -> pl.Series:
     """Take from a column of objects the strings, or lists of them, that it holds for a role."""
-    fields = InnerColumns(column)
-    if (inner := fields.first(*FIELDS[role].inner_keys)) is not None:
-        return innermost(inner, role)
-    if fields and fields.share > 0.5:
-        paths = [f"{column.name}.{key}" for key in fields]
+    inner = InnerColumns(column)
+    if (found := inner.get(*FIELDS[role].inner_keys)) is not None:
+        return innermost(found, role)
+    if inner.keys and inner.are_most:
         raise PlacekindError(
             f"The column {column.name!r} holds nested values. Choose the {role} among them with "
-            f"--{role}-column. {choices(role, paths)}"
+            f"--{role}-column. {choices(role, (f'{column.name}.{key}' for key in inner.keys))}"
         )
     return column
 
 
-def plain_text(column: pl.Series, role: str) -> pl.Series:
-    """Read clean text. A list gives its first name or all of a text, and "[deleted]" is no list."""
-    if column.dtype == pl.String and column.str.starts_with("[").any():
-        rows = column.str.contains(r"""(?s)^\[\s*(['"].*['"]|null)?\s*\]$""").arg_true()
-    elif isinstance(column.dtype, pl.List):
-        rows = pl.int_range(len(column), eager=True)
-    else:
-        return clean_text(column)
-    if len(rows):
+def read_text(column: pl.Series, role: str) -> pl.Series:
+    """Read a role's clean text, also from objects. A list gives its first item, or a whole post."""
+    column = innermost(column, role)
+    is_list = column.dtype == pl.List
+    if rows := list(range(len(column))) if is_list else rows_matching(column, LIST_OF_TEXTS):
         texts = [" ".join(items if role == "text" else items[:1]) for items in listed(column[rows])]
-        others = column.clone() if column.dtype == pl.String else pl.Series(texts, dtype=pl.String)
-        column = others.scatter(rows, texts)
-    return clean_text(column)
+        others = repeated("", len(column)) if is_list else column
+        column = others.alias(column.name).scatter(rows, texts)
+    return clean_text(column.clear().cast(pl.String) if is_list and not rows else column)
+
+
+def unless_named(chosen: Columns, *roles: str) -> AbstractContextManager[None]:
+    """Skip an optional column that is ambiguous or cannot be read, unless the user named it."""
+    return suppress(PlacekindError) if chosen.keys().isdisjoint(roles) else nullcontext()
+
+
+def optional_texts(
+    table: Table, roles: Iterable[str], chosen: Columns, taken: Collection[str] = ()
+) -> dict[str, pl.Series]:
+    """Read the text of each role that a table has, from the columns that are not `taken`."""
+    found, possible = {}, {*chosen, *(role for h in column_names(table) for role in _roles(h))}
+    for role in filter(possible.__contains__, roles):
+        with unless_named(chosen, role):
+            for column in find_columns(table, [role], chosen, taken).values():
+                found[role] = read_text(column, role)
+    return found
 
 
 def label_candidates(table: Table) -> list[str]:
     """List the headers that suggest labels, with those of codes last."""
-    headers = filter(LABEL_WORDS.search, column_names(table))
+    headers = [header for header in column_names(table) if re.search(LABEL_WORDS, header)]
     found = [header for header in headers if not re.search("(predicted|sure)_category$", header)]
     return sorted(found, key=lambda header: bool(re.search("(?i)(code|id)$", header)))
 
 
 def missing_column(table: Table, role: str) -> PlacekindError:
-    headers = column_names(table)
-    candidates = [header for header in headers if role in re.split(r"[\W_]", header.casefold())]
-    if role == "category":
-        candidates = label_candidates(table)
-    for at, header in enumerate(headers[:50]):
-        keys = list(InnerColumns(column_at(table, at).head(100)))
-        candidates += [f"{header}.{keys[n]}" for n in _matching(keys, role, FIELDS[role].spellings)]
-    if len(candidates) > 1:
-        cause = f"The columns {' and '.join(map(repr, candidates[:10]))} could each be the {role}"
-    else:
-        cause = f"The table has no {role} column"
+    """Make the error for a role that no column has. It suggests headers, and paths within them."""
+    headers, top = column_names(table), _first_rows(table)
+    inner = [leaf for h in headers[:50] for leaf in leaves(column_named(top, h)) if leaf.name != h]
+    similar = [header for header in headers if role in re.split(r"[\W_]", header.casefold())]
+    candidates = label_candidates(table) if role == "category" else similar
+    for path in (leaf.name for leaf in inner):
+        if any(could_have_role(key, role) for key in path.split(".")[1:]):
+            candidates.append(path)
+    cause = _rivals(candidates, role) if len(candidates) > 1 else f"The table has no {role} column"
     both = ", or one that holds both with --position-column" if role == "lon" else ""
     advice = f"{cause}. Name the column that holds it with --{role}-column{both}. "
     advice += choices(role, dict.fromkeys([*candidates, *headers]))
     if not any(is_main_header(header) or re.fullmatch(NUMBERED, header) for header in headers):
         advice += f" If the first line is no header, use numbers: --{role}-column column_1."
+    texts = (leaf for leaf in inner if role == "text" and leaf.dtype == pl.String)
+    words = {leaf.name: leaf.str.count_matches(r"\w \w|\p{Han}").sum() for leaf in texts}
+    if any(words.values()):  # A platform may call a post's text anything.
+        advice += f" The field with the most words is {max(words, key=words.__getitem__)!r}."
     return PlacekindError(advice)
 
 
-def describe(found: Mapping[str, pl.Series | None], title: str = "Columns used") -> str:
-    columns = {role: column.name for role, column in found.items() if column is not None}
-    used = (role if name == role else f"{role} = {name!r}" for role, name in columns.items())
+def describe(found: Mapping[str, pl.Series], title: str = "Columns used") -> str:
+    used = (role if c.name == role else f"{role} = {c.name!r}" for role, c in found.items())
     return f"{title}: {', '.join(used)}."

@@ -6,14 +6,14 @@ from itertools import takewhile
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
 from placekind.errors import PlacekindError, some
 from placekind.progress import log
+from placekind.tables import pa
 from placekind.tables.cells import as_json, is_json, to_json, to_texts
 from placekind.tables.columns import Columns
-from placekind.tables.fields import CATEGORY
-from placekind.tables.frames import Table, column_at, column_names, with_columns
+from placekind.tables.fields import FIELDS
+from placekind.tables.frames import Table, column_at, column_names, is_arrow, with_columns
 from placekind.tables.labels import read_labels
 from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.places import place_columns
@@ -49,10 +49,10 @@ def with_labels(
     labels, names = column_at(table, headers.index(header)), answers.drop_nulls().unique().sort()
     # Overture's schema ends a hierarchy with its category, though not all of Overture's rows do.
     paths = {name: [*takewhile(name.__ne__, paths.get(name, [])), name] for name in names}
-    inner = InnerColumns(labels)
-    key = next((key for key in CATEGORY.inner_keys if key in inner), None)
+    keys = InnerColumns(labels).keys
+    key = next((key for key in FIELDS["category"].inner_keys if key in keys), None)
     cells: dict[str, Any] = {name: {key: name} if key else name for name in names}
-    if "hierarchy" in inner or (header == "taxonomy" and not read_labels(labels).count()):
+    if "hierarchy" in keys or (header == "taxonomy" and not read_labels(labels).count()):
         cells = {name: {"primary": name, "hierarchy": paths[name]} for name in names}
     table = _written(table, header, answers, cells)
     if header == "taxonomy.primary" and "taxonomy.hierarchy" in headers:
@@ -75,9 +75,9 @@ def with_labels(
 
 def _written(table: Table, header: str, answers: pl.Series, cells: Mapping[str, Any]) -> Table:
     """Put each answer's cell into a column, which keeps its type if that can hold the cells."""
-    at, is_arrow = column_names(table).index(header), isinstance(table, pa.Table)
+    at = column_names(table).index(header)
     texts = column_at(table, at)
-    old = table[at] if is_arrow else pa.chunked_array([texts.to_arrow()])
+    old = table[at] if is_arrow(table) else pa.chunked_array([texts.to_arrow()])
     values = [None if name is None else cells[name] for name in answers]
     holds_lists = isinstance(texts.dtype, pl.List) or header.startswith("fsq_category_")
     if holds_lists or (texts.dtype == pl.String and texts.str.contains(r"^\[.*\]$").any()):
@@ -94,6 +94,6 @@ def _written(table: Table, header: str, answers: pl.Series, cells: Mapping[str, 
         old = pa.chunked_array([to_texts(old).to_arrow().cast(new.type)])
     rows = pl.int_range(len(old), eager=True) + len(old) * answers.is_not_null().cast(pl.Int64)
     merged = pa.chunked_array([*old.chunks, new]).take(rows.to_arrow())
-    if is_arrow:
+    if is_arrow(table):
         return table.set_column(at, table.field(at).with_type(merged.type), merged)
     return with_columns(table, pl.Series(header, merged).to_frame())

@@ -3,17 +3,25 @@
 Not by narwhals, which refuses a repeated header, and those must come back as they were.
 """
 
+from __future__ import annotations
+
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from placekind.arrays import Array
 from placekind.errors import PlacekindError
-from placekind.tables.cells import to_column, to_series, whole_characters, with_valid_text
+from placekind.tables import pa
+from placekind.tables.cells import (
+    text_series,
+    to_column,
+    to_series,
+    whole_characters,
+    with_valid_text,
+)
 
 # A pandas or GeoPandas DataFrame, a Polars DataFrame or an Arrow Table.
 Table: TypeAlias = Any
@@ -30,17 +38,20 @@ class DeclaredGeometry(NamedTuple):
     at: int  # The column's number.
 
 
+def is_arrow(table: Table) -> bool:
+    return hasattr(type(table), "column_names")  # `isinstance` would import pyarrow.
+
+
 def as_table(rows: Any) -> Table:
     """Pass a table through. Make one from a dict for one row, a list of those, or dict of lists."""
     if isinstance(rows, pl.DataFrame) or (hasattr(rows, "iloc") and rows.ndim == 2):
         return rows
     if hasattr(rows, "__arrow_c_stream__") and getattr(rows, "ndim", 2) == 2:  # DuckDB's, too.
         return with_valid_text(pa.table(rows), "the table")
-    if isinstance(rows, Mapping) and not is_record(rows):
-        return pl.DataFrame(_valid(rows), strict=False)
-    records = [rows] if is_record(rows) else rows
-    if isinstance(records, list) and all(isinstance(row, Mapping) for row in records):
-        return pl.DataFrame(_valid(records), infer_schema_length=None, strict=False)
+    rows = [rows] if is_record(rows) else rows
+    are_records = isinstance(rows, list) and all(isinstance(row, Mapping) for row in rows)
+    if are_records or isinstance(rows, Mapping):
+        return pl.DataFrame(_valid(rows), infer_schema_length=None, strict=False)
     raise PlacekindError(
         f"Cannot read rows from a {type(rows).__name__}. Give a file's path, a pandas, Polars or "
         "Arrow table, a dict for one row, or a list of such dicts."
@@ -49,7 +60,7 @@ def as_table(rows: Any) -> Table:
 
 def with_headers(rows: Any, fields: Sequence[str]) -> Any:
     """Give a list of texts, or an array of rows, the first `fields` for its headers."""
-    if isinstance(rows, pa.Array | pa.ChunkedArray):
+    if hasattr(type(rows), "to_pylist") and hasattr(type(rows), "type"):  # One of Arrow's arrays.
         is_struct = pa.types.is_struct(rows.type)
         return pa.Table.from_struct_array(rows) if is_struct else pa.table({fields[0]: rows})
     if isinstance(rows, pl.Series) and rows.dtype == pl.Struct:
@@ -59,18 +70,16 @@ def with_headers(rows: Any, fields: Sequence[str]) -> Any:
     is_list = isinstance(rows, list | tuple) and not any(isinstance(row, Mapping) for row in rows)
     if not (is_list or isinstance(rows, np.ndarray | pl.Series) or getattr(rows, "ndim", 0) == 1):
         return rows
-    cells = np.asarray(rows, dtype=object)
-    columns = (cells[:, None] if cells.ndim == 1 else cells).T
-    return pl.DataFrame(
-        {name: from_objects(values) for name, values in zip(fields, columns, strict=False)}
-    )
+    columns = np.atleast_2d(np.asarray(rows, dtype=object).T)
+    return pl.DataFrame(dict(zip(fields, map(from_objects, columns), strict=False)))
 
 
-def from_objects(values: Array) -> pl.Series:
+def from_objects(values: Iterable[Any]) -> pl.Series:
     """Make a column from Python's or NumPy's values of any types. NaN and pandas's NA are null."""
     plain = (value.item() if isinstance(value, np.generic) else value for value in values)
     filled = [None if repr(value) in ("nan", "<NA>") else value for value in plain]
-    return to_series(pa.chunked_array([to_column(filled)]))
+    is_text = all(isinstance(value, str | None) for value in filled)
+    return text_series(filled) if is_text else to_series(to_column(filled))
 
 
 def _valid(value: Any) -> Any:
@@ -89,22 +98,22 @@ def is_record(rows: Any) -> bool:
 
 
 def column_names(table: Table) -> list[str]:
-    names = table.column_names if isinstance(table, pa.Table) else table.columns
-    return [str(name) for name in names]
+    if isinstance(table, pl.DataFrame):
+        return table.columns
+    return list(map(str, table.column_names if is_arrow(table) else table.columns))
 
 
 def column_at(table: Table, position: int) -> pl.Series:
     if isinstance(table, pl.DataFrame):
         return table.to_series(position)
-    if isinstance(table, pa.Table):
+    if is_arrow(table):
         return to_series(table.column(position))
     values = table.iloc[:, position]
     if values.dtype.name == "geometry":
         return pl.Series(values.to_wkb().to_numpy(object, na_value=None).tolist(), dtype=pl.Binary)
-    try:
+    with suppress(pa.ArrowException, UnicodeError):  # Mixed types, as with a shop named 1896.
         return pl.Series(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, UnicodeError):  # Mixed types, as with a shop that is named 1896.
-        return from_objects(values.to_numpy(object, na_value=None))
+    return from_objects(values.to_numpy(object, na_value=None))
 
 
 def column_named(table: Table, header: str) -> pl.Series:
@@ -118,9 +127,9 @@ def declared_geometry(table: Table) -> DeclaredGeometry | None:
         at, crs = column_names(table).index(name), json.dumps(crs) if type(crs) is dict else crs
         return DeclaredGeometry(column_at(table, at).alias(name), crs, encoding, at)
 
-    if getattr(table, "active_geometry_name", None):
+    if hasattr(type(table), "active_geometry_name") and table.active_geometry_name:
         return declared(str(table.active_geometry_name), table.crs and table.crs.to_wkt())
-    if not isinstance(table, pa.Table):
+    if not is_arrow(table):
         return None
     for field in table.schema:
         if CRS_KEY in (field.metadata or {}):
@@ -142,7 +151,7 @@ def with_columns(table: Table, added: pl.DataFrame) -> Table:
     if isinstance(table, pl.DataFrame):
         return table.with_columns(added)
     columns = added.to_arrow()
-    if not isinstance(table, pa.Table):
+    if not is_arrow(table):
         return table.assign(**columns.to_pandas().set_axis(table.index))
     for name, column in zip(columns.column_names, columns.columns, strict=True):
         if name in table.column_names:
@@ -153,7 +162,7 @@ def with_columns(table: Table, added: pl.DataFrame) -> Table:
 
 
 def take_rows(table: Table, rows: pl.Series) -> Table:
-    if isinstance(table, pa.Table):
+    if is_arrow(table):
         return table.take(rows.to_arrow())
     return table[rows] if isinstance(table, pl.DataFrame) else table.iloc[rows.to_numpy()]
 
@@ -162,13 +171,13 @@ def same_kind(frame: pl.DataFrame, like: Table) -> Table:
     """Convert a frame to the library that another table is from."""
     if isinstance(like, pl.DataFrame):
         return frame
-    return frame.to_arrow() if isinstance(like, pa.Table) else frame.to_pandas()
+    return frame.to_arrow() if is_arrow(like) else frame.to_pandas()
 
 
 def to_arrow(table: Table) -> pa.Table:
     if isinstance(table, pl.DataFrame):
         return table.to_arrow()
-    if isinstance(table, pa.Table):
+    if is_arrow(table):
         return table  # `pa.table` would import pandas to check that it is no data frame.
     if not (declared := declared_geometry(table)):
         return pa.table(table)

@@ -1,7 +1,7 @@
 """Labels that come several to a row, or with levels: "Dining > Pizzeria", "美食;中餐厅"."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 import polars as pl
@@ -12,8 +12,8 @@ from placekind.tables.columns import NO_COLUMN, Columns, find_columns, innermost
 from placekind.tables.frames import Table
 from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.reviewed import is_decided
-from placekind.tables.tags import TagTable
-from placekind.tables.values import clean_labels, clean_text, label_key
+from placekind.tables.tags import categories_of, tags_of
+from placekind.tables.values import clean_text, label_key, rows_matching
 
 PATH_MARK = " > "
 LEVEL_MARK = r"\s*[;；>]\s*"
@@ -53,11 +53,9 @@ def ancestors(label: str, path: list[str]) -> list[str]:
 
 def label_paths(column: pl.Series, level: int | None) -> pl.Series | None:
     """Read the levels that Overture's taxonomy gives beside each label."""
-    path = InnerColumns(column).get("hierarchy")
-    if path is None:
+    if (paths := InnerColumns(column).get("hierarchy")) is None:
         return None
-    steps = pl.Series(listed(path), dtype=pl.List(pl.String))
-    return (steps.list.head(level) if level else steps).list.join(PATH_MARK)
+    return pl.Series([PATH_MARK.join(steps[:level]) for steps in listed(paths)], dtype=pl.String)
 
 
 def plain_name(label: str) -> str:
@@ -66,17 +64,24 @@ def plain_name(label: str) -> str:
 
 
 def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
-    """Read each row's first label, cut off after `level` levels. A shorter one stays whole."""
+    """Read each row's first label, cut off after `level` levels. A shorter one stays whole.
+
+    Labels that differ only in case or spaces get their commonest spelling. An empty one is null.
+    """
     if level and (paths := label_paths(column, level)) is not None:
-        return clean_labels(paths.str.split(PATH_MARK).list.last()).alias(column.name)
+        return read_labels(paths.str.split(PATH_MARK).list.last().alias(column.name))
     inner = innermost(column, "category")
-    texts = clean_text(inner.list.first() if isinstance(inner.dtype, pl.List) else inner)
-    distinct = texts.unique()
-    firsts = [_first(cell) for cell in listed(distinct)]
+    cells = inner.list.first() if inner.dtype == pl.List else inner
+    cells = cells if cells.dtype == pl.String else clean_text(cells)
+    distinct = cells.alias("cell").value_counts()
+    firsts = [_first(cell) for cell in listed(clean_text(distinct["cell"]))]
     if level and any(firsts) and all(len(levels(label)) == 1 for label in firsts):
         log.warning(f"The labels in {inner.name!r} have no levels, so they are used whole.")
-    cut = pl.Series([_cut(label, level) for label in firsts], dtype=pl.String)
-    return clean_labels(texts.replace(distinct, cut)).alias(column.name)
+    labels = clean_text(pl.Series("label", [_cut(label, level) for label in firsts], pl.String))
+    distinct = distinct.with_columns(labels, key=label_key(labels))
+    distinct = distinct.sort(pl.sum("count").over("label"), "label", descending=True)
+    commonest = distinct.select(pl.first("label").over("key").replace("", None))["label"]
+    return cells.replace(distinct["cell"], commonest).alias(column.name)
 
 
 def split_lists(column: pl.Series, categories: Collection[str] = ()) -> pl.Series:
@@ -85,7 +90,7 @@ def split_lists(column: pl.Series, categories: Collection[str] = ()) -> pl.Serie
     A comma may also be part of one label, and a semicolon may divide its levels. So the later parts
     must come first in other cells, or most cells must have commas under a header in the plural.
     """
-    if column.dtype != pl.String or not column.str.contains("[,;]").any():
+    if not rows_matching(column, "[,;]"):
         return column
     cells = column.drop_nulls().unique()
     plain = cells.filter(~cells.str.contains(STRUCTURED) & ~cells.is_in(["", *categories]))
@@ -100,19 +105,6 @@ def split_lists(column: pl.Series, categories: Collection[str] = ()) -> pl.Serie
     return column
 
 
-def every_label(column: pl.Series, level: int | None) -> pl.Series:
-    """List all of each row's labels. "shop=books;music" is two."""
-
-    def split(label: str) -> list[str]:
-        key, _, values = label.partition("=")
-        is_tag = re.fullmatch(r"[a-z_]+=[a-z_;]+", label)
-        return [f"{key}={value}" for value in values.split(";")] if is_tag else [label]
-
-    cells = ([p.strip() for cell in row for p in cell.split("|")] for row in listed(column))
-    labels = [[_cut(one, level) for part in parts for one in split(part)] for parts in cells]
-    return pl.Series(labels, dtype=pl.List(pl.String))
-
-
 def _first(labels: list[str]) -> str:
     return labels[0].partition("|")[0].strip(" ;；") if labels else ""
 
@@ -122,16 +114,6 @@ def _cut(label: str, level: int | None) -> str:
     return label[: marks[level - 1].start()] if level and level <= len(marks) else label
 
 
-def without_missing(labels: pl.Series, categories: Collection[str]) -> pl.Series:
-    marks = [m for m in labels.filter(labels.str.contains(MISSING)).unique() if m not in categories]
-    if not marks:
-        return labels
-    is_missing = labels.is_in(marks).fill_null(False)
-    said = ", ".join(sorted(marks))
-    log.info(f"{is_missing.sum():,} cells of {labels.name!r} say {said}, which is no label.")
-    return labels.set(is_missing, None)
-
-
 def are_kinds_of_record(labels: pl.Series) -> bool:
     counts = labels.drop_nulls().alias("label").value_counts()
     words = label_key(counts["label"]).str.replace_all("_", "")
@@ -139,12 +121,13 @@ def are_kinds_of_record(labels: pl.Series) -> bool:
     return bool(records > 0.9 * labels.count())
 
 
-def check_kinds(labels: pl.Series, is_chosen: bool, categories: Collection[str]) -> None:
+def _check_kinds(labels: pl.Series, is_chosen: bool, categories: Collection[str]) -> None:
     """Refuse a column that cannot hold kinds of place. The listed `categories` are such kinds."""
-    listed_keys = label_key(pl.Series(list(categories), dtype=pl.String))
-    if categories and label_key(labels.drop_nulls()).is_in(listed_keys.implode()).any():
+    count, distinct = labels.count(), labels.unique(maintain_order=True).drop_nulls()
+    if not set(label_key(distinct)).isdisjoint(
+        label_key(pl.Series([*categories], dtype=pl.String))
+    ):
         return
-    count, distinct = labels.count(), labels.drop_nulls().unique(maintain_order=True)
     # One example for each category is a fair start, as long as other rows wait to be filled.
     could_be_ids = count > MAX_EXAMPLES or count >= max(MIN_IDS, 0.95 * len(labels))
     if could_be_ids and len(distinct) > 0.9 * count:
@@ -168,29 +151,40 @@ def label_columns(
     check: bool,
 ) -> dict[str, pl.Series]:
     """Clean the `category` and `split` columns, where the table has them."""
-    cleaned = {}
-    if "category" in found:
-        labels = read_labels(found["category"], level)
+    cleaned = {"split": clean_text(found["split"]).str.to_lowercase()} if "split" in found else {}
+    if "category" not in found:
+        return cleaned
+    labels = read_labels(found["category"], level)
+    distinct = labels.unique()
+    if marks := sorted({*distinct.filter(distinct.str.contains(MISSING))} - {*categories}):
         # What a reviewer typed is a label, even "NA".
-        others = without_missing(labels.set(decided := is_decided(table), None), categories)
-        cleaned["category"] = labels.zip_with(decided, others)
-        if check:
-            check_kinds(cleaned["category"], "category" in chosen, categories)
-    if "split" in found:
-        cleaned["split"] = clean_text(found["split"]).str.to_lowercase()
-    return cleaned
+        is_missing = labels.is_in(marks).fill_null(False) & ~is_decided(table)
+        if count := is_missing.sum():
+            log.info(
+                f"{count:,} cells of {labels.name!r} say {', '.join(marks)}, which is no label."
+            )
+        labels = labels.set(is_missing, None)
+    if check:
+        _check_kinds(labels, "category" in chosen, categories)
+    return {"category": labels} | cleaned
 
 
 def other_labels(table: Table, chosen: Columns, level: int | None) -> pl.Series:
     """List all the labels of each row that has several, in its cell or in its tags."""
-    found = pl.Series([[]] * len(table), dtype=pl.List(pl.String))
-    sources: list[pl.Series] = []
-    with suppress(PlacekindError):
-        for column in find_columns(table, ["category"], chosen).values():
-            sources.append(innermost(split_lists(column), "category"))
-    if "category" not in chosen and (tags := TagTable.of(table)):
-        sources.append(tags.all_categories())
-    for column in sources:
-        listed = every_label(column, level)
-        found = listed.zip_with(listed.list.len() > 1, found)
-    return found
+    found: list[list[str]] = [[]] * len(table)
+    with suppress(PlacekindError, KeyError):
+        column = split_lists(find_columns(table, ["category"], chosen)["category"])
+        found = [[*_each_label(cells)] for cells in listed(innermost(column, "category"))]
+    for row, tags in enumerate([] if "category" in chosen else tags_of(table)):
+        if len(tagged := [*categories_of(tags)]) > 1:
+            found[row] = tagged
+    several = [[_cut(label, level) for label in row] if len(row) > 1 else [] for row in found]
+    return pl.Series(several, dtype=pl.List(pl.String))
+
+
+def _each_label(cells: list[str]) -> Iterator[str]:
+    """Yield the labels in a row's cells. "Bar|Cafe" is two, and so is "shop=books;music"."""
+    for label in (part.strip() for cell in cells for part in cell.split("|")):
+        key, _, values = label.partition("=")
+        is_tag = re.fullmatch(r"[a-z_]+=[a-z_;]+", label)
+        yield from (f"{key}={value}" for value in values.split(";")) if is_tag else [label]

@@ -3,16 +3,16 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import polars as pl
 
-from placekind.tables.cells import text_array, to_json
+from placekind.tables.cells import text_series, to_json
 from placekind.tables.limits import MAX_DEPTH
-from placekind.tables.values import clean_text
+from placekind.tables.values import clean_text, rows_matching
 
 # How an object, a list of objects and PostgreSQL's hstore begin.
 OBJECT = r"""^\s*(?:\{|\[(?:\s*"(?:[^"\\]|\\.)*",)*\s*\{|\[\('|"[^"]*"=>)"""
@@ -77,48 +77,43 @@ def _unquoted(text: str) -> str:
 
 def cells_of(column: pl.Series) -> list[Any]:
     """List a column's cells as Python's values, with each object parsed."""
-    if column.dtype != pl.String:
-        return column.to_list()
     cells = column.to_list()
-    for row in column.str.contains(OBJECT).arg_true():
+    for row in rows_matching(column, OBJECT):
         cells[row] = parsed(cells[row].strip())
     return cells
 
 
-class InnerColumns(Mapping[str, pl.Series]):
-    """The inner columns of a column of objects, or of lists of objects. Empty for any other."""
+def may_hold_objects(column: pl.Series) -> bool:
+    is_nested = column.dtype.is_nested() and column.dtype != pl.List(pl.String)
+    return is_nested or bool(rows_matching(column, OBJECT))
+
+
+class InnerColumns:
+    """The inner columns of a column of objects, or of lists of objects. Any other has no `keys`."""
 
     def __init__(self, column: pl.Series) -> None:
-        self._column, self._cells, self._keys = column, list[Any](), list[str]()
-        self.share = 0.0  # Of the filled cells, those that are objects.
+        self._column, self._cells = column, list[Any]()
+        self.keys: list[str] = []
+        self.are_most = False  # Whether most of the filled cells are objects.
         if isinstance(column.dtype, pl.Struct):
-            self._keys, self.share = column.struct.fields, 1.0
-        elif _may_hold_objects(column):
+            self.keys, self.are_most = column.struct.fields, True
+        elif may_hold_objects(column):
             self._cells = cells_of(column)
             objects = [[*_objects(cell)] for cell in self._cells if cell]
-            self._keys = [*{key: None for row in objects for found in row for key in found}]
-            self.share = sum(map(bool, objects)) / max(len(objects), 1)
+            self.keys = [*{key: None for row in objects for found in row for key in found}]
+            self.are_most = 2 * sum(map(bool, objects)) > len(objects)
+
+    def get(self, *keys: str) -> pl.Series | None:
+        """Give the column of the first key that is there. A flag ("primary": true) comes last."""
+        present = [key for key in keys if key in self.keys]
+        return self[min(present, key=self._is_flag)] if present else None
 
     def __getitem__(self, key: str) -> pl.Series:
-        if key not in self._keys:
-            raise KeyError(key)
         name = f"{self._column.name}.{key}"
         if not self._cells:
             return self._column.struct.field(key).alias(name)
         values = (_picked(cell, key) for cell in self._cells)
-        texts = [v if v is None or isinstance(v, str) else to_json(v) for v in values]
-        return pl.Series(name, text_array(texts))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._keys)
-
-    def __len__(self) -> int:
-        return len(self._keys)
-
-    def first(self, *keys: str) -> pl.Series | None:
-        """Give the column of the first key that is there. A flag ("primary": true) comes last."""
-        key = min((key for key in keys if key in self._keys), key=self._is_flag, default=None)
-        return None if key is None else self[key]
+        return text_series([v if isinstance(v, str | None) else to_json(v) for v in values], name)
 
     def _is_flag(self, key: str) -> bool:
         cells = islice(filter(None, self._cells or self._column.head(100)), 100)
@@ -126,11 +121,13 @@ class InnerColumns(Mapping[str, pl.Series]):
         return values - {"none", "false"} == {"true"}
 
 
-def _may_hold_objects(column: pl.Series) -> bool:
-    if column.dtype == pl.String:
-        has_braces = column.str.contains("{", literal=True).any()  # Far quicker than the pattern.
-        return bool(has_braces and column.str.contains(OBJECT).any())
-    return column.dtype.is_nested() and column.dtype != pl.List(pl.String)
+def leaves(column: pl.Series, depth: int = 3) -> Iterator[pl.Series]:
+    """Yield the innermost columns of a column, down to a `depth`, each under its path."""
+    inner = InnerColumns(column)
+    if not (inner.keys and depth):
+        yield column
+    for key in inner.keys if depth else ():
+        yield from leaves(inner[key], depth - 1)
 
 
 def _objects(cell: Any) -> Iterator[dict[str, Any]]:

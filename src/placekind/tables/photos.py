@@ -12,18 +12,19 @@ from typing import Any
 
 import polars as pl
 
-from placekind.errors import PlacekindError
+from placekind.errors import PlacekindError, some
 from placekind.extras import is_installed
 from placekind.progress import log
-from placekind.tables.columns import NO_COLUMN, Columns, describe, find_columns, innermost
+from placekind.tables.archives.members import is_file
+from placekind.tables.columns import Columns, describe, find_columns, innermost, optional_texts
 from placekind.tables.formats.exif import SUFFIXES, read_tags
 from placekind.tables.frames import Table, column_names, with_columns
 from placekind.tables.nested import listed
-from placekind.tables.positions import find_positions
+from placekind.tables.positions import ROLES, find_positions
 from placekind.tables.reviewed import text_column
 from placekind.tables.rows import OpenTable, open_table
-from placekind.tables.tags import TagTable
-from placekind.tables.values import clean_numbers, clean_text
+from placekind.tables.tags import tags_of
+from placekind.tables.values import clean_numbers, clean_text, repeated
 
 URL = r"(?i)\b[a-z][a-z0-9+.-]+://\S*"
 # ZenSVI's lists of Mapillary's and KartaView's photos, and the folder that stands beside each.
@@ -34,8 +35,7 @@ HEADER = "placekind_photo_folder"
 def read_photo_table(source: Any, datum: str) -> pl.DataFrame:
     """Read clean `path`, `lon`, `lat` and `heading` columns. Paths start from the file's folder."""
     opened = open_table(source, datum=datum)
-    is_zensvi = isinstance(source, str | Path) and Path(source).name in ZENSVI
-    role = "id" if is_zensvi else "image"
+    role = "id" if opened.name in ZENSVI else "image"
     found = find_columns(opened.table, (role, "heading"), {})
     try:
         located = find_positions(opened.table, {}, opened.options)
@@ -45,19 +45,21 @@ def read_photo_table(source: Any, datum: str) -> pl.DataFrame:
     if role not in found or not located:
         raise PlacekindError(
             "A table of photos needs the columns path, lon and lat. This one has "
-            f"{', '.join(map(repr, column_names(opened.table)[:20]))}."
+            f"{some(column_names(opened.table), 20)}."
         )
-    if isinstance(source, str | Path):
+    if opened.name:
         log.info(describe({**found, **located.source}, "Columns used for photos"))
-    if is_zensvi:
-        paths = _downloaded(opened, ZENSVI[Path(source).name], found["id"])
+    if opened.name in ZENSVI:  # Each photo is ID.png, in whichever batch it came in.
+        folder = (opened.folder / ZENSVI[opened.name]).absolute()
+        files = {path.stem: str(path) for path in sorted(folder.rglob("*.*"))}
+        ids = clean_text(found["id"]).str.strip_suffix(".0")
+        paths = [files.get(number, str(folder / f"{number}.png")) for number in ids]
     else:
         names = found["image"].cast(pl.String).fill_null("").str.strip_chars()
-        paths = pl.Series([locate(name, opened.folder) for name in names], dtype=pl.String)
-    headings = clean_numbers(found.get("heading", paths.clear(len(paths))))
-    return pl.DataFrame(
-        {"path": paths, "lon": located.lon, "lat": located.lat, "heading": headings}
-    )
+        paths = [locate(name, opened.folder) for name in names]
+    headings = clean_numbers(found.get("heading", repeated(None, len(paths))))
+    columns = {"path": paths, "lon": located.lon, "lat": located.lat, "heading": headings}
+    return pl.DataFrame(columns, schema_overrides={"path": pl.String})
 
 
 def zensvi_lists(folder: Path) -> list[Path]:
@@ -65,14 +67,6 @@ def zensvi_lists(folder: Path) -> list[Path]:
     folder = folder.resolve()
     beside = [folder.parent / name for name, photos in ZENSVI.items() if folder.name == photos]
     return [path for path in beside or [folder / name for name in ZENSVI] if path.is_file()]
-
-
-def _downloaded(opened: OpenTable, name: str, ids: pl.Series) -> pl.Series:
-    """Find each photo of a download. It is ID.png, in whichever batch it came in."""
-    folder = (opened.folder / name).absolute()
-    files = {path.stem: str(path) for path in sorted(folder.rglob("*.*"))}
-    numbers = clean_text(ids).str.strip_suffix(".0")
-    return pl.Series([files.get(n, str(folder / f"{n}.png")) for n in numbers], dtype=pl.String)
 
 
 def locate(name: str, folder: Path) -> str:
@@ -84,40 +78,47 @@ def locate(name: str, folder: Path) -> str:
     return str((folder / name).absolute())
 
 
+def photo_paths(opened: OpenTable, column: pl.Series) -> list[list[str]]:
+    """List the paths of each row's photos, of which a cell may name several."""
+
+    def split(cell: str, folder: Path) -> list[str]:
+        # A separator may be part of a file's name, and a comma part of a URL.
+        if cell.startswith("data:") or is_file(folder / cell):
+            return [cell]
+        separators = r"[;|\n]" if re.search(URL, cell) else r"[;|\n,]"
+        return [name for part in re.split(separators, cell) if (name := part.strip())]
+
+    return [
+        [*dict.fromkeys(locate(name, folder) for cell in cells for name in split(cell, folder))]
+        for cells, folder in zip(
+            listed(innermost(column, "image")), photo_folders(opened), strict=True
+        )
+    ]
+
+
 def storefront_paths(opened: OpenTable, chosen: Columns) -> pl.Series | None:
-    """Find each place's own photo, which is "" if it has none.
+    """Find each place's photo, which is "" if it has none.
 
     Named places often have a column of URLs, or of files that are elsewhere. That one is not read.
     """
-    try:
-        cells = innermost(find_columns(opened.table, ["image"], chosen)["image"], "image")
-        cells = cells.list.first() if cells.dtype == pl.List else cells
-        names = clean_text(cells)
-    except (KeyError, PlacekindError):
-        if chosen.get("image", NO_COLUMN) != NO_COLUMN:
-            raise
+    if (names := optional_texts(opened.table, ["image"], chosen).get("image")) is None:
         return None
     is_photo = names.str.to_lowercase().str.contains_any([*SUFFIXES]) & ~names.str.contains(URL)
     if not (is_photo.any() or "image" in chosen):
         return None
-    if cells.dtype == pl.String:  # A file's name may have two spaces in a row.
-        names = cells.fill_null("").str.strip_chars()
-    paths = [
-        name and locate(name, at) for name, at in zip(names, photo_folders(opened), strict=True)
-    ]
-    has_names = find_columns(opened.table, ["name"], chosen) or TagTable.of(opened.table)
-    is_wanted = "image" in chosen or not has_names
-    return pl.Series(cells.name, paths) if is_wanted or any(map(os.path.isfile, paths)) else None
+    found = find_columns(opened.table, ["image", "name"], chosen)
+    paths = [row[0] if row else "" for row in photo_paths(opened, found["image"])]
+    is_wanted = "image" in chosen or not ("name" in found or tags_of(opened.table))
+    return pl.Series(names.name, paths) if is_wanted or any(map(os.path.isfile, paths)) else None
 
 
 def with_exif_positions(opened: OpenTable, chosen: Columns, paths: pl.Series) -> OpenTable:
     """Add `lon` and `lat` from the photos' tags to a table that has no columns for positions."""
-    if find_columns(opened.table, ["lon", "lat", "position"], chosen) or not is_installed("signs"):
+    if find_columns(opened.table, ROLES, chosen) or not is_installed("signs"):
         return opened
     tags = read_tags(paths.to_list()).drop("heading")
-    return (
-        replace(opened, table=with_columns(opened.table, tags)) if tags["lon"].count() else opened
-    )
+    table = with_columns(opened.table, tags) if tags["lon"].count() else opened.table
+    return replace(opened, table=table)
 
 
 def photo_folders(opened: OpenTable) -> list[Path]:
@@ -130,10 +131,10 @@ def photo_folders(opened: OpenTable) -> list[Path]:
 
 def starting_from(opened: OpenTable, folder: Path) -> OpenTable:
     """Make every path of a table start from the `folder` that the user names."""
-    if HEADER not in column_names(opened.table):
-        return replace(opened, folder=folder)
-    here = pl.select(pl.repeat(".", len(opened.table)).alias(HEADER))
-    return replace(opened, table=with_columns(opened.table, here), folder=folder)
+    table = opened.table
+    if HEADER in column_names(table):
+        table = with_columns(table, repeated(".", len(table)).to_frame(HEADER))
+    return replace(opened, table=table, folder=folder)
 
 
 def with_photo_folder(opened: OpenTable, columns: Columns) -> Table:

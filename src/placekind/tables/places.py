@@ -1,36 +1,35 @@
 """Read a table of places: names, positions, labels, and details such as an address."""
 
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
-from scipy.special import entr
 
 from placekind.errors import PlacekindError, some
 from placekind.progress import log
-from placekind.tables import positions
 from placekind.tables.columns import (
     Columns,
     check_roles,
     could_have_role,
     describe,
     find_columns,
-    innermost,
     label_candidates,
     missing_column,
-    plain_text,
+    optional_texts,
+    read_text,
 )
-from placekind.tables.fields import FIELDS, PLACE_FIELDS, details_among, names_of
+from placekind.tables.fields import FIELDS, PLACE_FIELDS, details_among
 from placekind.tables.formats import ReadOptions
-from placekind.tables.frames import Table, column_at, column_named, column_names
+from placekind.tables.frames import Table, column_named, column_names
 from placekind.tables.labels import are_kinds_of_record, label_columns, split_lists
 from placekind.tables.photos import storefront_paths, with_exif_positions
-from placekind.tables.positions import Positions
+from placekind.tables.positions import Positions, find_positions, from_numbers
+from placekind.tables.reviewed import text_column
 from placekind.tables.rows import open_table
-from placekind.tables.tags import TAGS, TagTable
+from placekind.tables.tags import TAGS, Tags, category_of, first_of, name_of, tag_column, tags_of
 from placekind.tables.totals import find_non_places
-from placekind.tables.values import clean_numbers, clean_text
+from placekind.tables.values import clean_numbers, clean_text, repeated
 
 # In an export from OpenStreetMap, a column this much emptier than the tags is a stray tag itself.
 STRAY = 0.1
@@ -65,12 +64,12 @@ def read_places(
         needs_names: If not, a table with neither names nor positions will do.
     """
     opened, chosen = open_table(source, columns), columns or {}
-    check_roles(chosen, names_of(PLACE_FIELDS))
+    check_roles(chosen, PLACE_FIELDS)
     if (images := storefront_paths(opened, chosen)) is not None:
         opened, needs_names = with_exif_positions(opened, chosen, images), False
-    table = opened.table
-    found = place_columns(table, chosen, categories)
-    located = positions.find_positions(table, chosen, opened.options)
+    table, tags = opened.table, tags_of(opened.table)
+    found = place_columns(table, chosen, categories, tags)
+    located = find_positions(table, chosen, opened.options)
     if needs_names and "name" not in found and not (opened.is_partial and located):
         raise missing_column(table, "name")
     if not (located or opened.is_partial):
@@ -80,18 +79,17 @@ def read_places(
             f"No column is used as labels, though {some(left)} may hold some. "
             f'To learn from one, add --category-column "{left[0]}".'
         )
-    used = {"name": found.get("name"), **(located.source if located else {}), **found}
     labels = label_columns(table, found, chosen, level, categories, check_labels)
-    taken = [column.name for column in used.values() if column is not None]
+    if located is None:
+        located = Positions(nowhere := repeated(None, len(table), pl.Float64), nowhere, {})
+    used = {role: found[role] for role in ["name"] if role in found} | {**located.source, **found}
     learned = labels.get("category") if check_labels else None
-    details = _read_details(table, details_among(fields), chosen, taken, located, learned)
+    details = _read_details(table, details_among(fields), chosen, used, tags, located, learned)
     details |= {} if images is None else {"image": images}
     log.info(describe(used | details))
-    nothing = pl.Series(dtype=pl.Float64).clear(len(table))
-    lon, lat = (located.lon, located.lat) if located else (nothing, nothing)
-    names = found["name"] if "name" in found else clean_text(nothing)
-    rows = pl.DataFrame({"name": names, "lon": lon, "lat": lat} | details | labels)
-    may_have_totals = "name" in found and len(rows) > 1 and rows["lon"].has_nulls()
+    names = found["name"] if "name" in found else repeated("", len(table))
+    rows = pl.DataFrame({"name": names, "lon": located.lon, "lat": located.lat} | details | labels)
+    may_have_totals = "name" in found and len(rows) > 1 and located.lon.has_nulls()
     return _with_non_places_marked(rows, table, names) if may_have_totals else rows
 
 
@@ -127,135 +125,118 @@ def _with_non_places_marked(rows: pl.DataFrame, table: Table, names: pl.Series) 
 
 
 def place_columns(
-    table: Table, chosen: Columns, categories: Collection[str] = ()
+    table: Table,
+    chosen: Columns,
+    categories: Collection[str] = (),
+    tags: Sequence[Tags] | None = None,
 ) -> dict[str, pl.Series]:
-    """Find the names, labels and split, also where OpenStreetMap's tags hold them."""
-    tags, found = TagTable.of(table), find_columns(table, ["name", "split"], chosen)
+    """Find the names, labels and split, also in OpenStreetMap's tags. Pass any that are read."""
+    tags, found = (
+        tags_of(table) if tags is None else tags,
+        find_columns(table, ["name", "split"], chosen),
+    )
     if "name" in found:
-        found["name"] = _names(found["name"], table, "name" in chosen)
+        found["name"] = read_text(found["name"], "name")
+        # To Google, a place's "name" is its id.
+        is_googles = "name" not in chosen and "displayName" in column_names(table)
+        if is_googles and found["name"].str.starts_with("places/").any():
+            found["name"] = read_text(column_named(table, "displayName"), "name")
     if tags and "name" not in chosen:
-        names = found.get("name", pl.repeat("", len(table), eager=True).alias(TAGS))
+        names = found.get("name", repeated("", len(table)).alias(TAGS))
         unnamed = (names == "").arg_true()
-        others = clean_text(tags.names(unnamed))
-        if (others != "").any():
+        if any(others := tag_column([tags[row] for row in unnamed], name_of)):
             found["name"] = names.scatter(unnamed, others)
-    labels = tags.categories() if tags and "category" not in chosen else None
-    if labels is None or not labels.count():
-        columns = find_columns(table, ["category"], chosen)
-        return found | {role: split_lists(cells, categories) for role, cells in columns.items()}
-    columns = find_columns(table, ["category"], chosen, _stray_tags(table, labels.count()))
-    return found | {"category": columns.get("category", labels)}
+    if tags and "category" not in chosen and any(labels := tag_column(tags, category_of)):
+        strays = [header for header in column_names(table) if _is_stray_tag(table, header, labels)]
+        return found | {"category": labels} | find_columns(table, ["category"], chosen, strays)
+    columns = find_columns(table, ["category"], chosen)
+    return found | {role: split_lists(cells, categories) for role, cells in columns.items()}
 
 
-def _names(column: pl.Series, table: Table, is_chosen: bool) -> pl.Series:
-    inner = innermost(column, "name")
-    names = plain_text(inner, "name").alias(inner.name)
-    # To Google, a place's "name" is its id.
-    is_googles = not is_chosen and "displayName" in column_names(table)
-    if is_googles and names.str.starts_with("places/").any():
-        return _names(column_named(table, "displayName"), table, True)
-    return names
-
-
-def _stray_tags(table: Table, labelled: int) -> list[str]:
-    """List the columns that might pass for labels, and are tags such as `type=multipolygon`."""
-    strays = []
-    for at, header in enumerate(column_names(table)):
-        could_be_labels = could_have_role(header, "category")
-        if could_be_labels and not (cells := column_at(table, at)).dtype.is_nested():
-            values = clean_text(cells).replace("", None)
-            least = labelled if header == "type" else STRAY * labelled
-            if values.count() < least or are_kinds_of_record(values):
-                strays.append(header)
-    return strays
+def _is_stray_tag(table: Table, header: str, labels: pl.Series) -> bool:
+    """Tell whether a column might pass for labels, and is a tag such as `type=multipolygon`."""
+    if not could_have_role(header, "category") or column_named(table, header).dtype.is_nested():
+        return False
+    values, least = text_column(table, header), int((labels != "").sum())
+    return values.count() < (least if header == "type" else STRAY * least) or are_kinds_of_record(
+        values
+    )
 
 
 def plain_places(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
     """Clean places as `read_places` does, from columns of plain text and WGS 84 degrees."""
-    lon, lat, _, _ = positions.from_numbers(
-        columns["lon"], columns["lat"], {}, ReadOptions(), is_chosen=True
-    )
-    texts = {role: clean_text(columns[role]) for role in ["name", *details_among(columns)]}
-    return pl.DataFrame(texts | {"lon": lon, "lat": lat})
+    located = from_numbers(columns["lon"], columns["lat"], {}, ReadOptions(), is_chosen=True)
+    roles = ["name", *(role for role in details_among(columns) if columns[role].count())]
+    texts = {role: clean_text(columns[role]) for role in roles}
+    return pl.DataFrame(texts | {"lon": located.lon, "lat": located.lat})
 
 
 def _read_details(
     table: Table,
-    roles: Collection[str],
+    roles: list[str],
     chosen: Columns,
-    taken: Collection[str],
-    located: Positions | None,
+    used: Mapping[str, pl.Series],
+    tags: Sequence[Tags],
+    located: Positions,
     labels: pl.Series | None,
 ) -> dict[str, pl.Series]:
     """Read each detail that has a value in some row, as text under its column's name.
 
-    `taken` are the headers that have other roles, and `labels` those that will be learned from.
+    The `used` columns have other roles, and `labels` are those that will be learned from.
     """
-    found, tags = {}, TagTable.of(table) if roles else None
-    for role in roles:
-        if role == "extra":
-            column = _extra(table, chosen, labels)
-        else:
-            column = _detail(table, role, chosen, taken)
-        if column is None and tags and role not in chosen:
-            column = tags.values(FIELDS[role].tags)
-        if role == "area":
-            column = _areas(column, located)
-        if column is None or not (column != "").any():
-            continue
-        if role == "description" and labels is not None and _repeats(column, labels):
-            log.warning(f"Not reading {column.name!r}, which says the same as the labels.")
-        else:
-            found[role] = column
-    return found
+    taken, keys = [column.name for column in used.values()], set[str]().union(*tags)
+    found = optional_texts(table, (role for role in roles if role != "extra"), chosen, taken)
+    for role in roles if tags else ():
+        if role not in {*found, *chosen} and keys.intersection(FIELDS[role].tags):
+            found[role] = tag_column(tags, partial(first_of, FIELDS[role].tags))
+    if "area" in roles and ("area" in found or located.geometry):
+        found["area"] = _areas(found.get("area", repeated(None, len(table))), located)
+    if "extra" in roles and "extra" in chosen:
+        found["extra"] = _extra(table, chosen["extra"], labels)
+    if "description" in found and _repeats(found["description"], labels):
+        log.warning(
+            f"Not reading {found.pop('description').name!r}, which says the same as the labels."
+        )
+    return {role: found[role] for role in roles if role in found and (found[role] != "").any()}
 
 
-def _detail(table: Table, role: str, chosen: Columns, taken: Collection[str]) -> pl.Series | None:
-    """Read one detail. An ambiguous or unreadable column is skipped unless the user named it."""
-    with suppress(*([] if role in chosen else [PlacekindError])):
-        if (column := find_columns(table, [role], chosen, taken).get(role)) is not None:
-            inner = innermost(column, role)
-            return plain_text(inner, role).alias(inner.name)
-    return None
-
-
-def _extra(table: Table, chosen: Columns, labels: pl.Series | None) -> pl.Series | None:
+def _extra(table: Table, listed: str, labels: pl.Series | None) -> pl.Series:
     """Join the columns that the user lists, with each word marked by its column."""
-    listed, parts = chosen.get("extra", ""), []
     headers = [listed] if listed in column_names(table) else listed.split(",")
+    parts = [repeated(None, len(table))]
     for number, header in enumerate(filter(None, map(str.strip, headers))):
-        column = _detail(table, "extra", {"extra": header}, ())
-        if column is not None and labels is not None and _repeats(column, labels):
-            raise PlacekindError(
-                f"The column {header!r} says nearly the same as the labels, so a model would learn "
-                "only to copy it. Leave it out of --extra-column."
-            )
-        if column is not None:
+        for column in optional_texts(table, ["extra"], {"extra": header}).values():
+            if _repeats(column, labels):
+                raise PlacekindError(
+                    f"The column {header!r} says nearly the same as the labels, so a model would "
+                    "learn only to copy it. Leave it out of --extra-column."
+                )
             parts.append(column.str.replace_all(r"\w+", f"{number}_$0").replace("", None))
-    joined = pl.concat_str(parts, separator=" ", ignore_nulls=True) if parts else None
-    return None if joined is None else pl.select(joined).to_series().alias(listed)
+    return pl.select(
+        pl.concat_str(parts, separator=" ", ignore_nulls=True).alias(listed)
+    ).to_series()
 
 
-def _areas(column: pl.Series | None, located: Positions | None) -> pl.Series | None:
+def _areas(column: pl.Series, located: Positions) -> pl.Series:
     """Read areas in square metres, from a column or else from the shapes."""
-    if column is not None and clean_numbers(column).count():
-        return clean_numbers(column).cast(pl.String).fill_null("").alias(column.name)
-    if located is None or located.geometry is None:
-        return None
-    from placekind.tables.geometry import square_metres  # Slow to import.
+    areas = clean_numbers(column)
+    if located.geometry and not areas.count():
+        from placekind.tables.geometry import square_metres  # Slow to import.
 
-    sizes = pl.Series("geometry", square_metres(located.geometry, located.lat.to_numpy()))
-    return sizes.fill_nan(0).round().replace(0, None).cast(pl.String).fill_null("")
+        sizes = pl.Series("geometry", square_metres(located.geometry, located.lat.to_numpy()))
+        areas = sizes.fill_nan(0).round().replace(0, None)
+    return areas.cast(pl.String).fill_null("")
 
 
-def _repeats(column: pl.Series, labels: pl.Series) -> bool:
+def _repeats(column: pl.Series, labels: pl.Series | None) -> bool:
     """Tell whether a column and the labels nearly decide each other, as an `amenity` would."""
+    if labels is None:
+        return False
     pairs = pl.DataFrame({"value": column.replace("", None), "label": labels}).drop_nulls()
-
-    def entropy(*names: str) -> float:
-        return float(entr(pairs.group_by(names).len()["len"].to_numpy() / len(pairs)).sum())
-
     if pairs.is_empty() or len(pairs) < MIN_ROWS_PER_VALUE * pairs["value"].n_unique():
         return False
-    apart = entropy("value"), entropy("label")
-    return bool(sum(apart) - entropy("value", "label") > MAX_SHARED * max(min(apart), 0.1))
+    of_values, of_labels, of_both = (
+        pairs.group_by(names).len()["len"].entropy() or 0
+        for names in ("value", "label", pairs.columns)
+    )
+    return of_values + of_labels - of_both > MAX_SHARED * max(min(of_values, of_labels), 0.1)

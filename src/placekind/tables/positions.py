@@ -11,7 +11,7 @@ import polars as pl
 from placekind.errors import PlacekindError
 from placekind.geo.datums import SHIFTS, to_wgs84
 from placekind.progress import log
-from placekind.tables.columns import Columns, find_columns, says_lat_first
+from placekind.tables.columns import Columns, find_columns, plain_header
 from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import Table, declared_geometry
 from placekind.tables.nested import InnerColumns
@@ -22,16 +22,19 @@ if TYPE_CHECKING:
 
 ROLES = ("lon", "lat", "position")
 _NUMBER = r"[-+−]?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
-PAIR = rf"^[(\[]?\s*({_NUMBER})°?\s*[,#;，| ]\s*({_NUMBER})°?\s*[)\]]?$"
+_X, _Y = f"(?P<x>{_NUMBER})", f"(?P<y>{_NUMBER})"
+PAIR = rf"^[(\[]?\s*{_X}°?\s*[,#;，| ]\s*{_Y}°?\s*[)\]]?$"
 # Open-data portals put a position after an address, as "(latitude, longitude)" or as WKT.
-AFTER_ADDRESS = r"(?:^| )\((-?\d+\.\d+)°?, ?(-?\d+\.\d+)°?\)$"
-POINT = rf"POINT ?\(({_NUMBER}) ({_NUMBER})\)$"
+AFTER_ADDRESS = (
+    r"(?:^| )\((?P<y>-?\d+\.\d+)°?, ?(?P<x>-?\d+\.\d+)°?\)$",
+    rf"(?:^| )POINT ?\({_X} {_Y}\)$",
+)
 SHAPE = r"(?i)^(SRID=\d+;)?\s*((MULTI)?(POINT|LINESTRING|POLYGON)|GEOMETRYCOLL)|^0[01][0-9a-f]{40}"
 # A centimetre, so that one table gives the same numbers in every CRS. The odd half keeps a value
 # with eight decimals from landing on the boundary.
 STEPS_PER_DEGREE, HALF = 1e7, 0.5001234
-# Hardly any table of places lies beyond these, and many do once they are swapped.
-INHABITED_LATITUDES = (-60, 83)
+# Hardly any table of places lies beyond these latitudes, and many do once they are swapped.
+SOUTHMOST, NORTHMOST = -60, 83
 
 
 class Positions(NamedTuple):
@@ -52,18 +55,16 @@ def find_positions(table: Table, chosen: Columns, options: ReadOptions) -> Posit
         return _from_shapes(declared.cells, options, declared.crs, declared.encoding)
     pair = {} if "position" in chosen else find_columns(table, ("lon", "lat"), chosen)
     if len(pair) == 2:
-        x, y = pair.values()
-        return from_numbers(x, y, pair, options, is_chosen=bool(named))
+        return from_numbers(pair["lon"], pair["lat"], pair, options, is_chosen=bool(named))
     cells = find_columns(table, ["position"], chosen).get("position")
     return None if cells is None else _from_one_column(cells, options)
 
 
 def _from_one_column(cells: pl.Series, options: ReadOptions) -> Positions | None:
-    source = {"position": cells}
-    fields = InnerColumns(cells)
-    fields = InnerColumns(fields["location"]) if "location" in fields else fields
     # As Baidu's and Google's JSON has it.
-    lon, lat = fields.first("lng", "lon", "longitude"), fields.first("lat", "latitude")
+    source, inner = {"position": cells}, InnerColumns(cells)
+    inner = InnerColumns(inner["location"]) if "location" in inner.keys else inner
+    lon, lat = inner.get("lng", "lon", "longitude"), inner.get("lat", "latitude")
     if lon is not None and lat is not None:
         return from_numbers(lon, lat, source, options)
     if isinstance(cells.dtype, pl.List | pl.Array):
@@ -73,19 +74,16 @@ def _from_one_column(cells: pl.Series, options: ReadOptions) -> Positions | None
     if cells.dtype == pl.Binary:
         return _from_shapes(cells, options)
     texts = clean_text(cells)
-    if texts.str.ends_with(")").any():
-        if texts.str.contains(f".{AFTER_ADDRESS}").any():
-            lat, lon = (texts.str.extract(AFTER_ADDRESS, group) for group in (1, 2))
-            return from_numbers(lon, lat, source, options)
-        if (texts.str.contains(" POINT", literal=True) & ~texts.str.contains(SHAPE)).any():
-            lon, lat = (texts.str.extract(POINT, group) for group in (1, 2))
-            return from_numbers(lon, lat, source, options)
-    if texts.str.contains(SHAPE + '|"coordinates"').any():
+    is_shape = texts.str.contains(SHAPE)
+    addresses = texts.filter(texts.str.ends_with(")") & ~is_shape)
+    pattern = next((end for end in AFTER_ADDRESS if addresses.str.contains(f".{end}").any()), PAIR)
+    if pattern == PAIR and (is_shape.any() or texts.str.contains('"coordinates"').any()):
         return _from_shapes(cells, options)
-    if not texts.str.contains(PAIR).any():
-        return None  # Such as a "location" that is an address.
-    x, y = (texts.str.extract(PAIR, n) for n in ((2, 1) if says_lat_first(cells.name) else (1, 2)))
-    return from_numbers(x, y, source, options)
+    pairs = texts.str.extract_groups(pattern)
+    x, y = (pairs.struct[axis].alias(cells.name) for axis in "xy")
+    if pattern == PAIR and re.search("^lat|lat(itude)?(lon|lng)", plain_header(cells.name)):
+        x, y = y, x
+    return from_numbers(x, y, source, options) if x.count() else None  # It may hold addresses.
 
 
 def _from_shapes(
@@ -110,34 +108,34 @@ def from_numbers(
     """Clean two columns of coordinates. `is_chosen` means that their order is vouched for."""
     x, y = _numbers(x_cells), _numbers(y_cells)
     lon, lat = (y, x) if options.swap_axes else (x, y)
-    given = ~np.isnan(lon + lat) & ((lon != 0) | (lat != 0))  # Geocoders write 0,0 when they fail.
+    # Geocoders write 0,0 when they fail.
+    given = np.isfinite(lon) & np.isfinite(lat) & np.logical_or(lon, lat)
     if options.crs:
         from placekind.tables.geometry import to_lon_lat  # Slow to import.
 
         lon, lat = to_lon_lat(lon, lat, options.crs)
     usable = given & (lon >= -180) & (lon <= 360) & (np.abs(lat) <= 90)
-    is_sure = is_chosen or options.swap_axes or bool(options.crs)
-    likely = usable if is_sure else usable & (lat == lat.clip(*INHABITED_LATITUDES))
     # A few bad rows have no position. When most are bad, the columns are not what they seem.
-    if len(lon) > 1 and likely.sum() < given.sum() / 2:
-        swapped = (given & (np.abs(lon) <= 90) & (np.abs(lat) <= 180)).sum() > given.sum() / 2
-        if swapped or usable.sum() < given.sum() / 2:
-            raise _not_positions(source, swapped)
-    datum = _datum_of(x_cells.name, options)
-    degrees = to_wgs84(np.where(usable, lon, np.nan), np.where(usable, lat, np.nan), datum)
-    rounded = (np.floor(values * STEPS_PER_DEGREE + HALF) / STEPS_PER_DEGREE for values in degrees)
-    longitudes, latitudes = (pl.Series(values, nan_to_null=True) for values in rounded)
-    return Positions(longitudes, latitudes, source)
+    if len(lon) > 1:
+        is_sure, half = is_chosen or options.swap_axes or options.crs, given.sum() / 2
+        likely = usable if is_sure else usable & (lat >= SOUTHMOST) & (lat <= NORTHMOST)
+        if likely.sum() < half:
+            is_swapped = (given & (np.abs(lon) <= 90) & (np.abs(lat) <= 180)).sum() > half
+            if is_swapped or usable.sum() < half:
+                raise _not_positions(source, is_swapped)
+    lon, lat = np.where(usable, (lon, lat), np.nan)
+    degrees = np.array(to_wgs84(lon, lat, _datum_of(x_cells.name, options)))
+    lon, lat = np.floor(degrees * STEPS_PER_DEGREE + HALF) / STEPS_PER_DEGREE
+    return Positions(pl.Series(lon, nan_to_null=True), pl.Series(lat, nan_to_null=True), source)
 
 
 def _datum_of(header: str, options: ReadOptions) -> str:
     """Find a column's datum. AMap's and Baidu's exports hold several, named in the headers."""
-    plain = re.sub(r"[\W_]", "", header.lower())
-    named = next((datum for datum in SHIFTS if datum.removesuffix("84") in plain), options.datum)
-    if options.datum in ("wgs84", named):
-        return options.datum
-    log.warning(f"The header {header!r} says {named}, so --datum does not apply to it.")
-    return named
+    for datum in SHIFTS if options.datum != "wgs84" else ():
+        if datum != options.datum and datum.removesuffix("84") in plain_header(header):
+            log.warning(f"The header {header!r} says {datum}, so --datum does not apply to it.")
+            return datum
+    return options.datum
 
 
 def _numbers(cells: pl.Series) -> np.ndarray:
@@ -149,8 +147,7 @@ def _numbers(cells: pl.Series) -> np.ndarray:
                 f"The column {cells.name!r} holds values such as {unread[0][:40]!r}. "
                 "Write them as decimal degrees, such as -37.8136."
             )
-    values = numbers.to_numpy()
-    return np.where(np.isinf(values), np.nan, values)
+    return numbers.to_numpy()
 
 
 def _not_positions(source: Mapping[str, pl.Series], swapped: bool) -> PlacekindError:

@@ -6,7 +6,7 @@ import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.tables.frames import Table, column_named, column_names
-from placekind.tables.values import clean_text
+from placekind.tables.values import clean_text, repeated
 
 DECISION, PICK, OLD_LABEL = "review_decision", "review_pick", "review_old_label"
 FILLED = "label_filled"  # Marks the labels that are a model's answers.
@@ -19,12 +19,12 @@ def text_column(table: Table, header: str | None) -> pl.Series:
     if header is not None and header in column_names(table):
         with suppress(PlacekindError):  # It is nested.
             return clean_text(column_named(table, header)).replace("", None)
-    return pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    return repeated(None, len(table))
 
 
 def is_decided(table: Table) -> pl.Series:
     """Mark which rows have a label that a reviewer gave or kept."""
-    return text_column(table, DECISION).fill_null("skipped") != "skipped"
+    return (text_column(table, DECISION) != "skipped").fill_null(False)
 
 
 def with_review(rows: pl.DataFrame, table: Table, predictions: str | None) -> pl.DataFrame:
@@ -47,9 +47,7 @@ def is_filled(table: Table) -> pl.Series:
 
 
 def picked(rows: pl.DataFrame, *ways: str) -> pl.Series:
-    if "pick" not in rows.columns:
-        return pl.repeat(False, len(rows), eager=True)
-    return rows["pick"].is_in(ways).fill_null(False)
+    return rows.get_column("pick", default=repeated(None, len(rows))).is_in(ways).fill_null(False)
 
 
 def earlier_categories(rows: pl.DataFrame) -> list[str]:

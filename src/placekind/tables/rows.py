@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
-import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.outputs import check_output, folder_of
@@ -18,6 +17,7 @@ from placekind.tables.files import read_chunks, read_whole
 from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import Table, as_table, is_record
 from placekind.tables.labels import label_paths
+from placekind.tables.values import repeated
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Source:
     def chunks(self, max_rows: int) -> Chunks:
         return read_chunks(self.file, self.options, max_rows)
 
-    def opened(self, table: pa.Table, is_partial: bool = False) -> OpenTable:
+    def opened(self, table: Table, is_partial: bool = False) -> OpenTable:
         """Wrap the file's table, or a chunk of it."""
         return OpenTable(
             table, folder_of(self.file), is_partial, self.options, self.file.name, self.destination
@@ -116,7 +116,7 @@ class Source:
 
 def is_place(rows: pl.DataFrame) -> pl.Series:
     """Mark which clean rows are places. The others, such as totals, get no prediction."""
-    return rows.get_column("is_place", default=pl.repeat(True, len(rows), eager=True))
+    return rows.get_column("is_place", default=repeated(True, len(rows), pl.Boolean))
 
 
 def with_paths(

@@ -1,14 +1,13 @@
 """What OpenStreetMap's tags say of a place: its name and category, in whatever file they come."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
-from placekind.tables.frames import Table, column_at, column_named, column_names
-from placekind.tables.nested import OBJECT, cells_of
+from placekind.tables.frames import Table, column_named, column_names
+from placekind.tables.nested import cells_of, may_hold_objects
 from placekind.tables.values import clean_text
 
 Tags = Mapping[str, Any]
@@ -38,11 +37,15 @@ PLACE_RELATIONS = ("multipolygon", "site", "building")
 # The columns in which QuackOSM, Overpass and GDAL keep tags, and headers that only exports have.
 TAG_COLUMNS = ("tags", "other_tags", "all_tags")
 EXPORTED = re.compile(r"amenity|@\w+|::\w+|osm_?(id|type)|full_id|feature_id|(addr|name):.+")
+_READ_KEYS = {*NAME_KEYS, *CATEGORY_KEYS, *PLACE_VALUES}
 
 
-def name_of(tags: Tags) -> str | None:
-    names = (tags.get(key) for key in (*NAME_KEYS, *sorted(filter(LOCAL_NAME.fullmatch, tags))))
-    return tags.get("name") or next(filter(None, names), None)
+def first_of(keys: Iterable[str], tags: Tags) -> Any:
+    return next(filter(None, map(tags.get, keys)), None)
+
+
+def name_of(tags: Tags) -> Any:
+    return first_of(NAME_KEYS, tags) or first_of(sorted(filter(LOCAL_NAME.fullmatch, tags)), tags)
 
 
 def categories_of(tags: Tags) -> Iterator[str]:
@@ -64,61 +67,24 @@ def is_place(tags: Tags, is_relation: bool) -> bool:
     return not is_grouping and NOT_PLACES.isdisjoint(tags)
 
 
-class TagTable:
-    """The tags in a table that was exported from OpenStreetMap: a column each, or all in one."""
-
-    def __init__(self, count: int, columns: dict[str, pl.Series], nested: pl.Series | None) -> None:
-        self._rows, self._columns, self._nested = pl.int_range(count, eager=True), columns, nested
-
-    @classmethod
-    def of(cls, table: Table) -> Self | None:
-        headers, keys = column_names(table), {*NAME_KEYS, *CATEGORY_KEYS, *PLACE_VALUES}
-        held = (column_named(table, h) for h in TAG_COLUMNS if h in headers)
-        nested = next((column for column in held if _holds_objects(column)), None)
-        is_export = any(map(EXPORTED.fullmatch, headers)) or len({*CATEGORY_KEYS} & {*headers}) > 2
-        if nested is None and not is_export:
-            return None
-        wanted = (at for at, h in enumerate(headers) if h in keys or LOCAL_NAME.fullmatch(h))
-        columns = {headers[at]: column_at(table, at) for at in wanted}
-        plain = {header: clean_text(c) for header, c in columns.items() if not c.dtype.is_nested()}
-        return cls(len(table), plain, nested)
-
-    def names(self, rows: pl.Series) -> pl.Series:
-        return self._each(name_of, rows)
-
-    def categories(self) -> pl.Series:
-        return self._each(category_of, self._rows)
-
-    def all_categories(self) -> pl.Series:
-        """Give all of each row's categories, with | between them."""
-        return self._each(lambda tags: "|".join(categories_of(tags)), self._rows)
-
-    def values(self, keys: Sequence[str]) -> pl.Series | None:
-        """Give the value of the first of these keys that each row has among its nested tags."""
-        if not (keys and self._nested is not None):
-            return None
-        found = (next(filter(None, map(tags.get, keys)), None) for tags in self._parsed)
-        name = f"{self._nested.name}.{keys[0]}"
-        return clean_text(pl.Series(name, found, pl.String, strict=False))
-
-    @cached_property
-    def _parsed(self) -> list[dict[str, Any]]:
-        return [] if self._nested is None else _objects(self._nested)
-
-    def _each(self, read: Callable[[Tags], str | None], rows: pl.Series) -> pl.Series:
-        tags = [{} for _ in rows] if self._nested is None else _objects(self._nested[rows])
-        for key, column in self._columns.items():
-            filled = (column[rows] != "").arg_true()
-            for row, value in zip(filled.to_list(), column[rows][filled].to_list(), strict=True):
+def tags_of(table: Table) -> list[dict[str, Any]]:
+    """List each row's tags, which have a column each or share one. Most tables give no list."""
+    headers, tags = column_names(table), list[dict[str, Any]]()
+    for column in (column_named(table, header) for header in TAG_COLUMNS if header in headers):
+        if not tags and may_hold_objects(column) and column.dtype != pl.List:
+            tags = [cell if isinstance(cell, dict) else {} for cell in cells_of(column)]
+    keys = [header for header in headers if header in _READ_KEYS or LOCAL_NAME.fullmatch(header)]
+    if not tags and {*keys} - {"name"}:
+        is_export = any(map(EXPORTED.fullmatch, headers)) or len({*CATEGORY_KEYS} & {*keys}) > 2
+        tags = [{} for _ in range(len(table))] if is_export else []
+    for key in keys if tags else ():
+        if not (column := column_named(table, key)).dtype.is_nested():
+            filled = ((texts := clean_text(column)) != "").arg_true()
+            for row, value in zip(filled.to_list(), texts[filled].to_list(), strict=True):
                 tags[row][key] = value
-        return pl.Series(TAGS, map(read, tags), pl.String, strict=False)
+    return tags
 
 
-def _objects(column: pl.Series) -> list[dict[str, Any]]:
-    return [cell if isinstance(cell, dict) else {} for cell in cells_of(column)]
-
-
-def _holds_objects(column: pl.Series) -> bool:
-    if column.dtype == pl.String:
-        return bool(column.str.contains(OBJECT).any())
-    return column.dtype.is_nested() and not isinstance(column.dtype, pl.List | pl.Array)
+def tag_column(tags: Sequence[Tags], read: Callable[[Tags], Any]) -> pl.Series:
+    """Make a column of what a function, such as `name_of`, finds in each row's tags."""
+    return clean_text(pl.Series(TAGS, [*map(read, tags)], pl.String, strict=False))

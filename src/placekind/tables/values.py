@@ -1,10 +1,14 @@
 """Turn cells, as people type them, into clean text, labels, numbers and times."""
 
+import re
+
 import polars as pl
 
 from placekind.errors import PlacekindError
 
 _INVISIBLE = r"[\x00\u200b\u200e\u200f\ufeff]"
+_UNTIDY = rf"{_INVISIBLE}|\s\s|[^\S ]|^ | $"
+FEW_CELLS = 30  # Python has searched this many by the time that Polars has started.
 # A character of a script that puts no spaces between its words.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 CLOCK = r"(?i)(?:^|[T\s])(\d{1,2}):(\d{2})(?::\d{2}(?:[.,]\d+)?)?\s*([ap]m)?"
@@ -16,6 +20,20 @@ DATES = {
 ANY_WEEKDAY = pl.date(2001, 1, 3)
 
 
+def rows_matching(column: pl.Series, pattern: str) -> list[int]:
+    """List the rows whose text has a pattern, which must suit both Python and Polars."""
+    if column.dtype != pl.String:
+        return []
+    if len(column) > FEW_CELLS:
+        return column.str.contains(pattern).arg_true().to_list()
+    return [row for row, text in enumerate(column.to_list()) if text and re.search(pattern, text)]
+
+
+def repeated(value: object, count: int, dtype: type[pl.DataType] = pl.String) -> pl.Series:
+    """Make a column of one value, in a fifth of the time that `pl.repeat` takes for a short one."""
+    return pl.Series("", [value], dtype).new_from_index(0, count)
+
+
 def clean_text(column: pl.Series) -> pl.Series:
     """Read text with single spaces. An empty cell is "", and "NA" or "None" is plain text."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
@@ -24,14 +42,12 @@ def clean_text(column: pl.Series) -> pl.Series:
         )
     if column.dtype.is_float():  # pandas turns the code 12 into 12.0 once one row is empty.
         column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = column if column.dtype == pl.String else column.cast(pl.String)
-    text = text.fill_null("") if text.has_nulls() else text.clone()
-    is_untidy = text.str.contains(rf"{_INVISIBLE}|\s\s|[^\S ]|^ | $")
-    if not is_untidy.any():
-        return text
-    untidy = is_untidy.arg_true()
-    tidied = text[untidy].str.replace_all(_INVISIBLE, "").str.replace_all(r"\s+", " ")
-    return text.scatter(untidy, tidied.str.strip_chars())
+    text = column.cast(pl.String)
+    text = text.fill_null("") if text.has_nulls() else text
+    if untidy := rows_matching(text, _UNTIDY):
+        tidied = text[untidy].str.replace_all(_INVISIBLE, "").str.replace_all(r"\s+", " ")
+        text.scatter(untidy, tidied.str.strip_chars())
+    return text
 
 
 def folded(texts: pl.Series) -> pl.Series:
@@ -43,30 +59,21 @@ def label_key(labels: pl.Series) -> pl.Series:
     return folded(labels).str.replace_all(" ", "", literal=True)
 
 
-def clean_labels(column: pl.Series) -> pl.Series:
-    """Give labels that differ only in case or spaces their commonest spelling. Empty is null."""
-    labels = clean_text(column).alias("label")
-    spellings = labels.value_counts().sort("count", "label", descending=True)
-    spellings = spellings.with_columns(key=label_key(spellings["label"]))
-    commonest = spellings.select(pl.col("label").first().over("key"))["label"]
-    return labels.replace(spellings["label"], commonest).replace("", None)
-
-
 def clean_numbers(column: pl.Series) -> pl.Series:
     """Read numbers, with a decimal point or comma. Anything else is null."""
     if column.dtype != pl.String and not column.dtype.is_numeric():
         column = clean_text(column)
     numbers = column.cast(pl.Float64, strict=False)
-    untidy = (numbers.is_null() & column.is_not_null()).arg_true()
-    text = clean_text(column[untidy]).str.normalize("NFKC").str.strip_chars("'°")
-    text = text.str.replace_many({",": ".", "−": "-"})
-    return numbers.scatter(untidy, text.cast(pl.Float64, strict=False)).fill_nan(None)
+    if numbers.null_count() > column.null_count():
+        untidy = (numbers.is_null() & column.is_not_null()).arg_true()
+        text = clean_text(column[untidy]).str.normalize("NFKC").str.strip_chars("'°")
+        text = text.str.replace_many({",": ".", "−": "-"})
+        numbers.scatter(untidy, text.cast(pl.Float64, strict=False))
+    return numbers.fill_nan(None)
 
 
 def local_times(cells: pl.Series, lon: pl.Series | None) -> pl.Series:
     """Read the time on each writer's clock. UTC is moved to the sun's time at a geotag, if any."""
-    if isinstance(cells.dtype, pl.Datetime):
-        cells = cells.dt.to_string("%F %T%z" if cells.dtype.time_zone else "%F %T")
     text = clean_text(cells)
     cell, number = pl.col("text"), pl.lit(clean_numbers(text))
     # X writes "Wed Oct 10 20:19:24 +0000 2018".
