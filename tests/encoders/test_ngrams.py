@@ -56,3 +56,12 @@ def test_unknown_ngrams_shorten_the_vector():
 def test_hashes_never_change_because_saved_models_hold_them():
     assert n.fingerprints(pl.Series(["café 药"])).tolist() == [7737741013036451291]
     assert int(np.bitwise_xor.reduce(grams("Café 药店 (7)").hashes)) == 86009888149203567
+
+
+@given(st.lists(st.sampled_from(["", "Lidl 12", "LIDL 34", "Aldi", "駅", "a (b)"]), max_size=30))
+def test_a_repeated_text_is_encoded_once_and_as_it_would_be_alone(texts):
+    prepared = n.prepare(pl.Series(texts, dtype=pl.String), 200)
+    every, (distinct, numbers) = n.ngrams(prepared), n.distinct_ngrams(prepared)
+    expected, found = (np.split(grams.hashes, grams.starts[1:-1]) for grams in (every, distinct))
+    assert all(np.array_equal(found[number], expected[at]) for at, number in enumerate(numbers))
+    assert len(distinct.starts) - 1 <= max(len(texts) // 2, 6)

@@ -72,7 +72,13 @@ _STAND_INS = _stand_ins()
 
 
 def ngrams(prepared: Characters) -> Ngrams:
-    return Ngrams(*_ngrams(*prepared))
+    return Ngrams(*_ngrams(prepared.codes, prepared.starts, np.arange(len(prepared.starts) - 1)))
+
+
+def distinct_ngrams(prepared: Characters) -> tuple[Ngrams, Ints]:
+    """Give the n-grams of the distinct texts, and each text's number among those."""
+    firsts, numbers = _distinct(_fingerprints(*prepared))
+    return Ngrams(*_ngrams(*prepared, firsts)), numbers
 
 
 def words(names: pl.Series) -> Ngrams:
@@ -164,13 +170,27 @@ def _add_words(codes: Array, out: Ints, at: int) -> int:
 
 
 @compiled
-def _ngrams(codes: Array, text_starts: Ints) -> tuple[Ints, Ints]:
-    texts = len(text_starts) - 1
+def _distinct(hashes: Ints) -> tuple[Ints, Ints]:
+    """Find the first of each value. A repeat is missed if another value has taken its slot."""
+    firsts, numbers, count = np.empty(len(hashes), np.int64), np.empty(len(hashes), np.int64), 0
+    latest = np.full(8 * len(hashes), -1, np.int32)
+    for at in range(len(hashes)):
+        slot = (hashes[at] >> 32) * len(latest) >> 31
+        if latest[slot] < 0 or hashes[firsts[latest[slot]]] != hashes[at]:
+            latest[slot], firsts[count] = count, at
+            count += 1
+        numbers[at] = latest[slot]
+    return firsts[:count], numbers
+
+
+@compiled
+def _ngrams(codes: Array, text_starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
+    texts = len(chosen)
     out = np.empty(len(codes) * MAX_LENGTH + texts * MAX_ENDING, np.int64)
     starts = np.zeros(texts + 1, np.int64)
     last_seen = np.full(1 << 13, -1, np.int64)  # By a hash's high bits: where it stands in `out`.
     for row in range(texts):
-        text = codes[text_starts[row] : text_starts[row + 1]]
+        text = codes[text_starts[chosen[row]] : text_starts[chosen[row] + 1]]
         cut = 0
         while cut < len(text) and text[cut] != _BRACKET:
             cut += 1

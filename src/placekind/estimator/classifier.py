@@ -313,9 +313,10 @@ class Classifier(Options):
         return values, read_labels(from_objects(values), self.level)
 
     def _values(self) -> Array:
-        values = [
-            self._classes.get(name, name) for name in (self._answering or self.model).categories
-        ]
+        categories = (self._answering or self.model).categories
+        if not self._classes:
+            return np.array(categories, object)
+        values = [self._classes.get(name, name) for name in categories]
         return np.array(values, object if any(isinstance(value, str) for value in values) else None)
 
     def _order(self) -> Array | slice:

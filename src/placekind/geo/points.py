@@ -20,9 +20,13 @@ def to_points(lon: Floats, lat: Floats) -> Floats:
     Between near places, the straight line differs from the great circle by under a millimetre.
     """
     lon, lat = np.radians(lon), np.radians(lat)
-    directions = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    points: Floats = EARTH_RADIUS * np.stack(directions, axis=1)
-    return points
+    points, across = np.empty((len(lon), 3)), np.cos(lat)
+    points[:, 0], points[:, 1], points[:, 2] = (
+        across * np.cos(lon),
+        across * np.sin(lon),
+        np.sin(lat),
+    )
+    return EARTH_RADIUS * points
 
 
 def is_located(points: Floats) -> Bools:
@@ -30,7 +34,7 @@ def is_located(points: Floats) -> Bools:
 
 
 def to_degrees(points: Floats) -> tuple[Floats, Floats]:
-    x, y, z = np.moveaxis(points, -1, 0)
+    x, y, z = points[..., 0], points[..., 1], points[..., 2]
     return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 

@@ -35,7 +35,7 @@ class Features(Protocol):
     @property
     def characters(self) -> Characters: ...
     @property
-    def ngrams(self) -> Ngrams: ...
+    def distinct_names(self) -> tuple[Ngrams, Ints]: ...
     def __getitem__(self, rows: Ints) -> Self: ...
 
 
@@ -115,7 +115,8 @@ class Prior:
         )
         factors = self._factors
         if self.spelling:
-            scores = self.spelling.scores(self.spelling.vocabulary.rows(places.ngrams))
+            grams, numbers = places.distinct_names
+            scores = self.spelling.scores(self.spelling.vocabulary.rows(grams))[numbers]
             factors = factors * np.exp(np.maximum(scores, 0) * self.spelling_weights)
         posterior, off_list, is_example = _weigh(
             probabilities, kinds, self.off_list, matches, factors
@@ -186,25 +187,28 @@ def _weigh(
     The `probabilities` gain the examples alone, and are normalised in place.
     """
     (rows, count), (places, categories, masses) = probabilities.shape, matches
-    posterior, match = probabilities.copy(), 0
+    posterior, match = np.empty_like(probabilities), 0
     outside, is_example = np.zeros(rows, np.float32), np.zeros(rows, np.bool_)
     for row in range(rows):
-        by_kinds, by_all, weights = probabilities[row], posterior[row], factors[row % len(factors)]
-        off = kinds_total = total = np.float32(0)
+        off = by_kinds = by_all = np.float32(0)
         for at in range(kinds.starts[row], kinds.starts[row + 1]):
             off += kinds.values[at] * off_list[kinds.columns[at]]
+        source = np.uint64(row % len(factors))
+        for category in range(count):
+            posterior[row, category] = probabilities[row, category] * factors[source, category]
+            by_kinds += probabilities[row, category]
+            by_all += posterior[row, category]
         while match < len(places) and places[match] == row:
-            by_all[categories[match]] += masses[match]
-            if masses[match] >= EXAMPLE:
-                by_kinds[categories[match]] += masses[match]
-                is_example[row] = True
-            match += 1
+            category, mass, match = categories[match], masses[match], match + 1
+            posterior[row, category] += mass * factors[source, category]
+            by_all += mass * factors[source, category]
+            if mass >= EXAMPLE:
+                probabilities[row, category] += mass
+                by_kinds, is_example[row] = by_kinds + mass, True
+        by_kinds = max(by_kinds, np.float32(1) - off)
         for category in range(count):
-            kinds_total += by_kinds[category]
-            total += by_all[category] * weights[category]
-        kinds_total = max(kinds_total, np.float32(1) - off)
-        for category in range(count):
-            by_kinds[category] /= kinds_total
-            by_all[category] *= weights[category] / total
-        outside[row], is_example[row] = off, is_example[row] and by_kinds.max() > 1 - 10 / EXAMPLE
+            probabilities[row, category] /= by_kinds
+            posterior[row, category] /= by_all
+        outside[row] = off
+        is_example[row] = is_example[row] and probabilities[row].max() > 1 - 10 / EXAMPLE
     return posterior, outside, is_example

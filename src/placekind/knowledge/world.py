@@ -151,11 +151,15 @@ class World:
         """The calibrator's weights for its answers, which `pretrain` fitted on held-out rows."""
         return self.arrays.get("calibration")
 
-    def embed(self, names: Ngrams, points: Floats) -> Floats:
-        """Give each place's narrow layer, which ends in a constant 1. Logits are linear in it."""
+    def embed(self, names: Ngrams, points: Floats, numbers: Ints | None = None) -> Floats:
+        """Give each place's narrow layer, which ends in a constant 1. Logits are linear in it.
+
+        If places share `names`, then `numbers` says which each has.
+        """
         layers, vectors = self._layers, self.vocabulary.rows(names)
-        inputs = np.empty((len(points), len(layers.hidden)), np.float32)
+        inputs = np.empty((vectors.height, len(layers.hidden)), np.float32)
         _embed(*vectors, self.arrays["codes"], self._steps, inputs)
+        inputs = inputs if numbers is None else inputs.take(numbers, axis=0)
         _place(cells_of(points), self.arrays["cells"], inputs)
         narrow: Floats = inputs @ layers.skip
         for first in range(0, len(points), ROWS_PER_PASS):
@@ -283,7 +287,7 @@ def quantised(embeddings: Floats) -> Arrays:
 
 @compiled
 def _place(cells: Ints, embeddings: Floats, inputs: Floats) -> None:
-    """Fills the `inputs` that follow the name's."""
+    """Fill the `inputs` that follow the name's."""
     for row in range(len(inputs)):
         for n in range(embeddings.shape[1]):
             total = np.float32(0)

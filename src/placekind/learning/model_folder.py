@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from safetensors import SafetensorError
 
 from placekind.arrays import Array, Arrays, to_bytes
 from placekind.errors import PlacekindError
@@ -70,13 +72,16 @@ def read_settings(folder: Path) -> dict[str, Any]:
 
 
 def read_arrays(folder: Path, settings: dict[str, Any]) -> Arrays:
+    arrays: Arrays = {}
     try:
-        data = (folder / ARRAYS_FILE).read_bytes()
+        with (folder / ARRAYS_FILE).open("rb") as file, ThreadPoolExecutor(1) as thread:
+            checksum = thread.submit(hashlib.file_digest, file, "sha256")
+            with suppress(SafetensorError):  # The checksum says what is wrong.
+                arrays = safetensors.numpy.load_file(folder / ARRAYS_FILE)
     except OSError as error:
         raise damaged(folder, f"{ARRAYS_FILE} cannot be read") from error
-    if hashlib.sha256(data).hexdigest() != settings.get("sha256"):
+    if checksum.result().hexdigest() != settings.get("sha256") or not arrays:
         raise damaged(folder, f"{ARRAYS_FILE} is not the file that was saved")
-    arrays = safetensors.numpy.load(data)
     if SETTINGS_HASH in arrays and not np.array_equal(arrays.pop(SETTINGS_HASH), _hash(settings)):
         raise damaged(folder, f"{SETTINGS_FILE} is not the file that was saved")
     return arrays

@@ -72,10 +72,10 @@ class NgramModel:
         """Give the SVM's scores as [texts, categories], each from about 0 (no) to 3 (yes)."""
         return self._table.times(vectors, 2 * STEP, 2 * (self.bias + 1))  # The SVM's "no" is -1.
 
-    def shares_of(self, vectors: Rows, candidates: Ints) -> Floats:
-        """Give the candidates' shares as [SHARE_COUNT, texts, candidates], from 0 to 3."""
+    def shares_of(self, vectors: Rows, texts: Ints, candidates: Ints) -> Floats:
+        """Give the shares of some `texts`' candidates, [SHARE_COUNT, texts, slots], from 0 to 3."""
         shares = self.shares, self._kinds, self._purity
-        return _shares_of(*vectors, *shares, candidates, len(self.bias))
+        return _shares_of(candidates, texts, vectors, *shares, len(self.bias))
 
     @cached_property
     def _kinds(self) -> Array:
@@ -142,15 +142,15 @@ def _shares(
 
 @compiled
 def _shares_of(
-    values: Floats,
-    grams: Ints,
-    starts: Ints,
+    candidates: Ints,
+    texts: Ints,
+    vectors: Rows,
     shares: Rows,
     kinds: Array,
     purity: Floats,
-    candidates: Ints,
     categories: int,
 ) -> Floats:
+    values, grams, starts = vectors
     scores = np.empty((SHARE_COUNT, *candidates.shape), np.float32)
     length, last, three = candidates.shape[1], len(grams) - 1, np.float32(3)
     slots = np.full(categories, length, np.uint32)  # The other categories share a spare one.
@@ -159,7 +159,7 @@ def _shares_of(
         sums.fill(0)
         for slot in range(length):
             slots[candidates[row, slot]] = slot
-        for at in range(starts[row], starts[row + 1]):
+        for at in range(starts[texts[row]], starts[texts[row] + 1]):
             later = grams[min(at + 32, last)]
             prefetch(shares.starts, later)
             prefetch(purity, later)

@@ -80,6 +80,14 @@ class Layers(NamedTuple):
         return cls._make(part.reshape(shape) for part, shape in zip(parts, shapes, strict=True))
 
 
+class _Room(NamedTuple):
+    """Where a kernel works on one row."""
+
+    hidden: Floats  # [length, units]
+    logits: Floats  # They become the errors of the probabilities.
+    wrong: Ints  # The slots whose error is worth learning from.
+
+
 class Reranker:
     def __init__(self, flat: Floats, sizes: Sizes) -> None:
         self.flat, self.sizes = aligned_zeros(flat.shape, first=1 + sizes.scores), sizes
@@ -154,35 +162,35 @@ def _forward(row: Index, batch: Batch, layers: Layers, hidden: Floats, logits: F
 
 @helper
 def _backward(
-    row: Index,
-    batch: Batch,
-    layers: Layers,
-    hidden: Floats,
-    errors: Floats,
-    share: np.float32,
-    gradient: Layers,
+    row: Index, batch: Batch, layers: Layers, room: _Room, share: np.float32, gradient: Layers
 ) -> None:
-    """Add a `share` of one row's gradient, from the `errors` of its probabilities."""
-    context, scores = filled(0), batch.scores
+    """Add a `share` of one row's gradient, from the errors of its probabilities."""
+    hidden, errors, wrong = room
+    context, to_logit, scores, count = filled(0), filled(0), batch.scores, 0
     for slot in range(len(errors)):
         gradient.linear[0] += share * errors[slot] * batch.first_stage[row, slot]
     for slot in range(len(hidden)):
-        if abs(errors[slot]) < MIN_ERROR:
-            continue
-        category, error, units = (
-            batch.candidates[row, slot],
-            share * errors[slot],
-            load(hidden, slot, 0),
-        )
-        add_to(gradient.to_logit, 0, 0, error * units)
+        wrong[count] = slot
+        count += abs(errors[slot]) > MIN_ERROR
+    for at in range(count):
+        slot = wrong[at]
+        category, error = batch.candidates[row, slot], share * errors[slot]
+        units = load(hidden, slot, 0)
+        to_logit = to_logit + error * units
         add_to(gradient.to_category_logit, category, 0, error * units)
         weights = load(layers.to_logit, 0, 0) + load(layers.to_category_logit, category, 0)
         change = error * weights * (units > 0)
         context = context + change
         add_to(gradient.from_category, category, 0, change)
-        for at in range(len(scores)):
-            add_to(gradient.from_scores, at, 0, scores[at, row, slot] * change)
-            gradient.linear[1 + at] += scores[at, row, slot] * error
+        store(hidden, slot, 0, change)
+    add_to(gradient.to_logit, 0, 0, to_logit)
+    for score in range(len(scores)):
+        change, linear = filled(0), np.float32(0)
+        for at in range(count):
+            change = change + scores[score, row, wrong[at]] * load(hidden, wrong[at], 0)
+            linear += scores[score, row, wrong[at]] * errors[wrong[at]]
+        add_to(gradient.from_scores, score, 0, change)
+        gradient.linear[1 + score] += share * linear
     for at in range(batch.features.shape[1]):
         add_to(gradient.from_features, at, 0, batch.features[row, at] * context)
     for at in range(batch.tokens.shape[1]):
@@ -205,6 +213,7 @@ def _logits(rows: Ints, batch: Batch, layers: Layers) -> Floats:
 def _add_gradient(rows: Ints, batch: Batch, truth: Ints, layers: Layers, gradient: Layers) -> None:
     length = batch.candidates.shape[1]
     hidden, errors = np.empty((length, LANES), np.float32), np.empty(length + 1, np.float32)
+    room = _Room(hidden, errors, np.empty(length + 1, np.uint64))
     for at, row in enumerate(rows):
         _fetch(rows[min(at + 1, len(rows) - 1)], batch)
         _forward(np.uint64(row), batch, layers, hidden, errors)
@@ -215,9 +224,7 @@ def _add_gradient(rows: Ints, batch: Batch, truth: Ints, layers: Layers, gradien
         for slot in range(len(errors)):
             errors[slot] /= found
         errors[truth[row]] -= 1
-        _backward(
-            np.uint64(row), batch, layers, hidden, errors, np.float32(1 / len(rows)), gradient
-        )
+        _backward(np.uint64(row), batch, layers, room, np.float32(1 / len(rows)), gradient)
 
 
 @helper

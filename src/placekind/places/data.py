@@ -8,7 +8,14 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools, Floats, Ints
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters, Ngrams, ngrams, prepare
+from placekind.encoders.ngrams import (
+    MAX_NAME_LENGTH,
+    Characters,
+    Ngrams,
+    distinct_ngrams,
+    ngrams,
+    prepare,
+)
 from placekind.geo.points import to_points
 from placekind.tables.fields import details_among
 
@@ -30,7 +37,8 @@ class Places:
     sights: pl.DataFrame | None = None  # IS_READ, and LOOK if some place has its own photo.
     # Not `cached_property`, which in Python 3.11 makes all threads take turns.
     _characters: Characters | None = field(default=None, init=False)
-    _ngrams: Ngrams | None = field(default=None, init=False)
+    _distinct_names: tuple[Ngrams, Ints] | None = field(default=None, init=False)
+    _has_name: Bools | None = field(default=None, init=False)
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
@@ -70,7 +78,9 @@ class Places:
 
     @property
     def has_name(self) -> Bools:
-        return is_filled(self.names)
+        if self._has_name is None:
+            self._has_name = is_filled(self.names)
+        return self._has_name
 
     @property
     def has_details(self) -> Bools:
@@ -90,8 +100,13 @@ class Places:
 
     @property
     def ngrams(self) -> Ngrams:
-        self._ngrams = self._ngrams or ngrams(self.characters)
-        return self._ngrams
+        return ngrams(self.characters)
+
+    @property
+    def distinct_names(self) -> tuple[Ngrams, Ints]:
+        """The n-grams of each name once, since tables repeat names, and each place's number."""
+        self._distinct_names = self._distinct_names or distinct_ngrams(self.characters)
+        return self._distinct_names
 
     def embeddings(self, embed: Callable[[Self], Floats]) -> Floats:
         """Give the world model's embeddings, and `embed` only the places that still lack one."""
@@ -127,4 +142,4 @@ class Places:
 
 
 def is_filled(texts: pl.Series) -> Bools:
-    return np.asarray((texts != "").to_numpy())
+    return np.asarray(texts.ne_missing("").to_numpy())

@@ -172,8 +172,8 @@ def families(places: Places, is_known: Bools) -> Ints:
 
 
 def _cells(points: Floats) -> Ints:
-    numbers = (points // CELL_METRES + 500) @ [1, 1e3, 1e6]
-    return np.asarray(np.nan_to_num(numbers, nan=NOWHERE), np.int64)
+    numbers = (np.floor(points / CELL_METRES) + 500) @ [1, 1e3, 1e6]
+    return np.asarray(np.fmax(numbers, NOWHERE), np.int64)
 
 
 def _among(values: Array, ordered: Array) -> Bools:

@@ -15,7 +15,6 @@ from placekind.kernels.ranking import highest
 from placekind.learning.folds import fit_with_held_out
 from placekind.learning.reranker import Batch, Reranker, Sizes
 from placekind.learning.shortlist import Shortlist
-from placekind.learning.softmax import row_sum
 from placekind.parallel import in_threads
 from placekind.places.context import RunContext
 from placekind.places.data import Places
@@ -32,6 +31,7 @@ from placekind.places.specification import PlaceSpec
 from placekind.progress import track
 
 CELLS_PER_PASS = 400_000  # In places times categories, so that they stay in the processor's cache.
+MAX_BAG = 32  # The candidates past these seldom are a scorer's favourite.
 MAX_SCORE = 25  # Past this, an exponential would overflow.
 CELLS_PER_SLOT = 8  # A long shortlist gets fewer examples, at no cost to an audit.
 
@@ -149,22 +149,17 @@ class Ranker:
 
     def _batch(self, scores: Mapping[str, Scores], shortlist: Shortlist) -> Batch:
         """Gather what the reranker reads of each place and its candidates."""
-        candidates, first_stage = (
-            shortlist.candidates,
-            np.log(shortlist.restrict(shortlist.first_stage)),
-        )
+        candidates = shortlist.candidates
+        first_stage = np.log(shortlist.restrict(shortlist.first_stage))
         by_scorer: list[Floats] = [first_stage[None, :, :-1] / 3]
         by_scorer += [scored.of_candidates(candidates) for scored in scores.values()]
         stacked = np.concatenate(by_scorer)
         features = [stacked[:, :, 0].T - 1, *(f for s in scores.values() for f in s.features)]
         # Which categories each scorer favours tells the reranker what is confused with what.
-        favoured = np.exp(
-            3 * np.concatenate([main for main, *_ in by_scorer]).clip(-MAX_SCORE, MAX_SCORE)
-        )
-        favoured /= row_sum(favoured)
-        bags = [
-            (candidates, weights) for weights in favoured.reshape(len(by_scorer), *candidates.shape)
-        ]
+        mains = np.stack([main[:, :MAX_BAG] for main, *_ in by_scorer]).clip(-MAX_SCORE, MAX_SCORE)
+        favoured = np.exp(3 * mains)
+        favoured /= np.einsum("spc->sp", favoured)[..., None]
+        bags = [(candidates[:, :MAX_BAG], weights) for weights in favoured]
         bags += [bag for scored in scores.values() for bag in scored.bags]
         tokens = [members + at * self._categories for at, (members, _) in enumerate(bags)]
         by_row = map(_side_by_side, (features, tokens, [weights for _, weights in bags]))

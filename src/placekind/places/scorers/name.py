@@ -23,20 +23,21 @@ class NameScorer(Scorer):
     is_quick, score_count = True, 1 + SHARE_COUNT
 
     def trainer(self, places: Places, labels: Ints) -> Callable[[Ints], Self]:
-        vocabulary = Vocabulary.of(places.ngrams)
-        vectors, seed = vocabulary.rows(places.ngrams), self.context.seed
+        grams = places.ngrams
+        vocabulary = Vocabulary.of(grams)
+        vectors, seed = vocabulary.rows(grams), self.context.seed
         return lambda rows: self._with(
             _model=NgramModel.fit(vocabulary, vectors, labels, rows, self.categories, seed)
         )
 
     def score(self, places: Places) -> Scores:
-        model = self._model
-        vectors = model.vocabulary.rows(places.ngrams)
-        scores = model.scores(vectors)
+        model, (grams, numbers) = self._model, places.distinct_names
+        vectors = model.vocabulary.rows(grams)
+        scores = model.scores(vectors).take(numbers, axis=0)
 
         def of_candidates(candidates: Ints) -> Floats:
             return np.concatenate(
-                [pick(candidates, scores)[None], model.shares_of(vectors, candidates)]
+                [pick(candidates, scores)[None], model.shares_of(vectors, numbers, candidates)]
             )
 
         return Scores(

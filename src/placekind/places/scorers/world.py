@@ -1,7 +1,7 @@
 """The world model as a scorer. It needs no labels, and with some it also learns their taxonomy."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -30,11 +30,12 @@ def embed(world: World, weights: Mapping[str, float], places: Places) -> Floats:
 
     Each field, such as the brand, adds what its text changes about a place that has none.
     """
-    embeddings = world.embed(places.ngrams, places.points)
-    for texts in (column for column in places.texts if column.name in weights):
+    names, numbers = places.distinct_names
+    embeddings = world.embed(names, places.points, numbers)
+    for texts in (places.texts[name] for name in places.texts.columns if name in weights):
         if len(rows := np.flatnonzero(is_filled(texts))):
-            texts, names = plain_text(texts[rows]), places.names[rows]
-            is_new = texts.str.to_lowercase() != names.str.to_lowercase()
+            texts = plain_text(texts[rows])
+            is_new = texts.str.to_lowercase() != places.names[rows].str.to_lowercase()
             rows, texts = rows[is_new.to_numpy()], texts.filter(is_new)
             blank, points = pl.repeat("", len(rows), eager=True), places.points[rows]
             change = world.embed_texts(texts, points) - world.embed_texts(blank, points)
@@ -129,8 +130,8 @@ class WorldScorer(Scorer):
         return self.prior.kinds(embeddings, places.points), unit(embeddings[:, :-1])
 
     def _has_text(self, places: Places) -> Bools:
-        read = (texts for texts in places.texts if texts.name in ("name", *self._fields))
-        return np.asarray(np.any([*map(is_filled, read)], axis=0))
+        read = (places.texts[name] for name in places.texts.columns if name in self._fields)
+        return reduce(np.logical_or, map(is_filled, read), places.has_name)
 
 
 @compiled
