@@ -6,7 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from placekind.errors import PlacekindError
-from placekind.estimator.model import MAX_NEW_LABELS, Model
+from placekind.estimator.labels import MAX_NEW_LABELS
+from placekind.estimator.model import Model
 from placekind.estimator.precedents import reasons
 from placekind.estimator.predictions import Summary, added_names
 from placekind.tables.columns import Columns

@@ -18,8 +18,9 @@ from placekind.errors import PlacekindError, choices
 from placekind.estimator.additions import Additions
 from placekind.estimator.audit import AuditSummary, audit
 from placekind.estimator.counts import Counts, count
-from placekind.estimator.model import Model, Options
+from placekind.estimator.model import Model
 from placekind.estimator.predictions import Summary, add_predictions, spread
+from placekind.estimator.specification import Options
 from placekind.estimator.teacher.rounds import teach
 from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, Columns

@@ -14,7 +14,8 @@ from scipy.sparse import csr_array
 from placekind.arrays import Bools, Floats, Ints
 from placekind.errors import PlacekindError, some
 from placekind.estimator.copies import first_copies
-from placekind.estimator.model import MAX_NEW_LABELS, Model
+from placekind.estimator.labels import MAX_NEW_LABELS
+from placekind.estimator.model import Model
 from placekind.geo.points import split_into_areas, to_points
 from placekind.learning.counts import Interval, Sums, corrected, p_values, raked, rounded, scaled_to
 from placekind.learning.folds import FOLDS

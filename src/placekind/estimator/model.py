@@ -1,4 +1,4 @@
-"""A model reads tables, chooses its categories, trains a pipeline and predicts with it.
+"""A model is a pipeline with what a user's table needs of it: a reader, categories and options.
 
 `Classifier` is its face to the user. Places and posts each have a subclass, which says how the
 pipeline is trained and restored. No subclass has any part in a prediction.
@@ -6,69 +6,42 @@ pipeline is trained and restored. No subclass has any part in a prediction.
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, replace
 from functools import partial
-from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, pack_json, prefixed, under, unpack_json
-from placekind.errors import PlacekindError, TooFewLabelsError, choices, some
+from placekind.errors import PlacekindError, choices
 from placekind.estimator.copies import identity, row_fingerprints
+from placekind.estimator.labels import (
+    agreement,
+    broader,
+    earlier_list,
+    label_numbers,
+    labels_in,
+    learnable,
+    refuse_unlisted,
+    unaliased,
+    with_builtin,
+)
 from placekind.estimator.levels import Levels
 from placekind.estimator.pipeline import Decided, Fused, Pipeline, Result, Transformed
 from placekind.estimator.predictions import Answers, Predictions, TeacherSummary, earlier_header
+from placekind.estimator.specification import Options
 from placekind.fitted import FITTED, Fitted
+from placekind.learning import sparse
 from placekind.learning.calibration import with_confidence
-from placekind.learning.sparse import Table as SparseTable
-from placekind.learning.sparse import above
 from placekind.progress import log
-from placekind.tables.categories import MAX_CATEGORIES, Taxonomy, read_categories
+from placekind.tables.categories import Taxonomy
 from placekind.tables.columns import Columns, missing_column
 from placekind.tables.frames import Table, column_names
-from placekind.tables.labels import PATH_MARK, levels, read_labels
-from placekind.tables.reviewed import earlier_categories, with_review
+from placekind.tables.labels import PATH_MARK, levels
+from placekind.tables.reviewed import with_review
 from placekind.tables.rows import OpenTable, open_table, paths_in, with_paths
-from placekind.tables.values import label_key
-
-# A model learned its categories from other labels, and may lack rare ones. If it lacks more than
-# this share of a table's labels, they are from another list.
-MAX_NEW_LABELS = 0.25
-
-
-@dataclass(eq=False)
-class Options:
-    """A classifier's arguments, as they were given."""
-
-    method: str
-    _: KW_ONLY
-    categories: Any = None
-    backbone: str | Path | None = None
-    level: int | None = None
-    precision: float = 0.9
-    seed: int = 0
-    device: str = "auto"
-    llm: str | Callable[[list[dict[str, str]], list[str]], Iterable[Any]] | None = None
-    llm_model: str | None = None
-    llm_budget: int = 1_000
-
-    def check(self) -> None:
-        if not (isinstance(self.precision, Real) and 0 < self.precision <= 1):
-            raise PlacekindError(f"The precision is a share such as 0.9, not {self.precision}.")
-        if not 0 <= self.seed < 2**32:
-            raise PlacekindError(f"The seed must be between 0 and {2**32 - 1}.")
-        if self.level is not None and self.level < 1:
-            raise PlacekindError(f"Levels count from 1, so there is none at {self.level}.")
-        if not (isinstance(self.llm_budget, Integral) and self.llm_budget >= 0):
-            raise PlacekindError(f"The budget is a number of rows, not {self.llm_budget!r}.")
-        if self.device not in ("auto", "cpu"):
-            from placekind.learning.device import pick_device  # It brings PyTorch.
-
-            pick_device(self.device)
 
 
 class Model(ABC):
@@ -155,7 +128,7 @@ class Model(ABC):
         )
         if "category" in rows.columns:
             predictions = earlier_header(column_names(opened.table), "predicted_category")
-            rows = rows.with_columns(category=_unaliased(rows["category"], aliases))
+            rows = rows.with_columns(category=unaliased(rows["category"], aliases))
             rows = with_review(rows, opened.table, predictions if to_learn else None)
         if not to_learn:
             return rows
@@ -185,7 +158,7 @@ class Model(ABC):
         )
         is_listed = self._choose_categories(rows if categories_from is None else categories_from)
         labels = self.label_numbers(rows["category"])
-        self._check_labels(rows["category"].filter(labels < 0).drop_nulls())
+        refuse_unlisted(rows["category"].filter(labels < 0).drop_nulls(), self.kind)
         labelled = rows.filter(labels >= 0)
         log.info(
             f"{len(self.categories):,} categories, and {len(labelled):,} labelled {self.kind}."
@@ -247,22 +220,9 @@ class Model(ABC):
         """Give the columns that `annotate` adds, and what its summary counts."""
         predictions = self.predict(rows)
         labels = rows.get_column("category", default=pl.repeat(None, len(rows), eager=True))
-        numbers = self.label_numbers(labels := labels.cast(pl.String))
-        unknown, best = labels.set(pl.Series(numbers >= 0), None), predictions.ranked[:, 0]
-        is_synonym = np.zeros(len(rows), bool)
-        if unknown.count() > MAX_NEW_LABELS * labels.count():
-            pairs = unknown + "\n" + pl.Series(self.categories)[best]
-            synonyms = self.synonyms(unknown.drop_nulls().unique().sort().to_list())
-            is_synonym = (
-                pairs.is_in(["\n".join(pair) for pair in synonyms]).fill_null(False).to_numpy()
-            )
-        notes = {
-            "filled": labels.is_null(),
-            "agreeing": (numbers == best) | is_synonym,
-            "by_meaning": is_synonym,
-            "unknown_labels": unknown,
-        }
-        return Answers(predictions.to_columns(), pl.DataFrame(notes | dict(predictions.notes)))
+        best = predictions.ranked[:, 0]
+        notes = agreement(labels.cast(pl.String), best, self.categories, self.synonyms)
+        return Answers(predictions.to_columns(), notes.hstack(pl.DataFrame(predictions.notes)))
 
     def synonyms(self, labels: list[str]) -> list[tuple[str, str]]:
         """Pair labels from another list with the categories that mean the same."""
@@ -279,14 +239,7 @@ class Model(ABC):
 
     def label_numbers(self, labels: pl.Series) -> Ints:
         """Give each label's place in `categories`, or -1."""
-        keys = label_key(pl.Series(self.categories, dtype=pl.String))
-        numbers = label_key(labels).replace_strict(keys, range(len(keys)), default=-1)
-        return numbers.fill_null(-1).cast(pl.Int64).to_numpy()
-
-    @staticmethod
-    def labels_in(rows: pl.DataFrame) -> list[str]:
-        """Give the rows' distinct labels in order, if there are enough of them to learn from."""
-        return _checked(rows["category"].drop_nulls().unique().sort().to_list())
+        return label_numbers(labels, self.categories)
 
     def at_level(self, level: int) -> Self:
         """Make a model whose answers are this trained one's, added up to a broader `level`."""
@@ -296,17 +249,15 @@ class Model(ABC):
                 f"The model was trained at level {self.options.level}, so it cannot answer at "
                 f"level {level}. Leave --level out, or train again."
             )
-        model, names = copy.copy(self), pl.Series(self.categories)
+        model, (broad, parents) = copy.copy(self), broader(self.taxonomy, level)
         model.options, model.uncut = replace(self.options, level=level), self
-        broad = Taxonomy.read(self.taxonomy.saved(), level)
-        cut = _unaliased(names, broad.merged) if broad.merged else read_labels(names, level)
-        parents = dict(zip(self.categories, cut, strict=True))
-        aliases = {alias: parents[name] for alias, name in self.taxonomy.merged.items()}
-        model._use(replace(broad, merged={**aliases, **broad.merged}))
-        model.given = self.given and model.taxonomy
-        members = SparseTable.of(model.label_numbers(cut)[:, None] == range(len(broad.categories)))
+        model._use(broad)
+        model.given = self.given and broad
+        members = sparse.Table.of(parents[:, None] == range(len(broad.categories)))
         fusion = Transformed(
-            self.pipeline.fusion, lambda f: members.times(above(f.probabilities, 0)), {}
+            self.pipeline.fusion,
+            lambda fused: members.times(sparse.above(fused.probabilities, 0)),
+            {},
         )
         model.pipeline = replace(self.pipeline, fusion=fusion)
         return model
@@ -349,29 +300,13 @@ class Model(ABC):
             if self.taxonomy is not self.given:
                 self._use(self.given)
             return True
-        names, earlier = rows["category"].drop_nulls().unique().sort().to_list(), []
-        if not (self.needs_labels or self.labels_only):
-            if builtin := self._builtin_list(rows):
-                paths = dict(builtin.table["category", "path"].rows()) | paths_in(rows)
-                self._use(Taxonomy.of(read_categories([*builtin.categories, *names]), paths))
-                return False
-            suggested = pl.Series(earlier_categories(rows), dtype=pl.String)
-            earlier = read_labels(suggested, self.options.level).unique().sort().to_list()
-        if is_listed := len(earlier) > max(len(names), 1):
-            log.info("Keeping the categories of the table's earlier predictions.")
-        self._use(Taxonomy.of(_checked(earlier if is_listed else names), paths_in(rows)))
-        return is_listed
-
-    def _check_labels(self, unlisted: pl.Series) -> None:
-        """Otherwise the blanks would be filled in one taxonomy, beside labels in another."""
-        if len(unlisted):
-            names = unlisted.value_counts(sort=True)[:, 0]
-            tool = "`placekind places convert`" if self.kind == "places" else "find and replace"
-            raise PlacekindError(
-                f"{len(unlisted):,} rows have labels that are not on the list of categories: "
-                f"{some(names)}. Convert them with {tool} first, add them to the list, or ignore "
-                "all labels with --category-column none."
-            )
+        may_add = not (self.needs_labels or self.labels_only)  # Categories that no label names.
+        if may_add and (builtin := self._builtin_list(rows)):
+            self._use(with_builtin(rows, builtin))
+            return False
+        earlier = earlier_list(rows, self.options.level) if may_add else []
+        self._use(Taxonomy.of(learnable(earlier or labels_in(rows)), paths_in(rows)))
+        return bool(earlier)
 
     def _map(self, use: Callable[[Decided], Result], rows: pl.DataFrame) -> Iterator[Result]:
         assert self.pipeline
@@ -397,23 +332,3 @@ class Model(ABC):
             found, fused.probabilities, calibrate, self.options.precision
         )
         return replace(found, details=sure.hstack(fused.details.get_columns()))
-
-
-def _unaliased(labels: pl.Series, aliases: Mapping[str, str]) -> pl.Series:
-    return label_key(labels).replace_strict(aliases, default=labels) if aliases else labels
-
-
-def _checked(categories: list[str]) -> list[str]:
-    if len(categories) < 2:
-        found = f"only {categories[0]!r}" if categories else "no labelled row"
-        raise TooFewLabelsError(
-            f"Learning needs rows of at least two categories, and the table has {found}. "
-            "Label more rows, list the categories with --categories, or ignore the labels with "
-            "--category-column none."
-        )
-    if len(categories) > MAX_CATEGORIES:
-        raise PlacekindError(
-            f"The table has {len(categories):,} categories, and the limit is "
-            f"{MAX_CATEGORIES:,}. Check that --category-column is the right column."
-        )
-    return categories

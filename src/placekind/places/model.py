@@ -11,10 +11,10 @@ import polars as pl
 
 from placekind.arrays import Arrays, Floats, Ints
 from placekind.errors import PlacekindError, TooFewLabelsError
-from placekind.estimator.model import Model, Options
+from placekind.estimator.model import Model
 from placekind.estimator.pipeline import Pipeline
 from placekind.estimator.predictions import SIGN_COLUMNS, Answers, Gap
-from placekind.estimator.specification import Part
+from placekind.estimator.specification import Options, Part
 from placekind.extras import is_installed, require
 from placekind.geo.points import area_numbers
 from placekind.knowledge import builtin

@@ -13,8 +13,10 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.encoders.photos import NO_FILE
 from placekind.encoders.vision_language import DEFAULT_BACKBONE
 from placekind.errors import PlacekindError, TooFewLabelsError
-from placekind.estimator.model import Model, Options
+from placekind.estimator.labels import labels_in, learnable
+from placekind.estimator.model import Model
 from placekind.estimator.pipeline import Pipeline
+from placekind.estimator.specification import Options
 from placekind.learning.calibration import UNCHANGED, Calibrator, HeldOut, Signals
 from placekind.learning.device import pick_device, seeded
 from placekind.learning.folds import fit_with_held_out
@@ -94,7 +96,7 @@ class PostModel(Model):
         """It knows the categories' names, even where the labels of `rows` are then hidden."""
         model = super().clone(rows, **changes)
         if rows is not None and self.spec.names and not self.given:
-            model.given = Taxonomy.of(self.labels_in(rows))
+            model.given = Taxonomy.of(learnable(labels_in(rows)))
         return model
 
     def ready_for(self, rows: pl.DataFrame) -> Self:
