@@ -30,8 +30,8 @@ LINEAR_MODELS = [
 
 def linear_peer(rows: pl.DataFrame, tests: list[np.ndarray]) -> str:
     """The backbone's embeddings and TF-IDF. The settings are chosen on a fifth of training rows."""
-    posts = list(placekind.PostClassifier("covla-no-blend").model.backbone.posts(rows))
-    sides = [[post.text for post in posts], [post.photo for post in posts]]
+    model = placekind.PostClassifier("covla-no-blend").model
+    *sides, _ = model.backbones.encode(rows, model.spec)
     dense = [
         csr_array(np.array([0 * some[0] if v is None else v[0] for v in side], float))
         for side in sides

@@ -24,7 +24,7 @@ PHOTOS, BATCH, ROUNDS = 32, 8, 3
 
 def photo_speed(paths: list[str]) -> dict[str, str]:
     """From file to embedding. The two take turns, so that both meet the same load."""
-    encoder = placekind.PostClassifier(device="cpu").model.backbone.photos
+    encoder = placekind.PostClassifier(device="cpu").model.backbones.photos
     tower = encoder.checkpoint.load("AutoModel", dtype=torch.float32).vision_model
     processor = encoder.checkpoint.load("AutoImageProcessor")
 

@@ -8,12 +8,10 @@ import torch
 from scipy.sparse import csr_array
 from torch.testing import assert_close
 
-from placekind.posts.covla import network as covla
-from placekind.posts.covla.alignment import ContextualAlignment, contrastive_loss, similarity
-from placekind.posts.covla.fusion import CrossModalFusion
-from placekind.posts.covla.graph import TAG_WIDTH, ppmi
-from placekind.posts.data import EncodedPost, Examples
-from placekind.posts.network import JointSpace
+from placekind.posts import covla
+from placekind.posts.covla import ContextualAlignment, CrossModalFusion, contrastive_loss
+from placekind.posts.graph import TAG_WIDTH, ppmi
+from placekind.posts.network import Batch, JointSpace, Modality, similarity
 
 TOKENS = torch.tensor([[[2.0, 0.0], [3.0, 4.0]]])
 REGIONS = torch.tensor([[[5.0, 0.0], [0.0, 1.0], [9.0, 9.0]]])
@@ -27,15 +25,12 @@ def sigmoid(x):
 
 
 def papers_alignment():
-    return ContextualAlignment(2, 2, sharpness=1, learned=False)
+    return ContextualAlignment(2, 2, sharpness=1)
 
 
 def batch_of(*posts):
-    posts = [
-        EncodedPost(*(None if side is None else np.array(side) for side in post)) for post in posts
-    ]
-    tags = np.zeros((len(posts), TAG_WIDTH), np.float32)
-    return Examples.of(posts, tags, (2, 2)).batch(torch.device("cpu"))
+    sides = (Modality.of(side, 2, torch.device("cpu")) for side in zip(*posts, strict=True))
+    return Batch(*sides, torch.zeros(len(posts), TAG_WIDTH))
 
 
 def network(**options):
@@ -112,10 +107,10 @@ def test_stage_one_scores_every_text_against_every_photo():
 
 
 def test_posts_with_related_tags_are_soft_positives():
-    logits, own = torch.tensor([[1.0, 0], [0, 1]]), -log(sigmoid(1))
-    assert contrastive_loss(logits, torch.eye(2)).item() == pytest.approx(own)
+    logits, alone = torch.tensor([[1.0, 0], [0, 1]]), -log(sigmoid(1))
+    assert contrastive_loss(logits, torch.eye(2)).item() == pytest.approx(alone)
     related = contrastive_loss(logits, torch.full((2, 2), sqrt(0.5))).item()
-    assert related == pytest.approx(own * 2 / 3 - log(sigmoid(-1)) / 3)
+    assert related == pytest.approx(alone * 2 / 3 - log(sigmoid(-1)) / 3)
 
 
 def test_edges_are_positive_pointwise_mutual_information():

@@ -10,10 +10,11 @@ from towns import accuracy
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, load
 from placekind.fitted import FITTED
-from placekind.posts.categories import EVERYDAY_PLACES, everyday_places
-from placekind.posts.data import PHOTO
+from placekind.posts.categories import everyday_places
+from placekind.posts.features import MODES, PHOTO
 from placekind.posts.fusion import PostFusion
 from placekind.posts.methods import METHODS
+from placekind.posts.scenes import EVERYDAY_PLACES
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -128,12 +129,16 @@ def test_a_model_trained_on_text_alone_still_uses_it_beside_a_photo(tiny_posts, 
 
 def test_labels_that_have_not_shown_their_worth_do_not_outvote_the_names():
     rng = np.random.default_rng(0)
-    labels, groups = np.arange(12) % 3, np.full(12, PHOTO)
-    scores = {"photo_names": 3 * np.eye(4)[labels], "network": 5 * rng.normal(size=(12, 4))}
-    fusion = PostFusion.untrained(scores, 4, FITTED).fit(scores, groups, labels, labels)
+
+    def in_each_mode(**scores):
+        return {name: np.stack([logits] * len(MODES), axis=1) for name, logits in scores.items()}
+
+    labels, modes = np.arange(12) % 3, np.full(12, PHOTO)
+    scores = in_each_mode(photo_names=3 * np.eye(4)[labels], network=5 * rng.normal(size=(12, 4)))
+    fusion = PostFusion.untrained(scores, 4, FITTED).fit(scores, modes, labels, labels)
     # The network has never seen the last category, and is sure that it is something else.
-    scores = {"photo_names": 3 * np.eye(4), "network": np.tile([9.0, 0, 0, -50], (4, 1))}
-    assert fusion.probabilities(scores, groups[:4]).argmax(axis=1).tolist() == [0, 1, 2, 3]
+    scores = in_each_mode(photo_names=3 * np.eye(4), network=np.tile([9.0, 0, 0, -50], (4, 1)))
+    assert fusion.probabilities(scores)[:, PHOTO].argmax(axis=1).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(

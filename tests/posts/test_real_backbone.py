@@ -34,11 +34,11 @@ def test_it_needs_no_labels_in_any_language(model):
 
 
 def test_the_fast_path_agrees_with_transformers_in_float32(model):
-    load = model.model.backbone.checkpoint.load
+    load = model.model.backbones.photos.checkpoint.load
     with torch.no_grad():
         pixels = load("AutoImageProcessor")(Image.open(COFFEE), return_tensors="pt")
         expected = load("AutoModel").vision_model(**pixels).pooler_output[0].numpy()
-    [vectors] = model.model.backbone.photos.encode([COFFEE])
+    [vectors] = model.model.backbones.photos.encode([COFFEE])
     assert vectors[0].astype(float) @ expected / np.linalg.norm(expected) > 0.999
 
 

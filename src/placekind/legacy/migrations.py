@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,18 @@ POSTS_IN_3 = {
     "scorers.tables.times": "scorers.time.logits",
     "scorers.tables.text_": "scorers.text_probe.",
     "scorers.tables.photo_": "scorers.photo_probe.",
-    **{name: f"features.{name}" for name in ("graph.", "knowledge.", "width", "backbone")},
+    "graph.": "features.graph.",
+    "backbone": "features.backbone",
+    "knowledge.backbone": "features.text_backbone",
+    "knowledge.": "features.",
 }
-POST_SCORERS = (
-    *("text_names", "photo_names", "network", "ngrams", "clues"),
-    *("place", "geotag", "time", "text_probe", "photo_probe"),
-)
+# A specification had these switches, each for some scorers. They stand in the order of the weights.
+POST_SCORERS = {
+    "names": ["text_names", "photo_names"],
+    "network": ["network"],
+    "ngrams": ["ngrams"],
+    "knowledge": ["clues", "place", "geotag", "time", "text_probe", "photo_probe"],
+}
 
 
 def migrate(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays]:
@@ -164,23 +171,28 @@ def _places(settings: Settings, spec: Settings, arrays: Arrays, frozen: Settings
 
 
 def _posts(spec: Settings, arrays: Arrays, frozen: Settings) -> Arrays:
+    """Give the new arrays, and change `spec` in place."""
     weights, has_labels = arrays.pop("blend.weights"), arrays.pop("blend.has_labels")
-    # Scorers that came after a model was saved have no weight in it.
-    weights = np.pad(weights, ((0, 0), (0, len(POST_SCORERS) - weights.shape[1])))
-    arrays |= prefixed("blend.weights", dict(zip(POST_SCORERS, weights.T, strict=True)))
-    arrays["blend.odds"] = (~has_labels).astype(np.float32)
+    by_scorer = zip(chain(*POST_SCORERS.values()), weights.T, strict=False)  # Format 1 has four.
+    arrays |= prefixed("blend.weights", dict(by_scorer))
+    arrays["blend.odds"], has_names = (~has_labels).astype(np.float32), spec["names"]
+    spec["scorers"] = [n for key, names in POST_SCORERS.items() if spec.get(key) for n in names]
+    for key in ("names", "ngrams", "knowledge"):
+        spec.pop(key, None)
+    if not has_names:  # A network alone needs only the shape of the categories' names.
+        arrays["scorers.names.vectors"] = np.zeros((1, arrays["width"].item()), np.float32)
+        arrays["scorers.names.shares"] = np.ones((1, len(has_labels)), np.float32)
     if "knowledge.kinds" in arrays:  # Such a model held no world model, and read the shipped one.
-        world, shares = (
-            World.load(),
-            dict(zip(frozen["kinds"], arrays["knowledge.kinds"], strict=True)),
-        )
-        nothing = np.zeros(len(has_labels), np.float32)
-        arrays["knowledge.kinds"] = np.array([shares.get(kind, nothing) for kind in world.kinds])
+        shares = dict(zip(frozen["kinds"], arrays.pop("knowledge.kinds"), strict=True))
+        world, nothing = World.load(), np.zeros(len(has_labels), np.float32)
+        by_kind = [shares.get(kind, nothing) for kind in world.kinds]
+        arrays["knowledge.clues.kind_shares"] = np.array(by_kind)
         arrays |= prefixed("knowledge.world", world.arrays)
+    arrays = {name.replace(".own.", ".within."): array for name, array in arrays.items()}
     # Posts whose text and photo disagree are a new group, which no held-out row vouches for.
     temperatures = arrays["calibration.temperatures"]
     arrays["calibration.temperatures"] = np.append(temperatures, temperatures[-1])
-    arrays = _calibrator(arrays, spec["names"])
+    arrays = _calibrator(arrays, has_names)
     arrays["calibrator.has_default_line"][-1] = False
     return _renamed(arrays, POSTS_IN_3)
 

@@ -1,16 +1,14 @@
 """The methods that the CoVLA paper compares with."""
 
 from abc import abstractmethod
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from placekind.posts.covla.alignment import similarity
-from placekind.posts.data import Batch, Modality, around_whole, masked_mean
-from placekind.posts.network import REGION, JointSpace, PostNetwork
+from placekind.posts import network
+from placekind.posts.network import REGION, Batch, JointSpace, Modality, PostNetwork, masked_mean
 
 WORD_WIDTH, SIDE_DROPOUT = 128, 0.4  # Of TextCNN and BiLSTM.
 WIDTH, HEADS, LAYERS, DROPOUT = 64, 2, 2, 0.3  # Of SG-MFT.
@@ -49,7 +47,7 @@ class _SideBySide(PostNetwork):
 
 
 class TextCnn(_SideBySide):
-    """Kim, 2014."""
+    """Reads a text by convolutions over its words (Kim, 2014)."""
 
     SPANS, FILTERS = (3, 4, 5), 100
 
@@ -90,7 +88,7 @@ class _GuidedLayer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.own, self.cross, self.gate = _Attention(), _Attention(), nn.Linear(WIDTH, 1)
+        self.within, self.cross, self.gate = _Attention(), _Attention(), nn.Linear(WIDTH, 1)
         self.feed_forward = nn.Sequential(
             nn.Linear(2 * WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH)
         )
@@ -99,9 +97,9 @@ class _GuidedLayer(nn.Module):
     def forward(self, mine: Stream, other: Stream) -> Stream:
         vectors, mask = mine
         gate = self.gate(masked_mean(*mine) * masked_mean(*other)).sigmoid()[:, None]
-        attended = torch.lerp(self.own.read(vectors, mine), self.cross.read(vectors, other), gate)
+        attended = self.within.read(vectors, mine).lerp(self.cross.read(vectors, other), gate)
         vectors = self.first_norm(vectors + attended)
-        likeness = similarity(vectors, other[0]) * WIDTH**0.5
+        likeness = network.similarity(vectors, other[0]) * WIDTH**0.5
         similar = likeness.masked_fill(~other[1][:, None], -1e4).softmax(2) @ other[0]
         return self.second_norm(vectors + self.feed_forward(torch.cat([vectors, similar], 2))), mask
 
@@ -134,9 +132,9 @@ class SgMft(PostNetwork):
         return logits
 
     def _stream(self, side: Modality, number: int) -> Stream:
-        """The whole, then each part around it, as CoVLA has them. Absent, it is one blank row."""
+        """Give the whole, then each part around it, as in CoVLA. No input is one blank row."""
         scale = side.whole.shape[1] ** 0.5  # Unit vectors, to entries of about 1.
         whole = side.whole - self.centre[number] * side.present[:, None]
-        parts = around_whole(replace(side, whole=whole), self.centre[REGION] if number else None)
+        parts = side._replace(whole=whole).around_whole(self.centre[REGION] if number else None)
         vectors = self.inputs[number](scale * torch.cat([whole[:, None], parts], 1))
         return vectors, pad(side.mask, (1, 0), value=True)

@@ -1,37 +1,44 @@
-"""The built-in categories, and the words that tell the backbone what a category is."""
+"""The built-in categories, and what a category's name means to the backbone."""
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
-from placekind.progress import log
+from placekind.arrays import Array, Floats, unit
+from placekind.posts.scenes import EVERYDAY_PLACES
+from placekind.progress import log, track
 from placekind.tables.reviewed import earlier_categories
 
-# Each with the places that it stands for. A user's category of the same name gets them too.
-EVERYDAY_PLACES = {
-    "home": ("living room", "bedroom", "kitchen", "dining room", "backyard"),
-    "office": ("office desk", "office cubicles", "meeting room"),
-    "cafe": ("coffee shop", "cafeteria"),
-    "restaurant": ("diner", "fast food restaurant"),
-    "bar": ("pub", "nightclub"),
-    "shop": ("store", "supermarket", "shopping mall", "market"),
-    "gym": ("fitness centre", "weight room", "gymnasium"),
-    "sports venue": ("stadium", "sports field", "tennis court", "swimming pool"),
-    "park": ("city park", "public garden", "playground", "picnic area"),
-    "beach": ("seaside",),
-    "nature": ("forest", "mountain", "lake", "countryside"),
-    "street": ("city street", "sidewalk", "town square"),
-    "school": ("classroom", "university campus", "library"),
-    "transport": ("train station", "airport", "bus", "car interior"),
-    "hotel": ("hotel room", "hotel lobby"),
-    "hospital": ("clinic", "hospital ward"),
-    "museum": ("art gallery", "exhibition"),
-    "theatre": ("cinema", "concert hall"),
-    "place of worship": ("church", "mosque", "temple"),
-}
-
 TEMPLATES = ("{}", "a photo of a {}.", "people at a {}.")
+
+
+class Names(NamedTuple):
+    """What the categories' names mean, as unit vectors in the backbone's joint space."""
+
+    vectors: Floats  # [meanings, width]
+    shares: Floats  # [meanings, categories]: each category's meanings weigh 1 together.
+
+    @classmethod
+    def of(cls, categories: list[str], encode: Callable[[Iterable[str]], Iterable[Array]]) -> Self:
+        meanings = [[_words(name), *EVERYDAY_PLACES.get(_plain(name), ())] for name in categories]
+        prompts = [form.format(text) for texts in meanings for text in texts for form in TEMPLATES]
+        encoded = track(encode(prompts), "Encoding categories", len(prompts))
+        vectors = np.array([whole for whole, *_ in encoded], np.float32)
+        counts = np.array([len(texts) for texts in meanings])
+        shares = np.repeat(np.diag(1 / counts).astype(np.float32), counts, axis=0)
+        return cls(unit(vectors.reshape(len(shares), len(TEMPLATES), -1).mean(axis=1)), shares)
+
+    def logits(self, embeddings: Floats, scale: float) -> Floats:
+        """A category is likely if any one of its meanings is: a home is a kitchen or a bedroom."""
+        scores = (scale * embeddings @ self.vectors.T).astype(np.float64)  # Room for e^100.
+        return np.asarray(np.log(np.exp(scores) @ self.shares))
+
+    def means(self) -> Floats:
+        return unit(self.shares.T @ self.vectors)
 
 
 def everyday_places(rows: pl.DataFrame) -> list[str]:
@@ -53,11 +60,6 @@ def everyday_places(rows: pl.DataFrame) -> list[str]:
         return []
     log.info("Choosing among everyday places. For your own list, use --categories.")
     return [spellings.get(name, name) for name in EVERYDAY_PLACES]
-
-
-def meanings(category: str) -> list[str]:
-    """Give the category's own words, and then the places that it stands for."""
-    return [_words(category), *EVERYDAY_PLACES.get(_plain(category), ())]
 
 
 def _words(category: str) -> str:

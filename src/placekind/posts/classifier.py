@@ -3,11 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageEnhance
 
+from placekind.encoders.photos import PhotoError, decode_photo, read_photo
+from placekind.encoders.vision_language import GRID, JointPhotoEncoder
+from placekind.errors import PlacekindError
 from placekind.estimator.classifier import Classifier
-from placekind.posts.explanations import attention_picture
-from placekind.posts.model import PostModel, PostOptions
+from placekind.posts.covla import word_attention
+from placekind.posts.methods import PostOptions
+from placekind.posts.model import PostModel
+from placekind.posts.network import Modality
+
+MAX_SIDE = 1024  # Of the picture of a word's attention.
 
 
 @dataclass(eq=False)
@@ -39,4 +47,21 @@ class PostClassifier(PostOptions, Classifier):
     def show_attention(self, word: str, photo: str | Path) -> Image.Image:
         """Draw the `photo` at a path, lit up in the regions that a `word` or phrase attends to."""
         assert isinstance(self.model, PostModel)
-        return attention_picture(self.model, word, photo)
+        backbones, encoder = self.model.backbones, self.model.backbones.photos
+        if not isinstance(encoder, JointPhotoEncoder):
+            raise PlacekindError(f"The method {self.method} does not look at a photo's regions.")
+        if not word.strip():
+            raise PlacekindError("The word is empty. Give one, such as 'cup'.")
+        try:
+            picture = encoder.visible_part(decode_photo(read_photo(str(photo)), MAX_SIDE)).copy()
+        except PhotoError as error:
+            raise PlacekindError(f"Cannot use the photo {photo}: {error}.") from error
+        # The word is encoded on its own. Inside a sentence, SigLIP's tokens mix all of its words.
+        sides = *backbones.texts.encode([word]), *encoder.encode([str(photo)])
+        text, regions = (Modality.of([side], side.shape[1], backbones.device) for side in sides)
+        attention = word_attention(text.whole, regions, self.model.network).reshape(GRID, GRID)
+        picture.thumbnail((MAX_SIDE, MAX_SIDE))
+        strength = (attention - attention.min()) / max(float(np.ptp(attention)), 1e-9)
+        grid = Image.fromarray((255 * strength).astype(np.uint8))
+        dark = ImageEnhance.Brightness(picture.convert("L").convert("RGB")).enhance(0.25)
+        return Image.composite(picture, dark, grid.resize(picture.size, Image.Resampling.BICUBIC))

@@ -20,58 +20,55 @@ from placekind.tables.places import read_places
 NEIGHBOURS = 200
 MAX_RATIO = 100
 
+Link = Callable[[Taxonomy], Links]
 
-class PlacesAround:
-    def __init__(self, source: Any, world: World, as_places: Callable[[Taxonomy], Links]) -> None:
-        """A place's kind comes from its label if that is understood, and else from its name."""
+
+def geotags(rows: pl.DataFrame) -> Floats:
+    """Give each post's point, or NaN."""
+    if "lon" not in rows.columns:
+        return np.full((len(rows), 3), np.nan)
+    return to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
+
+
+class PlaceMap:
+    """A place's kind comes from its label if that is understood, and else from its name."""
+
+    def __init__(self, source: Any, error: float, world: World, link: Link) -> None:
         places = read_places(source, check_labels=False).drop_nulls("lon")
         if places.is_empty():
             raise PlacekindError("No row of --places has a position. Give it a lon and a lat.")
-        points = to_points(places["lon"].to_numpy(), places["lat"].to_numpy())
-        self._index, self._guessed = (
-            NeighbourIndex(points),
-            world.probabilities(places["name"], points, REACH),
-        )
+        self._index, self._error = NeighbourIndex(points := geotags(places)), error
+        self._by_name = world.probabilities(places["name"], points, REACH)
         self._has_name = (places["name"] != "").to_numpy()
-        labels = places.get_column(
-            "category", default=pl.Series([None] * len(places), dtype=pl.String)
-        )
+        no_labels = pl.Series([None] * len(places), dtype=pl.String)
+        labels = places.get_column("category", default=no_labels)
         names = labels.drop_nulls().unique().sort().head(MAX_CATEGORIES)
-        self._labels = (
-            labels.replace_strict(names, range(len(names)), default=-1).fill_null(-1).to_numpy()
-        )
-        self._kinds = np.zeros((len(names) + 1, self._guessed.shape[1]), np.float32)  # By label.
+        self._labels = labels.replace_strict(names, range(len(names)), default=-1).to_numpy()
+        self._by_label = np.zeros((len(names) + 1, len(world.kinds)), np.float32)
         if len(names):
-            links = as_places(Taxonomy.of(names.to_list()))
-            kinds = (links.claims * (links.confidence >= LIKELY)).T * links.world.commonness
-            self._kinds[:-1] = kinds / kinds.sum(axis=1, keepdims=True).clip(min=1e-12)
-        self._latest: tuple[Floats, Floats] | None = None
+            links = link(Taxonomy.of(names.to_list()))
+            kinds = (links.claims * (links.confidence >= LIKELY)).T * world.commonness
+            self._by_label[:-1] = kinds / kinds.sum(axis=1, keepdims=True).clip(min=1e-12)
 
-    def logits(self, points: Floats, shares: Floats, error: float, numbers: Numbers) -> Floats:
+    def categories(self, shares: Floats) -> Floats:
+        """Give each place's categories, from their `shares` of each kind, [kinds, categories]."""
+        is_guessed = (self._by_label.sum(axis=1) == 0)[self._labels] & self._has_name
+        by_label = (self._by_label @ shares)[self._labels]
+        return np.asarray(np.where(is_guessed[:, None], self._by_name @ shares, by_label))
+
+    def logits(self, points: Floats, categories: Floats, numbers: Numbers) -> Floats:
         """Give the log of how much likelier each category makes these geotags than any place does.
 
-        `shares` is [kinds, categories]. A category that no map has, such as home, gets 0.
+        A category that the map does not have, such as home, gets 0.
         """
-        categories, spread = self._categories(shares), np.hypot(error, numbers["place_metres"])
-        factor, smoothing, unmapped = (
-            numbers[key] for key in ("outlier_factor", "smoothing", "unmapped")
-        )
+        spread = np.hypot(self._error, numbers["place_metres"])
+        factor = numbers["outlier_factor"]
         rows, metres = self._index.nearest(points, NEIGHBOURS, 3 * factor * spread)
         squares = (metres / spread) ** 2 / 2
-        weights = (np.exp(-squares) + numbers["outlier_weight"] * np.exp(-squares / factor**2)) * (
-            rows >= 0
-        )
-        usual = categories.mean(axis=0).clip(min=1e-9)
+        weights = np.exp(-squares) + numbers["outlier_weight"] * np.exp(-squares / factor**2)
+        weights[rows < 0] = 0
+        usual, smoothing = categories.mean(axis=0).clip(min=1e-9), numbers["smoothing"]
         here = np.einsum("pn,pnc->pc", weights, categories[rows]) + smoothing * usual
         ratios = here / (weights.sum(axis=1, keepdims=True) + smoothing) / usual
-        is_mapped = categories.sum(axis=0) >= 0.5
-        return np.asarray(
-            np.log(unmapped + (1 - unmapped) * ratios.clip(max=MAX_RATIO)) * is_mapped
-        )
-
-    def _categories(self, shares: Floats) -> Floats:
-        if not self._latest or self._latest[0] is not shares:
-            is_guessed = (self._kinds.sum(axis=1) == 0)[self._labels] & self._has_name
-            told = (self._kinds @ shares)[self._labels]
-            self._latest = shares, np.where(is_guessed[:, None], self._guessed @ shares, told)
-        return self._latest[1]
+        ratios = numbers["unmapped"] + (1 - numbers["unmapped"]) * ratios.clip(max=MAX_RATIO)
+        return np.where(categories.sum(axis=0) >= 0.5, np.log(ratios), 0)

@@ -29,6 +29,13 @@ def text_ngrams(texts: pl.Series) -> Ngrams:
     return ngrams(prepare(texts.str.replace_all("[(（]", " "), MAX_NGRAM_LENGTH))
 
 
+def wording(rows: pl.DataFrame) -> pl.Series:
+    """Give each post's text or, if it has none, its photo's description or else its tags."""
+    tags = rows["tags"].list.join(" ")
+    others = rows.get_column("photo_description", default=tags).fill_null(tags)
+    return rows["text"].zip_with(rows["text"] != "", others)
+
+
 def tagged_places(rows: pl.DataFrame) -> pl.Series:
     """Return each post's tagged venue, from its column or its text. A town, or none, is ""."""
     inline = rows["text"].str.replace_all(URL, "").str.extract(TAGGED)
@@ -53,21 +60,18 @@ def plain_words(rows: pl.DataFrame, rank: Rank) -> pl.Series:
 
 
 def split_hashtag(tag: str, rank: Rank) -> str:
-    """At its capitals, or else into the fewest and commonest words."""
+    """Split a hashtag at its capitals, or else into the fewest and commonest words."""
     parts = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=\d)(?=[A-Za-z])|_", " ", tag).lower().split()
     if len(parts) != 1 or not (tag.isascii() and len(tag) <= MAX_HASHTAG):
         return " ".join(parts)
     [word], best = parts, {0: (0.0, "")}  # The cheapest way to spell each beginning.
     for end in range(1, len(word) + 1):
-        ways = [
-            (
-                cost + WORD_COST + math.log(word_rank + 10) + 6 / (end - start),
-                f"{said} {word[start:end]}",
-            )
-            for start, (cost, said) in best.items()
-            if (word_rank := rank(word[start:end])) is not None
-            and (end - start > 2 or word_rank < 2_000)
-        ]
+        ways = []
+        for start, (cost, said) in best.items():
+            last = word[start:end]
+            if (common := rank(last)) is not None and (len(last) > 2 or common < 2_000):
+                cost += WORD_COST + math.log(common + 10) + 6 / len(last)
+                ways.append((cost, f"{said} {last}"))
         if ways:
             best[end] = min(ways)
     words = best.get(len(word), (0, word))[1].split()
@@ -86,13 +90,11 @@ def _emoji_name(character: str) -> str:
 
 
 def any_of(words: Iterable[str]) -> str:
-    """A pattern for whole words, or their plurals. One sign of an unspaced script is too little."""
+    """Make a pattern for whole words and their plurals. One character alone is too little."""
     kept = pl.Series(sorted(set(words), key=lambda word: (-len(word), word)), dtype=pl.String)
     kept = kept.filter(~kept.str.contains(r"^\w?$"))
-    escaped, is_spaced = (
-        kept.str.escape_regex(),
-        ~kept.str.contains(rf"{UNSPACED}|\p{{Hangul}}|^\W"),
-    )
+    escaped = kept.str.escape_regex()
+    is_spaced = ~kept.str.contains(rf"{UNSPACED}|\p{{Hangul}}|^\W")
     spaced = "|".join(escaped.filter(is_spaced))
     whole_words = [rf"\b(?:{spaced})s?\b"] if spaced else []
     return "|".join([*whole_words, *escaped.filter(~is_spaced)]) or r"\b\B"

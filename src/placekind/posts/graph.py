@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -51,7 +52,7 @@ class ContextGraph:
         return cls(tags, embeddings)
 
     def embed(self, posts: Tags) -> Floats:
-        """A unit vector for each post, or zeros if it has no known tag."""
+        """Give a unit vector for each post, or zeros if none of its tags is in the graph."""
         return unit(self._incidence(posts) @ self.embeddings)
 
     def arrays(self) -> Arrays:
@@ -69,7 +70,6 @@ class ContextGraph:
         by_post = [
             [self._numbers[t] for t in ts[:MAX_TAGS_A_POST] if t in self._numbers] for ts in posts
         ]
-        columns = np.array([number for numbers in by_post for number in numbers], np.int64)
-        starts = np.cumsum([0, *map(len, by_post)])
+        starts, columns = np.cumsum([0, *map(len, by_post)]), np.fromiter(chain(*by_post), np.int64)
         ones = np.ones(len(columns), np.float32)
         return csr_array((ones, columns, starts), (len(posts), len(self.tags)))
