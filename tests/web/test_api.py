@@ -66,6 +66,7 @@ def test_a_bad_request_is_refused(path, body, status, places):
 
 def test_requests_share_a_pass_and_a_full_queue_refuses_at_once(place_model, monkeypatch):
     monkeypatch.setitem(LIMITS, "places", Limits(10**6, 100, 5))
+    monkeypatch.setattr(type(place_model.model.spec), "is_quick", False)  # So a thread runs it.
     release, passes, answer = threading.Event(), [], api.answer
     release.set()
 
@@ -94,6 +95,19 @@ def test_requests_share_a_pass_and_a_full_queue_refuses_at_once(place_model, mon
 
     asyncio.run(crowd())
     assert max(passes) > 1
+
+
+def test_a_quick_model_answers_requests_that_come_together_in_one_pass(place_model, monkeypatch):
+    app, passes, answer = make_app(place_model.model), [], api.answer
+    monkeypatch.setattr(api, "answer", lambda m, rows: passes.append(len(rows)) or answer(m, rows))
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url=ADDRESS)
+    names = ["bank", "school", "bakery"]
+
+    async def crowd():
+        return await asyncio.gather(*(client.post("/predict", json={"name": n}) for n in names))
+
+    assert [reply.json()["predicted_category"] for reply in asyncio.run(crowd())] == names
+    assert passes == [3]
 
 
 def test_a_body_that_never_ends_gives_up_its_place(place_model, monkeypatch):

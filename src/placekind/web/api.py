@@ -2,32 +2,28 @@
 
 import asyncio
 import io
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import polars as pl
 import pydantic
-from fastapi import APIRouter, Body, Depends, FastAPI, File, Request, UploadFile
+from fastapi import Body, Depends, FastAPI, File, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict, create_model
+from pydantic_core import to_json
 
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model
 from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, Field
 from placekind.tables.places import plain_places
 from placekind.tables.posts import MAX_PHOTOS, plain_posts
-from placekind.web.server import Gate, LocalOnly, explain_mistakes
-
-
-class Limits(NamedTuple):
-    body_bytes: int
-    batch: int
-    requests: int  # Being read, waiting or being answered.
-
+from placekind.web.server import Limits, guard
 
 LIMITS = {"places": Limits(1_000_000, 1_000, 256), "posts": Limits(25_000_000, 32, 64)}
 POSTS_PER_PASS = 8  # Few, so that one post does not wait long for the others.
@@ -104,36 +100,43 @@ class Batcher:
     def __init__(self, model: Model) -> None:
         self._model, self._thread = model, ThreadPoolExecutor(1)
         self._max_items = LIMITS["places"].batch if model.kind == "places" else POSTS_PER_PASS
-        self._waiting: list[tuple[list[Any], asyncio.Future[Any]]] = []
-        self._working: asyncio.Task[None] | None = None
+        self._waiting: deque[tuple[list[Any], Future[list[Any]]]] = deque()
 
     async def ask(self, items: list[Any]) -> list[Any]:
         if self._model.kind == "posts":  # Apart, so that a bad photo fails only its request.
             await asyncio.to_thread(_check_photos, items)
-        future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        self._waiting.append((items, future))
-        if self._working is None or self._working.done():
-            self._working = asyncio.create_task(self._work())
-        done, share = await asyncio.shield(future)
-        return list(done.result()[share])
+        answers = Future[list[Any]]()
+        answers.set_running_or_notify_cancel()  # From now on it cannot be cancelled.
+        self._waiting.append((items, answers))
+        if self._model.kind == "posts" or not self._model.spec.is_quick:
+            self._thread.submit(self._pass)
+            return await asyncio.wrap_future(answers)
+        # A quick model's pass is too short to be worth a thread, or to hold anybody up.
+        await asyncio.sleep(0)  # Requests that came with this one join it.
+        while not answers.done():
+            self._pass()
+        return answers.result()
 
-    async def _work(self) -> None:
-        while self._waiting:
-            items: list[Any] = []
-            taken = []
-            while self._waiting and len(items) < self._max_items:
-                asked, future = self._waiting.pop(0)
-                taken.append((future, slice(len(items), len(items) + len(asked))))
-                items += asked
-            done = asyncio.wrap_future(self._thread.submit(answer, self._model, items))
-            await asyncio.wait([done])
-            for future, share in taken:
-                future.set_result((done, share))
+    def _pass(self) -> None:
+        items, shares = list[Any](), {}
+        while self._waiting and len(items) < self._max_items:
+            asked, answers = self._waiting.popleft()
+            shares[answers] = slice(len(items), len(items) + len(asked))
+            items += asked
+        try:
+            found = answer(self._model, items) if shares else []
+        except BaseException as error:
+            for answers in shares:
+                answers.set_exception(error)
+        else:
+            for answers, share in shares.items():
+                answers.set_result(found[share])
 
 
 def make_app(model: Model, token: str | None = None) -> FastAPI:
     """Without a token it answers this machine alone. The model has run once when this returns."""
-    limits = LIMITS[model.kind]
+    limits, batcher = LIMITS[model.kind], Batcher(model)
+    row_type = Place if model.kind == "places" else Post
     app = FastAPIOffline(
         title=f"placekind, for {model.kind}",
         version=version("placekind"),
@@ -142,22 +145,46 @@ def make_app(model: Model, token: str | None = None) -> FastAPI:
         static_url="/docs/static",
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # Or the page would call a validator online.
+        exception_handlers={RequestValidationError: _invalid},
     )
+    guard(app, limits, token)
     answer(model, [_first_request(model)])
-    app.get("/", include_in_schema=False)(lambda: RedirectResponse("/docs"))
+    asks_token = [Depends(HTTPBearer())] if token else []  # For the docs. The guard checks it.
+    post = partial(app.post, response_model=Prediction, dependencies=asks_token)
+
+    @post("/predict")
+    async def predict(row: row_type) -> Any:
+        return _json((await batcher.ask([row]))[0])
+
+    @post("/predict/batch", response_model=list[Prediction])
+    async def predict_batch(rows: Annotated[list[row_type], Body(max_length=limits.batch)]) -> Any:
+        return _json(await batcher.ask(rows))
+
+    async def predict_upload(form: Annotated[PostForm, File()], request: Request) -> Any:
+        """One post as a form, with its photos as files."""
+        if "form" not in request.headers.get("content-type", "form"):  # It would pass for empty.
+            raise PlacekindError("This path takes a form. Send JSON to /predict.")
+        contents = [await photo.read() for photo in form.photos]
+        return await predict(form.model_copy(update={"photos": contents}))
+
+    if model.kind == "posts":
+        post("/predict/upload")(predict_upload)
+
+    @app.get("/categories", dependencies=asks_token)
+    async def categories() -> list[str]:
+        return model.categories
 
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok", "kind": model.kind, "method": model.options.method}
 
-    # The gate checks the token. This only has the docs ask for it.
-    app.include_router(_routes(model), dependencies=[Depends(HTTPBearer())] if token else [])
-    app.add_middleware(Gate, token, limits.body_bytes, limits.requests)
-    if not token:
-        app.add_middleware(LocalOnly)
-    explain_mistakes(app)
-    app.exception_handler(RequestValidationError)(_invalid)
+    app.get("/", include_in_schema=False)(lambda: RedirectResponse("/docs"))
     return app
+
+
+def _json(content: Any) -> Response:
+    """A ready response, which FastAPI does not check against its model again."""
+    return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -168,35 +195,6 @@ async def _invalid(request: Request, error: RequestValidationError) -> JSONRespo
         for found in error.errors()[:MAX_ERRORS_LISTED]
     ]
     return JSONResponse({"detail": errors}, 422)
-
-
-def _routes(model: Model) -> APIRouter:
-    routes, batcher, most = APIRouter(), Batcher(model), LIMITS[model.kind].batch
-    row_type = Place if model.kind == "places" else Post
-
-    @routes.post("/predict", response_model=Prediction)
-    async def predict(row: row_type) -> Any:
-        return (await batcher.ask([row]))[0]
-
-    @routes.post("/predict/batch", response_model=list[Prediction])
-    async def predict_batch(rows: Annotated[list[row_type], Body(max_length=most)]) -> Any:
-        return await batcher.ask(rows)
-
-    async def predict_upload(form: Annotated[PostForm, File()], request: Request) -> Any:
-        """One post as a form, with its photos as files."""
-        if "form" not in request.headers.get("content-type", "form"):  # It would pass for empty.
-            raise PlacekindError("This path takes a form. Send JSON to /predict.")
-        contents = [await photo.read() for photo in form.photos]
-        return (await batcher.ask([form.model_copy(update={"photos": contents})]))[0]
-
-    if model.kind == "posts":
-        routes.post("/predict/upload", response_model=Prediction)(predict_upload)
-
-    @routes.get("/categories")
-    async def categories() -> list[str]:
-        return model.categories
-
-    return routes
 
 
 def _first_request(model: Model) -> Any:

@@ -27,7 +27,7 @@ from placekind.review.rating import Comparison
 from placekind.review.search import Filters, match_category
 from placekind.review.session import EVERYTHING, Review
 from placekind.tables.files import WRITTEN, write_table
-from placekind.web.server import LocalOnly, explain_mistakes
+from placekind.web.server import Limits, guard
 
 STATIC = Path(__file__).with_name("static")
 OSM_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
@@ -60,7 +60,7 @@ def make_page(
         return Response(context.photo(row, number), media_type="image/jpeg")
 
     @app.middleware("http")
-    async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def add_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         response = await answer(request)
         response.headers.update(headers)
         return response
@@ -69,9 +69,8 @@ def make_page(
     app.get(f"/{key}/settings")(lambda: settings | {"credit": credit})
     app.include_router(routes, prefix=f"/{key}")
     app.mount(f"/{key}/static", StaticFiles(directory=STATIC))
-    app.add_middleware(LocalOnly)
     app.add_exception_handler(404, lambda *_: PlainTextResponse(OLD_ADDRESS, 404))
-    explain_mistakes(app)
+    guard(app, Limits(body_bytes=1_000_000, batch=1, requests=1_000))
     return app, f"/{key}/"
 
 

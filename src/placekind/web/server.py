@@ -2,9 +2,12 @@
 
 import asyncio
 import ipaddress
-import secrets
+import re
 import socket
 from collections.abc import Callable
+from functools import lru_cache
+from secrets import compare_digest
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -17,10 +20,11 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from placekind.errors import PlacekindError
 
 LOOPBACK = "127.0.0.1"
-OPEN_PATHS = ("/health", "/docs", "/openapi.json")  # These need no token.
+OPEN_PATHS = re.compile(r"/($|health|docs|openapi\.json)")  # These need no token.
 MAX_SECONDS_TO_SEND = 30  # A request's headers, and then its body.
 
 
+@lru_cache
 def is_loopback(host: str | None) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
@@ -28,31 +32,27 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
+class Limits(NamedTuple):
+    body_bytes: int
+    batch: int
+    requests: int  # Being read, waiting or being answered.
+
+
+def guard(app: FastAPI, limits: Limits, token: str | None = None) -> None:
+    """Without a token the app then answers this machine alone. A user's mistake gives 422."""
+    app.add_middleware(_Gate, limits, token)
+    app.add_exception_handler(PlacekindError, lambda _, error: _refusal(422, str(error)))
+
+
+def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
     return JSONResponse({"detail": message}, status, headers)
 
 
-def explain_mistakes(app: FastAPI) -> None:
-    app.add_exception_handler(PlacekindError, lambda _, error: refusal(422, str(error)))
-
-
-class LocalOnly:
-    """Refuses requests from other web sites, which any open page can send to this machine.
-
-    They come with that page's Origin or, if its name has been pointed here, with its Host.
-    """
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http" and not _is_local(Headers(scope=scope)):
-            app = refusal(403, "This server answers only this machine, and no other web site.")
-        await app(scope, receive, send)
-
-
 def _is_local(headers: Headers) -> bool:
+    """Tell this machine's requests from other web sites', which any open page can send here.
+
+    Those come with that page's Origin or, if its name has been pointed here, with its Host.
+    """
     origin = f"http://{headers.get('host', '')}"
     try:
         return is_loopback(urlsplit(origin).hostname) and headers.get("origin", origin) == origin
@@ -60,43 +60,46 @@ def _is_local(headers: Headers) -> bool:
         return False
 
 
-class Gate:
-    """Refuses a request before it costs anything: no token, too large, or too many at once."""
+class _Gate:
+    """Refuses a request before it costs anything: a stranger's, too large, or one too many."""
 
-    def __init__(self, app: ASGIApp, token: str | None, max_bytes: int, max_requests: int) -> None:
-        self._app, self._token = app, token
-        self._max_bytes, self._max_requests, self._requests = max_bytes, max_requests, 0
-        self._too_large = f"The request is larger than {max_bytes / 1e6:g} MB, which is the limit."
+    def __init__(self, app: ASGIApp, limits: Limits, token: str | None) -> None:
+        self._app, self._limits, self._token, self._requests = app, limits, token, 0
+        megabytes = limits.body_bytes / 1e6
+        self._too_large = f"The request is larger than {megabytes:g} MB, which is the limit."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path", "")
-        if scope["type"] != "http" or path == "/" or path.startswith(OPEN_PATHS):
-            await self._app(scope, receive, send)
-        elif refused := self._refusal(Headers(scope=scope)):
-            await refused(scope, receive, send)
-        else:
-            self._requests += 1
-            try:
-                await self._app(scope, self._limited(receive), send)
-            finally:
-                self._requests -= 1
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        if refusal := self._refusal(scope["path"], Headers(scope=scope)):
+            return await refusal(scope, receive, send)
+        self._requests += (is_counted := not OPEN_PATHS.match(scope["path"]))
+        try:
+            return await self._app(scope, self._limited(receive), send)
+        finally:
+            self._requests -= is_counted
 
-    def _refusal(self, headers: Headers) -> ASGIApp | None:
-        scheme, _, given = headers.get("authorization", "").encode("latin-1").partition(b" ")
-        is_right = secrets.compare_digest(given, (self._token or "").encode())
-        if self._token and not (scheme.lower() == b"bearer" and is_right):
-            advice = "Send the server's token, as 'Authorization: Bearer TOKEN'."
-            return refusal(401, advice, {"WWW-Authenticate": "Bearer"})
-        if int(headers.get("content-length", 0)) > self._max_bytes:
-            return refusal(413, self._too_large)
-        if self._requests >= self._max_requests:
-            busy = f"{self._max_requests} requests are waiting, which is the limit. Try again."
-            return refusal(503, busy, {"Retry-After": "1"})
+    def _refusal(self, path: str, headers: Headers) -> ASGIApp | None:
+        if not (self._token or _is_local(headers)):
+            return _refusal(403, "This server answers only this machine, and no other web site.")
+        if OPEN_PATHS.match(path):
+            return None
+        if self._token:
+            scheme, _, given = headers.get("authorization", "").encode("latin-1").partition(b" ")
+            if scheme.lower() != b"bearer" or not compare_digest(given, self._token.encode()):
+                advice = "Send the server's token, as 'Authorization: Bearer TOKEN'."
+                return _refusal(401, advice, {"WWW-Authenticate": "Bearer"})
+        if int(headers.get("content-length", 0)) > self._limits.body_bytes:
+            return _refusal(413, self._too_large)
+        if self._requests >= self._limits.requests:
+            busy = f"{self._limits.requests} requests are waiting, which is the limit. Try again."
+            return _refusal(503, busy, {"Retry-After": "1"})
         return None
 
     def _limited(self, receive: Receive) -> Receive:
         """Stop a body that does not say its size, or that trickles in and holds a place."""
-        left, deadline = self._max_bytes, asyncio.get_running_loop().time() + MAX_SECONDS_TO_SEND
+        left = self._limits.body_bytes
+        deadline = asyncio.get_running_loop().time() + MAX_SECONDS_TO_SEND
 
         async def limited() -> Message:
             nonlocal left
@@ -154,7 +157,6 @@ def run(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) -> 
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         # No access log: addresses may hold the review page's key.
-        settings = uvicorn.Config(
-            app, http=_Connection, log_level="warning", access_log=False, server_header=False
-        )
+        settings = uvicorn.Config(app, http=_Connection, log_level="warning", access_log=False)
+        settings.server_header = settings.date_header = False
         uvicorn.Server(settings).run([listener])
