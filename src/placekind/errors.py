@@ -49,9 +49,9 @@ def _for_python(found: re.Match[str]) -> str:
     return f"`placekind.{_CALLS[command]}`" if command in _CALLS else found[0]
 
 
-def choices(wanted: str, known: Iterable[str], most: int = 20) -> str:
-    """End a message about an unknown name with the nearest known one, and the whole list."""
-    names = list(known)
+def choices(wanted: str, existing: Iterable[str], most: int = 20) -> str:
+    """End a message about an unknown name with the nearest existing one, and the whole list."""
+    names = list(existing)
     listed = ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
     near = get_close_matches(wanted, names, n=1)
     return (f"Did you mean {near[0]!r}? " if near else "") + f"There are: {listed}."

@@ -81,6 +81,15 @@ def test_the_command_writes_the_polygons_with_their_counts_and_draws_them(placek
     assert 'class="interval"' not in page
 
 
+def test_with_no_labels_an_empty_polygon_and_an_absent_category_are_zeros_on_the_map():
+    counts = (model := PlaceClassifier()).count(PLACES.drop("category"), by=districts())
+    assert totals(counts) == expected()
+    assert counts.filter(estimate=0)["nimi"].to_list() == ["Forest"]
+    drawn = pl.DataFrame(model.summary.to_map().select(["nimi", "shop=bakery"]))
+    bakeries = dict(counts.filter(category="shop=bakery")["nimi", "estimate"].rows())
+    assert dict(drawn.rows()) == dict.fromkeys(expected(), 0) | bakeries
+
+
 def test_the_polygons_column_can_be_named_and_their_file_is_not_overwritten(placekind):
     PLACES.write_csv("in.csv")
     districts().to_file("zones.geojson")

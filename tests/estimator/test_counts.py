@@ -222,6 +222,28 @@ def test_the_report_says_what_it_leaves_out(tmp_path):
     assert "The 6 smallest groups, with 180 places in all" in page
 
 
+def test_with_no_labels_a_long_list_has_no_rows_of_zeros():
+    places = town(60).drop("category").with_columns(side=pl.int_range(60) % 3)
+    counts = PlaceClassifier().count(places, by="side")
+    assert counts["estimate"].min() > 0
+    assert counts.group_by("side").agg(pl.sum("estimate"))["estimate"].to_list() == [20] * 3
+
+
+def test_many_labels_are_held_out_of_three_models(monkeypatch):
+    learned, fit = [], PlaceClassifier.model_class.fit
+    monkeypatch.setattr("placekind.estimator.counts.MANY_LABELS", 90)
+
+    def watched(model, rows, **how):
+        learned.append(rows["category"].count())
+        return fit(model, rows, **how)
+
+    monkeypatch.setattr(PlaceClassifier.model_class, "fit", watched)
+    counts = PlaceClassifier().count(labelled(places := town(300), pl.int_range(300) < 90))
+    assert (len(learned), sum(learned)) == (3, 2 * 90)
+    found = beside_truth(counts, places)
+    assert found["len"].is_between(found["low"], found["high"]).all()
+
+
 def test_posts_are_counted_too(post_model, new_posts):
     counts = post_model.count(new_posts.drop("category"))
     assert counts["estimate"].sum() == len(new_posts)

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binomtest
 from towns import hide_labels, town
 
 from placekind import PlaceClassifier, PlacekindError, evaluate, read_places
@@ -75,6 +76,14 @@ def test_a_trained_model_is_not_tested_on_rows_it_learned_from(place_model):
     assert (scores.rows, scores.unseen_rows) == (20, 15)
     with pytest.raises(PlacekindError, match="learned from every one"):
         evaluate(place_model, learned)
+
+
+def test_the_accuracys_interval_is_wilsons(place_model):
+    [result] = evaluate(place_model, town(50, seed=2)).results
+    test = binomtest(round(50 * result.scores.accuracy), 50)
+    assert result.accuracy_interval() == pytest.approx(
+        test.proportion_ci(method="wilson"), abs=1e-4
+    )
 
 
 def test_an_ordered_split_tests_the_last_fifth_of_the_labelled_rows():

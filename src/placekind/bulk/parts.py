@@ -1,6 +1,5 @@
 """The finished parts of a run, kept in a hidden folder beside its output until all are there."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Iterator
@@ -30,21 +29,17 @@ class Parts(NamedTuple):
         return self.folder / f"part-{number:06}{self.suffix}"
 
     def summary(self, number: int) -> Summary | None:
-        """Return a part's summary, or None unless the part is complete and unchanged."""
+        """Return a part's summary, or None unless the part is there, and whole."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             record = json.loads(self.path(number).with_suffix(".json").read_bytes())
-            if record.pop("sha256") == self._hash(number):
+            if record.pop("bytes") == self.path(number).stat().st_size:
                 return Summary(**record)
         return None
 
     def complete(self, number: int, summary: Summary) -> None:
-        record = asdict(summary) | {"sha256": self._hash(number)}
+        record = asdict(summary) | {"bytes": self.path(number).stat().st_size}
         with atomic(self.path(number).with_suffix(".json")) as draft:
             draft.write_text(json.dumps(record), encoding="utf-8")
-
-    def _hash(self, number: int) -> str:
-        with self.path(number).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def answered(model: Model, rows: pl.DataFrame) -> tuple[pl.DataFrame, Summary]:

@@ -1,29 +1,17 @@
 """The commands that places and posts share."""
 
 import json
-from pathlib import Path
 
 import placekind
+from placekind.cli import options
 from placekind.cli.command import PLACES, POSTS, Arguments, command, wrote
-from placekind.cli.options import (
-    ADVANCED,
-    COLUMNS,
-    FOLDER,
-    MODEL,
-    OUTPUT,
-    PREDICTING,
-    READING,
-    SEED,
-    TABLE,
-    TEACHING,
-    TRAINING,
-    Option,
-)
+from placekind.cli.options import MODEL, OUTPUT, PREDICTING, SEED, TEACHING, TRAINING, Option
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic
 from placekind.progress import log
 
-SHARED = [TABLE, *TRAINING, *PREDICTING, *READING, *COLUMNS.values(), SEED]
+SHARED = [options.TABLE, *TRAINING, *PREDICTING, *options.READING, SEED]
+SHARED += options.COLUMNS.values()
 
 
 @command(
@@ -34,7 +22,9 @@ SHARED = [TABLE, *TRAINING, *PREDICTING, *READING, *COLUMNS.values(), SEED]
     *TEACHING,
     Option("--explain", "Add each answer's reasons."),
     Option("--fill", "Write the unflagged answers into the label column."),
-    Option("--ray ADDRESS|local", "Run --model on Ray, from Parquet into a folder.", ADVANCED),
+    Option(
+        "--ray ADDRESS|local", "Run --model on Ray, from Parquet to a folder.", options.ADVANCED
+    ),
     without=["split_column"],
 )
 def annotate(args: Arguments) -> None:
@@ -48,7 +38,7 @@ def annotate(args: Arguments) -> None:
     wrote(args.output, annotate_source(make, args.source(), args.output, additions, args.ray))
 
 
-@command([PLACES, POSTS], FOLDER, *SHARED, *TEACHING)
+@command([PLACES, POSTS], options.FOLDER, *SHARED, *TEACHING)
 def train(args: Arguments) -> None:
     """Learn from the labels and save a model. Rows whose split is "test" are left out."""
     from placekind.estimator.teacher.rounds import teach
@@ -78,7 +68,7 @@ def audit(args: Arguments) -> None:
     [PLACES, POSTS],
     OUTPUT,
     Option("--by HEADER|FILE|PERIOD", "A column, a map of polygons, or month, week, day or hour."),
-    Option("--report FILE.html", "Draw the counts, and a map.", type=Path),
+    Option("--report FILE.html", "Draw the counts, and a map."),
     MODEL,
     *SHARED,
     without=["split_column", "precision"],
@@ -100,8 +90,8 @@ def count(args: Arguments) -> None:
 
 TESTING = [
     Option("--split HOW", "column, random, area, ordered, or auto: the split column, if any."),
-    Option("--folds N", "Cross-validate over this many folds.", type=int),
-    Option("--runs N", "Average this many runs, with different seeds.", type=int),
+    Option("--folds N", "Cross-validate over this many folds."),
+    Option("--runs N", "Average this many runs, with different seeds."),
 ]
 
 
@@ -113,14 +103,9 @@ TESTING = [
     MODEL,
     Option("--study NAME", "noise, size, neighbours or similar-photos. Repeatable.", multiple=True),
     Option("--per-category", "Also show each category's figures."),
-    Option("--json FILE", "Write every figure as JSON.", type=Path),
-    Option("--report FILE.html", "Write a page of tables, curves and errors.", type=Path),
-    Option(
-        "--report-photos DIR",
-        "The report shows photos within it.  [default: the table's]",
-        kind="posts",
-        type=Path,
-    ),
+    Option("--json FILE", "Write every figure as JSON."),
+    Option("--report FILE.html", "Write a page of tables, curves and errors."),
+    Option("--report-photos DIR", "Show photos from here.  [default: the table's]", kind="posts"),
 )
 def evaluate(args: Arguments) -> None:
     """Measure methods, or a trained model, on labelled rows that they did not learn from."""

@@ -11,6 +11,9 @@ from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, names_of
 EVERYDAY, FILE, HEADERS = "Options", "Reading the file", "Columns with other headers"
 PHOTOS, TEACHER, ADVANCED = "Street photos", "Learning from a language model", "Advanced"
 SECTIONS = (EVERYDAY, FILE, HEADERS, PHOTOS, TEACHER, ADVANCED)
+# The type of an option's value follows from what --help calls it. Any other is text.
+TYPES: dict[str, type] = {"N": int, "ROWS": int, "SHARE": float, "METRES": float, "EPOCHS": float}
+TYPES |= dict.fromkeys(["DIR", "FILE", "FILE.html", "OUT", "OUT.png", "PATH"], Path)
 
 
 class Option(click.Option):
@@ -19,11 +22,12 @@ class Option(click.Option):
     def __init__(
         self, usage: str, about: str, section: str = EVERYDAY, kind: str = "", **settings: Any
     ) -> None:
-        flags = [word for word in usage.split() if word.startswith("-")]
-        metavar = None if usage.endswith(flags[-1]) else usage.split()[-1]
-        super().__init__(
-            flags, metavar=metavar, is_flag=not metavar or None, help=about, **settings
-        )
+        *flags, last = usage.split()
+        if last.startswith("-"):
+            super().__init__([*flags, last], is_flag=True, help=about, **settings)
+        else:
+            settings.setdefault("type", TYPES.get(last))
+            super().__init__(flags, metavar=last, help=about, **settings)
         self.section, self.kind = section, kind
 
 
@@ -41,14 +45,12 @@ ABOUT_TABLE = (
     "FILE is the table: CSV, Excel, JSON, Parquet, a geo format, OSM, or an export of posts. "
     "- reads CSV from standard input."
 )
-OUTPUT = Option(
-    "-o --output OUT", "The file to write, or - to print CSV.", type=Path, required=True
-)
-FOLDER = Option("-o --output DIR", "The folder to write.", type=Path, required=True)
-MODEL = Option("--model DIR", "Use this trained model.", type=Path)
-LEVEL = Option("--level N", "Cut categories such as A > B > C to this many levels.", type=int)
-SEED = Option("--seed N", "The same seed gives the same result.", ADVANCED, type=int)
-WORLD = Option("--world DIR", "A world model that `pretrain` wrote.", ADVANCED, "places", type=Path)
+OUTPUT = Option("-o --output OUT", "The file to write, or - to print CSV.", required=True)
+FOLDER = Option("-o --output DIR", "The folder to write.", required=True)
+MODEL = Option("--model DIR", "Use this trained model.")
+LEVEL = Option("--level N", "Cut categories such as A > B > C to this many levels.")
+SEED = Option("--seed N", "The same seed gives the same result.", ADVANCED)
+WORLD = Option("--world DIR", "A world model that `pretrain` wrote.", ADVANCED, "places")
 BACKBONE = Option("--backbone NAME|DIR", "The pretrained model, if not the usual.", ADVANCED)
 TEXT_BACKBONE = Option(
     "--text-backbone NAME|DIR", "The sentence encoder, if not the usual.", ADVANCED, "posts"
@@ -66,42 +68,22 @@ READING = [
 COLUMNS = {role: _column_option(role) for role in names_of(PLACE_FIELDS + POST_FIELDS)}
 STREET_PHOTOS = [
     Option(
-        "--photos PATH",
-        "Street photos: a table of path, lon, lat, or a folder with GPS tags.",
-        PHOTOS,
-        "places",
-        type=Path,
+        "--photos PATH", "A table of path, lon, lat, or a folder with GPS tags.", PHOTOS, "places"
     ),
-    Option(
-        "--photo-radius METRES",
-        "How near photos are.  [default: 100]",
-        PHOTOS,
-        "places",
-        type=float,
-    ),
+    Option("--photo-radius METRES", "How near photos are.  [default: 100]", PHOTOS, "places"),
     Option("--photo-datum NAME", "As --datum, for the photos.", PHOTOS, "places"),
 ]
 # These apply even to a trained model.
 PREDICTING = [
-    Option(
-        "--precision SHARE",
-        "The accuracy of unflagged rows.  [default: 0.9, or the model's]",
-        type=float,
-    ),
+    Option("--precision SHARE", "Accuracy of unflagged rows.  [default: 0.9, or the model's]"),
     LEVEL,
     BACKBONE,
     TEXT_BACKBONE,
     DEVICE,
     *STREET_PHOTOS,
     Option("--photo-backbone NAME|DIR", "As --backbone, for photos.", PHOTOS, "places"),
-    Option("--places FILE", "A table of places, for posts with a geotag.", kind="posts", type=Path),
-    Option(
-        "--gps-error METRES",
-        "A geotag's usual error.  [default: 50]",
-        ADVANCED,
-        "posts",
-        type=float,
-    ),
+    Option("--places FILE", "A table of places, for posts with a geotag.", kind="posts"),
+    Option("--gps-error METRES", "A geotag's usual error.  [default: 50]", ADVANCED, "posts"),
 ]
 # A trained model has these built in.
 TRAINING = [
@@ -112,17 +94,11 @@ TRAINING = [
     ),
     Option("--method NAME", "The method to train."),
     WORLD,
-    Option("--neighbours K", "How many, if not the method's number.", ADVANCED, "places", type=int),
-    Option(
-        "--pretrain-epochs N",
-        "For GeoBERT and ResNet.  [default: 2]",
-        ADVANCED,
-        "places",
-        type=float,
-    ),
+    Option("--neighbours N", "How many, if not the method's number.", ADVANCED, "places"),
+    Option("--pretrain-epochs EPOCHS", "For GeoBERT and ResNet.  [default: 2]", ADVANCED, "places"),
 ]
 TEACHING = [
     Option("--llm URL", "Send some rows to this OpenAI-style server, and learn.", TEACHER),
     Option("--llm-model NAME", "The server's model to ask.", TEACHER),
-    Option("--llm-budget ROWS", "The most rows to ask about.  [default: 1000]", TEACHER, type=int),
+    Option("--llm-budget ROWS", "The most rows to ask about.  [default: 1000]", TEACHER),
 ]

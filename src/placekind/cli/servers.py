@@ -20,22 +20,20 @@ REVIEWED_COLUMNS = ("name", "lon", "lat", "position", "category", "image", "text
 @command(
     [MAIN],
     options.TABLE,
-    Option("--export OUT", "Write the decided table, or the scores, and open no page.", type=Path),
-    Option("--maproulette OUT", "Write the changed places as a challenge instead.", type=Path),
+    Option("--export OUT", "Write the decided table, or the scores, and open no page."),
+    Option("--maproulette OUT", "Write the changed places as a challenge instead."),
     Option("--categories A,B,...|FILE", "The list that `annotate` was given, if any."),
     Option("--learn/--no-learn", "Refit in the background, as labels come in.", default=True),
     Option("--tiles osm|URL", "A base map. Its server learns which areas you look at."),
-    Option("--compare FILE", "Another method's output: have raters judge both, blind.", type=Path),
+    Option("--compare FILE", "Another method's output: have raters judge both, blind."),
     Option("--sample N", "Rows to rate.  [default: 200]", type=click.IntRange(1), default=200),
     Option("--seed N", "Picks the raters' sample.", type=click.IntRange(0), default=0),
-    Option("--level N", "Cut labels to this many levels.  [default: as the predictions]", type=int),
-    Option("--port N", "The page's port.  [default: a free one]", type=int, default=0),
+    Option("--level N", "Cut labels to this many levels.  [default: as the predictions]"),
+    Option("--port N", "The page's port.  [default: a free one]", default=0),
     Option("--browser/--no-browser", "Open the page in the default browser.", default=True),
-    Option("--decisions PATH", "Their file.  [default: FILE.decisions]", ADVANCED, type=Path),
+    Option("--decisions PATH", "Their file.  [default: FILE.decisions]", ADVANCED),
     *options.STREET_PHOTOS,
-    Option(
-        "--photos PATH", "Street photos, or the folder that posts' paths start from.", type=Path
-    ),
+    Option("--photos PATH", "Street photos, or the folder that posts' paths start from."),
     options.BACKBONE,
     options.TEXT_BACKBONE,
     *options.READING,
@@ -53,7 +51,7 @@ def review(args: Arguments) -> None:
 @command(
     [MAIN],
     click.Argument(["folder"], metavar="DIR", type=Path),
-    Option("--port N", "0 picks a free one.  [default: 8000]", type=int, default=8000),
+    Option("--port N", "0 picks a free one.  [default: 8000]", default=8000),
     Option("--host ADDRESS", "Any but the default, 127.0.0.1, needs a token.", default="127.0.0.1"),
     Option(
         "--token TEXT", "What clients send as Bearer.", envvar="PLACEKIND_TOKEN", show_envvar=True

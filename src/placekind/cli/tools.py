@@ -81,8 +81,8 @@ def categories(args: Arguments) -> None:
 
 
 CONVERTING = [
-    Option("--crosswalk FILE", "A table of old `label` and new `category`, to go by.", type=Path),
-    Option("--precision SHARE", "Less sure rows are flagged.  [default: 0.9]", type=float),
+    Option("--crosswalk FILE", "A table of old `label` and new `category`, to go by."),
+    Option("--precision SHARE", "Less sure rows are flagged.  [default: 0.9]"),
     *LIST,
 ]
 
@@ -92,7 +92,7 @@ CONVERTING = [
     TABLE,
     OUTPUT,
     Option("--categories A,B,...|FILE", "The new list.  [default: OpenStreetMap's tags]"),
-    Option("--write-crosswalk FILE", "Write the crosswalk that was used.", type=Path),
+    Option("--write-crosswalk FILE", "Write the crosswalk that was used."),
     *CONVERTING,
     *PLACE_TABLE,
 )
@@ -139,7 +139,7 @@ def pretrain(args: Arguments) -> None:
     [POSTS],
     click.Argument(["file"], metavar="PHOTO", type=Path),
     click.Argument(["word"]),
-    Option("-o --output OUT.png", "The picture.", type=Path, required=True),
+    Option("-o --output OUT.png", "The picture.", required=True),
     MODEL,
     BACKBONE,
     options.DEVICE,

@@ -17,7 +17,6 @@ from placekind.arrays import Array, Floats
 from placekind.errors import PlacekindError, choices
 from placekind.estimator.additions import Additions
 from placekind.estimator.audit import AuditSummary, audit
-from placekind.estimator.counts import Counts, count
 from placekind.estimator.model import Model
 from placekind.estimator.predictions import Summary, add_predictions, spread
 from placekind.estimator.specification import Options
@@ -59,6 +58,8 @@ Rows: TypeAlias = str | os.PathLike[str] | OpenTable | Column | Sequence[Any] | 
 if TYPE_CHECKING:
     import typing_extensions  # Python 3.11's `TypeVar` takes no default.
 
+    from placekind.estimator.counts import Counts
+
     Frame = typing_extensions.TypeVar("Frame", bound=DataFrame, default=Any)
 else:
     Frame = TypeVar("Frame", bound=DataFrame)
@@ -74,7 +75,7 @@ class Classifier(Options):
 
     model_class: ClassVar[type[Model]]
     options_class: ClassVar[type[Options]]
-    summary: Summary | AuditSummary | Counts | None = None  # Of the latest run.
+    summary: "Summary | AuditSummary | Counts | None" = None  # Of the latest run.
     _model: Model | None = None
     _answering: Model | None = None  # The latest to predict.
     _classes: Mapping[str, Any] = {}  # Each category's value in `y`.
@@ -224,6 +225,8 @@ class Classifier(Options):
                 "year", "month", "week", "day" or "hour". "zones.gpkg:code" and "month:opened" also
                 name the column to go by.
         """
+        from placekind.estimator.counts import count  # It brings SciPy.
+
         opened, model = self._open(X, columns), self.model
         rows, groups, polygons = model.read(opened, columns, not model.is_fitted), None, None
         is_counted = is_place(rows)

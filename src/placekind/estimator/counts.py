@@ -35,6 +35,8 @@ AREA_COUNTS, COMMONEST = (2, 4, 16), 30
 # If more than this share of the rows seem to be off the user's list, they get a row of their own.
 MAX_OFF_LIST, OFF_LIST = 0.5, "(none of these)"
 CANNOT_TELL = "(cannot tell)"
+MAX_LISTED = 100  # With more categories and no intervals, the counts of 0 are left out.
+MANY_LABELS, FEW_FOLDS = 1_000, 3  # With so many labels, more folds hardly narrow the intervals.
 
 
 class Origin(IntEnum):
@@ -65,18 +67,20 @@ class Counts:
 
         if not self.polygons:
             raise PlacekindError("A map of counts needs polygons. Give a file of them to --by.")
-        cells = self.table.rename({self.table.columns[0]: "group"}).sort("group")
-        totals = cells.group_by("group", maintain_order=True).agg(total=pl.sum("estimate"))
-        shapes = dict(zip(self.polygons.names, self.polygons.shapes, strict=True))
-        km2 = totals["group"].replace_strict(self.polygons.names, self.polygons.km2, default=None)
-        columns = [totals["group"].alias(self.polygons.names.name), km2.round(4).alias("km2")]
-        columns += [totals["total"], (totals["total"] / km2).round(2).alias("per_km2")]
+        group = self.table.columns[0]
+        totals = self.table.group_by(group).agg(pl.sum("estimate")).sort(group)
+        names, total = totals[group].alias(self.polygons.names.name), totals["estimate"]
+        km2 = names.replace_strict(self.polygons.names, self.polygons.km2, default=None)
+        columns = [names, km2.round(4).alias("km2"), total.alias("total")]
+        columns.append((total / km2).round(2).alias("per_km2"))
         for name in self.overall.filter(pl.col("estimate") > 0)["category"]:
-            found = cells.filter(category=name)
-            columns.append(found["estimate"].alias(name))
+            found = totals.select(group).join(self.table.filter(category=name), group, "left")
+            found = found.sort(group)
+            columns.append(found["estimate"].fill_null(0).alias(name))
             columns += [found[end].alias(f"{name}_{end}") for end in ("low", "high") if self.sample]
+        shapes = dict(zip(self.polygons.names, self.polygons.shapes, strict=True))
         table = pa.table([c.to_arrow() for c in columns], names=[c.name for c in columns])
-        return with_shapes(table, [*map(shapes.get, totals["group"])], self.polygons.crs)
+        return with_shapes(table, [*map(shapes.get, names)], self.polygons.crs)
 
     def __str__(self) -> str:
         counted = f"Counted {len(self.rows):,} {self.kind}, of which {self.labelled:,} have a label"
@@ -94,20 +98,17 @@ def count(
     """Count clean `rows`, overall and in `groups`, which gives each row's group by any rule."""
     if "category" not in rows.columns:
         rows = rows.with_columns(category=pl.lit(None, pl.String))
-    names = pl.Series([""]) if groups is None else groups.unique().sort()
-    if groups is not None and isinstance(groups.dtype, pl.Enum):  # It has the empty groups too.
-        names = groups.dtype.categories.alias(groups.name)
-    if len(names) > MAX_GROUPS:
-        raise PlacekindError(
-            f"By {names.name!r} there are {len(names):,} groups, and the limit for --by is "
-            f"{MAX_GROUPS:,}."
-        )
-    numbers = (
-        np.zeros(len(rows), int)
-        if groups is None
-        else groups.cast(pl.Enum(names)).to_physical().to_numpy()
-    )
-    tally = _Tally(model, model.prepare(rows), numbers.astype(int), len(names))
+    names, numbers = None, np.zeros(len(rows), int)
+    if groups is not None:
+        kind = groups.dtype  # An Enum has the empty groups too.
+        kind = kind if isinstance(kind, pl.Enum) else pl.Enum(groups.unique().sort())
+        if len(names := kind.categories.alias(groups.name)) > MAX_GROUPS:
+            raise PlacekindError(
+                f"By {names.name!r} there are {len(names):,} groups, and the limit for --by is "
+                f"{MAX_GROUPS:,}."
+            )
+        numbers = groups.cast(kind).to_physical().to_numpy().astype(int)
+    tally = _Tally(model, model.prepare(rows), numbers, 1 if names is None else len(names))
     sampled, reason = _choose_sample(model, rows, tally)
     categories = tally.categories
     if sampled:
@@ -122,7 +123,7 @@ def count(
             f"These counts are the model's, with no interval: {reason} For an interval, label "
             f"{MIN_SAMPLE} or more rows chosen at random (400 is a good number), and no others."
         )
-    table = _table(by_group, categories, None if groups is None else names)
+    table = _table(by_group, categories, names)
     if polygons:
         km2 = table[:, 0].replace_strict(polygons.names, polygons.km2, default=None)
         table = table.with_columns(per_km2=(pl.col("estimate") / km2).round(2))
@@ -159,35 +160,31 @@ class _Tally:
         numbers[is_new] = len(trained.categories) + new.rank("dense").to_numpy() - 1
         self.categories = pl.Series([*trained.categories, *new.unique().sort()], dtype=pl.String)
 
-        # A cell is one origin in one group, and `_sums` has a row for each.
-        self._cell_numbers = np.arange(len(Origin) * group_count).reshape(len(Origin), group_count)
-        self._labels, self._cells = numbers, self._cell_numbers[self.origins, groups]
-        size = self._cell_numbers.size
-        self._sums = Sums(np.zeros((size, 1)), *np.zeros((4, size, len(self.categories))))
-        np.add.at(self._sums.labels, (self._cells[numbers >= 0], numbers[numbers >= 0]), 1)
+        shape, self._labels = (len(Origin), group_count), numbers
+        self._sums = Sums(np.zeros((*shape, 1)), *np.zeros((4, *shape, len(self.categories))))
         for trained, wanted in chain([first], folds):
-            done = 0
-            asked = rows[wanted].drop("category")
-            for batch, cannot_tell in trained.expected(asked) if len(wanted) else ():
-                at, done = wanted[done : done + len(batch)], done + len(batch)
-                no_clue = at[cannot_tell & (self.origins[at] == Origin.NONE)]
-                self._cells[no_clue] = self._cell_numbers[Origin.NO_CLUE, groups[no_clue]]
-                self._add(at, batch)
-        np.add.at(self._sums.rows, self._cells, 1)
+            batches = trained.expected(rows[wanted].drop("category")) if len(wanted) else ()
+            for probabilities, cannot_tell in batches:
+                batch, wanted = np.split(wanted, [len(probabilities)])
+                self.origins[batch[cannot_tell & (numbers[batch] < 0)]] = Origin.NO_CLUE
+                self._add(batch, probabilities)
+        np.add.at(self._sums.rows, (self.origins, groups), 1)
+        np.add.at(self._sums.labels, (self.origins, groups, numbers), numbers >= 0)
 
     def sums(self, *origins: Origin) -> Sums:
-        return Sums._make(part[self._cell_numbers[[*origins]]].sum(axis=0) for part in self._sums)
+        return Sums._make(part[[*origins]].sum(axis=0) for part in self._sums)
 
     def _add(self, rows: Ints, probabilities: Floats) -> None:
         self.best[rows], self.confidence[rows] = probabilities.argmax(1), probabilities.max(1)
-        width, labels = probabilities.shape[1], self._labels[rows]
-        cells, cell_of_row = np.unique(self._cells[rows], return_inverse=True)
-        members = csr_array((np.ones(len(rows)), (cell_of_row, np.arange(len(rows)))))
-        self._sums.predicted[cells, :width] += members @ probabilities
-        self._sums.squares[cells, :width] += members @ probabilities**2
+        origins, groups, labels = self.origins[rows], self.groups[rows], self._labels[rows]
+        cells, cell_of_row = np.unique([origins, groups], axis=1, return_inverse=True)
+        members = csr_array((np.ones(len(rows)), (cell_of_row.ravel(), np.arange(len(rows)))))
+        width = probabilities.shape[1]  # The labels that the model lacks come after these.
+        self._sums.predicted[*cells, :width] += members @ probabilities
+        self._sums.squares[*cells, :width] += members @ probabilities**2
         at = np.flatnonzero((labels >= 0) & (labels < width))
         hits = probabilities[at, labels[at]]
-        np.add.at(self._sums.hits, (self._cells[rows[at]], labels[at]), hits)
+        np.add.at(self._sums.hits, (origins[at], groups[at], labels[at]), hits)
 
 
 def _origins(rows: pl.DataFrame) -> Ints:
@@ -217,11 +214,12 @@ def _trained_models(
     else:
         log.info(f"Predicting each of {labels.count():,} labelled rows without its label.")
         # Not by category: a fold's labelled rows must be like its others.
-        dealt = np.random.default_rng(model.options.seed).permutation(len(rows)) % FOLDS
-        folds, quiet = dealt[first_copies(rows)], Quiet()
-        for fold in track(range(FOLDS), "Counting", FOLDS):
+        fold_count = FEW_FOLDS if labels.count() >= MANY_LABELS else FOLDS
+        dealt = np.random.default_rng(model.options.seed).permutation(len(rows)) % fold_count
+        folds = dealt[first_copies(rows)]
+        for fold in track(range(fold_count), "Counting", fold_count):
             hidden = labels.set(pl.Series((folds == fold) | (origins == Origin.BULK)), None)
-            with quiet:
+            with Quiet():
                 trained = model.clone()
                 # A sample shows which categories there are, unless it is a start on a longer list.
                 trained.labels_only = "suggested" not in rows.columns
@@ -245,8 +243,8 @@ def _check_labels(model: Model, labels: pl.Series, allowed_share: float) -> None
 def _choose_sample(
     model: Model, rows: pl.DataFrame, tally: _Tally
 ) -> tuple[list[Origin], str | None]:
-    """The origins whose labels are a random sample, or else the reason why there is no sample."""
-    if not np.isin(tally.origins, [Origin.NONE, Origin.BULK]).any():
+    """Find the origins whose labels are a random sample, or else say why there is none."""
+    if not np.isin(tally.origins, [Origin.NONE, Origin.NO_CLUE, Origin.BULK]).any():
         return [], None
     sampled, reasons = [], []
     for origin in (Origin.FILE, Origin.RANDOM):
@@ -272,7 +270,7 @@ def _choose_sample(
 
 
 def _differences(rows: pl.DataFrame, model: Model, tally: _Tally, in_sample: Bools) -> str:
-    """The ways in which some rows differ from the rest by more than chance, in words."""
+    """Say in words how some rows differ from the rest by more than chance."""
     texts = folded(rows[model.text_column]).to_frame("text")
     copies = texts.select(pl.len().over("text"))[:, 0].to_numpy()
     quartiles = np.quantile(tally.confidence, [0.25, 0.5, 0.75])
@@ -298,7 +296,7 @@ def _commonest(values: Ints) -> Bools:
 
 
 def _corrected(tally: _Tally, sampled: list[Origin]) -> tuple[Interval, Interval]:
-    """The counts overall and by group. The sample checks what was accepted in bulk, too."""
+    """Count overall and by group. The sample checks what was accepted in bulk, too."""
     labels = tally.sums(Origin.FILE, Origin.RANDOM, Origin.CHOSEN).labels
     chosen = {Origin.RANDOM, Origin.CHOSEN} - {*sampled}
     unlabelled = tally.sums(Origin.NONE, Origin.NO_CLUE, Origin.BULK)
@@ -315,7 +313,7 @@ def _corrected(tally: _Tally, sampled: list[Origin]) -> tuple[Interval, Interval
 
 
 def _uncorrected(tally: _Tally, is_listed: bool) -> tuple[pl.Series, Floats]:
-    """The categories, and in each group their labels plus the other rows' probabilities."""
+    """Give the categories, and in each group their labels plus the other rows' probabilities."""
     labels, unlabelled = tally.sums(*Origin).labels, tally.sums(Origin.NONE)
     off_list = (unlabelled.rows - unlabelled.predicted.sum(axis=1, keepdims=True)).clip(min=0)
     if is_listed and off_list.sum() > MAX_OFF_LIST * unlabelled.rows.sum():
@@ -329,7 +327,7 @@ def _uncorrected(tally: _Tally, is_listed: bool) -> tuple[pl.Series, Floats]:
 
 
 def _table(counts: Interval, categories: pl.Series, groups: pl.Series | None) -> pl.DataFrame:
-    """One row for each group and category, with the commonest of a group first."""
+    """Make a row for each group and category, with the commonest of a group first."""
     estimate = rounded(counts.estimate)
     low, high = np.floor(counts.low + 1e-6), np.ceil(counts.high - 1e-6)
     group, category = np.indices(estimate.shape).reshape(2, -1)
@@ -345,4 +343,8 @@ def _table(counts: Interval, categories: pl.Series, groups: pl.Series | None) ->
     if groups is not None:
         header = f"{groups.name}_group" if groups.name in table.columns else groups.name
         table.insert_column(0, groups[group].alias(header))
-    return table[np.lexsort((category, -estimate.ravel(), group))]
+    order = np.lexsort((category, -estimate.ravel(), group))
+    if len(categories) > MAX_LISTED and np.isnan(low).all():
+        is_first = pl.Series(group).is_first_distinct()  # An empty group still has a row.
+        return table[order].filter(is_first | (pl.col("estimate") > 0))
+    return table[order]

@@ -1,5 +1,6 @@
 """Test methods, or a trained model, on labelled rows."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +17,7 @@ from placekind.arrays import Bools
 from placekind.errors import PlacekindError, choices
 from placekind.estimator.classifier import Classifier
 from placekind.estimator.model import Model
-from placekind.evaluation.metrics import Scores, accuracy, error_analysis, reciprocal_ranks
+from placekind.evaluation.metrics import Scores, accuracy, error_analysis, p_value, reciprocal_ranks
 from placekind.evaluation.splits import Splits, make_splits, training_rows, without_learned_rows
 from placekind.evaluation.studies import (
     STUDIES,
@@ -31,7 +32,8 @@ from placekind.progress import log
 from placekind.tables.columns import Columns
 from placekind.tables.rows import open_table
 
-COMPARED = ("accuracy", "macro_f1", "mrr")
+COMPARED = {"accuracy": "accuracy", "macro_f1": "F1", "mrr": "MRR"}  # With their titles.
+Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,11 @@ class Result:
     trials: list[dict[str, float]]  # The `COMPARED` scores in each fold of each run.
 
     def accuracy_interval(self) -> tuple[float, float]:
-        """The 95% Wilson interval of the accuracy, for so many test rows."""
-        from scipy.stats import binomtest  # Slow to import.
-
-        test = binomtest(round(self.scores.accuracy * self.scores.rows), self.scores.rows)
-        low, high = test.proportion_ci(method="wilson")
-        return low, high
+        """Give the 95% Wilson interval of the accuracy, for so many test rows."""
+        share, rows = self.scores.accuracy, self.scores.rows
+        centre = rows * share + Z_95**2 / 2
+        reach = Z_95 * math.sqrt(rows * share * (1 - share) + Z_95**2 / 4)
+        return (centre - reach) / (rows + Z_95**2), (centre + reach) / (rows + Z_95**2)
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,8 @@ class Evaluation:
 
     def p_values(self, result: Result) -> dict[str, float | None]:
         """Compare a method with the first by paired t-tests. None if the lead never varies."""
-        from scipy.stats import ttest_1samp  # Slow to import.
-
         leads = pl.DataFrame(result.trials) - pl.DataFrame(self.results[0].trials)
-        return {
-            name: float(ttest_1samp(lead, 0).pvalue) if np.ptp(lead) > 1e-12 else None
-            for name, lead in zip(leads.columns, leads.to_numpy().T, strict=True)
-        }
+        return {lead.name: p_value(lead.to_numpy()) for lead in leads}
 
     def to_dict(self) -> dict[str, Any]:
         methods = {
@@ -132,10 +128,8 @@ def evaluate(
             raise PlacekindError(f"There is no study {study!r}. {choices(study, STUDIES)}")
     if runs < 1:
         raise PlacekindError(f"There must be at least one run, not {runs}.")
-    models = [
-        c.model for c in ([classifiers] if isinstance(classifiers, Classifier) else classifiers)
-    ]
-    first = models[0]
+    classifiers = [classifiers] if isinstance(classifiers, Classifier) else classifiers
+    first, *_ = models = [classifier.model for classifier in classifiers]
     if "neighbours" in studies and not any(map(has_neighbours_to_vary, models)):
         raise PlacekindError("The study neighbours needs a --method that uses them, such as m3pa.")
     opened = open_table(table, columns)
@@ -154,7 +148,7 @@ def evaluate(
         tested, noisy = np.any(splits.tests, axis=0), {}
         if "noise" in studies:
             noisy = noisy_tables(rows, first.text_column, tested, Path(scratch), seed)
-        results = [run(c, rows, splits.tests, runs, studies, noisy) for c in models]
+        results = [run(model, rows, splits.tests, runs, studies, noisy) for model in models]
     folder = opened.folder.absolute()
     return Evaluation(first.kind, splits, rows, results, runs, agreements, folder, opened.name)
 
@@ -170,32 +164,28 @@ def run(
     """Test one model on each of `tests`, `runs` times. The first run makes the studies too."""
     # Otherwise the first method to run would seem the slowest.
     base.warm_up(rows.filter(np.any(tests, axis=0)) if base.is_fitted else rows)
-    outcomes, training, predicting = [], 0.0, 0.0
-    studied: dict[tuple[str, float], list[pl.DataFrame]] = defaultdict(list)
-    trials = list(product(range(runs), tests))
+    trials, training, predicting = list(product(range(runs), tests)), 0.0, 0.0
+    outcomes, studied = [], defaultdict[tuple[str, float], list[pl.DataFrame]](list)
     for number, (repeat, test) in enumerate(trials, start=1):
         log.info(f"Testing {base.options.method}, {number} of {len(trials)}.")
         others = rows.filter(~test) if base.is_fitted else training_rows(rows, test)
-        start, model = time.perf_counter(), base
-        if not base.is_fitted:
-            seed = (base.options.seed + repeat) % 2**32
-            model = base.clone(others, seed=seed).fit(others)
-        trained = time.perf_counter()
-        outcomes.append(_outcomes(model, rows, test))
-        training += trained - start
+        start, seed = time.perf_counter(), (base.options.seed + repeat) % 2**32
+        model = base if base.is_fitted else base.clone(others, seed=seed).fit(others)
+        training += (trained := time.perf_counter()) - start
+        outcomes.append(_outcomes(model, rows, test).with_columns(run=repeat))
         predicting += time.perf_counter() - trained
         if repeat == 0:
             for key, changed in (noisy or {}).items():
                 studied[key].append(_outcomes(model, changed, test))
             for key, variant in retrained(base, others, studies):
                 studied[key].append(_outcomes(variant, rows, test))
+    by_run = pl.concat(outcomes).partition_by("run", include_key=False)
     for study in {study for study, _ in studied} - {"neighbours"}:
         whole = round(rows["category"].count() - np.mean(np.sum(tests, axis=1)))
-        studied[study, whole if study == "labels" else 0] = outcomes[: len(tests)]
-    by_run = [pl.concat(outcomes[at : at + len(tests)]) for at in range(0, len(trials), len(tests))]
+        studied[study, whole if study == "labels" else 0] = by_run[:1]
     return Result(
         method=base.options.method + (" (saved)" if base.is_fitted else ""),
-        scores=Scores.mean([Scores.of(pooled) for pooled in by_run]),
+        scores=Scores.mean([*map(Scores.of, by_run)]),
         errors=error_analysis(by_run[0]),
         studies=sorted(Point(*key, accuracy(pl.concat(parts))) for key, parts in studied.items()),
         training_seconds=None if base.is_fitted else training / len(trials),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import astuple
 from statistics import stdev
 from typing import Any, NamedTuple
 
@@ -11,20 +12,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from placekind.evaluation.evaluate import Evaluation, Result
+from placekind.evaluation.evaluate import COMPARED, Evaluation, Result
 from placekind.evaluation.metrics import IS_RIGHT
 from placekind.progress import printable
 
+TextTable = tuple[list[str], list[list[str]]]  # The header, and the rows.
 Line = Sequence[tuple[float, float]]  # Points whose y is a share.
 
 PERCENT_TICKS = {step / 5: f"{20 * step}" for step in range(6)}
 MIN_IN_A_BIN, MATRIX_CATEGORIES = 5, 20
 MIN_COLUMNS, COLUMN_WIDTH = 4, 15
-
-
-class TextTable(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
 
 
 class Chart(NamedTuple):
@@ -46,7 +43,7 @@ def tested_on(evaluation: Evaluation) -> str:
 
 
 def figures(evaluation: Evaluation, result: Result) -> list[tuple[str, str, str]]:
-    """Each of a method's figures as (key, title, value). The report explains each key."""
+    """List a method's figures as (key, title, value). The report explains each key."""
     scores, seconds = result.scores, result.training_seconds
     texts = "names" if evaluation.kind == "places" else "texts"
     found = [
@@ -71,68 +68,52 @@ def figures(evaluation: Evaluation, result: Result) -> list[tuple[str, str, str]
         deviation = stdev(trial["accuracy"] for trial in result.trials)
         found.append(("deviation", "Deviation of accuracy, points", percent(deviation)))
     if len(result.trials) > 1 and len(evaluation.results) > 1:
-        for name, p in zip(
-            ("accuracy", "F1", "MRR"), evaluation.p_values(result).values(), strict=True
-        ):
+        for key, p in evaluation.p_values(result).items():
             value = "-" if p is None else f"{p:.3f}" if p >= 0.001 else "<0.001"
-            found.append(("p", f"p beside the first: {name}", value))
+            found.append(("p", f"p beside the first: {COMPARED[key]}", value))
     return found
 
 
 def summary_table(evaluation: Evaluation) -> TextTable:
-    """One row for each figure, and one column for each method."""
+    """Give a row for each figure, and a column for each method."""
     columns = [figures(evaluation, result) for result in evaluation.results]
-    return TextTable(
-        ["", *(result.method for result in evaluation.results)],
-        [
-            [title, *(value for _, _, value in row)]
-            for (_, title, _), row in zip(columns[0], zip(*columns, strict=True), strict=True)
-        ],
-    )
+    titles, values = [title for _, title, _ in columns[0]], [[v for *_, v in c] for c in columns]
+    header = ["", *(result.method for result in evaluation.results)]
+    return header, [list(row) for row in zip(titles, *values, strict=True)]
 
 
 def similar_photos_table(evaluation: Evaluation) -> TextTable:
-    return TextTable(
-        ["Other places", "That look alike, %", "Alike and far off, %", "At random, %"],
-        [[str(count), *map(percent, shares)] for count, *shares in evaluation.similar_photos],
-    )
+    rows = [[str(count), *map(percent, shares)] for count, *shares in evaluation.similar_photos]
+    return ["Other places", "That look alike, %", "Alike and far off, %", "At random, %"], rows
 
 
 def category_table(result: Result) -> TextTable:
-    largest_first = sorted(result.scores.per_category, key=lambda scores: -scores.rows)
-    return TextTable(
-        ["Category", "Rows", "Precision, %", "Recall, %", "F1, %"],
-        [
-            [s.category, f"{s.rows:,}", percent(s.precision), percent(s.recall), percent(s.f1)]
-            for s in largest_first
-        ],
-    )
+    largest_first = map(astuple, sorted(result.scores.per_category, key=lambda s: -s.rows))
+    rows = [[name, f"{size:,}", *map(percent, shares)] for name, size, *shares in largest_first]
+    return ["Category", "Rows", "Precision, %", "Recall, %", "F1, %"], rows
 
 
 def study_table(evaluation: Evaluation) -> TextTable:
     found = [{(p.study, p.level): p.accuracy for p in r.studies} for r in evaluation.results]
-    return TextTable(
-        ["Accuracy, %", *(result.method for result in evaluation.results)],
-        [
-            [f"{study}: {level:g}", *(percent(points.get((study, level))) for points in found)]
-            for study, level in sorted({key for points in found for key in points})
-        ],
-    )
+    rows = [
+        [f"{study}: {level:g}", *(percent(points.get((study, level))) for points in found)]
+        for study, level in sorted({key for points in found for key in points})
+    ]
+    return ["Accuracy, %", *(result.method for result in evaluation.results)], rows
 
 
 def show_evaluation(evaluation: Evaluation, per_category: bool) -> None:
     """Print the tables on standard output."""
     _show(tested_on(evaluation), *summary_table(evaluation))
-    if any(result.studies for result in evaluation.results):
-        _show("Studies", *study_table(evaluation))
-    if evaluation.similar_photos:
-        _show("Other places with the same category", *similar_photos_table(evaluation))
-    if per_category:
-        for result in evaluation.results:
-            _show(result.method, *category_table(result))
+    _show("Studies", *study_table(evaluation))
+    _show("Other places with the same category", *similar_photos_table(evaluation))
+    for result in evaluation.results if per_category else ():
+        _show(result.method, *category_table(result))
 
 
 def _show(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if not rows:
+        return
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 1_000  # A file or a pipe has no edge to wrap at.
@@ -150,7 +131,7 @@ def _show(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> N
 
 
 def confusion_matrix(result: Result) -> list[dict[str, Any]]:
-    """For each of the largest categories, its rows predicted as each of them, and as any other."""
+    """Count how often each of the largest categories is predicted as each, or as any other."""
     largest = sorted(result.scores.per_category, key=lambda scores: -scores.rows)
     sizes = {s.category: s.rows for s in largest[:MATRIX_CATEGORIES] if s.rows}
     pairs = result.outcomes.group_by("category", "predicted_category").len()
@@ -193,7 +174,7 @@ def _zoomed(name: str, lines: Sequence[Line], x_ticks: dict[float, str]) -> Char
 def _reliability(outcomes: pl.DataFrame) -> Line:
     bins = outcomes.group_by(bin=(pl.col("confidence") * 10).floor().clip(0, 9))
     means = bins.agg(pl.mean("confidence", "right"), pl.len()).filter(pl.col("len") >= MIN_IN_A_BIN)
-    return [(x, y) for x, y in means.sort("bin").select("confidence", "right").iter_rows()]
+    return means.sort("bin").select("confidence", "right").rows()
 
 
 def _coverage(outcomes: pl.DataFrame) -> Line:

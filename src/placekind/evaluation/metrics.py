@@ -14,13 +14,13 @@ IS_RIGHT = pl.col("category") == pl.col("predicted_category")
 
 
 def calibration_error(confidence: Floats, correct: Bools) -> float:
-    """The mean gap between confidence and accuracy, over equal-width bins of confidence."""
+    """Average the gap between confidence and accuracy, over equal-width bins of confidence."""
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(confidence))
 
 
 def reciprocal_ranks(probabilities: Floats, labels: Ints) -> Floats:
-    """1 / the true category's rank, and 0 for a label of -1, which the model does not know."""
+    """Give 1 / the true category's rank, and 0 for a label of -1, which the model lacks."""
     true = np.take_along_axis(probabilities, labels[:, None], axis=1)
     # Ties go to the earlier category, as they do for the prediction itself.
     earlier = np.arange(probabilities.shape[1]) < labels[:, None]
@@ -28,8 +28,18 @@ def reciprocal_ranks(probabilities: Floats, labels: Ints) -> Floats:
     return np.where(labels >= 0, 1 / (1 + ahead), 0.0)
 
 
+def p_value(leads: Floats) -> float | None:
+    """Run a paired t-test on one method's `leads` over another, unless they never vary."""
+    if np.ptp(leads) <= 1e-12:
+        return None
+    from scipy.special import stdtr  # Only a comparison has to wait for SciPy.
+
+    t = leads.mean() / leads.std(ddof=1) * np.sqrt(len(leads))
+    return float(2 * stdtr(len(leads) - 1, -abs(t)))
+
+
 def accuracy(outcomes: pl.DataFrame) -> Any:
-    """The share of rows that are right, or None if there are no rows."""
+    """Give the share of rows that are right, or None if there are no rows."""
     return outcomes.select(IS_RIGHT.mean()).item()
 
 
@@ -72,7 +82,7 @@ class Scores:
         """Macro figures average over every category that is true or predicted for some row."""
         true, predicted = outcomes["category"], outcomes["predicted_category"]
         correct, unseen = (true == predicted).to_numpy(), outcomes.filter("unseen")
-        with_photo = outcomes[np.flatnonzero(outcomes.get_column("photos_used", default=[]))]
+        with_photo = _marked(outcomes, "photos_used")
         names = pl.concat([true, predicted]).unique().sort()
         rows, answers, hits = (
             np.bincount(names.search_sorted(labels).to_numpy(), minlength=len(names))
@@ -107,10 +117,14 @@ def error_analysis(outcomes: pl.DataFrame) -> dict[str, Any]:
     wrong = outcomes.filter(~IS_RIGHT)
     pairs = wrong.group_by("category", "predicted_category").len("rows")
     pairs = pairs.sort("rows", "category", "predicted_category", descending=[True, False, False])
-    disagreements = pl.col("^text_photo_disagree$").sum()
     return {
         "errors": len(wrong),
         "confusions": pairs.head(CONFUSIONS).to_dicts(),
-        "disagreements": sum(column.item() for column in outcomes.select(disagreements)),
-        "errors_in_disagreements": sum(column.item() for column in wrong.select(disagreements)),
+        "disagreements": len(_marked(outcomes, "text_photo_disagree")),
+        "errors_in_disagreements": len(_marked(wrong, "text_photo_disagree")),
     }
+
+
+def _marked(outcomes: pl.DataFrame, column: str) -> pl.DataFrame:
+    """Keep the rows that are true, or above 0, in a column that only some methods add."""
+    return outcomes.filter(pl.col(column).cast(bool) if column in outcomes.columns else False)

@@ -92,7 +92,7 @@ def _worst_errors(result: Result, rows: pl.DataFrame, folder: Path) -> list[dict
 
 
 def _thumbnail(path: str) -> str:
-    """A small JPEG in base64, without the photo's metadata, or "" if it cannot be read."""
+    """Make a small JPEG in Base64, without the metadata, or give "" if it cannot be read."""
     from placekind.encoders.photos import PhotoError, decode_photo, read_photo  # Needs Pillow.
 
     try:
@@ -106,7 +106,7 @@ def _thumbnail(path: str) -> str:
 
 
 def _bar_charts(tables: list[pl.DataFrame], most: int) -> list[dict[str, Any]]:
-    """For each table of counts, its commonest categories and what is left, all on one scale."""
+    """Give each table's commonest categories, and what is left, all on one scale."""
     counted = [table.filter(pl.col("estimate") > 0) for table in tables]
     bars = [table.head(most).to_dicts() for table in counted]
     longest = max((bar["high"] or bar["estimate"] for chart in bars for bar in chart), default=1)
@@ -119,7 +119,7 @@ def _bar_charts(tables: list[pl.DataFrame], most: int) -> list[dict[str, Any]]:
 
 
 def _map(rows: pl.DataFrame) -> dict[str, Any] | None:
-    """The dots of a map as SVG paths: one for each of the commonest categories, and the rest."""
+    """Draw a map's dots as SVG paths: one for each of the commonest categories, and the rest."""
     if "lon" not in rows.columns or not rows["lon"].count():
         return None
     located = rows.drop_nulls("lon")
@@ -172,6 +172,6 @@ def _shaded_map(counts: Counts) -> dict[str, Any] | None:
 
 
 def _round_number(value: float) -> float:
-    """The highest of 1, 2, 5, 10, 20 and so on that is not above `value`."""
+    """Round down to 1, 2, 5, 10, 20 and so on."""
     power = 10.0 ** math.floor(math.log10(value))
     return max(factor * power for factor in (1, 2, 5) if factor * power <= value * 1.001)

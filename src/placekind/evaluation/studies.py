@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.spatial.distance import cdist
 
 from placekind.arrays import Bools, unit
 from placekind.errors import PlacekindError, TooFewLabelsError
@@ -45,7 +44,7 @@ class Agreement(NamedTuple):
 def noisy_tables(
     rows: pl.DataFrame, text_column: str, tested: Bools, scratch: Path, seed: int
 ) -> dict[tuple[str, float], pl.DataFrame]:
-    """Copies of `rows` by study and level. Noisy photos of the `tested` rows go into `scratch`."""
+    """Copy `rows` for each study and level. Noisy photos of `tested` rows go into `scratch`."""
     tables, rng = {}, np.random.default_rng(seed)
     if (rows[text_column] != "").any():
         for level in NOISE_LEVELS:
@@ -64,7 +63,7 @@ def noisy_tables(
 
 
 def with_typos(text: str, level: float, rng: np.random.Generator) -> str:
-    """Each character, with a chance of `level`, is lost, doubled or swapped for another of them."""
+    """Drop, double or swap each character with a chance of `level`."""
     return "".join(
         ("", char * 2, text[rng.integers(len(text))])[rng.integers(3)] if slip else char
         for char, slip in zip(text, rng.random(len(text)) < level, strict=True)
@@ -88,8 +87,7 @@ def _noisy_copy(path: str, level: float, copy: Path, rng: np.random.Generator) -
 
 
 def has_neighbours_to_vary(base: Model) -> bool:
-    uses_them = isinstance(base, PlaceModel) and base.spec.uses_neighbours
-    return uses_them and not base.is_fitted
+    return isinstance(base, PlaceModel) and base.spec.uses_neighbours and not base.is_fitted
 
 
 def retrained(
@@ -97,23 +95,17 @@ def retrained(
 ) -> Iterator[tuple[tuple[str, float], Model]]:
     """Yield each study and level, with the model trained again at that level."""
     if "size" in studies and not base.is_fitted:
-        for count, fewer in with_fewer_labels(rows, base.options.seed):
-            model = base.clone(rows)
+        labels, rng = rows["category"], np.random.default_rng(base.options.seed)
+        labelled = rng.permutation(labels.is_not_null().arg_true())
+        for count in (count for count in LABEL_COUNTS if count < len(labelled)):
+            kept, model = labels.clone().scatter(labelled[count:], None), base.clone(rows)
             # Otherwise it would answer in a built-in list of categories.
-            if model.given or fewer["category"].drop_nulls().n_unique() > 1:
+            if model.given or kept.drop_nulls().n_unique() > 1:
                 with suppress(TooFewLabelsError):
-                    yield ("labels", count), model.fit(fewer)
+                    yield ("labels", count), model.fit(rows.with_columns(kept))
     if "neighbours" in studies and has_neighbours_to_vary(base):
         for count in NEIGHBOUR_COUNTS:
             yield ("neighbours", count), base.clone(rows, neighbours=count).fit(rows)
-
-
-def with_fewer_labels(rows: pl.DataFrame, seed: int) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Yield the rows with all but some labels hidden. Each count keeps the labels of the last."""
-    labelled = np.random.default_rng(seed).permutation(rows["category"].is_not_null().arg_true())
-    for count in LABEL_COUNTS:
-        if count < len(labelled):
-            yield count, rows.with_columns(rows["category"].scatter(labelled[count:], None))
 
 
 def similar_photos(model: Model, rows: pl.DataFrame, seed: int) -> list[Agreement]:
@@ -121,6 +113,8 @@ def similar_photos(model: Model, rows: pl.DataFrame, seed: int) -> list[Agreemen
     if not (isinstance(model, PlaceModel) and len(model.photos)):
         raise PlacekindError("The study similar-photos is for places, and needs --photos.")
     require("pretrained")
+    from scipy.spatial.distance import cdist
+
     from placekind.places.m3pa.visual_view import StreetResNet  # It brings PyTorch.
 
     rows, photos, most = rows.drop_nulls("category"), model.photos, max(SIMILAR_COUNTS)

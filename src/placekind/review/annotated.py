@@ -73,7 +73,7 @@ class Annotated:
         return texts.zip_with(texts != "", self.rows.get_column("sign_text", default=texts))
 
     def matching(self, stored: set[str]) -> Self:
-        """The table with keys that lack positions, if an earlier release stored them unread."""
+        """Leave positions out of the keys, if an earlier release `stored` them unread."""
         if not self.holds_places or stored <= set(self.keys):
             return self
         unplaced = self.rows.with_columns(lon=None, lat=None).cast({pl.Null: pl.Float64})
@@ -81,19 +81,19 @@ class Annotated:
         return replace(self, keys=max(keys, key=lambda found: len(stored.intersection(found))))
 
     def other_labels(self, rows: pl.Series) -> pl.Series:
-        """For each of these rows that has several labels, in its cell or its tags, all of them."""
+        """List all the labels of those `rows` that have several, in their cell or their tags."""
         return other_labels(take_rows(self.opened.table, rows), self.columns, self.level)
 
     @cached_property
     def was_blank(self) -> Bools:
-        """Which rows were predicted for want of a label, even if a review has since given one."""
+        """Mark the rows that were predicted for want of a label, even if they now have one."""
         table, has_prediction = self.opened.table, self.answers["predicted_category"].is_not_null()
         is_filled = text_column(table, PICK).is_not_null() & text_column(table, OLD_LABEL).is_null()
         return (has_prediction & (self.rows["category"].is_null() | is_filled)).to_numpy()
 
     @cached_property
     def draw(self) -> Ints:
-        """The rows to label, in a random order that their contents decide, so that it lasts."""
+        """Shuffle the rows to label. Their contents decide the order, so that it lasts."""
         rows = np.flatnonzero(self.was_blank & self.rows["category"].is_null().to_numpy())
         return rows[np.argsort(fingerprints(self.keys[rows]), kind="stable")]
 
@@ -108,7 +108,7 @@ class Annotated:
 
 
 def alternatives(cell: str) -> dict[str, float]:
-    """The categories in a cell of alternatives. One that someone has typed over has none."""
+    """Read a cell of alternatives. One that someone has typed over has none."""
     with suppress(ValueError, AttributeError, RecursionError):
         shares: dict[str, Any] = json.loads(cell)
         return {name: p for name, p in shares.items() if isinstance(p, float) and 0 <= p <= 1}
@@ -124,12 +124,12 @@ def added_column(opened: OpenTable, name: str) -> pl.Series:
 
 
 def added_header(opened: OpenTable, name: str) -> str:
-    """The header of an added column. It has a prefix if the table had that name already."""
+    """Find an added column's header. It has a prefix if the table had that name already."""
     return earlier_header(column_names(opened.table), name) or name
 
 
 def holds_places(opened: OpenTable, columns: Columns) -> bool:
-    """Whether the rows are places. Posts may have a position and a name too."""
+    """Tell whether the rows are places. Posts may have a position and a name too."""
     if earlier_header(column_names(opened.table), "sign_text"):
         return True
     if {"text", "image", "tags"} & set(columns) or "text_share" in column_names(opened.table):
@@ -141,7 +141,7 @@ def holds_places(opened: OpenTable, columns: Columns) -> bool:
 
 
 def _level_of(predicted: pl.Series, opened: OpenTable, columns: Columns) -> int | None:
-    """The level at which the most predictions are labels, unless whole ones do as well."""
+    """Find the level at which the most predictions are labels. Whole labels win a tie."""
     with suppress(PlacekindError, KeyError):
         cells, names = label_column(opened, columns)["category"], predicted.drop_nulls().unique()
         whole, paths = read_labels(cells), label_paths(cells, None)
@@ -158,14 +158,14 @@ def label_column(opened: OpenTable, columns: Columns) -> dict[str, pl.Series]:
 
 
 def _label_cells(opened: OpenTable, columns: Columns) -> pl.Series:
-    """What the column of labels says, even where that is no label, such as "NA" or "node"."""
+    """Read the column of labels, even where it holds no label, such as "NA" or "node"."""
     with suppress(PlacekindError, KeyError):
         return read_labels(find_columns(opened.table, ["category"], columns)["category"])
     return pl.repeat("", len(opened.table), eager=True)
 
 
 def _keys(rows: pl.DataFrame, labels: pl.Series) -> pl.Series:
-    """What each row says, hashed, and which copy it is. Sorting or moving a file changes neither.
+    """Hash what each row says, and number its copies. Sorting or moving a file changes neither.
 
     Stored decisions hold these keys, so a change here is a change of their format.
     """

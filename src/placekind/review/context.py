@@ -45,7 +45,7 @@ class Context:
         return shown | {"position": place | {"category": None}, "around": around}
 
     def cells(self, row: int) -> list[tuple[str, str]]:
-        """The row's filled input cells, with each of an object's keys. They may show its label."""
+        """List a row's filled input cells and their objects' keys. They may show its label."""
         found = []
         for header, column in self._input_columns:
             value = cells_of(to_series(column.slice(row, 1)))[0]
@@ -66,7 +66,7 @@ class Context:
         ]
 
     def photo(self, row: int, number: int) -> bytes:
-        """A photo encoded anew, so that a cell which names some other file cannot get it sent."""
+        """Encode a photo anew, so that a cell which names some other file cannot get it sent."""
         require("pretrained")
         from placekind.encoders.photos import PhotoError, decode_photo, read_photo
 

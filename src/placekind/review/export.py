@@ -12,14 +12,14 @@ from placekind.tables.values import clean_text
 
 
 def latest_decisions(table: Annotated, decisions: list[Decision]) -> pl.DataFrame:
-    """Each row's latest decision, in the table's order. Null where it has none."""
+    """Give each row's latest decision, in the table's order, or nulls where it has none."""
     schema = dict.fromkeys(Decision._fields, pl.String)
     latest = pl.DataFrame(decisions, schema, orient="row").unique("row_key", keep="last")
     return table.keys.to_frame("row_key").join(latest, "row_key", "left", maintain_order="left")
 
 
 def old_labels(table: Annotated, decided: pl.DataFrame) -> pl.Series:
-    """Each row's label before any review. A decided row's further labels follow, after a |."""
+    """Give each row's label before any review. A decided row's further labels follow a |."""
     source, labels = table.opened.table, table.rows["category"]
     # A label such as "shop=books;music" names them all already.
     rows = (decided["action"].is_not_null() & ~labels.str.contains(";")).arg_true()
@@ -32,7 +32,7 @@ def old_labels(table: Annotated, decided: pl.DataFrame) -> pl.Series:
 
 
 def apply_decisions(table: Annotated, decisions: list[Decision]) -> Table:
-    """Every row, in order, with the decided categories. No bare prediction becomes a label.
+    """Give every row, in order, with the decided categories. No bare prediction is a label.
 
     Where the predictions have fewer levels than the labels, so do all the exported categories.
     """
@@ -69,7 +69,7 @@ def with_passed_over(table: Annotated, picks: pl.Series) -> pl.Series:
 
 
 def _predictions(table: Annotated, decided: pl.DataFrame) -> dict[str, pl.Series]:
-    """The columns of `annotate` that the decisions have made out of date, by their headers."""
+    """Update the columns of `annotate` that the decisions have made out of date."""
     answers, category = table.answers, decided["category"]
     updated = {"needs_review": answers["needs_review"] & category.is_null()}
     is_refitted = (decided["action"] == "accepted") & (answers["predicted_category"] != category)
@@ -81,7 +81,7 @@ def _predictions(table: Annotated, decided: pl.DataFrame) -> dict[str, pl.Series
 
 
 def _label_cells(table: Annotated) -> pl.Series:
-    """The table's label cells if they are plain text, or else a new column of its clean labels."""
+    """Give the table's label cells if they are plain text, or else a column of clean labels."""
     cells = label_column(table.opened, table.columns).get("category")
     headers = column_names(table.opened.table)
     if cells is None or cells.name not in headers or cells.dtype.is_nested():

@@ -47,7 +47,7 @@ FAMILIES = {
 
 
 def elements(table: Table) -> pl.Series:
-    """Each row as "node/123". Null where the table does not tell both."""
+    """Name each row as "node/123", or give null where the table lacks its type or number."""
 
     def cells(header: str) -> pl.Expr:
         return pl.lit(text_column(table, header)).str.to_lowercase()
@@ -65,7 +65,7 @@ def elements(table: Table) -> pl.Series:
 
 
 def editor_links(element: str | None, lon: float, lat: float) -> dict[str, str]:
-    """Links that open a place in an editor. JOSM must be running, with its remote control on."""
+    """Make links that open a place in an editor. JOSM must have its remote control on."""
     kind, _, number = (element or "").partition("/")
     in_id = urlencode({"editor": "id"} | ({kind: number} if element else {}))
     if element:  # By its id: a box around the centre of a large way holds none of its nodes.
@@ -82,7 +82,7 @@ def editor_links(element: str | None, lon: float, lat: float) -> dict[str, str]:
 
 
 def challenge(table: Annotated, decisions: list[Decision]) -> str:
-    """A MapRoulette task for each place that a review has changed, as line-by-line GeoJSON."""
+    """Write a MapRoulette task for each place that a review changed, as line-by-line GeoJSON."""
     if not table.holds_places:
         raise PlacekindError("A MapRoulette challenge is made of places, and these are posts.")
     element, decided = elements(table.opened.table), latest_decisions(table, decisions)
@@ -107,7 +107,7 @@ def challenge(table: Annotated, decisions: list[Decision]) -> str:
 
 
 def _tags(table: Table, rows: pl.Series) -> list[tuple[dict[str, Any], bool]]:
-    """For each row, the tags that the table shows, and whether those are all that it has."""
+    """Give the tags that the table shows of each row, and whether those are all that it has."""
     found: list[tuple[dict[str, Any], bool]] = [({}, False) for _ in rows]
     for at, header in enumerate(column_names(table)):
         if header not in (*KIND_KEYS, *TAG_COLUMNS):
@@ -121,7 +121,7 @@ def _tags(table: Table, rows: pl.Series) -> list[tuple[dict[str, Any], bool]]:
 
 
 def _as_tag(category: str | None) -> str | None:
-    """The known tag that a category is. A bare "cafe" stands for the only tag with that value."""
+    """Find the tag that a category is. A bare "cafe" stands for the only tag with that value."""
     tags = [tag for tag in shipped_kinds() if category in (tag, tag.partition("=")[2])]
     return tags[0] if len(tags) == 1 and re.fullmatch(REPLACEABLE, tags[0]) else None
 
@@ -129,7 +129,7 @@ def _as_tag(category: str | None) -> str | None:
 def _operations(
     label: str | None, category: str, tags: dict[str, Any], has_all_tags: bool
 ) -> list[dict[str, Any]]:
-    """The edits that turn `label` into `category`, or none unless they are whole and harmless.
+    """List the edits that turn `label` into `category`, if they are whole and harmless.
 
     Nothing but the label may be overwritten, and no tag that stays may speak of the old kind.
     """

@@ -68,7 +68,7 @@ class Comparison:
         self._store.rate([Rating(rater, key, category, *mark) for category, mark in pairs])
 
     def scores(self) -> pl.DataFrame:
-        """By method: the share of marks that say yes, in %, and the raters' agreement on them.
+        """Give each method's share of marks that say yes, in %, and the raters' agreement.
 
         Each row that a rater marked for both methods counts, whichever sample it came up in.
         """
@@ -87,7 +87,7 @@ class Comparison:
         return pl.DataFrame(table)
 
     def _marks(self, rater: str) -> tuple[str, dict[tuple[str, str], tuple[bool, bool]]]:
-        """The name as it was first typed, whatever its case, and its marks by row and category."""
+        """Give a rater's name as it was first typed, and their marks by row and category."""
         ratings = self._store.ratings()
         names = {rating.rater for rating in ratings if rating.rater.casefold() == rater.casefold()}
         rater = rater if rater in names else min(names, default=rater)
@@ -104,7 +104,7 @@ class Comparison:
 
 
 def agreement(items: pl.Series, marks: pl.Series) -> float | None:
-    """Krippendorff's alpha for marks of 0 and 1: 1 is full agreement, and 0 is that of chance.
+    """Give Krippendorff's alpha for marks of 0 and 1. Full agreement is 1, and chance's is 0.
 
     It allows for raters who have not finished. It is None until marks overlap, and vary.
     """

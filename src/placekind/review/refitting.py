@@ -47,7 +47,7 @@ Refit = Callable[[Decisions, Callable[[Suggestions | str], None]], None]
 
 
 def refit(table: Annotated, decisions: Decisions, options: dict[str, Any]) -> Suggestions:
-    """The suggestions that `annotate` would make for the review's export."""
+    """Make the suggestions that `annotate` would make for the review's export."""
     from placekind.storage import classifier_class  # Slow to import.
 
     kind = "places" if table.holds_places else "posts"
@@ -91,7 +91,7 @@ class Learning:
             self._refit_if_due()
 
     def take(self) -> Suggestions | None:
-        """The latest refit's suggestions, if they have not been taken yet."""
+        """Give the latest refit's suggestions, if they have not been taken yet."""
         with self._lock:
             ready, self._ready = self._ready, None
         return ready
@@ -138,7 +138,7 @@ class Learning:
         self._curve = earlier | {self._learned: self._accuracy(refitted)}
 
     def _accuracy(self, suggestions: Suggestions) -> float:
-        """The mean confidence of the rows that came with no label. A labelled one counts as 1."""
+        """Average the confidence of the rows that came blank. A labelled one counts as 1."""
         confidence = suggestions.answers["confidence"].fill_null(0).to_numpy()
         return float(np.where(self._was_open, confidence, 1)[self._was_blank].mean())
 

@@ -78,7 +78,7 @@ class Finder:
 
 
 def _is_confused(table: Annotated) -> pl.Series:
-    """The rows that an audit's summary counts: the model is sure of another category."""
+    """Mark the rows that an audit's summary counts: the model is sure of another category."""
     predicted = table.answers["predicted_category"]
     is_sure = table.answers["needs_review"] | (table.answers["confidence"] >= MIN_CONFIDENCE)
     is_confused = (is_sure & (predicted != table.rows["category"])).fill_null(False)
@@ -89,7 +89,7 @@ def _is_confused(table: Annotated) -> pl.Series:
 def match_category(
     typed: str, categories: Sequence[str], min_likeness: float = MIN_LIKENESS
 ) -> tuple[str | None, list[str]]:
-    """The one category that `typed` plainly is, or else those that it may mean, nearest first."""
+    """Find the category that `typed` plainly is, or else those that it may mean, nearest first."""
     [wanted, tail] = _letters([typed, levels(typed)[-1]])
     names = dict(zip(categories, _letters([levels(c)[-1] for c in categories]), strict=True))
     for same in (
@@ -110,5 +110,5 @@ def _plain(texts: pl.Series) -> pl.Series:
 
 
 def _letters(texts: Sequence[str]) -> list[str]:
-    """The texts without case, accents, spaces or punctuation, unless that is all there is."""
+    """Drop case, accents, spaces and punctuation from each text, unless that is all it has."""
     return [re.sub(r"[\s_\-=/>;,.'’]", "", text) or text for text in _plain(pl.Series(texts))]

@@ -66,7 +66,7 @@ class Review:
         return sorted({*self._categories, *self.decided["category"].drop_nulls().unique()})
 
     def found(self, filters: Filters = EVERYTHING) -> Ints:
-        """The rows that the filters find, in order. With none, those that have a prediction."""
+        """List the rows that the filters find, in order, or else those with a prediction."""
         if filters == EVERYTHING:
             return np.asarray(self._order[self._is_listed[self._order]])
         if filters.like is not None:
@@ -75,13 +75,13 @@ class Review:
         return np.asarray(self._order[matches[self._order]])
 
     def is_open(self) -> Bools:
-        """Which rows are to be decided. A random one decided in bulk is, as a check of the rest."""
+        """Mark the rows to decide. Random ones decided in bulk count, as a check of the rest."""
         is_open = self.decided["action"].is_null().to_numpy()
         is_unseen = self.is_drawn & self.decided["pick"].eq_missing(BULK).to_numpy()
         return np.asarray(is_open | (is_unseen & (is_open & self._is_blank).any()))
 
     def next_open(self, filters: Filters = EVERYTHING, after: int | None = None) -> int | None:
-        """The next row to decide, going round from the end to the start."""
+        """Find the next row to decide, going round from the end to the start."""
         rows = self.found(filters)
         rows = rows[self.is_open()[rows]]
         if after is not None:
@@ -89,7 +89,7 @@ class Review:
         return int(rows[0]) if len(rows) else None
 
     def is_random(self, row: int, is_sought: bool) -> bool:
-        """Whether a decision on the row joins the random sample. A sought row must be its next."""
+        """Tell whether deciding a row adds to the random sample. A sought one must be next."""
         if self.decided["pick"][row] == RANDOM:  # A second thought does not change how it came.
             return True
         return bool(self.is_drawn[row]) and row in self._undrawn()[: 1 if is_sought else None]
@@ -116,7 +116,7 @@ class Review:
     def undecided(
         self, filters: Filters, category: str | None, keep: bool
     ) -> tuple[Ints, pl.Series]:
-        """The undecided rows that are found, each with `category`, its label or its suggestion."""
+        """Give each undecided row that is found the `category`, its label or its suggestion."""
         answers, labels = self.suggestions.answers, self.table.rows["category"]
         given = answers["predicted_category"].set(answers["cannot_tell"], None)  # A mere guess.
         if category or keep:
@@ -184,7 +184,7 @@ class Review:
         return self.decided["category"].fill_null(self.table.rows["category"]).is_not_null()
 
     def _undrawn(self) -> Ints:
-        """The rows of the random draw that are still to be seen, in its order."""
+        """List the rows of the random draw that are still to be seen, in its order."""
         is_unseen = self.decided["action"].is_null() | self.decided["pick"].eq_missing(BULK)
         wanted = max(MAX_RANDOM - int(self.decided["pick"].eq_missing(RANDOM).sum()), 0)
         return np.asarray(self.table.draw[is_unseen.to_numpy()[self.table.draw]][:wanted])
@@ -235,7 +235,7 @@ class Review:
 
 
 def _earlier_round(table: Annotated) -> pl.DataFrame:
-    """The decisions that an export holds. One that an audit has flagged since is open again."""
+    """Read the decisions in an export. One that an audit has flagged since is open again."""
     action, label = text_column(table.opened.table, DECISION), table.rows["category"]
     is_skipped = action.eq_missing("skipped")
     holds = is_decided(table.opened.table) & label.is_not_null() & ~table.answers["needs_review"]
@@ -244,7 +244,7 @@ def _earlier_round(table: Annotated) -> pl.DataFrame:
 
 
 def _categories(table: Annotated, given: Sequence[str]) -> set[str]:
-    """The categories that the table shows, and all the world model's if it answers in those."""
+    """Collect the table's categories, and all the world model's if it answers in those."""
     predicted = table.answers["predicted_category"].drop_nulls()
     names = {*given, *predicted.unique(), *table.rows["category"].drop_nulls().unique()}
     cells = table.answers["alternatives"]  # One of each set of categories, whatever its shares.

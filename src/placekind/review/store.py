@@ -73,18 +73,18 @@ class Store:
                 )
 
     def decisions(self) -> list[Decision]:
-        """Every decision, the earliest first. A row's latest one counts."""
+        """List every decision, the earliest first. A row's latest one counts."""
         return list(map(Decision._make, self._read("row_key, action, category, pick")))
 
     def row_keys(self) -> set[str]:
         return {*(made.row_key for made in self.decisions()), *(r.row_key for r in self.ratings())}
 
     def steps(self) -> dict[int, str]:
-        """The number of each step, the earliest first, with the key of one of its rows."""
+        """Give the number of each step, the earliest first, with the key of one of its rows."""
         return dict(self._read("step, row_key"))
 
     def stamp(self) -> list[Any]:
-        """A value that changes with the decisions, also if another process makes them."""
+        """Give a value that changes with the decisions, also if another process makes them."""
         count = "(SELECT count(*) FROM decisions)"
         return self._read(f"{count}, row_key, action, category", "DESC LIMIT 1")
 
@@ -131,7 +131,7 @@ class Store:
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, on a new connection, so that any thread may call."""
+        """Start a transaction on a new connection, so that any thread may call."""
         try:
             with closing(sqlite3.connect(self.path, SECONDS_TO_WAIT)) as db, db:
                 yield db

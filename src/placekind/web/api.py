@@ -20,6 +20,7 @@ from pydantic_core import to_json
 
 from placekind.errors import PlacekindError
 from placekind.estimator.model import Model
+from placekind.kernels import stop_interpreting
 from placekind.tables.fields import PLACE_FIELDS, POST_FIELDS, Field
 from placekind.tables.places import plain_places
 from placekind.tables.posts import MAX_PHOTOS, plain_posts
@@ -37,7 +38,7 @@ TYPES: dict[str, Any] = {
 
 
 def _member(field: Field) -> tuple[Any, Any]:
-    """A field's type in a request, with its default, limits and example."""
+    """Give a field's type in a request, with its default, limits and example."""
     low, high = field.limits
     if field.type == "number":
         return float | None, pydantic.Field(None, ge=low, le=high, examples=[field.example])
@@ -148,6 +149,7 @@ def make_app(model: Model, token: str | None = None) -> FastAPI:
         exception_handlers={RequestValidationError: _invalid},
     )
     guard(app, limits, token)
+    stop_interpreting()
     answer(model, [_first_request(model)])
     asks_token = [Depends(HTTPBearer())] if token else []  # For the docs. The guard checks it.
     post = partial(app.post, response_model=Prediction, dependencies=asks_token)
@@ -161,7 +163,7 @@ def make_app(model: Model, token: str | None = None) -> FastAPI:
         return _json(await batcher.ask(rows))
 
     async def predict_upload(form: Annotated[PostForm, File()], request: Request) -> Any:
-        """One post as a form, with its photos as files."""
+        """Send one post as a form, with its photos as files."""
         if "form" not in request.headers.get("content-type", "form"):  # It would pass for empty.
             raise PlacekindError("This path takes a form. Send JSON to /predict.")
         contents = [await photo.read() for photo in form.photos]
@@ -183,7 +185,7 @@ def make_app(model: Model, token: str | None = None) -> FastAPI:
 
 
 def _json(content: Any) -> Response:
-    """A ready response, which FastAPI does not check against its model again."""
+    """Make the response here, so that FastAPI does not check the answer again."""
     return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")
 
 
@@ -198,7 +200,7 @@ async def _invalid(request: Request, error: RequestValidationError) -> JSONRespo
 
 
 def _first_request(model: Model) -> Any:
-    """A request that loads all that the model needs, and whose answer is in no cache."""
+    """Make a request that loads all that the model needs, and whose answer is in no cache."""
     if model.kind == "places":
         return Place(name="Cafe", lon=1, lat=1)
     from PIL import Image  # Of an extra, which a model of posts has already asked for.

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, StringConstraints
+from starlette.middleware.base import RequestResponseEndpoint
 
 from placekind.arrays import Ints
 from placekind.errors import PlacekindError
@@ -46,7 +47,7 @@ Json = dict[str, Any]
 def make_page(
     work: Review | Comparison, context: Context, file: Path, tiles: str | None = None
 ) -> tuple[FastAPI, str]:
-    """The app, and the path of its page."""
+    """Make the app, and give the path of its page too."""
     if isinstance(work, Review):
         routes, page, title = ReviewPage(work, context, file).routes(), "review.html", file.name
     else:  # The file's name could give a method away.
@@ -60,7 +61,7 @@ def make_page(
         return Response(context.photo(row, number), media_type="image/jpeg")
 
     @app.middleware("http")
-    async def add_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def add_headers(request: Request, answer: RequestResponseEndpoint) -> Response:
         response = await answer(request)
         response.headers.update(headers)
         return response
@@ -75,7 +76,7 @@ def make_page(
 
 
 def _headers(tiles: str | None) -> dict[str, str]:
-    """Headers that make the browser refuse to load from elsewhere, or to run a cell's text."""
+    """Have the browser refuse to load from elsewhere, or to run a cell's text."""
     source = re.match(r"https?://(\{s\}\.)?[\w.:-]+(?=/.*\{z\})", tiles or "")
     if tiles and not source:
         raise PlacekindError(f"--tiles must be osm, or an address such as {OSM_TILES}")
@@ -135,7 +136,7 @@ class ReviewPage:
         return routes
 
     def choices(self) -> Json:
-        """What the filters and the box of categories offer."""
+        """List what the filters and the box of categories offer."""
         predicted = self._review.suggestions.answers["predicted_category"]
         return {
             "categories": self._review.categories(),
@@ -156,7 +157,7 @@ class ReviewPage:
         return self.show(filters, None)
 
     def show(self, filters: Found, row: int | None, origin: int | None = None) -> Json:
-        """A row, by default the first to decide, and the part of the queue around it."""
+        """Describe a row, by default the first to decide, and the queue around it."""
         review = self._review
         with suppress(PlacekindError):  # Looking needs no access to the file.
             review.catch_up()
@@ -250,7 +251,7 @@ class ReviewPage:
 
 
 def _is_sought(filters: Filters, origin: int | None) -> bool:
-    """Whether the user came to a row by what it is, and not by its place in the queue."""
+    """Tell whether the user came to a row by what it is, and not by its place in the queue."""
     return origin is not None or filters not in (EVERYTHING, Filters(decision="open"))
 
 
@@ -264,7 +265,7 @@ def _rating_routes(comparison: Comparison) -> APIRouter:
 
     @routes.get("/rows")
     def show(rater: Name, position: int = -1) -> Json:
-        """The row at `position`, or else the first that is left. The scores, once none is."""
+        """Give the row at `position`, or else the first that is left, or at last the scores."""
         first_open = comparison.next_open(rater)
         if first_open is None:  # Any sooner, the scores would give the methods away.
             return {"scores": comparison.scores().to_dicts()}

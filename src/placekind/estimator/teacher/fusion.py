@@ -109,10 +109,8 @@ class TaughtFusion(NamedTuple):
 def taught(lessons: Lessons, **models: Model) -> Model:
     """Join an `untaught` model and a `student`. With no student, the answers change nothing."""
     scorers = {name: ModelScorer(m, m.pipeline) for name, m in models.items() if m.pipeline}
-    model, last = (
-        copy.copy(models["untaught"]),
-        scorers.get("student", scorers["untaught"]).pipeline,
-    )
+    model = copy.copy(models["untaught"])
+    last = scorers.get("student", scorers["untaught"]).pipeline
     calibrator = replace(
         last.calibrator,
         weights=np.vstack([last.calibrator.weights, *model.fitted["teacher_calibration"].values()]),

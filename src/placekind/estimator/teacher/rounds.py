@@ -99,9 +99,8 @@ class Course:
             names = pl.Series([*student.categories, None])[lessons.about(rows["key"].to_numpy())]
             names = names.set(~rows["key"].is_first_distinct(), None)  # A chain is one answer.
             # Like a prediction that was accepted unseen, an answer then calibrates nothing.
-            pick = pl.when(picked(rows, BULK) | (names.is_not_null() & is_tested)).then(
-                pl.lit(BULK)
-            )
+            is_unchecked = picked(rows, BULK) | (names.is_not_null() & is_tested)
+            pick = pl.when(is_unchecked).then(pl.lit(BULK))
             rows = rows.with_columns(rows["category"].fill_null(names), pick=pick)
             student.labels_only = self.untaught.labels_only
             with Quiet(logging.ERROR):  # The first training has said all that concerns the user.
