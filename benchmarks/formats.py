@@ -28,16 +28,16 @@ ANSWERS = {
     "alternatives": '{"bar": 0.21, "pub": 0.05}',
 }
 OURS = f"""
-import sys, pathlib, pyarrow as pa
+import sys, pathlib, polars as pl
 from placekind.tables.files import write_chunks
+from placekind.tables.frames import with_columns
 from placekind.tables.positions import find_positions
 from placekind.tables.rows import Source
 
 def annotated(table):
     find_positions(table, {{}}, source.options)
-    for name, value in {ANSWERS}.items():
-        table = table.append_column(name, pa.repeat(value, len(table)))
-    return table
+    answers = {{name: pl.repeat(value, len(table)) for name, value in {ANSWERS}.items()}}
+    return with_columns(table, pl.select(**answers))
 
 source = Source.of(sys.argv[1])
 tables = map(annotated, source.chunks(200_000).tables)

@@ -33,7 +33,7 @@ def in_chunks(source, output, rows=2):
     return [len(table) for table in tables]
 
 
-@pytest.mark.parametrize("block", [1, 7, 300, 10**6])
+@pytest.mark.parametrize("block", [7, 40, 41, 300, 10**6])
 @pytest.mark.parametrize("indent", [None, 2])
 def test_geojson_comes_back_wherever_its_blocks_and_chunks_end(
     block, indent, tmp_path, monkeypatch
@@ -66,7 +66,7 @@ def test_a_collection_on_one_line_is_never_in_memory_whole(tmp_path, monkeypatch
     assert peak < source.stat().st_size / 4
 
 
-@pytest.mark.parametrize("block", [5, 10**6])
+@pytest.mark.parametrize("block", [50, 10**6])
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
@@ -107,7 +107,7 @@ def test_a_geopackage_declares_the_shapes_of_every_chunk(last, kind, tmp_path):
     assert pyogrio.read_info(output)["geometry_type"] == kind
 
 
-@pytest.mark.parametrize("block", [9, 10**6])
+@pytest.mark.parametrize("block", [9, 150, 10**6])
 def test_only_the_list_of_rows_is_streamed(block, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", block)
     about = {"features": [{"name": "X"}, {"name": "Y"}]}

@@ -1,6 +1,8 @@
 import csv
 import datetime
 import json
+import subprocess
+import sys
 import zipfile
 
 import openpyxl
@@ -12,6 +14,7 @@ import xlsxwriter
 from placekind import PlacekindError, read_places, read_table, write_table
 from placekind.tables import limits
 from placekind.tables.formats import excel_reader
+from placekind.tables.rows import Source
 
 CLEAN = "name,lon,lat,category\nCafé Größe,13.5,52.25,cafe\nNA,13.75,52.5,bar\nNone,13,52,\n"
 ROWS = [("Café Größe", 13.5, 52.25, "cafe"), ("NA", 13.75, 52.5, "bar"), ("None", 13, 52, None)]
@@ -66,6 +69,46 @@ def test_malformed_lines_are_reported_and_kept_in_their_columns(tmp_path, caplog
     ]
     for report in ("line 3: too many cells", "lines 5, 7: a stray quote", "line 8: too few"):
         assert report in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("body", "rows", "short_line"),
+    [
+        ('"a,b",c,\nd,e\n', [("a,b", "c", ""), ("d", "e", "")], 3),
+        (",,\nd,e\n", [("d", "e", "")], 3),
+        ("a,,\n\n,,\nd,,\n", [("a", "", ""), ("d", "", "")], None),
+        ('12" sub,a,b\n6" sub,c,d\n', [('12" sub', "a", "b"), ('6" sub', "c", "d")], None),
+        ('"a",1" b,c\nd,2" e,f\n', [("a", '1" b', "c"), ("d", '2" e', "f")], None),
+        ("x^2,a,b\n", [("x^2", "a", "b")], None),  # As zlib's data begins.
+    ],
+)
+def test_each_line_gives_its_cells_and_a_short_one_is_reported(
+    body, rows, short_line, tmp_path, caplog
+):
+    (tmp_path / "a.csv").write_text("name,note,category\n" + body)
+    assert [tuple(row.values()) for row in read_table(tmp_path / "a.csv").to_pylist()] == rows
+    assert f"line {short_line}: too few" in caplog.text if short_line else not caplog.text
+
+
+@pytest.mark.parametrize("header", [",name,*,^.*$", "name,note,note,"])
+def test_any_header_comes_back_from_chunks(header, tmp_path):
+    (tmp_path / "in.csv").write_text(text := f"{header}\n1,007,,'=A1\n")
+    [table] = Source(tmp_path / "in.csv").chunks(10).tables
+    write_table(table, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text("utf-8-sig") == text
+
+
+def test_csv_to_csv_imports_no_other_formats_library(tmp_path):
+    (tmp_path / "in.csv").write_text(CLEAN, "utf-8")
+    script = (
+        "import pathlib, sys\n"
+        "from placekind.tables import files\n"
+        "[table] = files.read_chunks(pathlib.Path('in.csv'), files.ReadOptions(), 10).tables\n"
+        "files.write_table(table, 'out.csv')\n"
+        "assert not {'pyarrow', 'pandas', 'shapely', 'openpyxl', 'chardet'} & {*sys.modules}"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "out.csv").read_text("utf-8-sig") == CLEAN
 
 
 def test_a_broken_json_line_is_reported_and_kept(tmp_path, caplog):

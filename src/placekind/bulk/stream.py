@@ -19,8 +19,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, Final
 
 import polars as pl
-import pyarrow as pa
-from pyarrow import feather
 
 from placekind.bulk.parts import Parts, answered, kept_parts
 from placekind.estimator.additions import Additions
@@ -30,9 +28,10 @@ from placekind.estimator.predictions import Summary
 from placekind.outputs import atomic, writing
 from placekind.parallel import ahead
 from placekind.progress import Quiet, track
-from placekind.tables.chunks import Chunks
+from placekind.tables.chunks import Chunks, load_chunk, save_chunk
 from placekind.tables.fields import details_among
 from placekind.tables.files import alike, write_chunks
+from placekind.tables.frames import Table, column_names
 from placekind.tables.rows import Source, is_place
 
 MIXED: Final = "diagonal_relaxed"  # How to join frames whose columns and types may differ.
@@ -81,7 +80,7 @@ class _Run:
     headers: list[str] = field(default_factory=list)
     summaries: list[Summary] = field(default_factory=list)  # Of the blocks so far.
 
-    def read(self, chunks: Iterator[pa.Table]) -> Generator[pl.DataFrame, None, None]:
+    def read(self, chunks: Iterator[Table]) -> Generator[pl.DataFrame, None, None]:
         """Copy each chunk, and yield its clean rows."""
         cleaned = map(partial(self._clean, self.model), chunks)
         reads_signs = "sign_text" in (first := [next(cleaned)])[0].columns
@@ -107,14 +106,14 @@ class _Run:
             self.summaries.append(summary)
             yield number
 
-    def joined(self, numbers: Iterable[int]) -> Iterator[pa.Table]:
+    def joined(self, numbers: Iterable[int]) -> Iterator[Table]:
         """Yield each chunk with its answers, as soon as the parts of these `numbers` cover it."""
         answers, done, columns = pl.DataFrame(), 0, self.source.columns
         for number in numbers:
             part = pl.read_ipc(self.parts.path(number).read_bytes())
             answers = pl.concat([answers, part], how=MIXED)
             while done < len(self.lengths) and (length := self.lengths[done]) <= len(answers):
-                chunk, added = feather.read_table(self.copies / str(done)), answers[:length]
+                chunk, added = load_chunk(self.copies / str(done)), answers[:length]
                 # Our columns get their names only now, since any chunk may bring a clashing header.
                 yield self.additions.table(self.model, chunk, columns, added, self.headers)
                 answers, done = answers[length:], done + 1
@@ -122,17 +121,18 @@ class _Run:
     def write_early(self, numbers: Iterable[int]) -> None:
         """Write the output as the parts come, in the hope that all chunks are like the first."""
 
-        def tables() -> Iterator[pa.Table]:
+        def tables() -> Iterator[Table]:
             first = None
             for chunk in self.joined(numbers):
-                [table] = alike(partial(list, [chunk]), self.output)
+                is_csv = isinstance(chunk, pl.DataFrame)  # Then it has no metadata, and no JSON.
+                [table] = [chunk] if is_csv else alike(partial(list, [chunk]), self.output)
                 if (first := first or table.schema) != table.schema:
                     raise _SchemaError
-                yield table.replace_schema_metadata(first.metadata)
+                yield table if is_csv else table.replace_schema_metadata(first.metadata)
 
         write_chunks(tables(), self.output, self.source.columns, self.source.options)
 
-    def _clean(self, model: Model, chunk: pa.Table) -> pl.DataFrame:
+    def _clean(self, model: Model, chunk: Table) -> pl.DataFrame:
         opened = self.source.opened(chunk, is_partial=bool(self.lengths))
         rows = model.read(opened, self.source.columns, not (model.is_fitted or opened.is_partial))
         has_labels = "category" in rows.columns and rows["category"].count()
@@ -140,8 +140,8 @@ class _Run:
             raise NeedsWholeTableError
         with writing(self.output):
             carried = model.carried(opened, self.source.columns)
-            feather.write_feather(carried, self.copies / str(len(self.lengths)), compression="lz4")
-        self.headers = list(dict.fromkeys(self.headers + chunk.column_names))
+            save_chunk(carried, self.copies / str(len(self.lengths)))
+        self.headers = list(dict.fromkeys(self.headers + column_names(chunk)))
         self.lengths.append(len(chunk))
         return rows.with_columns(is_place=is_place(rows))
 

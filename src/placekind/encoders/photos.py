@@ -2,7 +2,6 @@
 
 import io
 import re
-import stat
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from pi_heif import register_heif_opener
 from PIL import Image, ImageOps
 
 from placekind.errors import PlacekindError
-from placekind.tables.archives.members import find_member
+from placekind.tables.archives.members import read_file, size_of
 from placekind.tables.formats.exif import FORMATS
 
 MAX_PIXELS = 80_000_000
@@ -32,17 +31,12 @@ def read_photo(path: str | bytes) -> bytes:
         raise PhotoError("a URL, which is never fetched")
     too_large = f"larger than {MAX_BYTES // 10**6} MB"
     try:
-        if member := find_member(Path(path)):
-            archive, name, size = member
-            if size > MAX_BYTES:
-                raise PhotoError(too_large)
-            return archive.read(name, size)
-        status = Path(path).stat()
-        if not stat.S_ISREG(status.st_mode):
+        if (size := size_of(Path(path))) is None:
+            Path(path).stat()  # This raises the cause, if nothing is there.
             raise PhotoError("not a file")
-        if status.st_size > MAX_BYTES:
+        if size > MAX_BYTES:
             raise PhotoError(too_large)
-        return Path(path).read_bytes()
+        return read_file(Path(path), size)
     except (FileNotFoundError, NotADirectoryError) as error:
         raise PhotoError(NO_FILE) from error
     except PlacekindError as error:

@@ -1,24 +1,26 @@
 """Read and write tables, whole or in chunks. A file's extension picks its format."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from lzma import LZMAError
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from typing import Any, cast
 from zlib import error as ZlibError  # noqa: N812
 
-import pyarrow as pa
+import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.extras import naming_extras
 from placekind.outputs import atomic, unchanged
+from placekind.tables import pa
 from placekind.tables.archives.members import is_archive, unpacked_table
-from placekind.tables.archives.reader import export_reader
-from placekind.tables.cells import CELL_STYLES, MIXED_NUMBERS, with_numbers, with_valid_text
-from placekind.tables.chunks import Chunks, common_schema, conformed, cut_up
+from placekind.tables.archives.reader import read_export
+from placekind.tables.cells import CELL_STYLES, with_numbers, with_valid_text
+from placekind.tables.chunks import WHOLE, Chunks, common_schema, conformed, cut_up
 from placekind.tables.columns import Columns
 from placekind.tables.formats import COMPRESSIONS, ReadOptions, empty_file, format_suffix, paused_gc
 from placekind.tables.frames import Table, declared_geometry, to_arrow
@@ -41,10 +43,9 @@ READ = {
     ".kml": "kml",
 }
 COMPRESSIBLE = {s for s in READ if READ[s] in ("delimited", "records", "kml")} | {".osm", ".xml"}
-IN_CHUNKS = ("delimited", "parquet", "records", "gdal")
-ONE_TYPE_A_COLUMN = ("parquet", "gdal")
 NEED_GEOMETRY = (".geoparquet", ".gpkg", *(s for s in WRITTEN if s.startswith(".geojson")))
 KEEP_GEOMETRY = (*NEED_GEOMETRY, ".parquet", ".pq")
+ONE_TYPE_A_COLUMN = ("parquet", "gdal")
 
 
 def _module(path: Path, suffix: str, formats: dict[str, str], action: str) -> Any:
@@ -89,41 +90,42 @@ def read_table(
 
 
 def read_whole(path: Path, options: ReadOptions) -> pa.Table:
-    with reading(path), paused_gc():
-        return checked(_read(path, options), path)
-
-
-def _read(path: Path, options: ReadOptions) -> pa.Table:
-    if read_export := export_reader(path, options):
-        return read_export(path, options)
-    if not is_archive(path):
-        return _reader(path).read(path, options)
-    # An archive of one table, as Shapefiles are passed around.
-    with unpacked_table(path, READ.keys() - {".txt", ".xml"}, options.layer) as table:
-        inner_layer = None if table.stem == options.layer else options.layer
-        return _read(table, replace(options, layer=inner_layer))
+    with paused_gc():
+        [table] = read_chunks(path, options, WHOLE).tables
+    return table
 
 
 def read_chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
     """Read a file a part at a time. A format that cannot be is read whole, and then cut up."""
 
-    def each_checked(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    def each_checked(tables: Iterator[Table]) -> Iterator[Table]:
         with reading(path):
             yield from (checked(table, path) for table in tables)
 
-    if path.is_dir() or READ.get(format_suffix(path)) in IN_CHUNKS:
-        with reading(path):
-            chunks = _reader(path).chunks
-            if not export_reader(path, options) and (found := chunks(path, options, max_rows)):
-                return Chunks(each_checked(found.tables), found.expected)
-    table = read_whole(path, options)
-    return Chunks(cut_up([table], max_rows), len(table) // max_rows + 1)
+    with reading(path):
+        tables, expected = _chunks(path, options, max_rows)
+    return Chunks(each_checked(tables), expected)
 
 
-def checked(table: pa.Table, path: Path) -> pa.Table:
-    """Check the limits and the text of a table that comes from a file."""
-    check_cells(table, path)
-    return with_valid_text(table, str(path))
+def _chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
+    if (posts := read_export(path, options)) is not None:
+        return cut_up([posts], max_rows, len(posts))
+    if is_archive(path):  # It holds one table, as Shapefiles are passed around.
+        with unpacked_table(path, READ.keys() - {".txt", ".xml"}, options.layer) as inner:
+            layer = None if inner.stem == options.layer else options.layer
+            [table] = _chunks(inner, replace(options, layer=layer), WHOLE).tables
+    elif hasattr(reader := _reader(path), "chunks"):
+        return cast(Chunks, reader.chunks(path, options, max_rows))
+    else:
+        table = reader.read(path, options)
+    return cut_up([table], max_rows, len(table))
+
+
+def checked(table: Table, path: Path) -> Table:
+    """Check the text and the limits of a table from a file. Polars's tables need no checks."""
+    if not isinstance(table, pl.DataFrame):
+        check_cells(table := with_valid_text(table, str(path)), path)
+    return table
 
 
 @contextmanager
@@ -133,11 +135,10 @@ def reading(path: Path) -> Iterator[None]:
         raise PlacekindError(f"There is no file {path}. Check the path.")
     if path.is_file() and path.stat().st_size == 0:
         raise empty_file(path)
-    damaged = (OSError, EOFError, BadZipFile, LZMAError, ZlibError, UnicodeError, pa.ArrowException)
     with unchanged(path), naming_extras():
         try:
             yield
-        except damaged as error:
+        except (OSError, EOFError, LZMAError, ZlibError, UnicodeError, pa.ArrowException) as error:
             raise PlacekindError(f"Cannot read {path}: {error}") from error
 
 
@@ -151,39 +152,16 @@ def write_table(
 
     A geo format gets its geometry from the table's positions, found by `columns` and `options`.
     """
-    write_chunks([to_arrow(table)], Path(path), columns or {}, options or ReadOptions())
-
-
-def alike(tables: Callable[[], Iterable[pa.Table]], path: Path) -> Iterable[pa.Table]:
-    """Give chunks whose keys and types may differ one schema, if the format of `path` needs it."""
-    module = WRITTEN[path.suffix.lower()]
-    if module == "records":
-        return tables()
-    schema = common_schema((_for_format(t, module) for t in tables()), module in ONE_TYPE_A_COLUMN)
-    check_shape(path, len(schema))
-    schema = pa.schema(map(_unmixed, schema), schema.metadata)
-    return (conformed(_for_format(table, module), schema) for table in tables())
-
-
-def _unmixed(field: pa.Field) -> pa.Field:
-    marks = {key: value for key, value in (field.metadata or {}).items() if key != MIXED_NUMBERS}
-    return field.with_metadata(marks)
-
-
-def _for_format(table: pa.Table, module: str) -> pa.Table:
-    if module != "excel_writer":
-        kept = [at for at, f in enumerate(table.schema) if CELL_STYLES not in (f.metadata or {})]
-        table = table.select(kept)
-    return with_numbers(table, as_written=module not in ONE_TYPE_A_COLUMN)
+    write_chunks([table], Path(path), columns or {}, options or ReadOptions())
 
 
 def write_chunks(
-    tables: Iterable[pa.Table], path: Path, columns: Columns, options: ReadOptions
+    tables: Iterable[Table], path: Path, columns: Columns, options: ReadOptions
 ) -> None:
     """Write one or more chunks of one schema to one file, as `write_table` does."""
 
-    def fitted(table: pa.Table) -> pa.Table:
-        table = _for_format(table, WRITTEN[suffix])
+    def fitted(table: Table) -> Table:
+        table = _for_writer(table, WRITTEN[suffix])
         if suffix in NEED_GEOMETRY or declared_geometry(table):
             from placekind.tables.geometry import geometry_as_text, with_geometry  # Slow to import.
 
@@ -194,3 +172,27 @@ def write_chunks(
     write, suffix = check_format(path).write, path.suffix.lower()
     with atomic(path) as draft:
         write(map(fitted, tables), draft, path)
+
+
+def alike(tables: Callable[[], Iterable[Table]], path: Path) -> Iterable[Table]:
+    """Give chunks whose keys and types may differ one schema, if the format of `path` needs it."""
+    writer = WRITTEN[path.suffix.lower()]
+    if writer == "records":
+        return tables()
+
+    def fitted() -> Iterator[pa.Table]:
+        return (_for_writer(to_arrow(table), writer) for table in tables())
+
+    schema = common_schema(fitted(), widen=writer in ONE_TYPE_A_COLUMN)
+    check_shape(path, len(schema))
+    return (conformed(table, schema) for table in fitted())
+
+
+def _for_writer(table: Table, writer: str) -> Table:
+    if isinstance(table, pl.DataFrame) and writer == "delimited":
+        return table
+    table = to_arrow(table)
+    if writer != "excel_writer":
+        kept = [at for at, f in enumerate(table.schema) if CELL_STYLES not in (f.metadata or {})]
+        table = table.select(kept)
+    return with_numbers(table, as_written=writer not in ONE_TYPE_A_COLUMN)

@@ -1,11 +1,13 @@
 """How much a file may hold. Each limit is far above what a real table needs."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import polars as pl
 
 from placekind.errors import PlacekindError
+from placekind.tables import pa
 
 MAX_CELL_BYTES = 20_000_000  # Bytes: room for a coastline in WKT.
 MAX_DEPTH = 50
@@ -59,10 +61,9 @@ def check_cells(table: pa.Table, path: Path) -> None:
         where = f"The column {field.name[:80]!r} of {path}"
         if _depth(field.type) > MAX_DEPTH:
             raise too_deep(where)
-        if column.nbytes > MAX_CELL_BYTES and "string" in str(field.type).partition("<")[0]:
-            lengths = pc.binary_length(column.cast(pa.large_string()))
-            if (pc.max(lengths).as_py() or 0) > MAX_CELL_BYTES:
-                raise too_long(where)
+        is_long_text = column.nbytes > MAX_CELL_BYTES and "string" in str(field.type).split("<")[0]
+        if is_long_text and (pl.Series(column).str.len_bytes() > MAX_CELL_BYTES).any():
+            raise too_long(where)
 
 
 def _depth(kind: pa.DataType) -> int:

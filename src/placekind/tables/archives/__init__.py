@@ -4,23 +4,25 @@ A platform's module has `read(export)`, the `FOLDERS` that its posts' files may 
 `SIGNS` that reveal it: patterns for a name in such a folder, and for what that file begins with.
 """
 
-import json
-import posixpath
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import Enum
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from placekind.errors import PlacekindError
-from placekind.tables.archives.members import Members, check_json
-from placekind.tables.limits import too_deep
+from placekind.tables.archives.members import children, is_file, read_texts
+from placekind.tables.cells import whole_characters
+from placekind.tables.formats.text import parse_json
 
 Position: TypeAlias = tuple[float, float]  # Longitude, latitude.
+DOWNLOAD_AGAIN = "Download the export again."
+UNPACK_ALL = "If it came in several zips, unpack them all into one folder."
 
 
 class LeftOut(Enum):
@@ -38,9 +40,9 @@ class LeftOut(Enum):
 
 
 @dataclass(slots=True)
-class ExportedPost:
+class Post:
     id: str
-    text: str
+    text: str = ""
     photos: list[str] = field(default_factory=list)  # From the export's root, or URLs in a capture.
     tags: list[str] = field(default_factory=list)
     time: datetime | None = None
@@ -50,96 +52,53 @@ class ExportedPost:
     left_out: LeftOut | None = None
 
 
-@dataclass
-class Export:
-    members: Members
-    root: str  # Within `members`. The names here all start from it.
-    folder: str  # Where the posts' files are.
-    unread: Counter[LeftOut] = field(default_factory=Counter)  # What can never be a row.
+class Json(NamedTuple):
+    """A value from a platform, which may leave out almost anything, or give it another type.
 
-    def path(self, name: str = "") -> Path:
-        return self.members.path / self.root / name
+    The methods take paths such as "media.*.url", where * is each item of a list, and follow the
+    first one that leads somewhere.
+    """
 
-    def has(self, name: str) -> bool:
-        return self.members.size(posixpath.join(self.root, name)) is not None
+    value: Any
 
-    def children(self, folder: str) -> list[str]:
-        return self.members.children(posixpath.join(self.root, folder).rstrip("/"))
-
-    def files(self, pattern: str) -> list[str]:
-        """List the files in `folder` whose name matches, with part 10 after part 9."""
-        names = (name for name in self.children(self.folder) if re.fullmatch(pattern, name))
-        found = (posixpath.join(self.folder, name) for name in names)
-        return sorted(filter(self.has, found), key=lambda name: (len(name), name))
-
-    def contents(self, names: Iterable[str]) -> Iterator[bytes]:
-        inner = [posixpath.join(self.root, name) for name in names]
-        check_json(self.members, inner)
-        return (self.members.read(name, self.members.size(name) or 0) for name in inner)
-
-    def documents(self, pattern: str) -> Iterator[tuple[str, Any]]:
-        """Yield each matching file's name and JSON. A script assigns JSON to one variable."""
-        names = self.files(pattern)
-        for name, data in zip(names, self.contents(names), strict=True):
-            text = data.decode("utf-8-sig", "replace")
-            if name.endswith(".js"):
-                text = re.sub(r"\A[^=\[{]*=", "", text).rstrip("; \r\n")
-            try:
-                yield name, json.loads(text, strict=False)
-            except ValueError as error:
-                raise self.damaged(name, f"is not valid JSON ({error})") from error
-            except RecursionError as error:
-                raise too_deep(str(self.path(name))) from error
-
-    def entries(self, name: str, listed: Any) -> list[dict[str, Any]]:
-        if not isinstance(listed, list):
-            raise self.damaged(name, "holds no list of posts")
-        found = [entry for entry in listed if isinstance(entry, dict)]
-        self.unread[LeftOut.UNREADABLE] += len(listed) - len(found)
+    def values(self, *paths: str) -> list[Any]:
+        for path in paths:
+            found = [self.value]
+            for key in path.split("."):
+                if key == "*":
+                    found = [item for items in found if type(items) is list for item in items]
+                else:
+                    found = [item[key] for item in found if type(item) is dict and key in item]
+            if any(found):
+                break
         return found
 
-    def count_messages(self, names: Iterable[str], key: str) -> None:
-        """Count direct messages by a key that each has once, so that none is parsed."""
-        with suppress(PlacekindError):  # The posts do not depend on these files.
-            for data in self.contents(filter(self.has, names)):
-                self.unread[LeftOut.DIRECT] += data.count(f'"{key}"'.encode())
+    def get(self, *paths: str) -> Any:
+        return next(iter(self.values(*paths)), None)
 
-    def first(self, *names: str) -> str:
-        """Return the first of these files that exists, or else the first."""
-        return next(filter(self.has, names), names[0])
+    def each(self, *paths: str) -> list["Json"]:
+        return list(map(Json, self.values(*paths)))
 
-    def damaged(self, name: str, cause: str) -> PlacekindError:
-        return PlacekindError(f"{self.path(name)} {cause}. Download the export again.")
+    def texts(self, *paths: str) -> list[str]:
+        """List the strings. An id that is a number becomes one."""
+        texts = (str(value) for value in self.values(*paths) if value and type(value) in (str, int))
+        return [text if text.isascii() else whole_characters(text) for text in texts]
 
+    def text(self, *paths: str) -> str:
+        return next(iter(self.texts(*paths)), "")
 
-def at(value: Any, *paths: str) -> Any:
-    """Return the first value that one of the `paths`, such as "media.0.url", leads to.
-
-    The platforms leave out, or set to null, almost anything, and that gives None.
-    """
-    found = None
-    for path in paths:
-        found = value
-        for key in path.split("."):
-            if isinstance(found, dict):
-                found = found.get(key)
-            else:
-                found = found[0] if key == "0" and found and isinstance(found, list) else None
-        if found:
-            break
-    return found
+    def time(self, *paths: str) -> datetime | None:
+        """Read Unix seconds, ISO 8601, or X's "Tue Mar 05 12:00:00 +0000 2024"."""
+        with suppress(TypeError, ValueError, OverflowError, OSError):
+            if not isinstance(value := self.get(*paths), str) or value.isdecimal():
+                return datetime.fromtimestamp(float(value), UTC) if value else None
+            if value[:1].isalpha():
+                return datetime.strptime(value, "%a %b %d %H:%M:%S %z %Y")
+            return datetime.fromisoformat(value.replace(" +", "+"))
+        return None
 
 
-def text_at(value: Any, *paths: str) -> str:
-    """Return a nested string, or "". An id that is a number becomes a string."""
-    return str(found) if type(found := at(value, *paths)) in (str, int) else ""
-
-
-def list_at(value: Any, *paths: str) -> list[Any]:
-    return found if isinstance(found := at(value, *paths), list) else []
-
-
-def to_position(lon: Any = None, lat: Any = None) -> Position | None:
+def to_position(lon: Any = None, lat: Any = None, *_height: Any) -> Position | None:
     """Read a position from numbers or text. The platforms write 0,0 for none."""
     with suppress(TypeError, ValueError, OverflowError):
         lon, lat = float(lon), float(lat)
@@ -148,12 +107,42 @@ def to_position(lon: Any = None, lat: Any = None) -> Position | None:
     return None
 
 
-def to_time(value: Any) -> datetime | None:
-    """Read a time from Unix seconds, ISO 8601, or X's "Tue Mar 05 12:00:00 +0000 2024"."""
-    with suppress(TypeError, ValueError, OverflowError, OSError):
-        if not isinstance(value, str) or value.isdecimal():
-            return datetime.fromtimestamp(float(value), UTC) if value else None
-        if value[:1].isalpha():
-            return datetime.strptime(value, "%a %b %d %H:%M:%S %z %Y")
-        return datetime.fromisoformat(value.replace(" +", "+"))
-    return None
+@dataclass
+class Export:
+    root: Path  # On disk, or within an archive.
+    folder: Path  # Where the posts' files are.
+    unread: Counter[LeftOut] = field(default_factory=Counter)  # What can never be a row.
+
+    def holds(self, file: Path) -> bool:
+        """Tell whether a file is within the export, and no link leads it out."""
+        return Path(os.path.realpath(file)).is_relative_to(os.path.realpath(self.root))
+
+    def first(self, *names: str) -> str:
+        """Return the first of these files that exists, or else the first."""
+        return next((name for name in names if is_file(self.root / name)), names[0])
+
+    def files(self, pattern: str, folder: Path | None = None) -> list[Path]:
+        """List the files whose name matches, with part 10 after part 9."""
+        folder = folder or self.folder
+        names = sorted((name for name in children(folder) if re.fullmatch(pattern, name)), key=len)
+        return [file for name in names if is_file(file := folder / name) and self.holds(file)]
+
+    def documents(self, pattern: str) -> Iterator[tuple[Path, Json]]:
+        """Yield each matching file and its JSON. A script assigns JSON to one variable."""
+        for file, text in read_texts(self.files(pattern)):
+            if file.suffix == ".js":
+                text = re.sub(r"\A[^=\[{]*=", "", text).rstrip("; \r\n")
+            yield file, Json(parse_json(text, file, DOWNLOAD_AGAIN))
+
+    def entries(self, file: Path, listed: Any) -> list[Json]:
+        if not isinstance(listed, list):
+            raise PlacekindError(f"{file} holds no list of posts. {DOWNLOAD_AGAIN}")
+        found = [Json(entry) for entry in listed if isinstance(entry, dict)]
+        self.unread[LeftOut.UNREADABLE] += len(listed) - len(found)
+        return found
+
+    def count_messages(self, files: list[Path], key: str) -> None:
+        """Count direct messages by a key that each has once, so that none is parsed."""
+        with suppress(PlacekindError):  # The posts do not depend on these files.
+            for _, text in read_texts(files):
+                self.unread[LeftOut.DIRECT] += text.count(f'"{key}"')

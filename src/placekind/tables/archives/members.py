@@ -1,7 +1,11 @@
-"""The files in a zip, a tar or a folder. No path in an archive is ever followed on disk."""
+"""Files by paths that may lead into a zip or a tar, such as twitter.zip/data/tweets.js.
+
+No path or link within an archive is ever followed on disk.
+"""
 
 import os
 import posixpath
+import re
 import shutil
 import stat
 import tarfile
@@ -16,7 +20,7 @@ from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory, TemporaryFile
 from threading import Lock
-from typing import IO, TypeAlias
+from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from placekind.errors import PlacekindError
@@ -24,65 +28,35 @@ from placekind.tables.cells import whole_characters
 from placekind.tables.formats import choose_layer
 from placekind.tables.limits import MAX_UNZIPPED, check_unpacked
 
-SUFFIXES = (".zip", ".kmz", ".tar", ".tar.gz", ".tgz")
+SUFFIX = re.compile(r"(?i)\.(zip|kmz|tar|tar\.gz|tgz)(?=/|$)")
 VIDEO_AND_AUDIO = (".mp4", ".m4v", ".mov", ".webm", ".mp3", ".m4a", ".ogg", ".wav", ".flac")
 MAX_MEMBERS = 500_000
 MAX_JSON_BYTES = 1_000_000_000  # It is parsed in memory.
 # An export's JSON packs to about a twentieth, and its photos not at all.
 MAX_RATIO, MIN_BOMB_BYTES = 500, 20_000_000
-
-
-class Folder:
-    """The regular files in a folder, by names such as "data/tweets.js"."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path.resolve()
-
-    def children(self, folder: str) -> list[str]:
-        """List the bare names in a folder, which may be absent. The top folder is ""."""
-        with suppress(OSError):
-            return sorted(child.name for child in (self.path / folder).iterdir())
-        return []
-
-    def size(self, name: str) -> int | None:
-        """Return a file's size in bytes, or None if there is no such file."""
-        is_member = os.path.isfile(self.path / name) and not self.leads_outside(name)
-        return (self.path / name).stat().st_size if is_member else None
-
-    def read(self, name: str, limit: int) -> bytes:
-        with (self.path / name).open("rb") as file:
-            return file.read(limit)
-
-    def leads_outside(self, name: str) -> bool:
-        return not Path(os.path.realpath(self.path / name)).is_relative_to(self.path)
+_opening = Lock()
 
 
 class Archive:
-    """The regular files in a zip or a tar, with the methods of `Folder`. Threads may share it."""
+    """The regular files in a zip or a tar. Threads may share it."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, Lock()
         file = path.open("rb") if path.suffix.lower() in (".zip", ".kmz") else _tar_as_zip(path)
         weakref.finalize(self, file.close)
         self._zip = ZipFile(file)
-        _check_count(path, len(self._zip.infolist()))
+        _check_limits(path, count=len(self._zip.infolist()))
         # Windows may write backslashes, and tar a leading "./".
         self.files = {
             posixpath.normpath(info.filename.replace("\\", "/")): info
             for info in self._zip.infolist()
             if not (info.filename.endswith(("/", "\\")) or stat.S_ISLNK(info.external_attr >> 16))
         }
-        self._children: dict[str, set[str]] = defaultdict(set)
+        self.folders: dict[str, set[str]] = defaultdict(set)
         for name in self.files:
             parts = name.split("/", 8)  # No export lists anything deeper.
             for depth, part in enumerate(parts):
-                self._children["/".join(parts[:depth])].add(part)
-
-    def children(self, folder: str) -> list[str]:
-        return sorted(self._children.get(folder, ()))
-
-    def size(self, name: str) -> int | None:
-        return self.files[name].file_size if name in self.files else None
+                self.folders["/".join(parts[:depth])].add(part)
 
     def read(self, name: str, limit: int) -> bytes:
         info = self.files[name]
@@ -95,21 +69,14 @@ class Archive:
         with self._lock, _damage_named(self.path), self._zip.open(info) as file:
             return file.read(limit)
 
-    def leads_outside(self, name: str) -> bool:
-        return False  # Links are not among its files.
-
-
-Members: TypeAlias = Folder | Archive
-
 
 def _tar_as_zip(path: Path) -> IO[bytes]:
     """Copy a tar, which can be read only from its start, into a nameless temporary zip file."""
-    copy, size, packed = TemporaryFile(), 0, path.stat().st_size  # noqa: SIM115
+    copy, size = TemporaryFile(), 0  # noqa: SIM115
     repeated_names = warnings.catch_warnings(action="ignore")  # The last file of a name wins.
     with repeated_names, tarfile.open(path) as tar, ZipFile(copy, "w") as zipped:
         for count, info in enumerate(tar, start=1):
-            _check_count(path, count)
-            _check_ratio(path, size := size + info.size, packed)
+            _check_limits(path, count, size := size + info.size)
             is_needed = info.isfile() and not info.name.lower().endswith(VIDEO_AND_AUDIO)
             if is_needed and (file := tar.extractfile(info)):
                 with zipped.open(whole_characters(info.name), "w", force_zip64=True) as member:
@@ -120,28 +87,14 @@ def _tar_as_zip(path: Path) -> IO[bytes]:
     return copy
 
 
-def check_json(members: Members, names: Collection[str]) -> None:
-    """Refuse files of JSON that are too large to parse, before they are read."""
-    if (size := sum(members.size(name) or 0 for name in names)) > MAX_JSON_BYTES:
-        raise PlacekindError(
-            f"{members.path} has {size / 1e9:,.1f} GB of JSON to read, and the limit is "
-            f"{MAX_JSON_BYTES / 1e9:g} GB. Export a shorter period, or unpack it and take "
-            "some of its parts out."
-        )
-    if isinstance(members, Archive):
-        _check_ratio(members.path, size, sum(members.files[name].compress_size for name in names))
-
-
-def _check_count(path: Path, count: int) -> None:
+def _check_limits(path: Path, count: int = 0, size: int = 0) -> None:
+    """Refuse an archive that holds `count` files, or unpacks to `size` bytes, if that is absurd."""
     if count > MAX_MEMBERS:
         raise PlacekindError(
             f"{path} holds over {MAX_MEMBERS:,} files, which is the limit. "
             "If you trust it, unpack it and give the folder."
         )
-
-
-def _check_ratio(path: Path, size: int, packed: int) -> None:
-    if size > max(MIN_BOMB_BYTES, MAX_RATIO * packed):
+    if size > MIN_BOMB_BYTES and size > MAX_RATIO * path.stat().st_size:
         raise PlacekindError(
             f"{path} would unpack to over {MAX_RATIO} times its size, as no real export does. "
             "Download it again from the platform."
@@ -150,24 +103,19 @@ def _check_ratio(path: Path, size: int, packed: int) -> None:
 
 @contextmanager
 def _damage_named(path: Path) -> Iterator[None]:
-    damaged = (BadZipFile, tarfile.TarError, zlib.error, LZMAError, EOFError, OSError, ValueError)
+    damage = (BadZipFile, tarfile.TarError, zlib.error, LZMAError, EOFError, OSError, ValueError)
     try:
         yield
     except PlacekindError:
         raise
-    except (*damaged, NotImplementedError) as error:
-        if isinstance(error, OSError) and error.strerror:
-            raise PlacekindError(f"Cannot read {path}: {error.strerror}.") from error
-        raise PlacekindError(
-            f"Cannot read {path}: it is damaged or incomplete. Download or copy it again."
-        ) from error
+    except (*damage, NotImplementedError) as error:
+        usual = "it is damaged or incomplete. Download or copy it again"
+        cause = getattr(error, "strerror", None) or usual
+        raise PlacekindError(f"Cannot read {path}: {cause}.") from error
 
 
 def is_archive(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES) and os.path.isfile(path)
-
-
-_opening = Lock()
+    return bool(SUFFIX.search(path.name)) and os.path.isfile(path)
 
 
 def open_archive(path: Path) -> Archive:
@@ -190,21 +138,58 @@ def _opened(path: Path, *stamp: int) -> Archive | str:
         return str(error)
 
 
-def find_member(path: Path) -> tuple[Archive, str, int] | None:
-    """Split a path such as a.zip/data/1.jpg into the archive, the file's name and its size."""
-    if any(suffix in str(path).lower() for suffix in SUFFIXES):  # Spares most paths the walk.
-        for parent in filter(is_archive, path.parents):
-            archive, name = open_archive(parent), path.relative_to(parent).as_posix()
-            if (size := archive.size(name)) is not None:
-                return archive, name, size
+def _locate(path: Path) -> tuple[Archive, str] | None:
+    """Split a path that leads into an archive. Any other path gives None."""
+    for found in SUFFIX.finditer(text := path.as_posix()):
+        if os.path.isfile(outer := text[: found.end()]):
+            return open_archive(Path(outer)), text[found.end() + 1 :]
     return None
+
+
+def children(folder: Path) -> list[str]:
+    """List the bare names in a folder, which may be absent."""
+    if inside := _locate(folder):
+        archive, name = inside
+        return sorted(archive.folders.get(name, ()))
+    return sorted(child.name for child in folder.glob("*"))
+
+
+def size_of(path: Path) -> int | None:
+    """Return a regular file's size in bytes, or None if there is no such file."""
+    if inside := _locate(path):
+        archive, name = inside
+        return archive.files[name].file_size if name in archive.files else None
+    return path.stat().st_size if os.path.isfile(path) else None
 
 
 def is_file(path: Path) -> bool:
     """Return whether a file is on disk, or in an archive that can be opened."""
     with suppress(PlacekindError):
-        return os.path.isfile(path) or find_member(path) is not None
+        return os.path.isfile(path) or size_of(path) is not None
     return False
+
+
+def read_file(path: Path, limit: int) -> bytes:
+    if inside := _locate(path):
+        archive, name = inside
+        return archive.read(name, limit)
+    with path.open("rb") as file:
+        return file.read(limit)
+
+
+def read_texts(files: list[Path]) -> Iterator[tuple[Path, str]]:
+    """Yield each file and its text, unless together they are too large to parse."""
+    sizes = {file: size_of(file) or 0 for file in files}
+    if (total := sum(sizes.values())) > MAX_JSON_BYTES:
+        raise PlacekindError(
+            f"{files[0].parent} has {total / 1e9:,.1f} GB of JSON to read, and the limit is "
+            f"{MAX_JSON_BYTES / 1e9:g} GB. Export a shorter period, or unpack it and take "
+            "some of its parts out."
+        )
+    for file, size in sizes.items():
+        if inside := _locate(file):
+            _check_limits(inside[0].path, size=total)
+        yield file, read_file(file, size).decode("utf-8-sig", "replace")
 
 
 @contextmanager

@@ -3,26 +3,24 @@
 import csv
 import html
 import io
-import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
 
+from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.archives import (
+    DOWNLOAD_AGAIN,
+    UNPACK_ALL,
     Export,
-    ExportedPost,
+    Json,
     LeftOut,
     Position,
-    at,
-    list_at,
-    text_at,
+    Post,
     to_position,
-    to_time,
 )
-
-Notes: TypeAlias = dict[int, list[Any]]  # Long texts, by the Unix second when they were written.
+from placekind.tables.archives.members import children, read_texts
 
 PART = r"(-part\d+)?\.js"
 # Until 2019, an archive had a file for each month, and the same tweets again in tweets.csv.
@@ -38,113 +36,100 @@ SIGNS = {
     MONTH + PART: b"Grailbird",
     r"tweets\.csv": OLD_HEADER,
 }
+TWEETS = f"(tweets?|{MONTH})"
 # A tweet may be in two of these, and then the first says what it is.
 FILES = {
     "deleted-tweets?": LeftOut.DELETED,
     "twitter-circle-tweet": LeftOut.PRIVATE,
-    f"(tweets?|{MONTH})": None,
+    TWEETS: None,
     "community-tweet": None,
 }
 REPOST_KEYS = ("retweeted_status", "retweeted_status_id", "retweeted_status_result")
+VERSIONS = ("edit_info.initial.editTweetIds.*", "edit_info.edit.editControlInitial.editTweetIds.*")
 LINK = r"https?://t\.co/\w+"
 NOTE_DELAYS = sorted(range(-10, 11), key=abs)  # Seconds between a long text and its tweet.
 
 
-def read(export: Export) -> list[ExportedPost]:
+def read(export: Export) -> list[Post]:
     """Read the tweets, oldest first, since the archive has no order."""
-    if not export.files(f"(tweets?|{MONTH}){PART}|tweets.csv"):
-        raise export.damaged(export.folder, "has no tweets.js")
     _check_parts(export)
     export.count_messages(export.files("direct-messages?(-group)?" + PART), "messageCreate")
-    notes, superseded = _notes(export), set[str]()
-    posts: dict[str, ExportedPost] = {}
-    for name, tweet, left_out in _tweets(export):
-        post = from_tweet(tweet)
-        if not post.id:
+    notes, superseded, posts = _notes(export), set[str](), dict[str, Post]()
+    folder = export.folder.relative_to(export.root)
+    for source, tweet, left_out in _tweets(export):
+        if not (post := from_tweet(tweet)).id:
             export.unread[LeftOut.UNREADABLE] += 1
             continue
-        if note := _note_of(post, tweet, notes):
-            links = expanded(list_at(note, "urls"), "shortUrl", "expandedUrl")
-            post.text = with_links(text_at(note, "text"), links)
-            post.tags += [text_at(tag, "text") for tag in list_at(note, "hashtags")]
-        post.photos = [_file(export, name, post.id, url) for url in post.photos]
+        if notes and post.time:
+            _complete(post, tweet.text("full_text"), int(post.time.timestamp()), notes)
+        for at, url in enumerate(post.photos):
+            # Those of deleted-tweets.js are in deleted_tweets_media, and so on.
+            kinds = (re.sub(PART, "", source).replace("-", "_"), "tweets", "tweet")
+            names = (f"{kind}_media/{post.id}-{url.rpartition('/')[2]}" for kind in kinds)
+            post.photos[at] = export.first(*((folder / name).as_posix() for name in names))
         post.left_out = left_out or post.left_out
-        superseded.update(_earlier_versions(tweet))
+        superseded.update(tweet.texts(*VERSIONS)[:-1], tweet.texts("edit_info.edit.initialTweetId"))
         posts.setdefault(post.id, post)
     for post in (posts[id_] for id_ in superseded & posts.keys()):
         post.left_out = post.left_out or LeftOut.EDITED
     return sorted(posts.values(), key=lambda post: post.time.timestamp() if post.time else 0)
 
 
-def from_tweet(tweet: Any) -> ExportedPost:
+def from_tweet(tweet: Json) -> Post:
     """Read one tweet. Its photos are URLs."""
-    text = html.unescape(text_at(tweet, "full_text", "text"))
-    # `entities` has only the first.
-    media = list_at(tweet, "extended_entities.media", "entities.media")
-    photos = [medium for medium in media if at(medium, "type") == "photo"]
-    links = expanded(list_at(tweet, "entities.urls")) | {text_at(m, "url"): "" for m in media}
-    is_venue = at(tweet, "place.place_type") == "poi"
-    is_repost = text.startswith("RT @") or at(tweet, *REPOST_KEYS)
-    return ExportedPost(
-        id=text_at(tweet, "id_str", "id"),
-        text=with_links(text, links),
-        photos=[text_at(photo, "media_url_https") for photo in photos],
-        tags=[text_at(tag, "text") for tag in list_at(tweet, "entities.hashtags")],
-        time=to_time(at(tweet, "created_at")),
-        place=text_at(tweet, "place.name", "place.full_name") if is_venue else "",
+    text = html.unescape(tweet.text("full_text", "text"))
+    media = tweet.each("extended_entities.media.*", "entities.media.*")  # The latter has only one.
+    photos = [medium for medium in media if medium.get("type") == "photo"]
+    is_venue = tweet.get("place.place_type") == "poi"
+    return Post(
+        id=tweet.text("id_str", "id"),
+        text=with_links(text, tweet.each("entities.urls.*"), {m.text("url") for m in media}),
+        photos=[photo.text("media_url_https") for photo in photos],
+        tags=tweet.texts("entities.hashtags.*.text"),
+        time=tweet.time("created_at"),
+        place=tweet.text("place.name", "place.full_name") if is_venue else "",
         position=_position(tweet, is_venue),
-        descriptions=[text_at(photo, "ext_alt_text") for photo in photos],
-        left_out=LeftOut.REPOST if is_repost else None,
+        descriptions=[photo.text("ext_alt_text") for photo in photos],
+        left_out=LeftOut.REPOST if text.startswith("RT @") or tweet.get(*REPOST_KEYS) else None,
     )
 
 
-def expanded(urls: list[Any], short: str = "url", whole: str = "expanded_url") -> dict[str, str]:
-    return {text_at(url, short): text_at(url, whole) for url in urls if text_at(url, whole)}
+def with_links(text: str, urls: list[Json], dropped: Collection[str] = ()) -> str:
+    """Replace each t.co link with what the author typed, or with nothing if it is `dropped`."""
+    typed = {url.text("url", "shortUrl"): url.text("expanded_url", "expandedUrl") for url in urls}
+    return re.sub(LINK, lambda m: "" if m[0] in dropped else typed.get(m[0]) or m[0], text).strip()
 
 
-def with_links(text: str, links: dict[str, str]) -> str:
-    """Replace each t.co link with what the author typed."""
-    return re.sub(LINK, lambda link: links.get(link[0], link[0]), text).strip()
-
-
-def _tweets(export: Export) -> Iterator[tuple[str, Any, LeftOut | None]]:
+def _tweets(export: Export) -> Iterator[tuple[str, Json, LeftOut | None]]:
+    """Yield each tweet, after its file's name, and why that file's are left out."""
     for pattern, left_out in FILES.items():
-        for name, document in export.documents(pattern + PART):
-            for entry in export.entries(name, document):
-                yield name, entry.get("tweet", entry), left_out  # Early ones have no wrapper.
-    if not export.files(f"(tweets?|{MONTH}){PART}"):
-        for data in export.contents(export.files(r"tweets\.csv")):
-            for row in csv.DictReader(io.StringIO(data.decode("utf-8-sig", "replace"), newline="")):
+        for file, document in export.documents(pattern + PART):
+            for entry in export.entries(file, document.value):  # An early one has no wrapper.
+                yield file.name, Json(entry.get("tweet") or entry.value), left_out
+    if not export.files(TWEETS + PART):
+        for file, text in read_texts(export.files(r"tweets\.csv")):
+            for row in csv.DictReader(io.StringIO(text, newline="")):
                 row |= {"id": row.get("tweet_id"), "created_at": row.get("timestamp")}
-                yield "", row, None
+                yield file.name, Json(row), None
 
 
 def _check_parts(export: Export) -> None:
+    if not export.files(f"{TWEETS}{PART}|tweets.csv"):
+        raise PlacekindError(f"{export.folder} has no tweets.js. {DOWNLOAD_AGAIN}")
     for _, manifest in export.documents(r"manifest\.js"):
-        listed = list_at(manifest, "dataTypes.tweets.files")
-        names = {posixpath.basename(text_at(file, "fileName")) for file in listed}
-        if absent := sorted(names - {*export.children(export.folder)}):
-            log.warning(
-                f"{export.path()} lacks {', '.join(absent)}, so some posts are missing. "
-                "If it came in several zips, unpack them all into one folder."
-            )
+        listed = map(PurePosixPath, manifest.texts("dataTypes.tweets.files.*.fileName"))
+        if absent := ", ".join(sorted({file.name for file in listed} - {*children(export.folder)})):
+            log.warning(f"{export.root} lacks {absent}, so some posts are missing. {UNPACK_ALL}")
 
 
-def _file(export: Export, source: str, id_: str, url: str) -> str:
-    """Find a photo's file. Those of deleted-tweets.js are in deleted_tweets_media, and so on."""
-    kind = re.sub(PART, "", posixpath.basename(source)).replace("-", "_")
-    name = f"{id_}-{url.rpartition('/')[2]}"
-    folders = (posixpath.join(export.folder, f"{stem}_media") for stem in (kind, "tweets", "tweet"))
-    return export.first(*(f"{folder}/{name}" for folder in folders))
-
-
-def _position(tweet: Any, is_venue: bool) -> Position | None:
+def _position(tweet: Json, is_venue: bool) -> Position | None:
     """Read a geotag. Some archives swap its numbers, so the order nearer to its place wins."""
-    box = _positions(list_at(tweet, "place.bounding_box.coordinates.0"))
-    pair = list_at(tweet, "coordinates.coordinates") or list_at(tweet, "geo.coordinates")[::-1]
-    orders = _positions([pair, pair[::-1]])
+    corners = tweet.each("place.bounding_box.coordinates.*.*")
+    box = [found for corner in corners if (found := to_position(*corner.values("*")))]
+    pair = tweet.values("coordinates.coordinates.*") or tweet.values("geo.coordinates.*")[::-1]
+    orders = filter(None, [to_position(*pair), to_position(*pair[::-1])])
     if not box:
-        return orders[0] if orders else None
+        return next(orders, None)
     lons, lats = zip(*box, strict=True)
 
     def outside(point: Position) -> float:
@@ -154,32 +139,23 @@ def _position(tweet: Any, is_venue: bool) -> Position | None:
     return min(orders, key=outside, default=box[0] if is_venue else None)  # Its box is a point.
 
 
-def _positions(pairs: Iterable[Any]) -> list[Position]:
-    return [found for pair in pairs if type(pair) is list and (found := to_position(*pair[:2]))]
-
-
-def _earlier_versions(tweet: Any) -> list[str]:
-    info = at(tweet, "edit_info")
-    ids = list_at(info, "initial.editTweetIds", "edit.editControlInitial.editTweetIds")
-    return [*map(str, ids[:-1]), text_at(info, "edit.initialTweetId")]
-
-
-def _notes(export: Export) -> Notes:
-    notes: Notes = defaultdict(list)
+def _notes(export: Export) -> dict[int, list[Json]]:
+    """List the long texts by the Unix second when they were written."""
+    notes: dict[int, list[Json]] = defaultdict(list)
     for _, document in export.documents("note-tweet" + PART):
-        for entry in document if isinstance(document, list) else ():
-            if time := to_time(at(entry, "noteTweet.createdAt")):
-                notes[int(time.timestamp())].append(at(entry, "noteTweet.core"))
+        for note in document.each("*.noteTweet"):
+            if time := note.time("createdAt"):
+                notes[int(time.timestamp())] += note.each("core")
     return notes
 
 
-def _note_of(post: ExportedPost, tweet: Any, notes: Notes) -> Any:
-    """Find a tweet's long text. No id joins the two, so it goes by their time and their start."""
-    if not (notes and post.time and (start := _words(text_at(tweet, "full_text")))):
-        return None
-    second = int(post.time.timestamp())
-    near = (note for delay in NOTE_DELAYS for note in notes.get(second + delay, ()))
-    return next((note for note in near if _words(text_at(note, "text")).startswith(start)), None)
+def _complete(post: Post, cut: str, second: int, notes: dict[int, list[Json]]) -> None:
+    """Give a post its long text. No id joins the two, so it goes by their time and their start."""
+    for note in (note for delay in NOTE_DELAYS for note in notes.get(second + delay, ())):
+        if _words(cut) and _words(note.text("text")).startswith(_words(cut)):
+            post.text = with_links(note.text("text"), note.each("urls.*"))
+            post.tags += note.texts("hashtags.*.text")
+            return
 
 
 def _words(text: str) -> str:

@@ -1,7 +1,7 @@
 """One module for each kind of file, and what they share.
 
-Each module has `read(path, options)`, which gives an Arrow table. Those that can be read a part at
-a time also have `chunks(path, options, max_rows)`, and most have `write(tables, draft, path)`.
+A module has `chunks(path, options, max_rows)` if it can read a part at a time, and otherwise
+`read(path, options)`, which gives an Arrow table. Most also have `write(tables, draft, path)`.
 """
 
 import bz2
@@ -16,11 +16,10 @@ from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any
 
-import pyarrow as pa
-
 from placekind.errors import PlacekindError, choices
 from placekind.geo.datums import SHIFTS
 from placekind.progress import log
+from placekind.tables import pa
 
 COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,

@@ -1,7 +1,7 @@
 """CSV and TSV. Every cell is read as text, so that ids and numbers come back as they were typed.
 
-Arrow parses the file a block at a time. It cannot keep a malformed line, so a block that has one
-is mended first.
+Polars parses the file a block at a time. It cannot keep a malformed line, so a block that has one
+goes to a slower parser.
 """
 
 import csv
@@ -9,29 +9,28 @@ import io
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
+from placekind.tables import pa
 from placekind.tables.cells import NUMBER_FORMAT, to_texts
-from placekind.tables.chunks import BYTES_PER_CHUNK, Chunks, cut_up
-from placekind.tables.columns import find_columns
+from placekind.tables.chunks import WHOLE, Chunks, cut_up, rows_per_chunk
+from placekind.tables.columns import could_have_role
 from placekind.tables.formats import ReadOptions, empty_file, format_suffix
 from placekind.tables.formats.header import ROWS_LOOKED_AT, Header, find_header, numbered_names
 from placekind.tables.formats.text import TextFile, lines_of, max_malformed, report_lines
+from placekind.tables.frames import Table, column_names
 from placekind.tables.limits import MAX_CELL_BYTES, MAX_UNPACKED, check_shape
-from placekind.tables.values import clean_numbers
 
 SEPARATORS = ",;\t|"
+NUMBER = re.compile(r"[\s'−+-]*\d*[.,]?\d+([eE][-+]?\d+)?[\s°]*")
+ROWS_SAMPLED = 200
 _SIGN = r"[-+@－＋＠][-+@(\s]*"
 _OPERATOR = r"\s*[-+*/^&<>=,;:%)][-+*/^&<>=@(\s]*"
 _CELL = r"\$?[A-Za-z]{1,3}\$?\d+"
@@ -48,168 +47,113 @@ _REACHING_OUT = (
 )
 _AFTER_A_SIGN = rf"(?:[\w.]+{_OPERATOR})*(?:{_ACTIVE})|{_SUM}|[\s\S]*(?:{_REACHING_OUT})"
 FORMULA = rf"'*\s*(?:[=＝]|{_SIGN}(?:{_AFTER_A_SIGN}))"
-ROWS_SAMPLED = 2_000
+# Every formula begins so, and few other cells do. This is much quicker to try.
+FORMULA_START = r"^['\s]*(?:[=＝]|[-+@－＋＠][0-9.]*[^0-9.])"
 
 
 class _Layout(NamedTuple):
+    rank: tuple[float, ...]  # Higher for a likelier separator.
     separator: str
     header: Header
     names: list[str]
-    lines_above: int  # Of the header, without the blank ones.
     first_line: int  # Of the rows, counted from 0.
-    rank: tuple[float, ...]  # Higher for a likelier separator.
-
-
-def read(path: Path, options: ReadOptions) -> pa.Table:
-    return pa.concat_tables(_tables(TextFile(path, options.encoding, MAX_UNPACKED), options))
 
 
 def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
-    file = TextFile(path, options.encoding)
-    expected = max(file.line_count // max_rows, file.size // BYTES_PER_CHUNK) + 1
-    return Chunks(cut_up(_tables(file, options), max_rows), expected)
-
-
-def _tables(file: TextFile, options: ReadOptions) -> Iterator[pa.Table]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
+    file = TextFile(path, options.encoding, MAX_UNPACKED if max_rows == WHOLE else None)
+    length = rows_per_chunk(max_rows, file.line_count, file.size)
     blocks = file.blocks()
     first = next(blocks, "")
     top = list(islice(lines_of(first), ROWS_LOOKED_AT))
-    layout = _choose_layout(top, options, file.path)
-    layout.header.report(file.path, layout.lines_above)
-    names = unescaped(pa.array(layout.names, pa.string())).to_pylist()
-    check_shape(file.path, len(names))
-    mender = Mender(file, names, layout.separator, layout.first_line + 1)
-    for block in chain([first[sum(map(len, top[: layout.first_line])) :]], blocks):
-        columns = _parsed(block, layout.separator, len(names))
-        if columns is None:
-            columns = [c.to_arrow().cast(pa.string()) for c in mender.columns(block, blocks)]
-        else:
-            mender.line += block.count("\n") or block.count("\r")
-        yield pa.Table.from_arrays(list(map(unescaped, _without_blank_rows(columns))), names)
-
-
-def _without_blank_rows(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-    """Drop the lines of bare separators, which is how a spreadsheet saves a blank row."""
-    is_blank = pl.repeat(len(columns) > 1, len(columns[0]), eager=True)
-    for column in columns:
-        if not (is_blank := is_blank & pl.Series(pc.binary_length(column)).eq(0)).any():
-            return columns
-    return [column.filter((~is_blank).to_arrow()) for column in columns]
-
-
-def _choose_layout(top: list[str], options: ReadOptions, path: Path) -> _Layout:
-    """Choose the separator that gives a header with roles, and then rows of that header's width."""
     separators = "\t" + SEPARATORS if format_suffix(path) == ".tsv" else SEPARATORS
     layouts = [layout for separator in separators if (layout := _layout(top, separator, options))]
     if not layouts:
         raise empty_file(path)
-    return max(layouts, key=lambda way: way.rank)
+    layout = max(layouts, key=lambda layout: layout.rank)
+    layout.header.report(path)
+    names = _unescaped(pl.Series(layout.names, dtype=pl.String)).to_list()
+    check_shape(path, len(names))
+    body = chain([first[sum(map(len, top[: layout.first_line])) :]], blocks)
+    parser = _Parser(file, names, layout.separator, layout.first_line + 1)
+    tables = (_table(parser.parse(block, blocks), names, length == WHOLE) for block in body)
+    return cut_up(tables, length, file.line_count)
 
 
 def _layout(top: list[str], separator: str, options: ReadOptions) -> _Layout | None:
+    """Try a separator. The right one gives a header with roles, and then rows of its width."""
     reader = csv.reader(top, delimiter=separator)
     records = [(row, reader.line_num) for row in reader if "".join(row).strip()]
     if not records:
         return None
     rows = [row for row, _ in records]
     header = find_header(rows, options)
-    if header.at is None:
-        names, above, end = numbered_names(mode(map(len, rows))), 0, 0
-    else:
-        names, above, end = list(header.names), header.at, records[header.end - 1][1]
-    fit = sum(len(row) == len(names) for row in rows[above:]) / len(rows)
+    names = list(header.names) if header.end else numbered_names(mode(map(len, rows)))
+    fit = sum(len(row) == len(names) for row in rows[header.at :]) / len(rows)
     rank = (header.roles > 0, len(names) > 1, fit, len(names))
-    return _Layout(separator, header, names, above, end, rank)
+    return _Layout(rank, separator, header, names, header.end and records[header.end - 1][1])
 
 
-def _parsed(block: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
-    """Parse a block with Arrow. It gives None for a malformed line, or an end within a cell."""
-    cell = f'(?:"(?:[^"]|"")*"|[^"{separator}\r\n][^{separator}\r\n]*)?'
-    well_quoted = rf"\A{cell}(?:[{separator}\r\n]{cell})*\z"
-    if '"' in block and not pl.Series([block]).str.contains(well_quoted).item():
-        return None
-    names, data = numbered_names(width), block.encode()
-    with suppress(pa.ArrowInvalid):
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-        return list(table.columns)
-    return None
-
-
-def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
-    separator, formulas = "," if path.suffix.lower() == ".csv" else "\t", 0
-    with draft.open("wb") as file:
-        for number, table in enumerate(tables):
-            if number == 0:  # With a byte order mark, without which Excel guesses wrongly.
-                header, names = io.StringIO(), pl.Series(table.column_names, dtype=pl.String)
-                writer = csv.writer(header, delimiter=separator, lineterminator="\n")
-                writer.writerow(escaped(names))
-                file.write(header.getvalue().encode("utf-8-sig"))
-            texts = list(map(_texts, table.schema, table.columns))
-            # Polars wants distinct column names and a file's header need not have them.
-            cells = pl.DataFrame({str(at): escaped(column) for at, column in enumerate(texts)})
-            formulas += sum(int((a != b).sum()) for a, b in zip(texts, cells, strict=True))
-            cells.write_csv(body := io.BytesIO(), separator=separator, include_header=False)
-            file.write(body.getbuffer())
-    if formulas:
-        log.warning(
-            f"Putting ' before {formulas:,} cells that a spreadsheet would run as formulas."
-        )
-
-
-def _texts(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
-    """Write a column as text. A sheet may keep a postcode as a number that its format pads."""
-    texts, style = to_texts(column), (field.metadata or {}).get(NUMBER_FORMAT, b"")
-    is_padded = pa.types.is_integer(field.type) and re.fullmatch(b"0+", style)
-    return texts.str.zfill(len(style)) if is_padded else texts.replace("", None)
-
-
-def escaped(cells: pl.Series) -> pl.Series:
-    return cells.str.replace(f"^({FORMULA})", "'$1")
-
-
-def unescaped(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    if not pc.any(pc.starts_with(cells, "'")).as_py():
+def _table(cells: pl.DataFrame, names: list[str], as_arrow: bool) -> Table:
+    """Name the columns. Arrow is slow to import, but only it can repeat a header."""
+    if cells.width > 1:  # A spreadsheet saves a blank row as a line of bare separators.
+        cells = cells.filter(pl.any_horizontal(pl.all() != ""))
+    cells = pl.DataFrame([*map(_unescaped, cells)])
+    if not as_arrow and len(set(names)) == len(names):
+        cells.columns = names
         return cells
-    return pl.Series(cells).str.replace(f"^'({FORMULA})", "$1").to_arrow().cast(cells.type)
+    return pa.Table.from_arrays([column.to_arrow().cast(pa.string()) for column in cells], names)
 
 
-class Mender:
-    """A slower parser, which keeps each malformed line as one row and reports it."""
+class _Parser:
+    """A parser of one file's blocks, which keeps each malformed line as one row and reports it."""
 
     def __init__(self, file: TextFile, names: list[str], separator: str, line: int) -> None:
-        self.line = line  # The next one's number, counted from 1.
         self._file, self._names, self._separator = file, names, separator
+        self._line = line  # The next one's number, counted from 1.
+        self._schema = dict.fromkeys(numbered_names(len(names)), pl.String)
         self._malformed: set[int] = set()
         self._problems: dict[str, list[int]] = defaultdict(list)
 
-    def columns(self, block: str, later: Iterator[str]) -> list[pl.Series]:
+    def parse(self, block: str, later: Iterator[str]) -> pl.DataFrame:
         """Parse a block, and the next one from `later` too if the block ends within a cell."""
-        width, rows, long_rows = len(self._names), list[list[str]](), {}
-        for line, row in self._records(block, later):
-            if len(row) != width and not "".join(row).strip():
-                continue
-            if "".join(row[width:]).strip():
-                self._note_malformed(line)
-                long_rows[len(rows)], row = (line, row), []
-            elif len(row) < width:
-                self._problems["too few cells. The last are taken to be empty."].append(line)
-            rows.append(row)
-        check_shape(self._file.path, width, len(rows), sum(map(len, rows)))
-        padded = (row if len(row) == width else (row + [""] * width)[:width] for row in rows)
-        cells = pl.Series(list(chain.from_iterable(padded)), dtype=pl.String)
-        columns = [cells.gather_every(width, at) for at in range(width)]
-        if long_rows:
-            self._join_extra_cells(columns, long_rows)
+        if (cells := self._parse_regular(block)) is not None:
+            self._line += block.count("\n")
+            return cells
+        width = len(self._names)
+        records = self._records(block, later)
+        rows = {line: row for line, row in records if len(row) == width or "".join(row).strip()}
+        check_shape(self._file.path, width, len(rows), sum(map(len, rows.values())))
+        regular = list(islice((row for row in rows.values() if len(row) == width), ROWS_SAMPLED))
+        for line, row in rows.items():
+            if len(row) != width:
+                rows[line] = self._mended(row, line, regular)
         for problem, lines in self._problems.items():
             report_lines(self._file.path, lines, problem)
         self._problems.clear()
-        return columns
+        return pl.DataFrame(list(rows.values()), self._schema, orient="row")
+
+    def _parse_regular(self, block: str) -> pl.DataFrame | None:
+        """Parse a block with Polars. It gives None for a malformed line, or an end in a cell."""
+        separator, schema = self._separator, self._schema
+        # Under a header, no block's start is taken for a byte-order mark or for compressed data.
+        data = f"{separator.join(schema)}\n{block}".encode()
+        text = pl.Series([data]).cast(pl.String)
+        quote = '"' if text.str.contains(f'[{separator}\n]"').item() else None
+        cell = f'(?:"(?:[^"]|"")*"|[^"{separator}\r\n]*)' if quote else "[^\r\n]*"
+        if not text.str.contains(rf"\A{cell}(?:(?:[{separator}\n]|\r\n){cell})*\z").item():
+            return None
+        try:
+            lines = pl.read_csv(data, separator=separator, quote_char=quote, schema=schema)
+        except pl.exceptions.ComputeError:  # Too many cells.
+            return None
+        if not lines.to_series(-1).has_nulls():
+            return lines.fill_null("")
+        rows = lines.filter(pl.any_horizontal(pl.all().is_not_null())).fill_null("")
+        # Polars pads a short line without a word. Blank lines may have all separators, or none.
+        within = rows.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)
+        between, per_line = block.count(separator) - sum(within), len(schema) - 1
+        return rows if between in (per_line * len(rows), per_line * len(lines)) else None
 
     def _records(self, block: str, later: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
         """Yield each record's first line number, and its cells."""
@@ -229,22 +173,49 @@ class Mender:
                 for row in csv.reader(feed(), delimiter=self._separator, strict=True):
                     if len(row) != len(self._names) and self._are_whole_rows(taken):
                         raise csv.Error  # An open quote has swallowed the rows after it.
-                    yield self.line, row
-                    self.line += len(taken)
+                    yield self._line, row
+                    self._line += len(taken)
                     taken.clear()
             except csv.Error:
-                self._note_malformed(self.line)
-                self._problems["a stray quote. Its quotes are kept as text."].append(self.line)
-                yield self.line, taken[0].rstrip("\r\n").split(self._separator)
+                self._note_malformed(self._line, "a stray quote. Its quotes are kept as text.")
+                yield self._line, taken[0].rstrip("\r\n").split(self._separator)
                 waiting.extendleft(reversed(taken[1:]))
-                self.line += 1
+                self._line += 1
                 taken.clear()
 
     def _are_whole_rows(self, lines: list[str]) -> bool:
         counts = [line.count(self._separator) + 1 for line in lines if line.strip()]
         return len(counts) > 1 and min(counts) >= len(self._names)
 
-    def _note_malformed(self, line: int) -> None:
+    def _mended(self, row: list[str], line: int, regular: list[list[str]]) -> list[str]:
+        """Pad a short row, or join a long one's extra cells so that numbers stay in their columns.
+
+        Of several such ways, the name or text is likeliest to hold a separator, then the longest.
+        """
+        names, extra = self._names, len(row) - len(self._names)
+        if extra < 0:
+            self._problems["too few cells. The last are taken to be empty."].append(line)
+        if not "".join(row[len(names) :]).strip():
+            return (row + [""] * -extra)[: len(names)]
+        columns = [[other[at] for other in regular] for at in range(len(names))]
+        numeric = [at for at, cells in enumerate(columns) if any(cells) and _are_numbers(cells)]
+
+        def joined_at(at: int) -> list[str]:
+            end = at + extra + 1
+            return [*row[:at], self._separator.join(row[at:end]), *row[end:]]
+
+        def likelihood(at: int) -> tuple[bool, bool, int]:
+            is_free_text = could_have_role(names[at], "name") or could_have_role(names[at], "text")
+            way = joined_at(at)
+            return _are_numbers([way[n] for n in numeric]), is_free_text, len("".join(columns[at]))
+
+        at = max(range(len(names)), key=likelihood)
+        problem = f"too many cells. The extra ones are kept, as part of {names[at]!r}."
+        self._note_malformed(line, problem)
+        return joined_at(at)
+
+    def _note_malformed(self, line: int, problem: str) -> None:
+        self._problems[problem].append(line)
         self._malformed.add(line)
         if len(self._malformed) > max_malformed(self._file.line_count - 2):
             raise PlacekindError(
@@ -253,35 +224,55 @@ class Mender:
                 f'holds {self._separator!r} or a quote, and write its quotes as "".'
             )
 
-    def _join_extra_cells(
-        self, columns: list[pl.Series], long_rows: dict[int, tuple[int, list[str]]]
-    ) -> None:
-        """Join a long row's extra cells in a column that leaves numbers where other rows have them.
 
-        Of several such, the name or text is likeliest to hold a separator, and then the longest.
-        """
-        names = self._names
-        samples = [column.head(ROWS_SAMPLED).replace("", None).drop_nulls() for column in columns]
-        numeric = [at for at, cells in enumerate(samples) if len(cells) and _are_numbers(cells)]
-        empty = pa.table([[]] * len(names), names=names)
-        free_text = {column.name for column in find_columns(empty, ("name", "text"), {}).values()}
-        lengths = [cells.str.len_chars().mean() or 0 for cells in samples]
-        mended = []
-        for line, row in long_rows.values():
-            extra = len(row) - len(names) + 1
-            ways = [
-                [*row[:at], self._separator.join(row[at : at + extra]), *row[at + extra :]]
-                for at in range(len(names))
-            ]
-            numbers = ([way[at] for at in numeric if way[at]] for way in ways)
-            fits = [_are_numbers(pl.Series(cells, dtype=pl.String)) for cells in numbers]
-            at = max(range(len(ways)), key=lambda n: (fits[n], names[n] in free_text, lengths[n]))
-            mended.append(ways[at])
-            problem = f"too many cells. The extra ones are kept, as part of {names[at]!r}."
-            self._problems[problem].append(line)
-        for column, cells in zip(columns, zip(*mended, strict=True), strict=True):
-            column.scatter(list(long_rows), list(cells))
+def _are_numbers(cells: list[str]) -> bool:
+    filled = list(filter(None, cells))
+    return sum(not NUMBER.fullmatch(cell) for cell in filled) <= len(filled) // 10
 
 
-def _are_numbers(cells: pl.Series) -> bool:
-    return clean_numbers(cells).null_count() <= len(cells) // 10
+def write(tables: Iterable[Table], draft: Path, path: Path) -> None:
+    separator, formulas = "," if path.suffix.lower() == ".csv" else "\t", 0
+    # With a byte order mark, without which Excel guesses wrongly.
+    with draft.open("w", encoding="utf-8-sig", newline="") as file:
+        for number, table in enumerate(tables):
+            if number == 0:
+                names, _ = _escaped(pl.Series(column_names(table), dtype=pl.String))
+                csv.writer(file, delimiter=separator, lineterminator="\n").writerow(names)
+                file.flush()
+            columns = {}  # By number, since Polars wants distinct names.
+            for at, texts in enumerate(_texts(table)):
+                columns[str(at)], count = _escaped(texts)
+                formulas += count
+            body = io.BytesIO()
+            pl.DataFrame(columns).write_csv(body, separator=separator, include_header=False)
+            file.buffer.write(body.getvalue())
+    if formulas:
+        log.warning(
+            f"Putting ' before {formulas:,} cells that a spreadsheet would run as formulas."
+        )
+
+
+def _texts(table: Table) -> Iterator[pl.Series]:
+    """Yield each column as text. A sheet may keep a postcode as a number that its format pads."""
+    for at in range(table.shape[1]):
+        if isinstance(table, pl.DataFrame):
+            texts = to_texts(table.to_series(at))
+        else:
+            field, texts = table.field(at), to_texts(table[at])
+            style = (field.metadata or {}).get(NUMBER_FORMAT, b"")
+            if re.fullmatch(b"0+", style) and field.type == "int64":
+                texts = texts.str.zfill(len(style))
+        yield texts.set(texts == "", None)  # Polars would write "".
+
+
+def _escaped(cells: pl.Series) -> tuple[pl.Series, int]:
+    """Put ' before each cell that a spreadsheet would run as a formula, and count them."""
+    rows = cells.str.contains(FORMULA_START).arg_true()
+    if len(rows):
+        rows = rows.filter(cells[rows].str.contains(f"^{FORMULA}"))
+    return (cells.clone().scatter(rows, "'" + cells[rows]) if len(rows) else cells), len(rows)
+
+
+def _unescaped(cells: pl.Series) -> pl.Series:
+    is_marked = cells.str.starts_with("'").any()
+    return cells.str.replace(f"^'({FORMULA})", "$1") if is_marked else cells

@@ -8,9 +8,9 @@ import datetime
 import io
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -45,23 +45,23 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 class Style(NamedTuple):
     """What sets a cell apart from its column."""
 
-    number_format: str | None
-    link: str | None
-    serial: float | None  # Excel's number for a date that is held as text.
+    number_format: str | None = None
+    link: str | None = None
+    serial: float | None = None  # Excel's number for a date that is held as text.
 
 
-Styles = Mapping[int, Mapping[int, Style]]  # By column, and then by row from 0.
+Styles = dict[tuple[int, int], Style]  # By row and column, from 0 and with the header.
 
 
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
     table, styles = _split_off_styles(pa.concat_tables(tables))
     if len(table) > MAX_ROWS or table.num_columns > MAX_COLUMNS:
         raise _does_not_fit(f"{MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns")
-    formats = [TEXT, LINK, "General", *TIMES.values(), *filter(None, map(_usual, table.schema))]
-    formats += filter(None, (s.number_format for cells in styles.values() for s in cells.values()))
-    formats = list(dict.fromkeys(formats))
+    used = [*map(_usual, table.schema), *(style.number_format for style in styles.values())]
+    codes = list(dict.fromkeys([TEXT, LINK, "General", *TIMES.values(), *filter(None, used)]))
+    strings: dict[str, int] = {}  # Each is stored once, and cells hold its number.
     with (
-        ZipFile(_template(formats, styles)) as template,
+        ZipFile(_template(codes, styles)) as template,
         ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as book,
     ):
         for part in template.namelist():
@@ -69,44 +69,41 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
                 book.writestr(part, template.read(part))
         head, samples, tail = re.split("</?sheetData>", template.read(SHEET).decode())
         extent = xl_range(0, 0, len(table), max(table.num_columns - 1, 0))
-        head = re.sub('(?<=<dimension ref=")[^"]*', extent, head)
-        numbers = re.findall(r'<c r="A\d+"( s="\d+"|)', samples)
-        cells = _Cells(dict(zip(formats, numbers, strict=False)), styles)
+        formats = dict(zip(codes, re.findall(r'<c r="A\d+"( s="\d+"|)', samples), strict=False))
         with _text_part(book, SHEET, is_large=table.num_columns * len(table) > 10**7) as file:
-            file.write(f"{head}<sheetData>")
-            file.writelines(cells.rows(table))
+            file.write(re.sub('(?<=<dimension ref=")[^"]*', extent, head) + "<sheetData>")
+            file.writelines(_rows(table, styles, formats, strings))
             file.write(f"</sheetData>{tail}")
         with _text_part(book, STRINGS, is_large=table.nbytes > 10**8) as file:
             file.write(template.read(STRINGS).decode().partition(" count=")[0] + ">")
-            for text in cells.strings:
+            for text in strings:
                 file.write(f'<si><t xml:space="preserve">{_SPECIAL.sub(_escaped, text)}</t></si>')
             file.write("</sst>")
 
 
 def _split_off_styles(table: pa.Table) -> tuple[pa.Table, Styles]:
-    """Take the reader's column of styles out of a table, and sort them by column."""
-    styles: dict[int, dict[int, Style]] = defaultdict(dict)
+    """Take the reader's column of styles out of a table."""
+    styles = {}
     for at, field in enumerate(table.schema):
         if CELL_STYLES in (field.metadata or {}):
             table, by_row = table.remove_column(at), to_values(table[at])
             names = dict(enumerate(table.column_names))
-            for row, cells in enumerate(by_row):
+            for row, cells in enumerate(by_row, start=1):
                 for column, (name, *style) in (cells or {}).items():
                     if names.get(int(column)) == name:  # Or else someone has moved the columns.
-                        styles[int(column)][row] = Style(*style)
+                        styles[row, int(column)] = Style(*style)
     return table, styles
 
 
-def _template(formats: list[str], styles: Styles) -> io.BytesIO:
-    """Make a workbook with the links, and a cell in each format down its first column."""
+def _template(codes: list[str], styles: Styles) -> io.BytesIO:
+    """Make a workbook with the links, and a cell in each number format down its first column."""
     with xlsxwriter.Workbook(stored := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        for at, by_row in styles.items():
-            for row, style in by_row.items():
-                if style.link and re.match(WEB_LINK, style.link):
-                    sheet.write_url(row + 1, at, style.link)
-        for row, code in enumerate(formats):
+        for (row, at), style in styles.items():
+            if style.link and re.match(WEB_LINK, style.link):
+                sheet.write_url(row, at, style.link)
+        for row, code in enumerate(codes):
             shown_as = book.add_format({"num_format": code}) if code else None
             sheet.write_string(row, 0, "sample", shown_as or book.get_default_url_format())
     return stored
@@ -125,55 +122,37 @@ def _usual(field: pa.Field) -> str:
     return str((field.metadata or {}).get(NUMBER_FORMAT, b"").decode())
 
 
-class _Cells:
-    """A writer of cells' XML. `formats` has the attribute that gives a cell each format."""
-
-    def __init__(self, formats: dict[str, str], styles: Styles) -> None:
-        self._formats, self._styles = formats, styles
-        self.strings: dict[str, int] = {}  # Each is stored once, and cells hold its number.
-
-    def rows(self, table: pa.Table) -> Iterator[str]:
-        yield self._block(table.schema, [[name] for name in table.column_names], -1)
-        step = CELLS_AT_ONCE // max(table.num_columns, 1)
-        for start in range(0, len(table), step):
-            columns = list(map(to_values, table.slice(start, step).columns))
-            yield self._block(table.schema, columns, start)
-
-    def _block(self, schema: pa.Schema, columns: list[list[Any]], start: int) -> str:
-        count = max(map(len, columns), default=0)
-        names = {row: str(row + 2) for row in range(start, start + count)}
-        cells = (self._column(at, schema.field(at), col, names) for at, col in enumerate(columns))
-        rows = zip(names.values(), map("".join, zip(*cells, strict=True)), strict=True)
-        return "".join([f'<row r="{name}">{row}</row>' for name, row in rows])
-
-    def _column(
-        self, at: int, field: pa.Field, values: list[Any], rows: dict[int, str]
-    ) -> list[str]:
-        letters, usual, styles = xl_col_to_name(at), _usual(field), self._styles.get(at, {})
-        formats, strings, cells = self._formats, self.strings, []
-        for (row, name), value in zip(rows.items(), values, strict=True):
-            special, link, serial = styles.get(row, (None, None, None))
-            value = _storable(value if serial is None else serial)
-            if value is None or value == "":
-                cells.append("")
+def _rows(
+    table: pa.Table, styles: Styles, formats: dict[str, str], strings: dict[str, int]
+) -> Iterator[str]:
+    """Yield each row's XML, and add to `strings`. `formats` has each number format's attribute."""
+    names, usual, plain = table.column_names, list(map(_usual, table.schema)), Style()
+    letters = list(map(xl_col_to_name, range(len(names))))
+    batches = table.to_batches(CELLS_AT_ONCE // max(len(names), 1))
+    body = (row for batch in batches for row in zip(*map(to_values, batch.columns), strict=True))
+    for row, values in enumerate(chain([names], body)):
+        cells, label = [], str(row + 1)
+        for at, value in enumerate(values):
+            special, link, serial = styles.get((row, at), plain)
+            if (value := _storable(value if serial is None else serial)) is None:
                 continue
             if isinstance(value, str):
                 if len(value) > MAX_TEXT_LENGTH:
-                    raise _does_not_fit(f"{MAX_TEXT_LENGTH:,} characters a cell of {field.name!r}")
-                shown_as, kind = LINK if link else TEXT, ' t="s"'
+                    raise _does_not_fit(f"{MAX_TEXT_LENGTH:,} characters a cell of {names[at]!r}")
+                kind = formats[LINK if link else TEXT] + ' t="s"'
                 value = strings.setdefault(value, len(strings))
             else:
-                shown_as = special or usual or TIMES.get(type(value), "General")
-                kind = ' t="b"' if isinstance(value, bool) else ""
+                kind = formats[special or usual[at] or TIMES.get(type(value), "General")]
+                kind += ' t="b"' if isinstance(value, bool) else ""
                 value = to_excel(value) if type(value) in TIMES else value
-            cells.append(f'<c r="{letters}{name}"{formats[shown_as]}{kind}><v>{+value!r}</v></c>')
-        return cells
+            cells.append(f'<c r="{letters[at]}{label}"{kind}><v>{+value!r}</v></c>')
+        yield f'<row r="{label}">{"".join(cells)}</row>'
 
 
 def _storable(value: Any) -> Any:
     """Turn into text what Excel would change: long ids, time zones, and very old dates."""
     if value is None or isinstance(value, str):
-        return value
+        return value or None
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, int):

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 
 from placekind.extras import require
 from placekind.progress import track
+from placekind.tables import pa
 from placekind.tables.formats import ReadOptions
 
 # Pillow knows many more, and hands some of them to other programs.
@@ -26,15 +26,11 @@ def photos_in(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def read(folder: Path, options: ReadOptions) -> pa.Table:
+def read(folder: Path, options: ReadOptions) -> "pa.Table":
     """Read `image`, `lon` and `lat`. As in a table's file, paths start from what holds it."""
     paths = sorted(photos_in(folder))
     names = [Path(os.path.relpath(path, folder.parent)).as_posix() for path in paths]
     return read_tags(paths).select(pl.Series("image", names), "lon", "lat").to_arrow()
-
-
-def chunks(folder: Path, options: ReadOptions, max_rows: int) -> None:
-    """Decline, so that the folder is read whole. Its table is small."""
 
 
 def read_tags(paths: Sequence[str | Path]) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from placekind.errors import PlacekindError
 from placekind.tables.cells import fits_a_float, free_name, is_json, to_texts, with_distinct_names
-from placekind.tables.chunks import Chunks, cut_up
+from placekind.tables.chunks import Chunks, cut_up, rows_per_chunk
 from placekind.tables.formats import ReadOptions, choose_layer
 from placekind.tables.formats.text import ENCODINGS, detect_encoding
 from placekind.tables.frames import CRS_KEY
@@ -41,18 +41,7 @@ def _gdal_errors() -> Iterator[None]:
 
 
 @_gdal_errors()
-def read(path: Path, options: ReadOptions) -> pa.Table:
-    return pa.concat_tables(_tables(path, *_layer_and_encoding(path, options)))
-
-
-@_gdal_errors()
 def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
-    layer, encoding = _layer_and_encoding(path, options)
-    count = pyogrio.read_info(path.absolute(), layer, encoding)["features"]
-    return Chunks(cut_up(_tables(path, layer, encoding), max_rows), max(count, 0) // max_rows + 1)
-
-
-def _layer_and_encoding(path: Path, options: ReadOptions) -> tuple[str, str | None]:
     suffix = path.suffix.lower()
     with path.open("rb") as file:
         if not file.read(16).startswith(SIGNATURES[suffix]):
@@ -61,7 +50,11 @@ def _layer_and_encoding(path: Path, options: ReadOptions) -> tuple[str, str | No
     layers = dict(pyogrio.list_layers(path.absolute()).tolist())
     spatial = [name for name, shape in layers.items() if shape] or list(layers)
     offered = spatial if options.layer is None else layers
-    return choose_layer(path, "layer", offered, options.layer, spatial), encoding
+    layer = choose_layer(path, "layer", offered, options.layer, spatial)
+    count = pyogrio.read_info(path.absolute(), layer, encoding)["features"]
+    # An empty layer has 0, and a FlatGeobuf file that does not say has -1.
+    length = rows_per_chunk(max_rows, count, path.stat().st_size) if count > 0 else max_rows
+    return cut_up(_tables(path, layer, encoding), length, max(count, 0))
 
 
 def _tables(path: Path, layer: str, encoding: str | None) -> Iterator[pa.Table]:

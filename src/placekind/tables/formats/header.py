@@ -19,38 +19,41 @@ Row = Sequence[str]
 
 
 class Header(NamedTuple):
-    at: int | None  # Among the rows. None if there is no header.
-    roles: int = 0  # How many of its cells name a column that we look for.
+    at: int = 0  # Among the rows.
+    end: int = 0  # Where the table's rows start, which is 0 if there is no header.
     names: Row = ()
-    end: int = 0  # Where the table's rows start.
+    roles: int = 0  # How many of its cells name a column that we look for.
 
-    def report(self, path: Path, lines_above: int) -> None:
-        if self.at is None:
+    def report(self, path: Path) -> None:
+        if not self.end:
             log.warning(f"{path} has no header, so its columns are column_1, column_2 and so on.")
-        elif lines_above:
-            lines = "1 line" if lines_above == 1 else f"{lines_above} lines"
+        elif self.at:
+            lines = "1 line" if self.at == 1 else f"{self.at} lines"
             log.warning(f"Leaving out the {lines} above the header of {path}.")
 
 
 def find_header(top: Sequence[Row], options: ReadOptions) -> Header:
     """Find the header, of one row or several, among a file's `top` rows, less the blank ones."""
     rows = [[cell.strip() for cell in row] for row in top]
-    header = _find_header_row(rows, options)
-    if header.at is None:
-        return header
     width = median_high(map(_span, rows))
-    spanning = next((at for at, row in enumerate(rows) if not _is_title(row, width)), 0)
-    for at in range(min(spanning, MAX_TITLES) + 1):
+    first = next((at for at, row in enumerate(rows[:MAX_TITLES]) if not _is_title(row, width)), 0)
+    if (single := _find_header_row(rows, first, width, options)) is None:
+        return Header()
+    for at in range(first + 1):
         names, end = rows[at], at + 1
         while end < len(rows) and _continues_header(names, rows[end], rows[end + 1 :], options):
             names, end = _stacked(names, rows[end], options), end + 1
-        if end > max(at + 1, header.at):
-            return Header(at, sum(_has_role(name, options) for name in names), names, end)
-    return header._replace(names=top[header.at], end=header.at + 1)
+        if end > max(at + 1, single):
+            return Header(at, end, names, len(_with_roles(names, options)))
+    return Header(single, single + 1, top[single], len(_with_roles(rows[single], options)))
 
 
 def _has_role(cell: str, options: ReadOptions) -> bool:
     return cell in options.headers or is_main_header(cell)
+
+
+def _with_roles(row: Row, options: ReadOptions) -> list[int]:
+    return [at for at, cell in enumerate(row) if _has_role(cell, options)]
 
 
 def _continues_header(upper: Row, lower: Row, below: Sequence[Row], options: ReadOptions) -> bool:
@@ -89,43 +92,34 @@ def _stacked(upper: Row, lower: Row, options: ReadOptions) -> list[str]:
     return names
 
 
-def _find_header_row(rows: Sequence[Row], options: ReadOptions) -> Header:
-    """Find a header of one row. What the rows below the table's top say never counts."""
-
-    def with_roles(row: Row) -> list[int]:
-        return [at for at, cell in enumerate(row) if _has_role(cell, options)]
-
+def _find_header_row(
+    rows: Sequence[Row], first: int, width: int, options: ReadOptions
+) -> int | None:
+    """Find a header of one row. No row far below the `first` that spans the table can be it."""
     numbered = {header for header in options.headers if re.fullmatch(NUMBERED, header)}
     if numbered and not any(numbered & {*row} for row in rows[:MAX_TITLES]):
-        return Header(None)
-    width = median_high(map(_span, rows))
+        return None
+    roles = [_with_roles(row, options) for row in rows[: first + 2]]
     # In a table of one column, titles span it too, so only a plain word is taken for the header.
-    if width == 1 and not with_roles(rows[0]):
+    if width == 1 and not roles[0]:
         plain = {"category", "categories", "name", "text", *map(str.casefold, options.headers)}
-        words = (at for at, row in enumerate(rows[:MAX_TITLES]) if "".join(row).casefold() in plain)
-        if (at := next(words, None)) is not None:
-            return Header(at, 1)
-    spanning = (at for at, row in enumerate(rows[:MAX_TITLES]) if not _is_title(row, width))
-    first = next(spanning, 0)
-    for lower in rows[first + 1 : first + 2]:
+        for at, row in enumerate(rows[:MAX_TITLES]):
+            if "".join(row).casefold() in plain:
+                return at
+    if len(rows) > first + 1 and len(roles[first + 1]) > len(roles[first]):
         gaps = [at for at in range(1, _span(rows[first])) if not rows[first][at]]
-        is_filled_in = gaps and all(any(lower[at : at + 1]) for at in gaps)
-        if is_filled_in and len(with_roles(lower)) > len(with_roles(rows[first])):
+        if gaps and all(any(rows[first + 1][at : at + 1]) for at in gaps):
             first += 1  # The upper row only names groups of columns, and is left out like a title.
     row, below = rows[first], [other for other in rows[first + 1 :] if other != rows[first]]
     has_numbers = _has_numbers_like(row, below)
-    recurs = any(row[at] in other[at : at + 1] for at in with_roles(row) for other in below)
-    if with_roles(row) and not has_numbers and not (first and recurs):
-        return Header(first, len(with_roles(row)))
+    recurs = any(row[at] in other[at : at + 1] for at in roles[first] for other in below)
+    if roles[first] and not has_numbers and not (first and recurs):
+        return first
     # A header may be narrower than its table, where the last columns have no names.
-    narrow = max(
-        (Header(at, len(with_roles(rows[at]))) for at in range(first)),
-        key=lambda h: h.roles,
-        default=Header(0),
-    )
-    if narrow.roles > has_numbers:
+    narrow = max(range(first), key=lambda at: len(roles[at]), default=None)
+    if narrow is not None and len(roles[narrow]) > has_numbers:
         return narrow
-    return Header(None if has_numbers else 0 if recurs else first)
+    return None if has_numbers else 0 if recurs else first
 
 
 def _span(row: Row) -> int:

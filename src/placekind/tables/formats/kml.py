@@ -63,7 +63,7 @@ def _parse(file: TextFile) -> Element:
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler, parser.buffer_text = builder.data, True
-    for number, block in enumerate(file.blocks(max_line_length=None)):
+    for number, block in enumerate(file.blocks(whole_lines=False)):
         parser.Parse(block if number else block.lstrip())
     parser.Parse("", True)
     root = builder.close()

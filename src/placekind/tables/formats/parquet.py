@@ -1,7 +1,7 @@
 """Parquet and GeoParquet, as one file or a folder of them."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from placekind.errors import PlacekindError
 from placekind.tables.cells import with_distinct_names
-from placekind.tables.chunks import Chunks, rows_per_chunk
+from placekind.tables.chunks import WHOLE, Chunks, cut_up, rows_per_chunk
 from placekind.tables.formats import ReadOptions
 from placekind.tables.frames import CRS_KEY, GEOARROW_KEY, declared_geometry
 from placekind.tables.limits import check_unpacked
@@ -26,53 +26,47 @@ class Piece(NamedTuple):
 
     root: Path  # The file, or the folder that it is in.
     file: Path
-    groups: list[int]
-    rows: int
-    rows_per_chunk: int
+    groups: Sequence[int] = ()
+    rows: int = 0
+    rows_per_chunk: int = 1
 
     @property
     def headers(self) -> list[str]:
-        return list(_as_part(_empty_table(self.file), self.file, self.root).column_names)
+        return list(next(Piece(self.root, self.file).tables()).column_names)
 
     def tables(self) -> Iterator[pa.Table]:
         # Reading ahead would hold a whole row group, which may be the whole file.
         with pq.ParquetFile(self.file, buffer_size=BUFFER_BYTES, pre_buffer=False) as opened:
-            batches = opened.iter_batches(self.rows_per_chunk, self.groups) if self.rows else [None]
-            for batch in batches:
+            length = min(self.rows, self.rows_per_chunk)
+            for batch in opened.iter_batches(length, self.groups) if length else [None]:
                 table = pa.Table.from_batches([batch] if batch else [], opened.schema_arrow)
                 yield _as_part(_with_geometry_types(table, opened), self.file, self.root)
 
 
-def read(path: Path, options: ReadOptions) -> pa.Table:
-    def whole(file: Path) -> pa.Table:
-        with pq.ParquetFile(file) as opened:
-            return _as_part(_with_geometry_types(opened.read(), opened), file, path)
-
-    files = _files(path)
-    check_unpacked(path, sum(_unpacked_size(pq.read_metadata(file)) for file in files))
-    parts = [whole(file) for file in files]
-    return parts[0] if len(parts) == 1 else pa.concat_tables(parts, promote_options="permissive")
-
-
 def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
     found = pieces(path, max_rows)
-    count = sum(-(-piece.rows // piece.rows_per_chunk) for piece in found)
-    return Chunks(chain.from_iterable(piece.tables() for piece in found), count)
+    tables = chain.from_iterable(piece.tables() for piece in found)
+    if max_rows == WHOLE:
+        return cut_up(tables, WHOLE, 0)
+    return Chunks(tables, sum(-(-piece.rows // piece.rows_per_chunk) for piece in found))
 
 
 def pieces(path: Path, max_rows: int) -> list[Piece]:
     """Divide the rows into pieces, in order. Each is one chunk, unless one row group is larger."""
-    found = []
+    found, total = [], 0
     for file in _files(path):
         metadata = pq.read_metadata(file)
-        size = rows_per_chunk(max_rows, metadata.num_rows, _unpacked_size(metadata))
-        found.append(Piece(path, file, [], 0, size))
+        total += (size := _unpacked_size(metadata))
+        length = rows_per_chunk(max_rows, metadata.num_rows, size)
+        found.append(Piece(path, file, [], 0, length))
         for group in range(metadata.num_row_groups):
             rows, last = metadata.row_group(group).num_rows, found[-1]
-            if last.rows and last.rows + rows > size:
-                found.append(Piece(path, file, [group], rows, size))
+            if last.rows and last.rows + rows > length:
+                found.append(Piece(path, file, [group], rows, length))
             else:
                 found[-1] = last._replace(groups=[*last.groups, group], rows=last.rows + rows)
+    if max_rows == WHOLE:
+        check_unpacked(path, total)
     return [piece for piece in found if piece.rows] or found[:1]
 
 
@@ -88,15 +82,10 @@ def _files(path: Path) -> list[Path]:
     files = sorted(files_in(path))
     if not files:
         raise PlacekindError(f"The folder {path} holds no Parquet files and no photos.")
-    geometries = (declared_geometry(_empty_table(file)) for file in files)
+    geometries = (declared_geometry(next(Piece(path, file).tables())) for file in files)
     if len({geometry and geometry.crs for geometry in geometries}) > 1:
         raise PlacekindError(f"The files in {path} differ in their CRS. Give one at a time.")
     return files
-
-
-def _empty_table(file: Path) -> pa.Table:
-    with pq.ParquetFile(file) as opened:
-        return _with_geometry_types(opened.schema_arrow.empty_table(), opened)
 
 
 def _with_geometry_types(table: pa.Table, file: pq.ParquetFile) -> pa.Table:

@@ -2,17 +2,16 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from placekind.arrays import Ints
 from placekind.errors import PlacekindError
 from placekind.tables.cells import (
     free_name,
@@ -24,12 +23,12 @@ from placekind.tables.cells import (
     with_distinct_names,
     with_mark,
 )
-from placekind.tables.chunks import Chunks, rows_per_chunk
+from placekind.tables.chunks import WHOLE, Chunks, cut_up, rows_per_chunk
 from placekind.tables.columns import is_main_header
 from placekind.tables.formats import ReadOptions, choose_layer, format_suffix, paused_gc
-from placekind.tables.formats.text import TextFile, lines_of, max_malformed, report_lines
+from placekind.tables.formats.text import DECODER, TextFile, max_malformed, parse_json, report_lines
 from placekind.tables.frames import CRS_KEY
-from placekind.tables.limits import MAX_CELL_BYTES, MAX_DEPTH, MAX_UNPACKED, check_shape, too_deep
+from placekind.tables.limits import MAX_CELL_BYTES, MAX_DEPTH, MAX_UNPACKED, check_shape
 
 Record = dict[str, Any]
 
@@ -38,140 +37,102 @@ UNREAD_COLUMN = "unread_line"
 # Keys of metadata: on a column that some records lack, on one that stands beside a feature's
 # properties, and on the table for the collection's other members.
 SPARSE, MEMBER, COLLECTION = b"placekind.sparse", b"placekind.member", b"placekind.collection"
-ROWS_WRITTEN_AT_ONCE = 20_000
-DECODER = json.JSONDecoder(strict=False)  # Scripts leave line breaks in strings.
-MAX_STREAMED_ROW = 10 * MAX_CELL_BYTES
+ROWS_AT_ONCE = 20_000
 _LIST_START = re.compile(r'(?s)\s*\[|\s*\{.*?"features"\s*:\s*\[')
-_OBJECT_A_LINE = re.compile(r"\x1e|\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
+_OBJECT_A_LINE = re.compile(r"\x1e|\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 _TO_NEXT_OBJECT = re.compile(r"\s*,\s*(?=\{)")
-# From an object to the last one that is followed by another with the same first key.
-_RUN = re.compile(r'(?s)((\{\s*"[^"]*").*\})\s*,\s*(?=\2)')
 
 
 class _Layout(NamedTuple):
     """What a whole file has, so that each of its chunks gets the same columns."""
 
     collection: Record | None = None  # Its members, if it is a FeatureCollection.
-    keys: Sequence[str] = ()
-    properties: Sequence[str] = ()
+    keys: Iterable[str] = ()
+    properties: Iterable[str] = ()
 
 
-def read(path: Path, options: ReadOptions) -> pa.Table:
-    file = TextFile(path, options.encoding, MAX_UNPACKED)
-    if not _is_by_line(file) and (document := _document(file.whole(), path)) is not None:
-        return _from_document(document, path, options)
-    return _from_records(list(_by_line(file)), _Layout(), path)
-
-
-def _document(text: str, path: Path) -> Any:
-    """Parse a whole text. It gives None for several values, as in JSON Lines saved as .json."""
-    try:
-        return DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        if error.msg == "Extra data":
-            return None
-        cause = f"{error.msg.removesuffix(' at')} at line {error.lineno:,}, column {error.colno:,}"
-    except ValueError:
-        cause = "a number is too long"
-    except RecursionError as error:
-        raise too_deep(str(path)) from error
-    raise PlacekindError(f"{path} is not valid JSON: {cause}.")
-
-
-def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks | None:
-    """Read a part at a time, or give None to leave a web service's answer to `read`."""
-    file = TextFile(path, options.encoding)
-    records, layout, count = _by_line(file), _Layout(), file.line_count
-    if not _is_by_line(file):
-        if not (survey := _survey(file)):
-            return None
-        count, layout = survey
-        records = chain.from_iterable(_rows_of(part) for part in _parts(file))
+@paused_gc()
+def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
+    file = TextFile(path, options.encoding, MAX_UNPACKED if max_rows == WHOLE else None)
+    start = next(file.blocks(whole_lines=False), "").lstrip(" \t\r\n")
+    if _OBJECT_A_LINE.match(start) or (format_suffix(path) in BY_LINE and start[:1] != "["):
+        records, count, layout = _by_line(file), file.line_count, _Layout()
+    elif max_rows != WHOLE and (survey := _survey(file)):
+        records, (count, layout) = _listed(file, {}), survey
+    else:
+        table = _from_document(parse_json(file.whole(), path), path, options)
+        return cut_up([table], max_rows, len(table))
     # As Python's objects, records take several times the room that they do as text.
-    size = rows_per_chunk(max_rows, count, 4 * file.size)
+    length = rows_per_chunk(max_rows, count, 4 * file.size)
 
     @paused_gc()
     def next_table(*first: Record) -> pa.Table:
-        return _from_records(list(islice(chain(first, records), size)), layout, path)
+        return _from_records(list(islice(chain(first, records), length)), layout, path)
 
     def tables() -> Iterator[pa.Table]:
         yield next_table()
         yield from map(next_table, records)
 
-    return Chunks(tables(), count // size + 1)
+    return Chunks(tables(), count // length + 1)
 
 
-def _is_by_line(file: TextFile) -> bool:
-    start = next(file.blocks(max_line_length=None), "")
-    is_named_so = format_suffix(file.path) in BY_LINE
-    return bool(_OBJECT_A_LINE.match(start)) or (is_named_so and start.lstrip()[:1] != "[")
+def _by_line(file: TextFile) -> Iterator[Record]:
+    path, unread = file.path, []
+    for number, line, record in file.json_lines():
+        if not isinstance(record, dict):
+            unread.append(number)
+            record = {UNREAD_COLUMN: line}
+            if len(unread) > max_malformed(file.line_count):
+                raise PlacekindError(
+                    f"{path} is not JSON Lines: from line {unread[0]} on, too many lines are "
+                    "not one JSON object each."
+                )
+        yield record
+    report_lines(path, unread, f"not a JSON object. It is kept in the column {UNREAD_COLUMN!r}.")
 
 
-def _parts(file: TextFile) -> Iterator[Any]:
-    """Yield a long list's rows a few at a time, and then the document with the last of them.
+def _listed(file: TextFile, members: Record) -> Iterator[Record]:
+    """Yield the rows of a list or a FeatureCollection, and then put the latter's into `members`.
 
-    Not by ijson, which refuses what scripts write: NaN, line breaks in strings and long numbers.
+    Any other document raises a ValueError. Not by ijson, which refuses what scripts write: NaN,
+    line breaks in strings and long numbers.
     """
-    head, text, unparsed = "", "", 0
-    # Small blocks are faster, since their objects stay in the processor's cache.
-    for block in file.blocks(max_line_length=None, share=0.05):
-        text += block
-        if len(text) > MAX_STREAMED_ROW:
+    blocks = file.blocks(whole_lines=False)
+    if not (head := _LIST_START.match(first := next(blocks, ""))):
+        raise ValueError("no list of rows")
+    DECODER.decode(head[0] + ("]}" if "{" in head[0] else "]"))  # Fails for a list deeper down.
+    text = ""
+    for block in chain([first[head.end() :]], blocks):
+        text, at = (text + block).lstrip(), 0
+        with suppress(ValueError):  # The last row goes on in the next block.
+            while text.startswith("{", at):
+                row, end = DECODER.raw_decode(text, at)
+                if not (comma := _TO_NEXT_OBJECT.match(text, end)):
+                    break
+                yield row
+                at = comma.end()
+        if len(text := text[at:]) > 5 * MAX_CELL_BYTES:
             raise ValueError("no end to a row")
-        if len(text) < 2 * unparsed:  # So that a long row is tried only a few times.
-            continue
-        if not head and (start := _LIST_START.match(text)):
-            head, text = start[0], text[start.end() :]
-            DECODER.decode(head + ("]}" if "{" in head else "]"))  # Fails for a list deeper down.
-        if head:
-            rows, text = _leading_rows(text.lstrip())
-            yield rows
-        unparsed = len(text)
-    yield DECODER.decode(head + text)
+    if _is_collection(rest := DECODER.decode(head[0] + text)):
+        members |= rest
+        rest = rest.get("features")
+    if not _are_records(rest):
+        raise ValueError("no list of objects")
+    yield from rest
 
 
-def _leading_rows(text: str) -> tuple[list[Any], str]:
-    """Parse the objects at the start of `text` that another one follows, and give the rest back."""
-    rows, at = [], 0
-    # One call for many rows takes half the time. Only a right guess at their end is valid JSON.
-    with suppress(ValueError):
-        if run := _RUN.match(text):
-            rows, at = DECODER.decode(f"[{run[1]}]"), run.end()
-    with suppress(ValueError):
-        while True:
-            row, end = DECODER.raw_decode(text, at)
-            if not (comma := _TO_NEXT_OBJECT.match(text, end)):
-                break
-            rows.append(row)
-            at = comma.end()
-    return rows, text[at:]
-
-
-def _rows_of(document: Any) -> list[Record]:
-    """Take the rows of a list or a FeatureCollection. Any other document raises a ValueError."""
-    rows = document.get("features", []) if _is_collection(document) else document
-    if not _are_records(rows):
-        raise ValueError("not a list of objects")
-    return list(rows)
-
-
-@paused_gc()
 def _survey(file: TextFile) -> tuple[int, _Layout] | None:
-    """Count the rows and find their layout in a separate pass, since the CRS may come last."""
-    count, keys, properties = 0, Record(), Record()
-    with suppress(ValueError, RecursionError):
-        for part in _parts(file):
-            for row in _rows_of(part):
-                count += 1
-                keys |= row
-                properties |= _object(row.get("properties"))
-            check_shape(file.path, max(len(keys), len(properties)))
-        return count, _Layout(part if _is_collection(part) else None, [*keys], [*properties])
-    return None
-
-
-def _is_collection(document: Any) -> bool:
-    return _object(document).get("type") == "FeatureCollection"
+    """Count a list's rows and find their layout in a separate pass, since the CRS may come last."""
+    count, members, keys, properties = 0, Record(), Record(), Record()
+    try:
+        for count, row in enumerate(_listed(file, members), start=1):
+            keys |= row
+            properties |= _object(row.get("properties"))
+            if count % ROWS_AT_ONCE == 0:
+                check_shape(file.path, max(len(keys), len(properties)))
+    except (ValueError, RecursionError):  # Reading it whole finds the rows, or says what is wrong.
+        return None
+    return count, _Layout(members, keys, properties)
 
 
 def _from_document(document: Any, path: Path, options: ReadOptions) -> pa.Table:
@@ -184,40 +145,6 @@ def _from_document(document: Any, path: Path, options: ReadOptions) -> pa.Table:
         if osm.are_elements(document["elements"]):
             return osm.from_elements([document, *document["elements"]], path)
     return _from_records(_records(document, path, options), _Layout(), path)
-
-
-def _from_records(records: list[Record], layout: _Layout, path: Path) -> pa.Table:
-    are_features = (r.get("type") == "Feature" or UNREAD_COLUMN in r for r in records)
-    if layout.collection or (records and all(are_features)):
-        return _from_features(records, layout, path)
-    return to_table(records, path, layout.keys)
-
-
-def json_lines(file: TextFile) -> Iterator[tuple[int, str, Any]]:
-    """Yield each filled line's number, text and value. The value is None if it is not JSON."""
-    for number, line in enumerate(chain.from_iterable(map(lines_of, file.blocks())), start=1):
-        if line := line.strip().lstrip("\ufeff"):
-            try:
-                yield number, line, DECODER.decode(line)
-            except ValueError:
-                yield number, line, None
-            except RecursionError as error:
-                raise too_deep(str(file.path)) from error
-
-
-def _by_line(file: TextFile) -> Iterator[Record]:
-    path, unread = file.path, []
-    for number, line, record in json_lines(file):
-        if not isinstance(record, dict):
-            unread.append(number)
-            record = {UNREAD_COLUMN: line}
-            if len(unread) > max_malformed(file.line_count):
-                raise PlacekindError(
-                    f"{path} is not JSON Lines: from line {unread[0]} on, too many lines are "
-                    "not one JSON object each."
-                )
-        yield record
-    report_lines(path, unread, f"not a JSON object. It is kept in the column {UNREAD_COLUMN!r}.")
 
 
 def _records(document: Any, path: Path, options: ReadOptions) -> list[Record]:
@@ -240,10 +167,6 @@ def _records(document: Any, path: Path, options: ReadOptions) -> list[Record]:
     return lists[choose_layer(path, "list", lists, options.layer, likely)]
 
 
-def _are_records(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
-
-
 def _record_lists(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, list[Record]]]:
     """Yield each list of objects within `value`, and its path, as in "response.checkins.items"."""
     if value and _are_records(value):
@@ -253,52 +176,31 @@ def _record_lists(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, list
             yield from _record_lists(inner, (*keys, key))
 
 
-def to_table(
-    records: list[Record], path: Path, keys: Sequence[str] = (), without: Sequence[str] = ()
-) -> pa.Table:
-    """Make a table in time that follows the number of values, since records may lack most keys.
-
-    Each of `keys` gets a column, even if no record has it.
-    """
-    used = list(chain.from_iterable(records))
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(chain(keys, used)))}
-    check_shape(path, len(numbers), len(records), len(used))
-    # For each value, its column and its row.
-    owners = np.fromiter(map(numbers.__getitem__, used), np.int16, len(used))
-    rows = np.repeat(np.arange(len(records)), np.fromiter(map(len, records), int))
-    cells = np.fromiter(chain.from_iterable(map(dict.values, records)), object, len(used))
-    ends = np.bincount(owners, minlength=len(numbers)).cumsum()
-    fields, columns = [], []
-    for key, picks in zip(numbers, np.split(owners.argsort(kind="stable"), ends), strict=False):
-        if key in without:
-            continue
-        values = cells[picks].tolist()
-        field, column = to_field(whole_characters(key), values)
-        if len(picks) < len(records):
-            if None in values:  # Null, which is not the same as absent.
-                field, column = field.with_type(pa.json_()), json_column([*map(to_json, values)])
-            column = _spread(column, rows[picks], len(records))
-            field = with_mark(field, SPARSE)
-        fields.append(field)
-        columns.append(column)
-    return pa.Table.from_arrays(columns, schema=pa.schema(fields))
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-def _spread(values: pa.Array, rows: Ints, count: int) -> pa.Array:
-    """Make a column of `count` cells, with `values` in `rows` and nulls in the others."""
-    sources = np.full(count, -1)
-    sources[rows] = np.arange(len(rows))
-    return values.take(pa.array(sources, mask=sources < 0))
+def _is_collection(document: Any) -> bool:
+    return _object(document).get("type") == "FeatureCollection"
 
 
-def _from_features(features: list[Record], layout: _Layout, path: Path) -> pa.Table:
-    records = [_object(feature.get("properties")) for feature in features]
-    properties, collection = to_table(records, path, layout.properties), layout.collection or {}
-    for feature in features:
+def _object(value: Any) -> Record:
+    return value if isinstance(value, dict) else {}
+
+
+def _from_records(records: list[Record], layout: _Layout, path: Path) -> pa.Table:
+    """Make a table. A feature's properties come first, and then its geometry and other members."""
+    are_features = (r.get("type") == "Feature" or UNREAD_COLUMN in r for r in records)
+    if not (layout.collection or (records and all(are_features))):
+        return to_table(records, path, layout.keys)
+    inner = [_object(feature.pop("properties", None)) for feature in records]
+    properties, collection = to_table(inner, path, layout.properties), layout.collection or {}
+    for feature in records:
+        feature.pop("type", None)
         feature.setdefault("geometry", None)
-    members = to_table(features, path, ["geometry", *layout.keys], without=["type", "properties"])
+    keys = (key for key in layout.keys if key not in ("type", "properties"))
+    members, fields = to_table(records, path, ["geometry", *keys]), list(properties.schema)
     crs = _object(_object(collection.get("crs")).get("properties")).get("name", "OGC:CRS84")
-    fields = list(properties.schema)
     for field in members.schema:
         marked = with_mark(field, MEMBER, field.name)
         marked = with_mark(marked, CRS_KEY, str(crs)) if field.name == "geometry" else marked
@@ -308,14 +210,39 @@ def _from_features(features: list[Record], layout: _Layout, path: Path) -> pa.Ta
     return pa.Table.from_arrays([*properties.columns, *members.columns], schema=schema)
 
 
-def _object(value: Any) -> Record:
-    return value if isinstance(value, dict) else {}
+def to_table(records: Sequence[Record], path: Path, keys: Iterable[str] = ()) -> pa.Table:
+    """Make a table in time that follows the number of values, since records may lack most keys.
+
+    Each of `keys` gets a column, even if no record has it.
+    """
+    cells: dict[str, dict[int, Any]] = defaultdict(dict, {key: {} for key in keys})
+    for row, record in enumerate(records):
+        for key, value in record.items():
+            cells[key][row] = value
+    check_shape(path, len(cells), len(records), sum(map(len, records)))
+    fields, columns = [], []
+    for key, by_row in cells.items():
+        field, column = to_field(whole_characters(key), values := list(by_row.values()))
+        if len(values) < len(records):
+            if None in values:  # Null, which is not the same as absent.
+                field, column = field.with_type(pa.json_()), json_column([*map(to_json, values)])
+            rows = pl.Series(list(by_row), dtype=pl.UInt32)
+            field, column = with_mark(field, SPARSE), _spread(column, rows, len(records))
+        fields.append(field)
+        columns.append(column)
+    return pa.Table.from_arrays(columns, schema=pa.schema(fields))
+
+
+def _spread(values: pa.Array, rows: pl.Series, count: int) -> pa.Array:
+    """Make a column of `count` cells, with `values` in `rows` and nulls in the others."""
+    sources = rows.clear(count).scatter(rows, pl.int_range(len(rows), eager=True, dtype=pl.UInt32))
+    return values.take(sources.to_arrow())
 
 
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
-    suffix, has_rows = path.suffix.lower(), False
+    suffix, before_row = path.suffix.lower(), ""
     opening, between, closing = ("", "\n", "\n") if suffix in BY_LINE else ("[\n", ",\n", "\n]\n")
-    with draft.open("w", encoding="utf-8") as file:
+    with draft.open("wb") as file:
         for number, table in enumerate(map(with_distinct_names, tables)):
             shapes = None
             if suffix.startswith(".geojson"):
@@ -327,25 +254,23 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
                 elif crs:
                     raise PlacekindError("GeoJSON Lines has no CRS. Write .geojson or .gpkg.")
             if number == 0:
-                file.write(opening)
-            for start in range(0, len(table), ROWS_WRITTEN_AT_ONCE):
-                part = table[start : start + ROWS_WRITTEN_AT_ONCE]
-                lines = _to_records(part) if shapes is None else _to_features(part, shapes[start:])
-                file.write((between if has_rows else "") + between.join(lines.to_list()))
-                has_rows = True
-        file.write(closing)
+                file.write(opening.encode())
+            for start in range(0, len(table), ROWS_AT_ONCE):
+                part = table[start : start + ROWS_AT_ONCE]
+                rows = _to_records(part) if shapes is None else _to_features(part, shapes[start:])
+                file.writelines(
+                    [before_row.encode(), rows.str.join(between).cast(pl.Binary).item()]
+                )
+                before_row = between
+        file.write(closing.encode())
 
 
 def _member(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
     """Write each row's "key": value, or null where its record lacks the key."""
-
-    def keyed(values: pa.ChunkedArray) -> pl.Series:
-        return f"{to_json(field.name)}: " + to_json_texts(values).fill_null("null")
-
     if SPARSE not in (field.metadata or {}):
-        return keyed(column)
-    texts = keyed(column.drop_null()).to_arrow()
-    return pl.Series(_spread(texts, np.flatnonzero(column.is_valid()), len(column)))
+        return f"{to_json(field.name)}: " + to_json_texts(column).fill_null("null")
+    texts = _member(field.remove_metadata(), column.drop_null()).to_arrow()
+    return pl.Series(_spread(texts, pl.Series(column.is_valid()).arg_true(), len(column)))
 
 
 def _objects(members: Iterable[pl.Series], count: int) -> pl.Series:

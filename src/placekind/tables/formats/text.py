@@ -2,18 +2,17 @@
 
 import codecs
 import io
-import math
+import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-
-import chardet
+from typing import Any
 
 from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.formats import open_bytes
-from placekind.tables.limits import MAX_CELL_BYTES, check_unpacked, too_long
+from placekind.tables.limits import MAX_CELL_BYTES, check_unpacked, too_deep, too_long
 
 # What spreadsheets save. Given every encoding, the detector takes "café" for Maltese or Baltic.
 ENCODINGS = (
@@ -26,6 +25,7 @@ WORDS_SAMPLED, MAX_LINES_LISTED = 10_000, 100
 # Stands for bytes that are not text. No decoder gives it, whereas a file may well hold U+FFFD.
 UNDECODED = "\udfff"
 codecs.register_error("placekind", lambda error: (UNDECODED, error.end))
+DECODER = json.JSONDecoder(strict=False)  # Scripts leave line breaks in strings.
 
 
 def detect_encoding(sample: bytes, path: Path, among: Sequence[str] = ENCODINGS) -> str:
@@ -35,6 +35,8 @@ def detect_encoding(sample: bytes, path: Path, among: Sequence[str] = ENCODINGS)
         return "utf-8"
     if 2 * sum("\ufffd" not in word.decode(errors="replace") for word in words) > len(words):
         return "utf-8"
+    import chardet  # Slow to import.
+
     found = chardet.detect(sample, max_bytes=max(len(sample), 1), include_encodings=among)
     encoding = found["encoding"]
     if encoding is None:
@@ -59,31 +61,36 @@ class TextFile:
         self._encoding = encoding or detect_encoding(sample, path)
 
     def whole(self) -> str:
-        return "".join(self.blocks(max_line_length=None))
+        check_unpacked(self.path, self.size)
+        return "".join(self.blocks(whole_lines=False))
 
-    def blocks(
-        self, max_line_length: int | None = MAX_CELL_BYTES, share: float = 1
-    ) -> Iterator[str]:
-        """Yield the text in blocks. Each ends with a line, unless lines may be of any length.
-
-        `share` makes them smaller than usual.
-        """
+    def blocks(self, whole_lines: bool = True) -> Iterator[str]:
+        """Yield the text in blocks. Without `whole_lines`, a block may end within a line."""
         try:
             file = io.TextIOWrapper(open_bytes(self.path), self._encoding, "placekind", newline="")
         except LookupError as error:
             cause = f"There is no encoding {self._encoding!r}"
             raise PlacekindError(f"{cause}. Check --encoding.") from error
-        line, size = 1, math.ceil(share * BLOCK_BYTES)
+        line = 1
         with file:
-            for number, block in enumerate(iter(lambda: file.read(size), "")):
-                if max_line_length:
+            for number, block in enumerate(iter(lambda: file.read(BLOCK_BYTES), "")):
+                if whole_lines:
                     start = max(map(block.rfind, "\r\n")) + 1
-                    block += file.readline(max_line_length + 1)
-                    if len(block) - start > max_line_length:
+                    block += file.readline(MAX_CELL_BYTES + 1)
+                    if len(block) - start > MAX_CELL_BYTES:
                         raise too_long(str(self.path))
                 block = block if number else block.lstrip("\ufeff")
                 yield self._mended(block, line) if UNDECODED in block else block
                 line += block.count("\n") or block.count("\r")
+
+    def json_lines(self) -> Iterator[tuple[int, str, Any]]:
+        """Yield each filled line's number, text and value. The value is None if it is not JSON."""
+        for number, line in enumerate(chain.from_iterable(map(lines_of, self.blocks())), start=1):
+            if line := line.strip().lstrip("\ufeff"):
+                try:
+                    yield number, line, DECODER.decode(line)
+                except (ValueError, RecursionError):
+                    yield number, line, None
 
     def _mended(self, block: str, first: int) -> str:
         lines = [n for n, line in enumerate(lines_of(block), first) if UNDECODED in line]
@@ -95,6 +102,18 @@ class TextFile:
             )
         report_lines(self.path, lines, f"bytes that are not {self._encoding}. They become \ufffd.")
         return block.replace(UNDECODED, "\ufffd")
+
+
+def parse_json(text: str, path: Path, advice: str = "") -> Any:
+    try:
+        return DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')} at line {error.lineno:,}, column {error.colno:,}"
+    except ValueError:
+        cause = "a number is too long"
+    except RecursionError as error:
+        raise too_deep(str(path)) from error
+    raise PlacekindError(f"{path} is not valid JSON: {cause}. {advice}".strip())
 
 
 def lines_of(text: str) -> Iterator[str]:
