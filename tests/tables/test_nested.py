@@ -70,6 +70,11 @@ def test_a_name_and_a_label_are_found_within(name, label, spell):
     assert read_places(table).rows() == [("Alder", 1, 1, "cafe")]
 
 
+def test_a_path_reaches_into_postgresqls_hstore():
+    table = {"name": ["Alder"], **HERE, "other_tags": ['"cuisine"=>"thai","a"=>"b"']}
+    assert read_places(table, {"category": "other_tags.cuisine"})["category"].item() == "thai"
+
+
 def test_googles_places():
     new = {"name": "places/ChIJ", "displayName": {"text": "Alder"}, "primaryType": "cafe"}
     new["location"] = {"latitude": 2, "longitude": 1}

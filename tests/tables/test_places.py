@@ -1,9 +1,13 @@
+import subprocess
+import sys
+
 import geopandas
 import pandas as pd
 import polars as pl
 import pytest
 
 from placekind import PlacekindError, read_places
+from placekind.tables.values import FEW_CELLS
 
 
 def test_unusable_positions_are_null_and_their_rows_are_kept():
@@ -89,3 +93,25 @@ def test_a_named_column_that_holds_no_positions_stops_the_run():
     table = {"name": ["a", "b"], "Where": [None, "1 Main St"]}
     with pytest.raises(PlacekindError, match=r"'Where' holds no positions, but .* '1 Main St'"):
         read_places(table, {"position": "Where"})
+
+
+def test_a_few_cells_are_cleaned_as_many_are():
+    names = [" a", "b ", "c  d", "e\tf", "g\u00a0h", "i\u200b", "j\n", "['k', 'l']", "[m]", None]
+    expected = ["a", "b", "c d", "e f", "g h", "i", "j", "k", "[m]", ""]
+    for copies in (1, FEW_CELLS):
+        table = {"name": names * copies, "lon": [1] * 10 * copies, "lat": [1] * 10 * copies}
+        assert read_places(table)["name"].to_list() == expected * copies
+
+
+def test_a_dict_or_a_list_of_names_is_read_without_a_heavy_library():
+    script = (
+        "import sys, placekind\n"
+        "from placekind.tables import categories, fields, filling, frames\n"
+        "row = {'name': 'Alder', 'lon': 1, 'lat': 2, 'category': 'cafe', 'address': 'Elm St'}\n"
+        "placekind.read_places(row, fields=fields.FIELDS)\n"
+        "placekind.read_places(frames.with_headers(['Alder'], ['name']))\n"
+        "categories.Taxonomy.read('cafe,bar')\n"
+        "print(*{'pyarrow', 'pandas', 'scipy', 'shapely', 'pydantic_core'} & {*sys.modules})"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout.split() == []

@@ -20,9 +20,14 @@ from placekind.places.data import Places
 from placekind.places.model import PlaceModel, PlaceOptions
 from placekind.places.training import CELLS_PER_BATCH
 from placekind.progress import log
-from placekind.tables.categories import CODE_CELL, MAX_CATEGORIES, Taxonomy
+from placekind.tables.categories import (
+    CODE_CELL,
+    MAX_CATEGORIES,
+    Taxonomy,
+    read_crosswalk,
+    report_unused,
+)
 from placekind.tables.columns import Columns, missing_column
-from placekind.tables.crosswalks import read_crosswalk, report_unused
 from placekind.tables.frames import Table
 from placekind.tables.places import read_places
 from placekind.tables.rows import is_place, open_table, paths_in, with_paths

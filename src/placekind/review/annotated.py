@@ -17,7 +17,7 @@ from placekind.estimator.predictions import earlier_header
 from placekind.tables.columns import Columns, find_columns
 from placekind.tables.frames import column_at, column_names, take_rows
 from placekind.tables.labels import label_paths, levels, other_labels, read_labels
-from placekind.tables.places import place_columns, read_places
+from placekind.tables.places import place_labels, read_places
 from placekind.tables.positions import find_positions
 from placekind.tables.posts import read_posts
 from placekind.tables.reviewed import OLD_LABEL, PICK, text_column
@@ -153,7 +153,7 @@ def _level_of(predicted: pl.Series, opened: OpenTable, columns: Columns) -> int 
 
 def label_column(opened: OpenTable, columns: Columns) -> dict[str, pl.Series]:
     if holds_places(opened, columns):
-        return place_columns(opened.table, columns)
+        return place_labels(opened.table, columns, tags_of(opened.table))
     return find_columns(opened.table, ["category"], columns)
 
 

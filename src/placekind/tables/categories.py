@@ -1,4 +1,4 @@
-"""Read a user's list of categories."""
+"""Read a user's list of categories, or a crosswalk from old labels to new categories."""
 
 import json
 import os
@@ -6,13 +6,16 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
 from placekind.errors import PlacekindError, some
+from placekind.progress import log
 from placekind.tables.columns import NUMBERED, find_columns
 from placekind.tables.files import READ, read_table, reading
 from placekind.tables.formats import format_suffix
@@ -20,9 +23,11 @@ from placekind.tables.formats.text import TextFile
 from placekind.tables.frames import Table, as_table, column_at, column_names
 from placekind.tables.labels import PATH_MARK, levels, read_labels
 from placekind.tables.limits import MAX_UNPACKED
-from placekind.tables.values import clean_text, label_key
+from placekind.tables.rows import open_table
+from placekind.tables.values import clean_numbers, clean_text, label_key, repeated
 
 MAX_CATEGORIES = 5_000
+MAX_COMPARED = 100  # Of the labels that a crosswalk lacks. Each is compared with every unused one.
 PROSE_LENGTH = 300  # Characters in the average description.
 # The headers of a list's columns, in lower case, with a space for any other mark.
 TITLE = (
@@ -42,6 +47,7 @@ HEADERS = {
     "code": f"(.* )?({CODE})",
     "title": f"(.* )?({TITLE})",
 }
+TITLE_ROLES = ("title", None, "code", "description")  # The likeliest to hold the names is first.
 # The columns that a taxonomy keeps, and what joins the cells of a category with several rows.
 SEPARATORS = {"code": " | ", "tags": " | ", "description": "; ", "examples": " | "}
 CODE_CELL = r"^([A-Z]|[\w./-]*\d[\w./-]*)$"  # Such as G, 5462, 10.71C and 44-45.
@@ -131,6 +137,46 @@ def read_categories(source: Any, level: int | None = None) -> list[str]:
     return Taxonomy.read(source, level).categories
 
 
+def read_crosswalk(source: Any) -> pl.DataFrame:
+    """Read the columns `label`, `category` and `share`.
+
+    A label's rows with no share divide what its other rows leave.
+    """
+    table = open_table(source).table
+    found = {h.strip().casefold(): column_at(table, n) for n, h in enumerate(column_names(table))}
+    if not {"label", "category"} <= found.keys():
+        raise PlacekindError(
+            "A crosswalk needs the columns 'label', for the old one, and 'category', for the new. "
+            f"It has {some(column_names(table), 10)}."
+        )
+    rows = pl.DataFrame({name: clean_text(found[name]) for name in ("label", "category")})
+    cells = clean_text(found.get("share", repeated("", len(rows))))
+    divisors = 1 + 99 * cells.str.ends_with("%").cast(int)
+    shares = clean_numbers(cells.str.strip_suffix("%")) / divisors
+    if len(wrong := cells.filter((cells != "") & ~shares.is_between(0, 1).fill_null(False))):
+        raise PlacekindError(f"A share in a crosswalk is from 0 to 1, or empty, not {wrong[0]!r}.")
+    rows = rows.with_columns(share=shares, key=label_key(rows["label"]))
+    share = pl.col("share")
+    left = (1 - share.sum()).clip(0) / share.null_count()
+    filled = share.fill_null(left.over("key"))
+    rows = rows.filter(pl.col("label") != "", pl.col("category") != "").with_columns(filled)
+    return rows.select("label", "category", share / share.sum().over("key").clip(1))
+
+
+def report_unused(unused: pl.Series, lacking: pl.Series) -> None:
+    """Name the crosswalk's labels that no row has, and the table's labels that they resemble."""
+    if unused.is_empty():
+        return
+    spellings = dict(zip(label_key(unused), unused, strict=True))
+    typos = [
+        f" Did you mean {label!r} for {spellings[near]!r}?"
+        for label, key in zip(lacking[:MAX_COMPARED], label_key(lacking), strict=False)
+        for near in get_close_matches(key, spellings, n=1, cutoff=0.75)
+    ]
+    report = log.warning if typos else log.info
+    report(f"No row has the crosswalk's {some(spellings.values())}.{''.join(typos[:10])}")
+
+
 def _aliases(rows: pl.DataFrame) -> dict[str, str]:
     """Find the category for each way to write a label. A name wins over a code."""
     coded = rows.select("category", whole=pl.col("code").str.split(SEPARATORS["code"]))
@@ -215,9 +261,7 @@ def _plain(header: str) -> str:
 
 
 def _role(header: str) -> str | None:
-    return next(
-        (r for r, pattern in HEADERS.items() if re.fullmatch(pattern, _plain(header))), None
-    )
+    return next((role for role in HEADERS if re.fullmatch(HEADERS[role], _plain(header))), None)
 
 
 def _are_codes(cells: pl.Series) -> bool:
@@ -253,20 +297,12 @@ def _columns(table: Table, where: str) -> tuple[pl.Series, dict[str, pl.Series]]
     ):
         names = texts[_title_header(texts, where)]
     texts.pop(names.name, None)
-    # An official list explains each category in paragraphs, whose every word would claim a kind.
-    texts = {
-        header: cells
-        for header, cells in texts.items()
-        if _role(header) != "description"
-        or cells.str.len_chars().sum() <= PROSE_LENGTH * len(cells)
-    }
     # Of a row number and a code, the code has the header for it, or stands nearer to the title.
-    before = column_names(table)[: [*column_names(table), names.name].index(names.name)]
-    coded = [h for h in reversed(before) if h in texts and _are_codes(texts[h])]
-    coded = [h for h in coded if texts[h].n_unique() == len(names)]
+    before = filter(texts.__contains__, takewhile(names.name.__ne__, column_names(table)))
+    coded = [h for h in before if _are_codes(texts[h]) and texts[h].n_unique() == len(names)]
     others = {_role(header) or header: cells for header, cells in reversed(texts.items())}
     if "code" not in others and coded:
-        others["code"] = others.pop(coded[0], texts[coded[0]])
+        others["code"] = others.pop(coded[-1], texts[coded[-1]])
     return names, others
 
 
@@ -286,25 +322,22 @@ def _texts(table: Table) -> dict[str, pl.Series]:
             )
         elif not cells.dtype.is_numeric():
             continue
-        texts[header] = clean_text(cells).alias(header)
+        cells = clean_text(cells).alias(header)
+        # An official list explains a category in paragraphs, whose every word would claim a kind.
+        if role != "description" or cells.str.len_chars().sum() <= PROSE_LENGTH * len(cells):
+            texts[header] = cells
     return texts
 
 
 def _title_header(texts: dict[str, pl.Series], where: str) -> str:
     """Choose the column of words that names the categories, where none is called `category`."""
     worded = [h for h, cells in texts.items() if any(cells) and not _are_codes(cells)]
-    for rivals in (
-        [header for header in worded if re.fullmatch(TITLE, _plain(header))],
-        *(
-            [h for h in worded if _role(h) == role]
-            for role in ("title", None, "code", "description")
-        ),
-        [header for header, cells in texts.items() if any(cells)],
-    ):
-        if len(rivals) == 1:
-            return rivals[0]
-        if rivals:
-            break
+    exact = [header for header in worded if re.fullmatch(TITLE, _plain(header))]
+    by_role = ([header for header in worded if _role(header) == role] for role in TITLE_ROLES)
+    filled = [header for header, cells in texts.items() if any(cells)]
+    rivals = next(filter(None, [exact, *by_role]), filled)
+    if len(rivals) == 1:
+        return rivals[0]
     raise PlacekindError(
         f"Cannot tell which column of {where} holds the categories, among {some(rivals or texts)}. "
         "Give it the header 'category', or save them as a .txt file with one a line."
@@ -322,9 +355,8 @@ def _paths(names: pl.Series, others: dict[str, pl.Series]) -> pl.Series:
     codes = others.get("code", NO_TEXT)
     if "parent" in others:
         titles = dict(zip(codes, names, strict=False))  # A parent may be given by its code.
-        parents = dict(
-            zip(names, (titles.get(p, p) if p else p for p in others["parent"]), strict=True)
-        )
+        pairs = zip(names, others["parent"], strict=True)
+        parents = {name: titles.get(parent, parent) for name, parent in pairs if parent}
         return pl.Series(PATH_MARK.join(_lineage(name, parents)) for name in names)
     return _paths_by_code(names, codes)
 

@@ -11,8 +11,8 @@ import polars as pl
 from placekind.errors import PlacekindError, choices
 from placekind.tables.fields import FIELDS, Field, details_among, names_of
 from placekind.tables.frames import Table, column_named, column_names, take_rows
-from placekind.tables.nested import InnerColumns, leaves, listed
-from placekind.tables.values import clean_text, repeated, rows_matching
+from placekind.tables.nested import InnerColumns, as_lists, leaves
+from placekind.tables.values import clean_text, rows_matching
 
 # The user's choices, from role to column: {"name": "Shop title"}.
 Columns: TypeAlias = Mapping[str, str]
@@ -105,12 +105,10 @@ def read_groups(table: Table, header: str) -> pl.Series:
 def _usual_column(table: Table, role: str, free: list[str], name_path: str) -> pl.Series | None:
     """Find a role among the `free` headers, and beside a nested name such as "venue.name"."""
     for levels in LEVEL_COLUMNS if role == "category" else ():
-        used = [header for header in levels if header in free]
-        if len(used) > 1 and role not in map(plain_header, free):
-            steps = (clean_text(column_named(table, header)) for header in used)
-            return pl.select(
-                pl.concat_str(steps, separator=";").alias(" + ".join(used))
-            ).to_series()
+        steps = [clean_text(column_named(table, header)) for header in levels if header in free]
+        if len(steps) > 1 and role not in map(plain_header, free):
+            header = " + ".join(step.name for step in steps)
+            return pl.select(pl.concat_str(steps, separator=";").alias(header)).to_series()
     parent = name_path.rpartition(".")[0]
     is_nested = parent and role in IN_NESTED_PLACE and not parent.endswith("tags")  # OSM's.
     beside = [key for key in _keys_in(table, parent) if key not in free] if is_nested else []
@@ -162,12 +160,12 @@ def innermost(column: pl.Series, role: str) -> pl.Series:
 def read_text(column: pl.Series, role: str) -> pl.Series:
     """Read a role's clean text, also from objects. A list gives its first item, or a whole post."""
     column = innermost(column, role)
-    is_list = column.dtype == pl.List
-    if rows := list(range(len(column))) if is_list else rows_matching(column, LIST_OF_TEXTS):
-        texts = [" ".join(items if role == "text" else items[:1]) for items in listed(column[rows])]
-        others = repeated("", len(column)) if is_list else column
-        column = others.alias(column.name).scatter(rows, texts)
-    return clean_text(column.clear().cast(pl.String) if is_list and not rows else column)
+    if rows := rows_matching(column, LIST_OF_TEXTS):
+        column = column.clone().scatter(rows, read_text(as_lists(column[rows]), role))
+    elif column.dtype == pl.List:
+        items = as_lists(column).list
+        column = items.join(" ") if role == "text" else items.first()
+    return clean_text(column)
 
 
 def unless_named(chosen: Columns, *roles: str) -> AbstractContextManager[None]:

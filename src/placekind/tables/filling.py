@@ -16,7 +16,8 @@ from placekind.tables.fields import FIELDS
 from placekind.tables.frames import Table, column_at, column_names, is_arrow, with_columns
 from placekind.tables.labels import read_labels
 from placekind.tables.nested import InnerColumns, listed
-from placekind.tables.places import place_columns
+from placekind.tables.places import place_labels
+from placekind.tables.tags import tags_of
 
 # Overture's and Foursquare's columns of labels, each with the column that follows from it.
 COMPANIONS = {
@@ -28,7 +29,7 @@ COMPANIONS = {
 
 def label_header(table: Table, chosen: Columns) -> str:
     """Find the column to fill, which is a new one if the table has no labels."""
-    found = place_columns(table, chosen).get("category")
+    found = place_labels(table, chosen, tags_of(table)).get("category")
     if found is None and "category" not in column_names(table):
         return "category"
     if found is None or column_names(table).count(found.name) != 1:

@@ -10,7 +10,7 @@ from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, Columns, find_columns, innermost
 from placekind.tables.frames import Table
-from placekind.tables.nested import InnerColumns, listed
+from placekind.tables.nested import InnerColumns, as_lists, listed
 from placekind.tables.reviewed import is_decided
 from placekind.tables.tags import categories_of, tags_of
 from placekind.tables.values import clean_text, label_key, rows_matching
@@ -55,7 +55,8 @@ def label_paths(column: pl.Series, level: int | None) -> pl.Series | None:
     """Read the levels that Overture's taxonomy gives beside each label."""
     if (paths := InnerColumns(column).get("hierarchy")) is None:
         return None
-    return pl.Series([PATH_MARK.join(steps[:level]) for steps in listed(paths)], dtype=pl.String)
+    steps = as_lists(paths)
+    return (steps.list.head(level) if level else steps).list.join(PATH_MARK).fill_null("")
 
 
 def plain_name(label: str) -> str:

@@ -11,7 +11,6 @@ from typing import Any
 import polars as pl
 
 from placekind.tables.cells import text_series, to_json
-from placekind.tables.limits import MAX_DEPTH
 from placekind.tables.values import clean_text, rows_matching
 
 # How an object, a list of objects and PostgreSQL's hstore begin.
@@ -29,20 +28,18 @@ def parsed(text: str) -> Any:
     """Parse a value as JSON, pandas, NumPy, DuckDB or PostgreSQL writes it, or keep the text."""
     with suppress(ValueError, RecursionError):
         return json.loads(text)
-    with suppress(ValueError, SyntaxError, IndexError):
+    with suppress(ValueError, SyntaxError, IndexError, RecursionError):
         whole = f"{{{text}}}" if text.startswith('"') else text
-        value, end = _parse(whole, 0, _BARE_ITEM, 0)
+        value, end = _parse(whole, 0)
         if end == len(whole):
             return value
     return text
 
 
-def _parse(text: str, at: int, bare: re.Pattern[str], depth: int) -> tuple[Any, int]:
-    """Parse the value that starts `at`, and say where it ends."""
-    if depth > MAX_DEPTH:
-        raise ValueError("too deep")
+def _parse(text: str, at: int, bare: re.Pattern[str] = _BARE_ITEM) -> tuple[Any, int]:
+    """Parse the value that starts `at`, and say where it ends. `bare` matches an unquoted one."""
     if text.startswith("array([", at):
-        value, at = _parse(text, at + len("array("), bare, depth + 1)
+        value, at = _parse(text, at + len("array("))
         return value, _match(_ARRAY_END, text, at).end()
     if text[at] not in "[{" and not text.startswith("('", at):
         found = _STRING.match(text, at) or _match(bare, text, at)
@@ -54,9 +51,9 @@ def _parse(text: str, at: int, bare: re.Pattern[str], depth: int) -> tuple[Any, 
     while text[at] != closing:
         if key := closing == "}" and _KEY.match(text, at):
             name = key[2] or _unquoted(key[1])
-            pairs[name], end = _parse(text, key.end(), _BARE_VALUE, depth + 1)
+            pairs[name], end = _parse(text, key.end(), _BARE_VALUE)
         else:
-            item, end = _parse(text, at, _BARE_ITEM, depth + 1)
+            item, end = _parse(text, at)
             items.append(item)
         if at == (at := _match(_GAP, text, end).end()):
             raise ValueError("not a value")
@@ -149,6 +146,13 @@ def listed(column: pl.Series) -> list[list[str]]:
         texts = (column if column.dtype == pl.String else clean_text(column)).str.strip_chars()
         cells = [parsed(text) if text and text[0] in "[{" else text for text in texts]
     return [list(_strings(cell)) for cell in cells]
+
+
+def as_lists(column: pl.Series) -> pl.Series:
+    """Give what `listed` gives as a column, and leave a list of strings to Polars."""
+    if column.dtype == pl.List(pl.String):
+        return column.list.filter(pl.element() != "")
+    return pl.Series(column.name, listed(column), pl.List(pl.String))
 
 
 def _strings(cell: Any) -> Iterator[str]:

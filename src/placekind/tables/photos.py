@@ -81,19 +81,15 @@ def locate(name: str, folder: Path) -> str:
 def photo_paths(opened: OpenTable, column: pl.Series) -> list[list[str]]:
     """List the paths of each row's photos, of which a cell may name several."""
 
-    def split(cell: str, folder: Path) -> list[str]:
+    def paths(cell: str, folder: Path) -> list[str]:
         # A separator may be part of a file's name, and a comma part of a URL.
-        if cell.startswith("data:") or is_file(folder / cell):
-            return [cell]
-        separators = r"[;|\n]" if re.search(URL, cell) else r"[;|\n,]"
-        return [name for part in re.split(separators, cell) if (name := part.strip())]
+        names = re.split(r"[;|\n]" if re.search(URL, cell) else r"[;|\n,]", cell)
+        if len(names) > 1 and (cell.startswith("data:") or is_file(folder / cell)):
+            names = [cell]
+        return [locate(name, folder) for name in map(str.strip, names) if name]
 
-    return [
-        [*dict.fromkeys(locate(name, folder) for cell in cells for name in split(cell, folder))]
-        for cells, folder in zip(
-            listed(innermost(column, "image")), photo_folders(opened), strict=True
-        )
-    ]
+    rows = zip(listed(innermost(column, "image")), photo_folders(opened), strict=True)
+    return [[*{path: None for cell in cells for path in paths(cell, at)}] for cells, at in rows]
 
 
 def storefront_paths(opened: OpenTable, chosen: Columns) -> pl.Series | None:

@@ -21,7 +21,7 @@ from placekind.tables.columns import (
 )
 from placekind.tables.fields import FIELDS, PLACE_FIELDS, details_among
 from placekind.tables.formats import ReadOptions
-from placekind.tables.frames import Table, column_named, column_names
+from placekind.tables.frames import Table, column_named, column_names, frame_of
 from placekind.tables.labels import are_kinds_of_record, label_columns, split_lists
 from placekind.tables.photos import storefront_paths, with_exif_positions
 from placekind.tables.positions import Positions, find_positions, from_numbers
@@ -29,7 +29,7 @@ from placekind.tables.reviewed import text_column
 from placekind.tables.rows import open_table
 from placekind.tables.tags import TAGS, Tags, category_of, first_of, name_of, tag_column, tags_of
 from placekind.tables.totals import find_non_places
-from placekind.tables.values import clean_numbers, clean_text, repeated
+from placekind.tables.values import clean_numbers, clean_text, repeated, rows_matching
 
 # In an export from OpenStreetMap, a column this much emptier than the tags is a stray tag itself.
 STRAY = 0.1
@@ -68,9 +68,10 @@ def read_places(
     if (images := storefront_paths(opened, chosen)) is not None:
         opened, needs_names = with_exif_positions(opened, chosen, images), False
     table, tags = opened.table, tags_of(opened.table)
-    found = place_columns(table, chosen, categories, tags)
+    names = _names(table, chosen, tags)
+    found = place_labels(table, chosen, tags, categories) | find_columns(table, ["split"], chosen)
     located = find_positions(table, chosen, opened.options)
-    if needs_names and "name" not in found and not (opened.is_partial and located):
+    if needs_names and not names and not (opened.is_partial and located):
         raise missing_column(table, "name")
     if not (located or opened.is_partial):
         _report_no_positions(table, chosen, needs_names)
@@ -82,15 +83,15 @@ def read_places(
     labels = label_columns(table, found, chosen, level, categories, check_labels)
     if located is None:
         located = Positions(nowhere := repeated(None, len(table), pl.Float64), nowhere, {})
-    used = {role: found[role] for role in ["name"] if role in found} | {**located.source, **found}
+    used = {**names, **located.source, **found}
     learned = labels.get("category") if check_labels else None
     details = _read_details(table, details_among(fields), chosen, used, tags, located, learned)
     details |= {} if images is None else {"image": images}
     log.info(describe(used | details))
-    names = found["name"] if "name" in found else repeated("", len(table))
-    rows = pl.DataFrame({"name": names, "lon": located.lon, "lat": located.lat} | details | labels)
-    may_have_totals = "name" in found and len(rows) > 1 and located.lon.has_nulls()
-    return _with_non_places_marked(rows, table, names) if may_have_totals else rows
+    cleaned = names or {"name": repeated("", len(table))}
+    rows = frame_of(cleaned | {"lon": located.lon, "lat": located.lat} | details | labels)
+    may_have_totals = names and len(rows) > 1 and located.lon.has_nulls()
+    return _with_non_places_marked(rows, table, names["name"]) if may_have_totals else rows
 
 
 def _report_no_positions(table: Table, chosen: Columns, are_expected: bool) -> None:
@@ -124,43 +125,41 @@ def _with_non_places_marked(rows: pl.DataFrame, table: Table, names: pl.Series) 
     return rows.with_columns(*unlabelled, is_place=~non_places)
 
 
-def place_columns(
-    table: Table,
-    chosen: Columns,
-    categories: Collection[str] = (),
-    tags: Sequence[Tags] | None = None,
-) -> dict[str, pl.Series]:
-    """Find the names, labels and split, also in OpenStreetMap's tags. Pass any that are read."""
-    tags, found = (
-        tags_of(table) if tags is None else tags,
-        find_columns(table, ["name", "split"], chosen),
-    )
-    if "name" in found:
-        found["name"] = read_text(found["name"], "name")
-        # To Google, a place's "name" is its id.
-        is_googles = "name" not in chosen and "displayName" in column_names(table)
-        if is_googles and found["name"].str.starts_with("places/").any():
-            found["name"] = read_text(column_named(table, "displayName"), "name")
-    if tags and "name" not in chosen:
+def _names(table: Table, chosen: Columns, tags: Sequence[Tags]) -> dict[str, pl.Series]:
+    """Read the `name` column, if there is one. OpenStreetMap's tags fill its gaps."""
+    columns = find_columns(table, ["name"], chosen)
+    found = {role: read_text(cells, role) for role, cells in columns.items()}
+    if "name" in chosen:
+        return found
+    # To Google, a place's "name" is its id.
+    if found and "displayName" in column_names(table) and rows_matching(found["name"], "^places/"):
+        return {"name": read_text(column_named(table, "displayName"), "name")}
+    if tags:
         names = found.get("name", repeated("", len(table)).alias(TAGS))
         unnamed = (names == "").arg_true()
         if any(others := tag_column([tags[row] for row in unnamed], name_of)):
-            found["name"] = names.scatter(unnamed, others)
+            return {"name": names.scatter(unnamed, others)}
+    return found
+
+
+def place_labels(
+    table: Table, chosen: Columns, tags: Sequence[Tags], categories: Collection[str] = ()
+) -> dict[str, pl.Series]:
+    """Find the cells of the `category`, in a column or else in OpenStreetMap's tags."""
     if tags and "category" not in chosen and any(labels := tag_column(tags, category_of)):
         strays = [header for header in column_names(table) if _is_stray_tag(table, header, labels)]
-        return found | {"category": labels} | find_columns(table, ["category"], chosen, strays)
+        return {"category": labels} | find_columns(table, ["category"], chosen, strays)
     columns = find_columns(table, ["category"], chosen)
-    return found | {role: split_lists(cells, categories) for role, cells in columns.items()}
+    return {role: split_lists(cells, categories) for role, cells in columns.items()}
 
 
 def _is_stray_tag(table: Table, header: str, labels: pl.Series) -> bool:
     """Tell whether a column might pass for labels, and is a tag such as `type=multipolygon`."""
     if not could_have_role(header, "category") or column_named(table, header).dtype.is_nested():
         return False
-    values, least = text_column(table, header), int((labels != "").sum())
-    return values.count() < (least if header == "type" else STRAY * least) or are_kinds_of_record(
-        values
-    )
+    values, tagged = text_column(table, header), int((labels != "").sum())
+    least = tagged if header == "type" else STRAY * tagged
+    return values.count() < least or are_kinds_of_record(values)
 
 
 def plain_places(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
@@ -168,7 +167,7 @@ def plain_places(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
     located = from_numbers(columns["lon"], columns["lat"], {}, ReadOptions(), is_chosen=True)
     roles = ["name", *(role for role in details_among(columns) if columns[role].count())]
     texts = {role: clean_text(columns[role]) for role in roles}
-    return pl.DataFrame(texts | {"lon": located.lon, "lat": located.lat})
+    return frame_of(texts | {"lon": located.lon, "lat": located.lat})
 
 
 def _read_details(
@@ -194,9 +193,8 @@ def _read_details(
     if "extra" in roles and "extra" in chosen:
         found["extra"] = _extra(table, chosen["extra"], labels)
     if "description" in found and _repeats(found["description"], labels):
-        log.warning(
-            f"Not reading {found.pop('description').name!r}, which says the same as the labels."
-        )
+        header = found.pop("description").name
+        log.warning(f"Not reading {header!r}, which says the same as the labels.")
     return {role: found[role] for role in roles if role in found and (found[role] != "").any()}
 
 
@@ -212,9 +210,8 @@ def _extra(table: Table, listed: str, labels: pl.Series | None) -> pl.Series:
                     "learn only to copy it. Leave it out of --extra-column."
                 )
             parts.append(column.str.replace_all(r"\w+", f"{number}_$0").replace("", None))
-    return pl.select(
-        pl.concat_str(parts, separator=" ", ignore_nulls=True).alias(listed)
-    ).to_series()
+    joined = pl.concat_str(parts, separator=" ", ignore_nulls=True)
+    return pl.select(joined.alias(listed)).to_series()
 
 
 def _areas(column: pl.Series, located: Positions) -> pl.Series:
@@ -235,8 +232,9 @@ def _repeats(column: pl.Series, labels: pl.Series | None) -> bool:
     pairs = pl.DataFrame({"value": column.replace("", None), "label": labels}).drop_nulls()
     if pairs.is_empty() or len(pairs) < MIN_ROWS_PER_VALUE * pairs["value"].n_unique():
         return False
-    of_values, of_labels, of_both = (
-        pairs.group_by(names).len()["len"].entropy() or 0
-        for names in ("value", "label", pairs.columns)
-    )
-    return of_values + of_labels - of_both > MAX_SHARED * max(min(of_values, of_labels), 0.1)
+
+    def entropy(*names: str) -> float:
+        return pairs.group_by(names).len()["len"].entropy() or 0
+
+    apart = entropy("value"), entropy("label")
+    return sum(apart) - entropy("value", "label") > MAX_SHARED * max(min(apart), 0.1)

@@ -74,7 +74,7 @@ def read_posts(
             found["lon"] = located.lon.set(are_areas, None)
     nothing = repeated(None, len(table))
     photos = pl.Series(photo_paths(opened, found.get("image", nothing)), dtype=pl.List(pl.String))
-    for row in (photos.list.len() > MAX_PHOTOS).arg_true():
+    if (row := (photos.list.len() > MAX_PHOTOS).index_of(True)) is not None:
         raise PlacekindError(
             f"Row {row + 1} names {len(photos[row])} photos, and the limit is {MAX_PHOTOS} a post."
         )
