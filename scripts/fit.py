@@ -30,6 +30,7 @@ MAX_ROWS = 6_000
 SECTIONS = {
     "fields": ("places", [0]),
     "signs": ("storefronts", [0]),
+    "sign_reading": ("storefronts", [0]),
     "surroundings": ("places", [0]),
     "prior": ("places", [0]),
     "guessed_list": ("places", [0]),
@@ -74,6 +75,8 @@ class Table:
     def brier(self, labels: int) -> float:
         shown = pl.int_range(pl.len()) < min(labels, len(self.rows) // 2)
         model = self.model.clone()
+        if "sign_text" in self.rows.columns:  # The signs are chosen as a table is read.
+            self.rows = model.read(self.rows.select("image", "category"), to_learn=True)
         rows = model.prepare(self.rows.with_columns(category=pl.when(shown).then("category")))
         is_asked = rows["category"].is_null()
         found = teach(model, rows).predict(rows.filter(is_asked), in_full=True).probabilities

@@ -14,7 +14,7 @@ from placekind.knowledge.world import World
 from placekind.places.data import Places
 from placekind.places.look import has_lookalike
 from placekind.places.photos import StreetPhotos
-from placekind.places.signs import choose, outline, wording
+from placekind.places.signs import SignReader, outline, wording
 from placekind.review.annotated import Annotated
 from placekind.review.context import Context
 
@@ -38,8 +38,12 @@ def line(text, thickness=0.05, y=0.4, confidence=0.99, second=()):
     return Line([(text, confidence), *second], 0.5, y, 0.3, thickness)
 
 
+def choose(*lines):
+    return SignReader(World.load(), FITTED).choose(lines)
+
+
 def texts(*lines):
-    return [sign.text for sign in choose(lines, World.load())]
+    return [sign.text for sign in choose(*lines)]
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +143,7 @@ def test_labels_teach_the_look_and_a_saved_model_keeps_it(tmp_path, backbone):
 def test_two_photos_of_a_chain_do_not_stand_for_new_names():
     looks = np.vstack([np.eye(8), np.eye(8)[0] + 0.1 * np.eye(8)[1], np.zeros((2, 8))])
     rows = pl.DataFrame({"look": looks}).with_columns(name=pl.lit(""), lon=0, lat=0, is_read=True)
-    assert np.flatnonzero(has_lookalike(Places.of(rows), np.arange(11))).tolist() == [0, 8]
+    assert np.flatnonzero(has_lookalike(Places.of(rows), np.arange(11), FITTED)).tolist() == [0, 8]
 
 
 def test_the_look_needs_no_labels(tmp_path, classifier, monkeypatch):
@@ -181,8 +185,8 @@ def test_signs_rank_by_size_and_familiarity_and_a_stamp_is_none():
 
 def test_misread_words_are_mended():
     misread = line("Marlowe PHARMAGY", confidence=0.9)
-    assert wording(choose([misread], World.load())) == "Marlowe pharmacy"
-    assert wording(choose([line("Puella")], World.load())) == "Puella"
+    assert wording(choose(misread)) == "Marlowe pharmacy"
+    assert wording(choose(line("Puella"))) == "Puella"
     assert texts(line("ANTEKA")) == ["АПТЕКА"]
     assert texts(line("CTOJIOBR", confidence=0.8, second=[("СТОЛОВАЯ.", 0.9)])) == ["СТОЛОВАЯ"]
     assert texts(line("NEW BALANCE", second=[("МЕУУ ВАГАМСЕ", 0.8)])) == ["NEW BALANCE"]

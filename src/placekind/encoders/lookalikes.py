@@ -1,25 +1,24 @@
-"""Find the known texts that are most like a new one, by the cosine of their n-grams."""
+"""Find the indexed texts that are most like a new one, by the cosine of their n-grams."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from placekind.arrays import Arrays, Floats, Ints, prefixed, under
+from placekind.arrays import Arrays, Floats, Ints, Rows, prefixed, under
 from placekind.encoders.ngrams import Characters, ngrams
 from placekind.encoders.tfidf import Vocabulary
 from placekind.kernels import compiled
 
 # An n-gram that more texts share says little about similarity, and would take most of the time.
 MAX_SHARING = 1_000
-_PARTS = ("data", "indices", "indptr")
 
 
 @dataclass(frozen=True)
 class Lookalikes:
     vocabulary: Vocabulary
-    holders: csr_array  # [n-grams, known texts]
+    holders: Rows  # [n-grams, indexed texts]
+    size: int  # How many texts are indexed.
 
     @classmethod
     def of(cls, texts: Characters) -> Self:
@@ -29,7 +28,7 @@ class Lookalikes:
         sharing = np.diff(holders.indptr)
         holders.data[np.repeat(sharing > MAX_SHARING, sharing)] = 0
         holders.eliminate_zeros()
-        return cls(vocabulary, holders)
+        return cls(vocabulary, Rows.of(holders), holders.shape[1])
 
     def nearest(
         self,
@@ -38,41 +37,31 @@ class Lookalikes:
         groups: Ints | None = None,
         asked_rows: Ints | None = None,
     ) -> tuple[Ints, Floats]:
-        """Rows and cosines, [texts, count], the most alike first. Empty slots hold -1 and 0.
+        """Give rows and cosines, [texts, count], the most alike first. Empty slots hold -1 and 0.
 
         `groups` numbers the indexed texts. Text i finds none in the group of `asked_rows[i]`.
         """
-        vectors = self.vocabulary.vectors(ngrams(texts))
+        queries = self.vocabulary.rows(ngrams(texts))
         if groups is None or asked_rows is None:
-            groups, barred = np.zeros(self.holders.shape[1], np.int64), np.ones(vectors.shape[0])
+            groups, barred = np.zeros(self.size, np.int64), np.ones(len(queries.starts) - 1)
         else:
             barred = groups[asked_rows]
-        queries, indexed = (
-            tuple(getattr(m, part) for part in _PARTS) for m in (vectors, self.holders)
-        )
-        return _nearest(queries, indexed, groups, barred.astype(np.int64), count)
+        return _nearest(groups, barred.astype(np.int64), queries, self.holders, count)
 
     def arrays(self) -> Arrays:
-        holders = {part: getattr(self.holders, part) for part in _PARTS}
-        return holders | prefixed("vocabulary", self.vocabulary.arrays())
+        return self.holders._asdict() | prefixed("vocabulary", self.vocabulary.arrays())
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, texts: int) -> Self:
+    def from_arrays(cls, arrays: Arrays, size: int) -> Self:
         vocabulary = Vocabulary(**under("vocabulary", arrays))
-        holders = csr_array(tuple(arrays[p] for p in _PARTS), (len(vocabulary.hashes), texts))
-        holders.check_format(full_check=True)  # The compiled loop does not check its indices.
-        return cls(vocabulary, holders)
+        return cls(vocabulary, Rows.restored(arrays, len(vocabulary.hashes), size), size)
 
 
 @compiled
 def _nearest(
-    queries: tuple[Floats, Ints, Ints],
-    indexed: tuple[Floats, Ints, Ints],
-    groups: Ints,
-    barred: Ints,
-    count: int,
+    groups: Ints, barred: Ints, queries: Rows, index: Rows, count: int
 ) -> tuple[Ints, Floats]:
-    (values, grams, starts), (weights, holders, holder_starts) = queries, indexed
+    (values, grams, starts), (weights, holders, holder_starts) = queries, index
     rows, cosines = np.full((len(barred), count), -1), np.zeros((len(barred), count), np.float32)
     sums, met = np.zeros(len(groups), np.float32), np.empty(len(groups), np.int64)
     for text in range(len(barred)):

@@ -42,6 +42,9 @@ RENAMED_IN_2 = {
 }
 # The same for whole names, or for their starts.
 PLACES_IN_3 = {
+    "views.namesakes.index.data": "scorers.namesakes.index.values",
+    "views.namesakes.index.indices": "scorers.namesakes.index.columns",
+    "views.namesakes.index.indptr": "scorers.namesakes.index.starts",
     "views.": "scorers.",
     "networks": "network.weights",
     "sizes": "network.sizes",
@@ -74,7 +77,7 @@ POST_SCORERS = {
 
 
 def migrate(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays]:
-    """Bring a model of any format up to date, and make its retired parts known by their names."""
+    """Bring a model of any format up to date, and register the retired parts by their names."""
     if settings["format_version"] == 1:
         settings, arrays = _from_format_1(settings, arrays)
     if settings["format_version"] <= 2:
@@ -129,7 +132,7 @@ def _from_format_1(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays
 def _from_format_2(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays]:
     """`format_2.json` has the numbers that release 0.2.0 kept in its code."""
     frozen, spec = _frozen(2), dict(settings["specification"])
-    # Without paths of their own, categories have the levels that their names show.
+    # Where no paths were saved, categories have the levels that their names show.
     arrays.setdefault("paths", pack_json([levels(name) for name in settings["categories"]]))
     arrays["aliases"] = pack_json({})
     if settings["kind"] == "places":
@@ -164,7 +167,7 @@ def _places(settings: Settings, spec: Settings, arrays: Arrays, frozen: Settings
         arrays["blend.weights"] = blend.get("weights", np.ones((SITUATIONS, 1), np.float32))
         arrays["blend.unlabelled_odds"] = (~has_labels).astype(np.float32)
         arrays["blend.min_learned"] = np.array([min_learned], np.float32)
-    # With a world model of the user's own, confidence was never fitted to that model.
+    # With a world model that the user trained, confidence was never fitted to that model.
     is_trusted = not settings["options"].get("world") and (prior == "world" or not is_learned)
     terms = {"prior.spelling.": "scorers.world.spelling."} if prior == "terms" else {}
     return _renamed(_calibrator(arrays, is_trusted), terms | PLACES_IN_3)

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
 
 from placekind.arrays import Arrays, Floats, under
 from placekind.kernels.ranking import highest
 from placekind.learning.shortlist import AllCategories
-from placekind.learning.softmax import log_softmax
+from placekind.learning.softmax import log_softmax, sigmoid, softmax
 from placekind.legacy.scorers import dense_layer, retired
 from placekind.places.context import RunContext
 from placekind.places.examples import Learned
@@ -93,9 +92,9 @@ class FamilyFusion(ShortlistFusion):
     def _logits(self, layers: Arrays, evidence: dict[str, Evidence]) -> Floats:
         parents = np.array([str(levels(name)[:-1] or [name, ""]) for name in self._categories])
         if len(set(parents)) < len(parents):
-            firsts = [part.scores[:, :1] for name, part in evidence.items() if name != "neighbours"]
-            shares = softmax(3 * np.hstack(firsts), axis=2) @ (parents[:, None] == parents)
-            scores = np.log(shares.clip(min=1e-3)) / 3 + 2
+            firsts = [part.scores[:, 0] for name, part in evidence.items() if name != "neighbours"]
+            shares = np.stack([softmax(3 * first) for first in firsts], axis=1)
+            scores = np.log((shares @ (parents[:, None] == parents)).clip(min=1e-3)) / 3 + 2
             evidence = evidence | {"families": Evidence(scores, scores.max(axis=2) - 1)}
         return super()._logits(layers, evidence)
 
@@ -105,7 +104,7 @@ def _evidence(name: str, scores: Floats, found: Scores) -> Evidence:
     best = scores.max(axis=2)
     if name != "name":
         return Evidence(scores, best - 1)
-    doubt = logsumexp(2.5 * (scores[:, 0] - best[:, :1]), axis=1, keepdims=True)
+    doubt = -log_softmax(2.5 * scores[:, 0]).max(axis=1, keepdims=True)
     return Evidence(scores, np.hstack([*found.features, best - 1, doubt]))
 
 
@@ -115,7 +114,7 @@ def _attend(heads: Arrays, found: Scores, categories: int) -> Evidence:
     reach, sharpness = (np.exp(heads[name])[:, None] for name in ("log_reach", "log_sharpness"))
     # Past e^-20 a weight is nothing, and processors are slow on still smaller numbers.
     nearness = np.exp(-(metres[:, None] / reach).clip(max=20))
-    likeness = expit((similarity[:, None] - heads["wanted_likeness"][:, None]) * sharpness)
+    likeness = sigmoid((similarity[:, None] - heads["wanted_likeness"][:, None]) * sharpness)
     weights = 2 * nearness * likeness * (labels[:, None] >= 0)  # [places, heads, neighbours]
     sums = np.zeros((len(labels), len(reach), categories), np.float32)
     for label, weight in zip(labels.T.astype(int), weights.T, strict=True):
@@ -126,4 +125,4 @@ def _attend(heads: Arrays, found: Scores, categories: int) -> Evidence:
 
 
 def _silu(values: Floats) -> Floats:
-    return np.asarray(values * expit(values))
+    return np.asarray(values * sigmoid(values))

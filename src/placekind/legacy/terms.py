@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from placekind.arrays import Arrays, Rows, under, unit
 from placekind.encoders.ngrams import Characters
@@ -14,32 +13,17 @@ from placekind.legacy.scorers import RetiredScorer
 from placekind.places.data import Places
 from placekind.places.scorers.base import Scores
 
-# Each kind of evidence in logits.
-WEIGHTS = {
-    "commonness": 0.4,
-    "ngrams": 0.9,
-    "brand": 2.8,
-    "brand first": 1.5,
-    "title": 2.6,
-    "name": 2.6,
-    "word": 2.0,
-    "term": 1.3,
-    "typical meaning": 3.5,
-    "nearest meaning": 2.8,
-}
 PHRASE_KINDS = ("brand", "title", "name", "word", "term")
-# Without a text model, the other evidence has to say all that there is to say.
-WITHOUT_MEANING = 1.4
 
 
 class TermsScorer(RetiredScorer):
     def score(self, places: Places) -> Scores:
-        total = sum(WEIGHTS[kind] * scores for kind, scores in self._evidence(places).items())
-        logits = np.asarray(
-            total * (1 if "backbone" in self._saved else WITHOUT_MEANING), "float32"
-        )
+        weights = self.context.fitted["terms"]
+        logits = sum(weights[kind] * scores for kind, scores in self._evidence(places).items())
+        if "backbone" not in self._saved:  # The other evidence then has to say all there is to say.
+            logits *= weights["without meaning"]
         nothing, ones = np.zeros(len(places), np.float32), np.ones(self.categories)
-        shares, no_kinds = softmax(logits), Rows.of(logits[:, :0])
+        shares, no_kinds = softmax(np.asarray(logits, np.float32)), Rows.of(nothing[:, None][:, :0])
         prior = PriorScores(shares, shares, no_kinds, nothing, nothing, nothing > 0, ones, 1)
         return Scores.of_prior(prior, places.has_name)
 
@@ -65,6 +49,8 @@ class TermsScorer(RetiredScorer):
 
     def _phrases(self, names: pl.Series, characters: Characters) -> Arrays:
         """A brand counts by how much of the name it is. Other phrases count wherever they stand."""
+        from scipy.sparse import csr_array  # Every saved model imports this module.
+
         tables, count = self.tables, len(self.tables["commonness"])
         texts, phrases, cover, is_first = find_phrases(characters, tables["phrases"])
         parts = tables["shares"], tables["columns"], tables["starts"]

@@ -1,4 +1,4 @@
-"""What a place's own photo looks like, as evidence that needs no labels."""
+"""What a photo of a place looks like, as evidence that needs no labels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,7 @@ from threading import Lock
 import numpy as np
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, unit
+from placekind.fitted import Fitted
 from placekind.knowledge.prior import PriorScores
 from placekind.learning.linear import with_odds
 from placekind.learning.softmax import softmax
@@ -16,22 +17,21 @@ from placekind.tables.labels import plain_name
 
 PROMPTS = ("a {} shop", "the storefront of a {}.", "a sign of a {} store")
 MAX_PROMPTS = 600  # Each takes as long as half a photo, so a long list gets only the first prompt.
-FEW_PHOTOS = 10  # So few may well be all of one kind, and then their mean is only half taken off.
-MIN_COSINE = 0.5  # Between the looks of one shop or chain.
 _ENCODING = Lock()
 
 
-def usual_look(places: Places) -> Floats | None:
+def usual_look(places: Places, fitted: Fitted) -> Floats | None:
     """Find what a table's photos share, such as a town's style, which tells no place's kind."""
     looks = places.looks[places.looks.any(axis=1)]
-    return looks.sum(axis=0) / (len(looks) + FEW_PHOTOS) if len(looks) else None
+    return looks.sum(axis=0) / (len(looks) + fitted["signs"]["few_photos"]) if len(looks) else None
 
 
-def has_lookalike(places: Places, rows: Ints) -> Bools:
+def has_lookalike(places: Places, rows: Ints, fitted: Fitted) -> Bools:
     """Say which of the `rows` seem to show the same shop or chain as another of the places."""
     has_look = places.looks.any(axis=1, keepdims=True)
     looks = unit(places.looks - places.looks.sum(axis=0) / has_look.sum()) * has_look
-    return np.array([np.count_nonzero(looks @ looks[row] > MIN_COSINE) > 1 for row in rows], bool)
+    least = fitted["signs"]["same_look"]
+    return np.array([np.count_nonzero(looks @ looks[row] > least) > 1 for row in rows], bool)
 
 
 @dataclass(frozen=True)

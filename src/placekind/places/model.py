@@ -128,13 +128,13 @@ class PlaceModel(Model):
             require("signs")
             raise PlacekindError("This model reads no signs. Train one with the method fast.")
         if "image" in rows.columns:
-            from placekind.places.storefronts import with_own_photos  # It brings PyTorch.
+            from placekind.places.storefronts import with_storefronts  # It brings PyTorch.
 
-            return with_own_photos(rows, self.world, self.backbones)
+            return with_storefronts(rows, self.world, self.fitted, self.backbones)
         if len(self.photos) and self.spec.photo_scorers and self._reads_signs:
             from placekind.places.storefronts import with_street_signs
 
-            return with_street_signs(rows, self.world, self.photos)
+            return with_street_signs(rows, self.world, self.fitted, self.photos)
         return rows
 
     @staticmethod
@@ -208,7 +208,7 @@ class PlaceModel(Model):
         rows, is_labelled = self.prepare(rows), labels >= 0
         with single_threaded(torch_too=False):
             prior = None if self.needs_labels else self._fit_prior(rows, labels, is_listed)
-            look = usual_look(Places.of(rows)) if LOOK in rows.columns else None
+            look = usual_look(Places.of(rows), self.fitted) if LOOK in rows.columns else None
             labelled, labels = rows.filter(is_labelled), labels[is_labelled]
             places, examples = Places.of(labelled), np.arange(len(labels))
             if prior:  # It is surer of the places that it was trained on than it is of new ones.

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from placekind.arrays import Array, Floats, Ints
 from placekind.errors import PlacekindError
@@ -20,6 +19,7 @@ from placekind.tables.photos import read_photo_table, zensvi_lists
 RADIUS_METRES = 100.0
 # Two spots, if each has photos in four directions.
 MAX_PER_PLACE, CANDIDATES = 8, 32
+NO_PHOTOS = pl.DataFrame(schema={"path": str, "lon": float, "lat": float, "heading": float})
 
 # From paths to each photo's features, or to the reason that it has none.
 Encode = Callable[[Iterable[str]], Iterable[Array | Exception]]
@@ -30,16 +30,16 @@ class Albums(NamedTuple):
 
     numbers: Ints  # -1 in empty slots.
     metres: Floats
-    facing: Floats  # 1 if the camera points at the place, -1 if away, and 0 if it is not known.
+    facing: Floats  # 1 if the camera points at the place, -1 if away, and 0 with no heading.
 
     @property
     def weights(self) -> Floats:
-        """Most for a photo that is near, and that points at the place."""
+        """A photo weighs most if it is near, and points at the place."""
         return np.exp(4 * self.facing) / (5 + self.metres) ** 2
 
 
 def read_photos(source: Any, datum: str = "wgs84") -> pl.DataFrame:
-    """`path`, `lon`, `lat` and `heading`, from a table, a download of ZenSVI's, or EXIF tags.
+    """Read photos' `path`, `lon`, `lat` and `heading` from a table, a ZenSVI download or EXIF.
 
     An absent position, and one at 0,0, is null.
     """
@@ -60,21 +60,18 @@ class StreetPhotos:
     def __init__(
         self, source: Any = None, radius: float = RADIUS_METRES, datum: str = "wgs84"
     ) -> None:
-        empty = {"path": pl.String, "lon": pl.Float64, "lat": pl.Float64, "heading": pl.Float64}
-        table = (
-            pl.DataFrame(schema=empty) if source is None else _usable(read_photos(source, datum))
-        )
+        table = NO_PHOTOS if source is None else _usable(read_photos(source, datum))
         self.table, self.radius, self.paths = table, radius, table["path"].to_list()
         self.points = to_points(table["lon"].to_numpy(), table["lat"].to_numpy())
         self.headings = np.radians(table["heading"].to_numpy())
         self._index = NeighbourIndex(self.points)
-        self._is_broken = np.zeros(len(table), bool)  # As far as is known yet.
+        self._is_broken = np.zeros(len(table), bool)  # Among those that have been read.
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def albums(self, points: Floats) -> Albums:
-        """Of the photos from one spot, those that face the place come first."""
+        """Find each place's photos. From one spot, those that face the place come first."""
         numbers, metres = self._index.nearest(points, CANDIDATES, self.radius)
         facing, (place, slot) = np.zeros_like(metres), np.nonzero(numbers >= 0)
         east, north = offsets(self.points[numbers[place, slot]], points[place]).T
@@ -84,27 +81,27 @@ class StreetPhotos:
         return Albums._make(np.take_along_axis(a, order, 1) for a in (numbers, metres, facing))
 
     def counts(self, points: Floats) -> Ints:
-        """How many photos each place has, less those that turned out to be broken."""
-        counts: Ints = np.append(~self._is_broken, False)[self.albums(points).numbers].sum(axis=1)
-        return counts
+        """Count each place's photos, less those that turned out to be broken."""
+        return np.asarray(np.append(~self._is_broken, False)[self.albums(points).numbers].sum(1))
 
     def average(
         self, numbers: Ints, weights: Floats, encode: Encode, shape: tuple[int, ...]
     ) -> Floats:
-        """Each album's weighted mean of features of `shape`, or zeros if it has no usable photo."""
+        """Give each album's weighted mean of features of `shape`, or zeros for no usable photo."""
+        from scipy.sparse import csr_array  # Slow to import, and most runs have no photos.
+
         place, slot = np.nonzero(numbers >= 0)
         wanted, columns = np.unique(numbers[place, slot], return_inverse=True)
         features = np.zeros((len(wanted), np.prod(shape)), np.float32)
-        for at, own in self.encoded(wanted, encode):
-            features[at] = own.ravel()
+        for at, found in self.encoded(wanted, encode):
+            features[at] = found.ravel()
         kept = weights[place, slot] * ~self._is_broken[wanted][columns]
         shares = kept / np.bincount(place, kept)[place].clip(min=1e-30)
         mixing = csr_array((shares, (place, columns)), (len(numbers), len(wanted)), np.float32)
-        means: Floats = (mixing @ features).reshape(-1, *shape).astype(np.float16)
-        return means
+        return np.asarray(mixing @ features, np.float16).reshape(-1, *shape)
 
     def encoded(self, numbers: Ints, encode: Encode) -> Iterable[tuple[int, Array]]:
-        """The position in `numbers`, and the features, of each photo that can be read."""
+        """Give the position in `numbers`, and the features, of each photo that can be read."""
         results = encode(self.paths[number] for number in numbers) if len(numbers) else []
         problems = []
         for at, result in enumerate(track(results, "Encoding photos", len(numbers))):
@@ -129,7 +126,7 @@ def _usable(table: pl.DataFrame) -> pl.DataFrame:
     if not exists.any():
         raise PlacekindError(
             f"None of the photos is a file here. The first is {absent[0]}. Paths start from the "
-            "table's own folder, and a URL is never fetched."
+            "table's folder, and a URL is never fetched."
         )
     if unlocated := table["lon"].null_count():
         log.warning(f"Not using {unlocated:,} photos that have no position.")

@@ -13,15 +13,13 @@ from rapidfuzz import fuzz, process
 from placekind.encoders.cache import Cache
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, ngrams, prepare
 from placekind.encoders.ocr import Line, TextReader
+from placekind.fitted import Fitted
 from placekind.knowledge.terms import terms
-from placekind.knowledge.world import World, name_vectors
+from placekind.knowledge.world import World
 
 MAX_LINES = 4  # More are mostly posters.
-MIN_CONFIDENCE, MIN_LETTERS = 0.6, 1.8  # RapidOCR's confidence, and Tesseract's times six letters.
-CONFIDENT, SURE, MIN_LIKENESS = 0.9, 0.98, 60
-FAMILIAR = 0.85  # A word that the world model knows this well is taken to be read correctly.
-ALIKE = 80  # Two spellings this similar, in percent, are of one word.
-MARGIN, SMALL = 0.06, 0.05  # Small text along the bottom edge is a watermark or a date.
+MIN_MENDED = 4  # A shorter word looks like too many others.
+WORD, EDGES = r"[^\W\d_]{2,}", r"^[\W_]+|[\W_]+$"
 # What a reader of Latin makes of Cyrillic, and of digits among letters.
 LOOKALIKES = str.maketrans("абвгдежзиклмнопрстуфхцчшщъыьэюяφ0", "aebraek3nkjmhonpctyoxuywwbbb3oroo")
 NO_NAME = re.compile(  # Watermarks, web addresses, prices and telephone numbers.
@@ -45,26 +43,64 @@ class Sign(NamedTuple):
     line: Line
 
 
-def read_signs(paths: Sequence[str], world: World) -> list[list[Sign] | Exception]:
-    """Give each photo's signs, the most prominent first, or the reason that it cannot be used."""
-    found = TextReader(Cache()).read(paths)
-    return [lines if isinstance(lines, Exception) else choose(lines, world) for lines in found]
+class SignReader:
+    def __init__(self, world: World, fitted: Fitted) -> None:
+        self._vocabulary, self.numbers = world.vocabulary, fitted["sign_reading"]
+        self._familiarity = cache(self._share_of_familiar_ngrams)
 
+    def read(self, paths: Sequence[str]) -> list[list[Sign] | Exception]:
+        """Give each photo's signs, the most prominent first, or the reason that it is unusable."""
+        found = TextReader(Cache()).read(paths)
+        return [lines if isinstance(lines, Exception) else self.choose(lines) for lines in found]
 
-def choose(lines: Iterable[Line], world: World) -> list[Sign]:
-    """Rank lines by their size, how central they are, and how much they look like names."""
-    signs = []
-    for line in lines:
-        if (line.y < MARGIN and line.thickness < SMALL) or not (readings := _readings(line)):
-            continue
-        text, confidence = max(readings, key=lambda reading: _familiarity(reading[0], world))
-        mended = " ".join(_mend(word, confidence, world) for word in text.split())
-        if re.fullmatch(r"[а-я\W]+", mended) and not re.search("(?i)[а-я]", text):
-            text = mended.upper()  # It was Cyrillic, read as Latin.
-        size = line.thickness**0.7 * line.length**0.3 * (1 - 0.6 * abs(line.x - 0.5))
-        prominence = size * confidence**2 * (1 + _familiarity(mended, world))
-        signs.append(Sign(text, mended, prominence, line))
-    return sorted(signs, key=lambda sign: -sign.prominence)
+    def choose(self, lines: Iterable[Line]) -> list[Sign]:
+        """Rank lines by their size, how central they are, and how much they look like names."""
+        signs, numbers = [], self.numbers
+        for line in lines:
+            is_stamp = line.y < numbers["stamp_margin"] and line.thickness < numbers["stamp_size"]
+            if is_stamp or not (readings := self._readings(line)):
+                continue
+            text, confidence = max(readings, key=lambda reading: self._familiarity(reading[0]))
+            mended = " ".join(self._mend(word, confidence) for word in text.split())
+            if re.fullmatch(r"[а-я\W]+", mended) and not re.search("(?i)[а-я]", text):
+                text = mended.upper()  # It was Cyrillic, read as Latin.
+            size = line.thickness * (line.length / line.thickness) ** numbers["length_power"]
+            size *= 1 - numbers["off_centre"] * abs(line.x - 0.5)
+            prominence = size * confidence**2 * (1 + self._familiarity(mended))
+            signs.append(Sign(text, mended, prominence, line))
+        return sorted(signs, key=lambda sign: -sign.prominence)
+
+    def are_alike(self, one: str, other: str) -> bool:
+        """Tell whether two texts are the same but for misread letters."""
+        return bool(likeness(one, other) >= self.numbers["alike"])
+
+    def _readings(self, line: Line) -> list[tuple[str, float]]:
+        """Keep a line's credible readings, unless one shows that it is no name."""
+        ((first, confidence), *others), numbers = line.readings, self.numbers
+        readings = [(first, confidence)] if confidence >= numbers["min_confidence"] else []
+        for text, other in others:
+            # Tesseract finds a few letters in anything, so a short reading must be a sure one.
+            # Where RapidOCR is confident, the two may differ in their alphabet, but not in shapes.
+            is_similar = likeness(text, first) >= numbers["min_likeness"]
+            is_long_or_sure = other * len(text[:6]) >= numbers["min_letters"]
+            if is_long_or_sure and (is_similar or confidence < numbers["confident"]):
+                readings.append((text, max(other, confidence)))
+        readings = [(text, sure) for text, sure in readings if re.search(WORD, text)]
+        if NO_NAME.search(first) or any(_is_notice(text) for text, _ in readings):
+            return []
+        return [(re.sub(EDGES, "", t), sure) for t, sure in readings if not NO_NAME.search(t)]
+
+    def _mend(self, word: str, confidence: float) -> str:
+        """A sure but unfamiliar word is just a new name, unless it is Cyrillic in disguise."""
+        if not outline(word).isascii() or self._familiarity(word) >= self.numbers["familiar"]:
+            return word
+        term = _nearest_term(outline(word), self.numbers["alike"]) or word
+        return term if confidence < self.numbers["sure"] or re.search("[а-я]", term) else word
+
+    def _share_of_familiar_ngrams(self, text: str) -> float:
+        """Give the share of a text's n-grams, by weight, that the world model has met in names."""
+        grams = ngrams(prepare(pl.Series([text]), MAX_NAME_LENGTH))
+        return float(np.square(self._vocabulary.rows(grams).values).sum())
 
 
 def wording(signs: Iterable[Sign]) -> str:
@@ -82,50 +118,19 @@ def likeness(one: str, other: str) -> float:
     return fuzz.ratio(outline(one), outline(other))
 
 
-def _readings(line: Line) -> list[tuple[str, float]]:
-    """Keep a line's credible readings, unless one shows that it is no name."""
-    (first, confidence), *others = line.readings
-    readings = [(first, confidence)] if confidence >= MIN_CONFIDENCE else []
-    for text, other in others:
-        # Tesseract finds a few letters in anything, so a short reading must be a sure one. Where
-        # RapidOCR is confident, the two may differ in their alphabet, but not in the shapes.
-        is_credible = confidence < CONFIDENT or likeness(text, first) >= MIN_LIKENESS
-        if is_credible and other * len(text[:6]) >= MIN_LETTERS:
-            readings.append((text, max(other, confidence)))
-    readings = [(t, c) for t, c in readings if re.search(r"[^\W\d_]{2}", t)]
-    if NO_NAME.search(first) or any(_is_notice(text) for text, _ in readings):
-        return []
-    return [(re.sub(r"^[\W_]+|[\W_]+$", "", t), c) for t, c in readings if not NO_NAME.search(t)]
-
-
 def _is_notice(text: str) -> bool:
-    words = [outline(word) for word in re.findall(r"[^\W\d_]{2,}", text)]
-    notices = [outline(notice) for notice in NOTICES.split()]
+    words = map(outline, re.findall(WORD, text))
+    notices = [*map(outline, NOTICES.split())]
     return all(process.extractOne(w, notices, scorer=fuzz.ratio, score_cutoff=90) for w in words)
 
 
-def _familiarity(text: str, world: World) -> float:
-    """Give the share of a text's n-grams, by weight, that the world model has met in names."""
-    grams = ngrams(prepare(pl.Series([text]), MAX_NAME_LENGTH))
-    return float(np.square(name_vectors(world.vocabulary, grams).data).sum())
-
-
-def _mend(word: str, confidence: float, world: World) -> str:
-    """A word that is sure but unfamiliar is just a new name, unless it is Cyrillic in disguise."""
-    if not outline(word).isascii() or _familiarity(word, world) >= FAMILIAR:
-        return word
-    term = _nearest_term(word)
-    return term if confidence < SURE or re.search("[а-я]", term) else word
-
-
 @lru_cache(maxsize=10_000)
-def _nearest_term(word: str) -> str:
+def _nearest_term(shape: str, min_likeness: float) -> str | None:
+    if len(shape) < MIN_MENDED:
+        return None
     outlines, spellings = _lexicon()
-    shape = outline(word)
-    found = len(shape) > 3 and process.extractOne(
-        shape, outlines, scorer=fuzz.ratio, score_cutoff=ALIKE
-    )
-    return spellings[found[0]] if found else word
+    found = process.extractOne(shape, outlines, scorer=fuzz.ratio, score_cutoff=min_likeness)
+    return spellings[found[0]] if found else None
 
 
 @cache

@@ -67,7 +67,8 @@ def with_labels(
     # As in Good-Turing estimation, the names that are labelled just once stand for new names.
     situations, truth = families(held_out.places, namesakes > 1), labels[held_out.rows]
     if places.looks.any():  # A sign is read differently each time, and its name only seems new.
-        situations[has_lookalike(places, held_out.rows) & held_out.places.has_name] = KNOWN_NAME
+        is_familiar = has_lookalike(places, held_out.rows, context.fitted)
+        situations[is_familiar & held_out.places.has_name] = KNOWN_NAME
 
     blend = _fit_blend(held_out, prior, situations, labels, context)
     probabilities = blend.probabilities(prior, held_out.learned, situations)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Self
 
@@ -37,39 +36,35 @@ class ContextGraph:
     What is learned about a labelled tag then carries to the tags that it is used with.
     """
 
-    tags: list[str]
+    tags: dict[str, int]  # Each tag's row.
     embeddings: Floats  # [tags, TAG_WIDTH]
 
     @classmethod
     def build(cls, posts: Tags, rng: np.random.Generator) -> Self:
         counts = Counter(tag for tags in posts for tag in tags[:MAX_TAGS_A_POST])
         # A tag used once has nothing to pass on, and would only let the network memorise a post.
-        tags = [tag for tag, count in counts.most_common(MAX_TAGS) if count > 1]
-        graph = cls(tags, rng.standard_normal((len(tags), TAG_WIDTH), np.float32))
-        edges, embeddings = ppmi(graph._incidence(posts)), unit(graph.embeddings)
+        common = [tag for tag, count in counts.most_common(MAX_TAGS) if count > 1]
+        tags = {tag: row for row, tag in enumerate(common)}
+        embeddings = unit(rng.standard_normal((len(tags), TAG_WIDTH), np.float32))
+        edges = ppmi(_incidence(posts, tags))
         for _ in range(SMOOTHING_STEPS):
             embeddings = unit(embeddings + unit(edges @ embeddings))
         return cls(tags, embeddings)
 
     def embed(self, posts: Tags) -> Floats:
         """Give a unit vector for each post, or zeros if none of its tags is in the graph."""
-        return unit(self._incidence(posts) @ self.embeddings)
+        return unit(_incidence(posts, self.tags) @ self.embeddings)
 
     def arrays(self) -> Arrays:
-        return {"tags": pack_json(self.tags), "embeddings": self.embeddings}
+        return {"tags": pack_json([*self.tags]), "embeddings": self.embeddings}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(unpack_json(arrays["tags"]), arrays["embeddings"])
+        tags = {tag: row for row, tag in enumerate(unpack_json(arrays["tags"]))}
+        return cls(tags, arrays["embeddings"])
 
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {tag: number for number, tag in enumerate(self.tags)}
 
-    def _incidence(self, posts: Tags) -> csr_array:
-        by_post = [
-            [self._numbers[t] for t in ts[:MAX_TAGS_A_POST] if t in self._numbers] for ts in posts
-        ]
-        starts, columns = np.cumsum([0, *map(len, by_post)]), np.fromiter(chain(*by_post), np.int64)
-        ones = np.ones(len(columns), np.float32)
-        return csr_array((ones, columns, starts), (len(posts), len(self.tags)))
+def _incidence(posts: Tags, rows: dict[str, int]) -> csr_array:
+    by_post = [[rows[tag] for tag in tags[:MAX_TAGS_A_POST] if tag in rows] for tags in posts]
+    starts, columns = np.cumsum([0, *map(len, by_post)]), np.fromiter(chain(*by_post), np.int64)
+    return csr_array((np.ones(len(columns), np.float32), columns, starts), (len(posts), len(rows)))
