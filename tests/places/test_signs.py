@@ -155,7 +155,7 @@ def test_the_look_needs_no_labels(tmp_path, classifier, monkeypatch):
     def vectors(prompts):  # Only a bakery looks like the photo.
         return (look if "Bakery" in prompt else -look for prompt in prompts)
 
-    monkeypatch.setattr(backbones.joint_texts, "vectors", vectors)
+    monkeypatch.setattr(backbones.joint_texts, "encode", vectors)
     assert classifier.predict({"image": str(path)}).tolist() == ["Bakery"]
 
 

@@ -42,11 +42,11 @@ class Lookalikes:
         `groups` numbers the indexed texts. Text i finds none in the group of `asked_rows[i]`.
         """
         queries = self.vocabulary.rows(ngrams(texts))
-        if groups is None or asked_rows is None:
-            groups, barred = np.zeros(self.size, np.int64), np.ones(len(queries.starts) - 1)
+        if groups is None or asked_rows is None:  # No indexed text is in group -1.
+            groups, barred = np.zeros(self.size, np.int64), np.full(len(queries.starts) - 1, -1)
         else:
-            barred = groups[asked_rows]
-        return _nearest(groups, barred.astype(np.int64), queries, self.holders, count)
+            barred = groups[asked_rows].astype(np.int64)
+        return _nearest(groups, barred, queries, self.holders, count)
 
     def arrays(self) -> Arrays:
         return self.holders._asdict() | prefixed("vocabulary", self.vocabulary.arrays())

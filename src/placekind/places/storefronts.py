@@ -50,7 +50,7 @@ def with_storefronts(
         for row in group:
             pooled[row] = [sign for other in group for sign in signs[other]]
     # The backbone knows many brands that the world model does not.
-    seen = np.flatnonzero(looks.any(axis=1))
+    seen = np.flatnonzero(looks.any(axis=1)).tolist()
     texts = backbones.joint_texts.encode(wording(pooled[row]) for row in seen)
     for row, text in zip(seen, texts, strict=True):
         looks[row] += reader.numbers["wording_weight"] * text[0]
