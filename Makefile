@@ -29,6 +29,7 @@ test-lowest: $(LOWEST)/.installed
 benchmark: $(VENV)/.installed-benchmarks
 	$(if $(DATA),,$(error Name the folder of data: make benchmark DATA=path/to/places))
 	$(BIN)/python benchmarks/places.py "$(DATA)"
+	$(BIN)/python benchmarks/speed.py "$(DATA)"
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -17,6 +17,7 @@ LAYERS = [
     {"encoders"},
     {"tables"},
     {"geo"},
+    {"kernels"},
 ]
 
 
