@@ -142,11 +142,8 @@ def fits_a_float(value: Decimal) -> bool:
 def to_texts(column: pa.ChunkedArray | pl.Series) -> pl.Series:
     """Write each cell as text. Nested values become JSON, and bytes hexadecimal."""
     if not isinstance(column, pl.Series):
-        return (
-            to_json_texts(column)
-            if pa.types.is_nested(column.type)
-            else to_texts(to_series(column))
-        )
+        is_nested = pa.types.is_nested(column.type)
+        return to_json_texts(column) if is_nested else to_texts(to_series(column))
     if column.dtype.is_nested():
         return to_json_texts(column.to_arrow())
     if column.dtype == pl.Binary:

@@ -11,7 +11,7 @@ import polars as pl
 from placekind.errors import PlacekindError, choices
 from placekind.tables.fields import FIELDS, Field, details_among, names_of
 from placekind.tables.frames import Table, column_named, column_names, take_rows
-from placekind.tables.nested import InnerColumns, as_lists, leaves
+from placekind.tables.nested import InnerColumns, leaves, listed
 from placekind.tables.values import clean_text, rows_matching
 
 # The user's choices, from role to column: {"name": "Shop title"}.
@@ -30,6 +30,12 @@ LABEL_WORDS = (
     r"|sector|activit|branche|classification|(business|facility|premises?|licen[cs]e).?type|行业"
 )
 LIST_OF_TEXTS = r"""(?s)^\[\s*((['"].*['"]|null)\s*)?\]$"""  # "[deleted]" is none.
+_RANKS = {
+    (role, spelling): rank
+    for role, field in FIELDS.items()
+    for rank, group in enumerate([role.replace("_", ""), *field.spellings])
+    for spelling in group.split()
+}
 
 
 def plain_header(header: str) -> str:
@@ -40,12 +46,8 @@ def plain_header(header: str) -> str:
 def _roles(header: str) -> dict[str, int]:
     """Give the roles that a header could have, each with its rank. The lowest rank wins."""
     plain = plain_header(header)
-    return {
-        role: -1 if header == role else rank
-        for role, field in FIELDS.items()
-        for rank, group in enumerate([role.replace("_", ""), *field.spellings])
-        if plain in group.split()
-    }
+    ranks = {role: _RANKS[role, plain] for role in FIELDS if (role, plain) in _RANKS}
+    return ranks | {header: -1} if header in FIELDS else ranks
 
 
 def could_have_role(header: str, role: str) -> bool:
@@ -159,12 +161,18 @@ def innermost(column: pl.Series, role: str) -> pl.Series:
 
 def read_text(column: pl.Series, role: str) -> pl.Series:
     """Read a role's clean text, also from objects. A list gives its first item, or a whole post."""
-    column = innermost(column, role)
-    if rows := rows_matching(column, LIST_OF_TEXTS):
-        column = column.clone().scatter(rows, read_text(as_lists(column[rows]), role))
-    elif column.dtype == pl.List:
-        items = as_lists(column).list
-        column = items.join(" ") if role == "text" else items.first()
+    column, is_whole = innermost(column, role), role == "text"
+
+    def from_lists(cells: pl.Series) -> pl.Series:
+        texts = [" ".join(items if is_whole else items[:1]) for items in listed(cells)]
+        return pl.Series(cells.name, texts, pl.String)
+
+    if column.dtype == pl.List(pl.String) and not is_whole:  # Far quicker, as for websites.
+        column = column.list.filter(pl.element() != "").list.first()
+    elif isinstance(column.dtype, pl.List) and column.dtype.inner != pl.Binary:
+        column = from_lists(column)
+    elif rows := rows_matching(column, LIST_OF_TEXTS):
+        column = column.clone().scatter(rows, from_lists(column[rows]))
     return clean_text(column)
 
 

@@ -10,7 +10,7 @@ from placekind.errors import PlacekindError
 from placekind.progress import log
 from placekind.tables.columns import NO_COLUMN, Columns, find_columns, innermost
 from placekind.tables.frames import Table
-from placekind.tables.nested import InnerColumns, as_lists, listed
+from placekind.tables.nested import InnerColumns, listed
 from placekind.tables.reviewed import is_decided
 from placekind.tables.tags import categories_of, tags_of
 from placekind.tables.values import clean_text, label_key, rows_matching
@@ -55,8 +55,7 @@ def label_paths(column: pl.Series, level: int | None) -> pl.Series | None:
     """Read the levels that Overture's taxonomy gives beside each label."""
     if (paths := InnerColumns(column).get("hierarchy")) is None:
         return None
-    steps = as_lists(paths)
-    return (steps.list.head(level) if level else steps).list.join(PATH_MARK).fill_null("")
+    return pl.Series([PATH_MARK.join(steps[:level]) for steps in listed(paths)], dtype=pl.String)
 
 
 def plain_name(label: str) -> str:
@@ -81,8 +80,9 @@ def read_labels(column: pl.Series, level: int | None = None) -> pl.Series:
     labels = clean_text(pl.Series("label", [_cut(label, level) for label in firsts], pl.String))
     distinct = distinct.with_columns(labels, key=label_key(labels))
     distinct = distinct.sort(pl.sum("count").over("label"), "label", descending=True)
-    commonest = distinct.select(pl.first("label").over("key").replace("", None))["label"]
-    return cells.replace(distinct["cell"], commonest).alias(column.name)
+    distinct = distinct.with_columns(pl.first("label").over("key").replace("", None))
+    changed = distinct.filter(pl.col("cell").ne_missing(pl.col("label")))
+    return (cells.replace(*changed["cell", "label"]) if len(changed) else cells).alias(column.name)
 
 
 def split_lists(column: pl.Series, categories: Collection[str] = ()) -> pl.Series:
@@ -91,9 +91,9 @@ def split_lists(column: pl.Series, categories: Collection[str] = ()) -> pl.Serie
     A comma may also be part of one label, and a semicolon may divide its levels. So the later parts
     must come first in other cells, or most cells must have commas under a header in the plural.
     """
-    if not rows_matching(column, "[,;]"):
+    cells = column.unique().drop_nulls() if column.dtype == pl.String else column
+    if not rows_matching(cells, "[,;]"):
         return column
-    cells = column.drop_nulls().unique()
     plain = cells.filter(~cells.str.contains(STRUCTURED) & ~cells.is_in(["", *categories]))
     mark = ";" if plain.str.contains(";").sum() > plain.str.contains(",").sum() else ","
     split = plain.str.replace_all(rf"\s*{mark}\s*", "|")

@@ -148,13 +148,6 @@ def listed(column: pl.Series) -> list[list[str]]:
     return [list(_strings(cell)) for cell in cells]
 
 
-def as_lists(column: pl.Series) -> pl.Series:
-    """Give what `listed` gives as a column, and leave a list of strings to Polars."""
-    if column.dtype == pl.List(pl.String):
-        return column.list.filter(pl.element() != "")
-    return pl.Series(column.name, listed(column), pl.List(pl.String))
-
-
 def _strings(cell: Any) -> Iterator[str]:
     if isinstance(cell, list):
         yield from (string for item in cell for string in _strings(item))

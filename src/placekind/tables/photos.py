@@ -73,7 +73,7 @@ def locate(name: str, folder: Path) -> str:
     """Give the absolute path of a photo that a cell names. A URL stays as it is."""
     if re.match(URL, name) or name.startswith("data:"):
         return name
-    if not os.path.isfile(folder / name):
+    if "\\" in name and not os.path.isfile(folder / name):
         name = name.replace("\\", "/")
     return str((folder / name).absolute())
 

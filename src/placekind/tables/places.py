@@ -67,7 +67,7 @@ def read_places(
     check_roles(chosen, PLACE_FIELDS)
     if (images := storefront_paths(opened, chosen)) is not None:
         opened, needs_names = with_exif_positions(opened, chosen, images), False
-    table, tags = opened.table, tags_of(opened.table)
+    table, tags = opened.table, tags_of(opened.table, chosen)
     names = _names(table, chosen, tags)
     found = place_labels(table, chosen, tags, categories) | find_columns(table, ["split"], chosen)
     located = find_positions(table, chosen, opened.options)

@@ -114,7 +114,7 @@ def from_numbers(
         from placekind.tables.geometry import to_lon_lat  # Slow to import.
 
         lon, lat = to_lon_lat(lon, lat, options.crs)
-    usable = given & (lon >= -180) & (lon <= 360) & (np.abs(lat) <= 90)
+    usable = given & (lon >= -180) & (lon <= 360) & (lat >= -90) & (lat <= 90)
     # A few bad rows have no position. When most are bad, the columns are not what they seem.
     if len(lon) > 1:
         is_sure, half = is_chosen or options.swap_axes or options.crs, given.sum() / 2
@@ -123,10 +123,16 @@ def from_numbers(
             is_swapped = (given & (np.abs(lon) <= 90) & (np.abs(lat) <= 180)).sum() > half
             if is_swapped or usable.sum() < half:
                 raise _not_positions(source, is_swapped)
-    lon, lat = np.where(usable, (lon, lat), np.nan)
-    degrees = np.array(to_wgs84(lon, lat, _datum_of(x_cells.name, options)))
-    lon, lat = np.floor(degrees * STEPS_PER_DEGREE + HALF) / STEPS_PER_DEGREE
-    return Positions(pl.Series(lon, nan_to_null=True), pl.Series(lat, nan_to_null=True), source)
+    if not usable.all():
+        lon, lat = np.where(usable, lon, np.nan), np.where(usable, lat, np.nan)
+    lon, lat = to_wgs84(lon, lat, _datum_of(x_cells.name, options))
+    return Positions(_rounded(lon), _rounded(lat), source)
+
+
+def _rounded(degrees: np.ndarray) -> pl.Series:
+    steps = degrees * STEPS_PER_DEGREE + HALF
+    np.divide(np.floor(steps, out=steps), STEPS_PER_DEGREE, out=steps)  # A new array costs more.
+    return pl.Series(steps, nan_to_null=True)
 
 
 def _datum_of(header: str, options: ReadOptions) -> str:

@@ -1,7 +1,7 @@
 """What OpenStreetMap's tags say of a place: its name and category, in whatever file they come."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -67,14 +67,17 @@ def is_place(tags: Tags, is_relation: bool) -> bool:
     return not is_grouping and NOT_PLACES.isdisjoint(tags)
 
 
-def tags_of(table: Table) -> list[dict[str, Any]]:
-    """List each row's tags, which have a column each or share one. Most tables give no list."""
+def tags_of(table: Table, chosen: Collection[str] = ()) -> list[dict[str, Any]]:
+    """List each row's tags, which have a column each or share one. Most tables give no list.
+
+    Columns of tags add nothing once the user has `chosen` a name and a category.
+    """
     headers, tags = column_names(table), list[dict[str, Any]]()
     for column in (column_named(table, header) for header in TAG_COLUMNS if header in headers):
         if not tags and may_hold_objects(column) and column.dtype != pl.List:
             tags = [cell if isinstance(cell, dict) else {} for cell in cells_of(column)]
     keys = [header for header in headers if header in _READ_KEYS or LOCAL_NAME.fullmatch(header)]
-    if not tags and {*keys} - {"name"}:
+    if not tags and {*keys} - {"name"} and not {"name", "category"} <= {*chosen}:
         is_export = any(map(EXPORTED.fullmatch, headers)) or len({*CATEGORY_KEYS} & {*keys}) > 2
         tags = [{} for _ in range(len(table))] if is_export else []
     for key in keys if tags else ():
