@@ -115,3 +115,9 @@ def test_a_dict_or_a_list_of_names_is_read_without_a_heavy_library():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert run.stdout.split() == []
+
+
+def test_a_place_with_several_photos_gets_the_first(tmp_path):
+    (tmp_path / "a.jpg").touch()
+    (tmp_path / "places.csv").write_text("name,lon,lat,image\nAlder,1,2,a.jpg;b.jpg\nBirch,1,2,\n")
+    assert read_places(tmp_path / "places.csv")["image"].to_list() == [str(tmp_path / "a.jpg"), ""]
