@@ -1,6 +1,7 @@
 """Turn the settings and arrays of an earlier format into today's, one format at a time."""
 
 import json
+import re
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from placekind.arrays import Arrays, Floats, pack_json, prefixed, under
+from placekind.arrays import Arrays, Floats, pack_json, prefixed, under, unpack_json
 from placekind.estimator.pipeline import Fused, Pipeline, Transformed
 from placekind.estimator.specification import Part
 from placekind.knowledge.world import World
@@ -191,6 +192,8 @@ def _posts(spec: Settings, arrays: Arrays, frozen: Settings) -> Arrays:
         by_kind = [shares.get(kind, nothing) for kind in world.kinds]
         arrays["knowledge.clues.kind_shares"] = np.array(by_kind)
         arrays |= prefixed("knowledge.world", world.arrays)
+        patterns = unpack_json(arrays["knowledge.clues.words"])
+        arrays["knowledge.clues.words"] = pack_json([*map(_words_in, patterns)])
     arrays = {name.replace(".own.", ".within."): array for name, array in arrays.items()}
     # Posts whose text and photo disagree are a new group, which no held-out row vouches for.
     temperatures = arrays["calibration.temperatures"]
@@ -198,6 +201,12 @@ def _posts(spec: Settings, arrays: Arrays, frozen: Settings) -> Arrays:
     arrays = _calibrator(arrays, has_names)
     arrays["calibrator.has_default_line"][-1] = False
     return _renamed(arrays, POSTS_IN_3)
+
+
+def _words_in(pattern: str) -> list[str]:
+    """Undo `posts.text.any_of`."""
+    escaped = re.findall(r"(?:\\.|[^|])+", pattern.replace(r"\b(?:", "").replace(r")s?\b", ""))
+    return [re.sub(r"\\(.)", r"\1", word) for word in escaped]
 
 
 def _calibrator(arrays: Arrays, is_trusted: bool) -> Arrays:

@@ -2,23 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit, softmax
 
-from placekind.arrays import (
-    Arrays,
-    Bools,
-    Floats,
-    Ints,
-    pack_json,
-    prefixed,
-    under,
-    unit,
-    unpack_json,
-)
+from placekind.arrays import Arrays, Bools, Floats, pack_json, prefixed, under, unit, unpack_json
 from placekind.encoders.tfidf import Vocabulary
 from placekind.fitted import Numbers
 from placekind.learning.calibration import with_confidence
@@ -31,22 +22,13 @@ MIN_POSTS = 500  # A smaller table says too little about itself to adapt to.
 Embed = Callable[[Iterable[str]], Floats]
 
 
-@dataclass(frozen=True)
-class TextClues:
+class TextClues(NamedTuple):
     """Each field has one entry for each text, which is zeros for a text with no words."""
 
     logits: Floats  # [texts, categories]: nearly even where there is no clue.
     elsewhere: Floats  # The chance that the writer only wishes, remembers or denies.
     has_clue: Bools
     sentences: Floats  # The centred embeddings.
-
-    @classmethod
-    def none(cls, count: int, categories: int) -> Self:
-        zeros = np.zeros(count)
-        return cls(np.zeros((count, categories)), zeros, zeros > 0, np.zeros((count, 0)))
-
-    def __getitem__(self, rows: Ints) -> Self:
-        return type(self)(*(values[rows] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -68,12 +50,11 @@ class Clues:
         said = np.r_[: len(examples) - len(posts[-1]), len(examples) : len(vectors)]
         wishes = is_elsewhere[said].astype(int)
         wishing = fit_softmax(vectors[said], wishes, 2, numbers["wish_penalty"])
-        words = [*(scene.words for scene in linked.scenes), CUES]
         arrays = {
             "centre": centre,
             "examples": vectors[: len(examples)],
             "starts": np.cumsum([0, *map(len, posts[:-1])]),
-            "words": pack_json([*map(any_of, words)]),
+            "words": pack_json([*(scene.words for scene in linked.scenes), CUES]),
             "shares": linked.shares,
             "kind_shares": linked.kind_shares,
             "wishing": wishing[:, 1] - wishing[:, 0],
@@ -130,9 +111,15 @@ class Clues:
 
     def _hits(self, texts: pl.Series) -> Floats:
         """Count each text's words of each scene, and last its cues, as [texts, scenes + 1]."""
-        patterns = enumerate(unpack_json(self.arrays["words"]))
-        counts = (pl.first().str.extract_all(p).list.n_unique().alias(str(n)) for n, p in patterns)
-        return texts.to_frame().select(counts).to_numpy().astype(np.float32)
+        hits, joined = np.zeros((len(texts), len(self._words)), np.float32), "\n".join(texts)
+        for column, words in enumerate(self._words):
+            if any(word in joined for word in words):  # Compiling a pattern takes far longer.
+                hits[:, column] = texts.str.extract_all(any_of(words)).list.n_unique()
+        return hits
+
+    @cached_property
+    def _words(self) -> list[tuple[str, ...]]:
+        return [*map(tuple, unpack_json(self.arrays["words"]))]
 
     def _scenes(self, hits: Floats, centred: Floats) -> Floats:
         """Give each scene's chance. The rest is that of saying nothing."""

@@ -60,7 +60,11 @@ class Posts:
     photos: Array
     photo_problems: pl.Series
     tags: Floats
-    clues: TextClues
+    # As in `TextClues`. They are zeros if the method reads no clues, or no post has text.
+    clue_logits: Floats
+    elsewhere: Floats
+    has_clue: Bools
+    sentences: Floats
 
     def __len__(self) -> int:
         return len(self.modes)
@@ -148,12 +152,12 @@ class PostEncoder:
         texts, photos, problems = self.backbones.encode(rows, self.spec)
         modes = np.array([NEITHER if photo is None else PHOTO for photo in photos], np.int64)
         modes[has_text] |= TEXT
+        zeros = np.zeros(len(rows))
+        clues = TextClues(zeros, zeros, zeros > 0, zeros)
         if self.spec.reads_clues and has_text.any():
             clues = self.clues.read(self.backbones.words(rows))
-        else:
-            clues = TextClues.none(len(rows), len(self.taxonomy.categories))
         tags = self.graph.embed(rows["tags"].to_list())
-        return Posts(rows, modes, texts, photos, problems, tags, clues)
+        return Posts(rows, modes, texts, photos, problems, tags, *clues)
 
     @cached_property
     def names(self) -> Names:

@@ -123,11 +123,11 @@ class PostFusion:
         if "clues" not in scores:
             return np.asarray(posts.modes == NEITHER)
         has_context = np.maximum(scores["place"], scores["geotag"]).max(axis=(1, 2)) > 1
-        is_wish, numbers = posts.clues.elsewhere > SURE, self.fitted["post_calibration"]
+        is_wish, numbers = posts.elsewhere > SURE, self.fitted["post_calibration"]
         least = max(numbers["min_probability"], numbers["min_lead"] + 1 / probabilities.shape[1])
         is_unsure = probabilities.max(axis=1) < least
         is_only_wish = is_wish & ~has_context & ~has(posts.modes, PHOTO)
-        return np.asarray(is_only_wish | (is_unsure & (is_wish | ~posts.clues.has_clue)))
+        return np.asarray(is_only_wish | (is_unsure & (is_wish | ~posts.has_clue)))
 
 
 def _blend(scores: Scores, weights: Mapping[str, Floats]) -> Floats:

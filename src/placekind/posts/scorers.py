@@ -96,14 +96,14 @@ class NamesScorer(PostScorer):
         if self.side == PHOTO:
             return self.encoder.names.logits(posts.wholes(PHOTO), self.numbers["photo_scale"])
         logits = self.encoder.names.logits(posts.wholes(TEXT), self.numbers["text_scale"])
-        return logits * (1 - posts.clues.elsewhere[:, None])
+        return logits * (1 - posts.elsewhere[:, None])
 
 
 class CluesScorer(PostScorer):
     """Scores a text by its likeness to example posts, and by its telling words."""
 
     def _logits(self, posts: Posts) -> Floats:
-        return posts.clues.logits
+        return posts.clue_logits
 
 
 class TaggedPlaceScorer(PostScorer):
@@ -176,7 +176,7 @@ class ProbeScorer(PostScorer):
     def _vectors(self, posts: Posts) -> Floats:
         if self.side == PHOTO:
             return posts.wholes(PHOTO)
-        return np.hstack([posts.clues.sentences, self.numbers["tag_weight"] * posts.tags])
+        return np.hstack([posts.sentences, self.numbers["tag_weight"] * posts.tags])
 
 
 class TimeScorer(PostScorer):

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, lru_cache
 
 import polars as pl
@@ -89,7 +89,8 @@ def _emoji_name(character: str) -> str:
     return "" if FEELINGS.search(name) else name.lower()
 
 
-def any_of(words: Iterable[str]) -> str:
+@cache
+def any_of(words: tuple[str, ...]) -> str:
     """Make a pattern for whole words and their plurals. One character alone is too little."""
     kept = pl.Series(sorted(set(words), key=lambda word: (-len(word), word)), dtype=pl.String)
     kept = kept.filter(~kept.str.contains(r"^\w?$"))
