@@ -1,4 +1,7 @@
-"""Turn the settings and arrays of an earlier format into today's, one format at a time."""
+"""Turn the settings and arrays of an earlier format into today's, one format at a time.
+
+Each format's JSON file has what its release kept in code, and what its arrays were `renamed` to.
+"""
 
 import json
 import re
@@ -30,44 +33,6 @@ RETIRED_PARTS = (
 # These views of format 1 score as the scorers of the same names do, and hold their model as "0".
 VIEWS_AS_SCORERS = ("MeaningView", "DistrictView", "QuickStreetView", "JointStreetView")
 
-# Parts of the arrays' names in one format, and what they are in the next.
-RENAMED_IN_2 = {
-    "calibration.situations": "calibration.groups",
-    "fusion.trust_by_category": "fusion.category_weights",
-    "fusion.trust": "fusion.weights",
-    "close_votes": "rerank_scores",
-    "close_facts": "rerank_features",
-    "close_": "rerank_",
-    "voters.": "scorers.",
-    "blend.taught": "blend.has_labels",
-}
-# The same for whole names, or for their starts.
-PLACES_IN_3 = {
-    "views.namesakes.index.data": "scorers.namesakes.index.values",
-    "views.namesakes.index.indices": "scorers.namesakes.index.columns",
-    "views.namesakes.index.indptr": "scorers.namesakes.index.starts",
-    "views.": "scorers.",
-    "networks": "network.weights",
-    "sizes": "network.sizes",
-    "prior.tables.": "scorers.world.tables.",
-    "backbone": "scorers.world.backbone",
-    "prior.outside": "scorers.world.prior.off_list",
-    "prior.sureness": "scorers.world.prior.link_confidence",
-    "prior.phrases": "scorers.world.prior.phrases.hashes",
-    "prior.owners": "scorers.world.prior.phrases.categories",
-    "prior.masses": "scorers.world.prior.phrases.masses",
-    "prior.": "scorers.world.prior.",
-}
-POSTS_IN_3 = {
-    "scorers.names.": "features.names.",
-    "scorers.tables.times": "scorers.time.logits",
-    "scorers.tables.text_": "scorers.text_probe.",
-    "scorers.tables.photo_": "scorers.photo_probe.",
-    "graph.": "features.graph.",
-    "backbone": "features.backbone",
-    "knowledge.backbone": "features.text_backbone",
-    "knowledge.": "features.",
-}
 # A specification had these switches, each for some scorers. They stand in the order of the weights.
 POST_SCORERS = {
     "names": ["text_names", "photo_names"],
@@ -108,8 +73,9 @@ def _frozen(version: int) -> Any:
 def _from_format_1(settings: Settings, arrays: Arrays) -> tuple[Settings, Arrays]:
     """Such a model names only its method. `format_1.json` has what each one was."""
     options, categories = settings["options"], settings["categories"]
-    spec = _frozen(1)[settings["kind"]][options["method"]]
-    for old, new in RENAMED_IN_2.items():
+    frozen = _frozen(1)
+    spec = frozen[settings["kind"]][options["method"]]
+    for old, new in frozen["renamed"].items():
         arrays = {name.replace(old, new): array for name, array in arrays.items()}
     # No checksum covers its categories. Unless they were listed, it learned them in sorted order.
     is_learned = any(name.startswith("network.") for name in arrays)
@@ -171,7 +137,7 @@ def _places(settings: Settings, spec: Settings, arrays: Arrays, frozen: Settings
     # With a world model that the user trained, confidence was never fitted to that model.
     is_trusted = not settings["options"].get("world") and (prior == "world" or not is_learned)
     terms = {"prior.spelling.": "scorers.world.spelling."} if prior == "terms" else {}
-    return _renamed(_calibrator(arrays, is_trusted), terms | PLACES_IN_3)
+    return _renamed(_calibrator(arrays, is_trusted), terms | frozen["renamed"]["places"])
 
 
 def _posts(spec: Settings, arrays: Arrays, frozen: Settings) -> Arrays:
@@ -200,7 +166,7 @@ def _posts(spec: Settings, arrays: Arrays, frozen: Settings) -> Arrays:
     arrays["calibration.temperatures"] = np.append(temperatures, temperatures[-1])
     arrays = _calibrator(arrays, has_names)
     arrays["calibrator.has_default_line"][-1] = False
-    return _renamed(arrays, POSTS_IN_3)
+    return _renamed(arrays, frozen["renamed"]["posts"])
 
 
 def _words_in(pattern: str) -> list[str]:
@@ -234,10 +200,6 @@ def _calibrator(arrays: Arrays, is_trusted: bool) -> Arrays:
 
 
 def _renamed(arrays: Arrays, starts: dict[str, str]) -> Arrays:
-    """Replace the first of the `starts` that each name has."""
-
-    def renamed(name: str) -> str:
-        old = next(filter(name.startswith, starts), None)
-        return starts[old] + name.removeprefix(old) if old else name
-
-    return {renamed(name): array for name, array in arrays.items()}
+    """Replace the longest of the `starts` that each name has."""
+    found = {name: max(filter(name.startswith, starts), key=len, default="") for name in arrays}
+    return {starts.get(old, "") + name[len(old) :]: arrays[name] for name, old in found.items()}

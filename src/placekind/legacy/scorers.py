@@ -104,7 +104,7 @@ class CharacterView(TokenView):
 
 
 class MeaningScorer(DenseScorer[Floats]):
-    """Scores by a linear model, by likeness to each category's own name, and by similar names."""
+    """Scores by a linear model, by likeness to each category's name, and by similar names."""
 
     score_count, vote, _learn = 2 + len(SHARPNESS), "meaning", retired
 

@@ -109,6 +109,7 @@ def wording(signs: Iterable[Sign]) -> str:
     return " ".join([*{outline(sign.mended): sign.mended for sign in ranked}.values()][:MAX_LINES])
 
 
+@lru_cache(maxsize=10_000)
 def outline(text: str) -> str:
     """Reduce a text to what a misreading keeps: no case, accents, spaces or choice of alphabet."""
     return re.sub(r"[\W_]", "", normalize("NFKD", text.lower())).translate(LOOKALIKES)

@@ -56,7 +56,7 @@ class PostClassifier(PostOptions, Classifier):
             picture = encoder.visible_part(decode_photo(read_photo(str(photo)), MAX_SIDE)).copy()
         except PhotoError as error:
             raise PlacekindError(f"Cannot use the photo {photo}: {error}.") from error
-        # The word is encoded on its own. Inside a sentence, SigLIP's tokens mix all of its words.
+        # The word is encoded alone. Inside a sentence, SigLIP's tokens mix all of its words.
         sides = *backbones.texts.encode([word]), *encoder.encode([str(photo)])
         text, regions = (Modality.of([side], side.shape[1], backbones.device) for side in sides)
         attention = word_attention(text.whole, regions, self.model.network).reshape(GRID, GRID)
