@@ -2,6 +2,7 @@ import errno
 import json
 import subprocess
 import sys
+import threading
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -17,6 +18,7 @@ from placekind import (
     read_table,
     write_table,
 )
+from placekind.bulk import stream
 from placekind.bulk.parts import Parts
 
 KILLED = """
@@ -83,6 +85,36 @@ def test_chunks_give_what_one_pass_does(given, wanted, city, model, place_model,
     assert_same(tmp_path / f"out{wanted}", place_model.annotate(source))
     assert str(summary) == str(place_model.summary)
     assert not list(tmp_path.glob(".*"))
+
+
+def test_the_next_chunk_is_read_and_the_last_is_written_while_one_is_predicted(
+    city, model, monkeypatch
+):
+    read, written = threading.Semaphore(0), threading.Semaphore(0)
+    save, load, answered, waits = stream.save_chunk, stream.load_chunk, stream.answered, []
+
+    def waiting(model, rows):
+        if not waits:  # For the first block's own chunk, and then for the next.
+            waits.extend(read.acquire(timeout=30) for _ in range(2))
+        else:
+            waits.append(written.acquire(timeout=30))
+        return answered(model, rows)
+
+    monkeypatch.setattr(stream, "save_chunk", lambda *chunk: (save(*chunk), read.release()))
+    monkeypatch.setattr(stream, "load_chunk", lambda path: written.release() or load(path))
+    monkeypatch.setattr(stream, "answered", waiting)
+    annotate_file(model, city, city.with_name("out.csv"))
+    assert waits == [True] * 6
+
+
+@pytest.mark.usefixtures("no_text_model")
+def test_a_list_that_is_too_long_for_a_files_name_streams(placekind, chunks):
+    town(100).drop("category").write_csv("in.csv")
+    listed = ",".join(["bank", *(f"school of kind {number}" for number in range(20))])
+    assert (
+        placekind("places", "annotate", "in.csv", "--categories", listed, "-o", "o.csv").code == 0
+    )
+    assert chunks == [64, 36]
 
 
 def test_a_rows_answer_does_not_depend_on_the_order(city, model, tmp_path):

@@ -17,7 +17,6 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import pyarrow as pa
 
@@ -70,8 +69,8 @@ class _Worker:
             table = pa.concat_tables(islice(piece.tables(), span.start, span.stop))
             opened = source.opened(checked(table, source.file), is_partial=True)
         columns, summary = answered(self._model, self._model.read(opened, source.columns))
-        columns = columns.rename(added_names(headers, columns.columns))
-        table = with_columns(self._model.carried(opened, source.columns), columns)
+        carried = self._model.carried(opened, source.columns)
+        table = with_columns(carried, columns.rename(added_names(headers, columns.columns)))
         write_chunks([table], parts.path(number), source.columns, source.options)
         parts.complete(number, summary)
         return batch
@@ -80,7 +79,7 @@ class _Worker:
 def annotate_on_ray(
     load: partial[Classifier], source: Source, output: Path, address: str
 ) -> Summary:
-    """Every machine must see the model, the input and the output at the same paths."""
+    """Annotate on a cluster whose machines see the model, input and output at the same paths."""
     _check_folders(source, output)
     for name in ("folder", "photos", "places"):  # Workers start in other folders.
         if isinstance(path := load.keywords.get(name), str | Path):
@@ -159,7 +158,7 @@ def connected(address: str) -> Iterator[None]:
             "yourself and give its address, or do not import Ray first."
         )
     local = LOCAL | {"RAY_AUTH_TOKEN": secrets.token_hex()} if address == "local" else {}
-    with patch.dict(os.environ, ALWAYS | local), TemporaryDirectory() as home:
+    with _environment(ALWAYS | local), TemporaryDirectory() as home:
         import ray
 
         try:
@@ -185,7 +184,19 @@ def _start_local(home: Path) -> None:
     (home / "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
     homes = ("HOME", "USERPROFILE")
     usual = {"env_vars": dict.fromkeys(homes, str(Path.home()))}  # Workers need it for the caches.
-    with patch.dict(os.environ, dict.fromkeys(homes, str(home))):
+    with _environment(dict.fromkeys(homes, str(home))):
         ray.init(
             "local", num_cpus=core_count(), include_dashboard=False, runtime_env=usual, **QUIET
         )
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)

@@ -31,7 +31,7 @@ from placekind.progress import Quiet, track
 from placekind.tables.chunks import Chunks, load_chunk, save_chunk
 from placekind.tables.fields import details_among
 from placekind.tables.files import alike, write_chunks
-from placekind.tables.frames import Table, column_names
+from placekind.tables.frames import Table, column_names, to_arrow
 from placekind.tables.rows import Source, is_place
 
 MIXED: Final = "diagonal_relaxed"  # How to join frames whose columns and types may differ.
@@ -120,17 +120,8 @@ class _Run:
 
     def write_early(self, numbers: Iterable[int]) -> None:
         """Write the output as the parts come, in the hope that all chunks are like the first."""
-
-        def tables() -> Iterator[Table]:
-            first = None
-            for chunk in self.joined(numbers):
-                is_csv = isinstance(chunk, pl.DataFrame)  # Then it has no metadata, and no JSON.
-                [table] = [chunk] if is_csv else alike(partial(list, [chunk]), self.output)
-                if (first := first or table.schema) != table.schema:
-                    raise _SchemaError
-                yield table if is_csv else table.replace_schema_metadata(first.metadata)
-
-        write_chunks(tables(), self.output, self.source.columns, self.source.options)
+        tables = _all_alike(self.joined(numbers))
+        write_chunks(tables, self.output, self.source.columns, self.source.options)
 
     def _clean(self, model: Model, chunk: Table) -> pl.DataFrame:
         opened = self.source.opened(chunk, is_partial=bool(self.lengths))
@@ -162,6 +153,15 @@ def _blocks(frames: Iterator[pl.DataFrame], length: int) -> Iterator[pl.DataFram
         # A chunk in which no row has a detail, such as a brand, lacks that column.
         yield held[:length].with_columns(pl.col(details_among(held.columns)).fill_null(""))
         held = held[length:]
+
+
+def _all_alike(tables: Iterable[Table]) -> Iterator[Table]:
+    first = None
+    for table in tables:
+        schema = to_arrow(table.slice(0, 0)).schema
+        if not schema.equals(first := first or schema, check_metadata=True):
+            raise _SchemaError
+        yield table
 
 
 def _behind(consume: Callable[[Iterator[int]], None], numbers: Iterator[int]) -> None:

@@ -50,6 +50,8 @@ def elements(table: Table) -> pl.Series:
     """Name each row as "node/123", or give null where the table lacks its type or number."""
 
     def cells(header: str) -> pl.Expr:
+        if header not in column_names(table):  # One null spares each pattern a pass over the rows.
+            return pl.lit(None, pl.String)
         return pl.lit(text_column(table, header)).str.to_lowercase()
 
     kind = pl.coalesce(cells(h).str.extract(f"^({TYPE})$") for h in TYPE_HEADERS)
@@ -61,7 +63,8 @@ def elements(table: Table) -> pl.Series:
     ]
     found = pl.coalesce(text.str.extract(rf"^((?:{TYPE})/?[1-9]\d*)$") for text in spellings)
     name = found.str.head(1).replace_strict(TYPES, default=None)
-    return pl.select(name + "/" + found.str.extract(r"(\d+)")).to_series()
+    rows = pl.select(row=pl.int_range(len(table)))
+    return rows.with_columns(element=name + "/" + found.str.extract(r"(\d+)"))["element"]
 
 
 def editor_links(element: str | None, lon: float, lat: float) -> dict[str, str]:

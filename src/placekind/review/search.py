@@ -33,7 +33,7 @@ class Filters:
 
 
 class Finder:
-    """`rows` has each row's plain text, id and label, and the number of any pattern it is in."""
+    """`rows` has each row's plain text, id, OSM element and label, and its pattern's number."""
 
     def __init__(self, table: Annotated) -> None:
         source = table.opened.table
@@ -41,7 +41,8 @@ class Finder:
         rows = table.rows.select(
             text=_plain(table.texts),
             label="category",
-            id=elements(source).fill_null(text_column(source, id_header)),
+            element=(element := elements(source)),
+            id=element.fill_null(text_column(source, id_header)),
             prediction=table.answers["predicted_category"].set(~_is_confused(table), None),
             systematic=added_column(table.opened, "evidence") == IN_A_PATTERN,
         )

@@ -23,7 +23,7 @@ from placekind.errors import PlacekindError
 from placekind.estimator.precedents import Precedents
 from placekind.review.annotated import alternatives
 from placekind.review.context import Context
-from placekind.review.openstreetmap import editor_links, elements
+from placekind.review.openstreetmap import editor_links
 from placekind.review.rating import Comparison
 from placekind.review.search import Filters, match_category
 from placekind.review.session import EVERYTHING, Review
@@ -111,7 +111,6 @@ class ReviewPage:
     def __init__(self, review: Review, context: Context, file: Path) -> None:
         self._review, self._context, self._table, self._file = review, context, review.table, file
         self._precedents = Precedents(self._table.rows)
-        self._elements = elements(self._table.opened.table)
         self.show(EVERYTHING, 0)  # Builds the indexes now, so that no key has to wait for them.
 
     def routes(self) -> APIRouter:
@@ -226,7 +225,8 @@ class ReviewPage:
         for other in shown.get("around", ()):
             other["category"] = review.decided["category"][other["row"]] or other["category"]
         if place := shown.get("position"):
-            shown["links"] = editor_links(self._elements[row], place["lon"], place["lat"])
+            element = review.finder.rows["element"][row]
+            shown["links"] = editor_links(element, place["lon"], place["lat"])
         suggested = pl.Series([answer["predicted_category"]], dtype=pl.String)
         return {
             **shown,
