@@ -32,7 +32,7 @@ def drawn(rows: pl.DataFrame, count: int) -> pl.DataFrame:
 
 
 def distinct(rows: pl.DataFrame, count: int) -> pl.DataFrame:
-    """Give drawn rows names that do not repeat: the first half of one, and the second of another."""
+    """Give drawn rows names that do not repeat: half of one name, and half of another."""
     name = pl.col("name")
     half = name.str.len_chars() // 2
     joined = name.str.head(half).shuffle(0) + name.str.slice(half)
