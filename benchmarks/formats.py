@@ -80,7 +80,7 @@ def places(file: Path, count: int) -> pd.DataFrame:
 
 
 def save(rows: pd.DataFrame, path: Path) -> None:
-    """As the peers write it, so that no reader gets its own writer's file."""
+    """Write a file as the peers do, so that no reader gets a file from its own writer."""
     match path.suffix:
         case ".csv":
             rows.to_csv(path, index=False)
@@ -104,7 +104,7 @@ def timed(script: str, source: Path, output: Path) -> str:
     output.unlink(missing_ok=True)
     start = cpu_seconds()
     _, gigabytes = run_python("-c", script, source, output)
-    return f"{cpu_seconds() - start:.1f} s, {gigabytes:.2f} GB"
+    return f"{cpu_seconds() - start:.2f} s, {gigabytes:.2f} GB"
 
 
 def main() -> None:
@@ -120,8 +120,8 @@ def main() -> None:
                 source, output = Path(scratch, f"in.{given}"), Path(scratch, f"out.{wanted}")
                 if not source.exists():
                     save(rows, source)
-                for own, script in zip(figures.values(), (OURS, PEER), strict=True):
-                    own[f".{given} to .{wanted}"] = timed(script, source, output)
+                for times, script in zip(figures.values(), (OURS, PEER), strict=True):
+                    times[f".{given} to .{wanted}"] = timed(script, source, output)
     print_table(f"{arguments.rows:,} places: CPU time, peak memory", figures)
 
 

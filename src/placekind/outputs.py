@@ -52,7 +52,7 @@ def check_output(path: Path, *, source: Path | None = None, folder: bool = False
 
 
 def _check_not_in_a_model(path: Path) -> None:
-    """Neither one of ours, nor a pretrained one."""
+    """Refuse to replace a file of a model, whether placekind's or a pretrained one."""
     path = path.resolve()
     if (
         path.name.lower().endswith(MODEL_FILES)
@@ -65,7 +65,7 @@ def _check_not_in_a_model(path: Path) -> None:
 
 
 def stamps(path: Path) -> list[str]:
-    """What changes when a file is written, or one in a folder, but for hidden ones."""
+    """List the size and time of a file, or of each file in a folder that is not hidden."""
     inside = (f for f in path.rglob("*") if not any(p[0] == "." for p in f.relative_to(path).parts))
     files = sorted(inside) if path.is_dir() else [path]
     stats = ((file.resolve(), file.stat()) for file in files if file.is_file())
@@ -106,12 +106,16 @@ def atomic(path: Path) -> Iterator[Path]:
         draft = scratch / ("draft" + path.suffix)
         yield draft
         _flush(draft)
-        put_in_place(draft, path)
+        if path.exists():
+            shutil.copymode(path, draft)
+        if draft.is_dir() and path.is_dir():  # No system call replaces a full folder.
+            path.rename(scratch / "replaced")
+        draft.replace(path)
 
 
 @contextmanager
 def _scratch_in(folder: Path) -> Iterator[Path]:
-    """A run holds a lock on its scratch folder, so one with none is a killed run's, and goes."""
+    """Give a locked scratch folder. Any that is not locked is a killed run's, and is deleted."""
     folder.mkdir(parents=True, exist_ok=True)
     for other in folder.glob(SCRATCH_PREFIX + "?" * 8):
         with suppress(OSError):  # Its run is alive, or it is another user's.
@@ -126,17 +130,6 @@ def _scratch_in(folder: Path) -> Iterator[Path]:
             yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def put_in_place(draft: Path, path: Path) -> None:
-    """`draft` is in a scratch folder on the same disk."""
-    path = path.resolve()
-    with writing(path):
-        if path.exists():
-            shutil.copymode(path, draft)
-        if draft.is_dir() and path.is_dir():  # No system call replaces a full folder.
-            path.rename(draft.with_name("replaced"))
-        draft.replace(path)
 
 
 def _flush(draft: Path) -> None:

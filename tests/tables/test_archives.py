@@ -248,6 +248,13 @@ def test_every_form_gives_the_same_posts_and_photos(tmp_path, main, form):
     assert [row for chunk in chunks for row in chunk.to_pylist()] == rows(path)
 
 
+def test_an_unpacked_export_may_hold_its_zip_and_be_given_by_an_inner_folder(tmp_path):
+    folder = pack(tmp_path / "i", instagram_download())
+    pack(folder / "download.zip", instagram_download())
+    for path in (folder, folder / "your_instagram_activity"):
+        assert photos_of(path)[0] == [b"first", b"second"]
+
+
 def test_x(tmp_path, said):
     first, second = rows(pack(tmp_path / "x.zip", x_archive()))
     assert first == {

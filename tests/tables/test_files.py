@@ -120,6 +120,13 @@ def test_a_broken_json_line_is_reported_and_kept(tmp_path, caplog):
     assert "line 3: not a JSON object" in caplog.text
 
 
+def test_any_key_comes_back_from_json(tmp_path):
+    rows = [{"": 1, "*": 'a"}', "^.*$": None, "é\n": 0.5, "tags": ["a"], "open": True}] * 2
+    (tmp_path / "in.json").write_text(json.dumps(rows))
+    write_table(read_table(tmp_path / "in.json"), tmp_path / "out.json")
+    assert json.loads((tmp_path / "out.json").read_bytes()) == rows
+
+
 def test_a_shape_that_cannot_be_read_is_reported_and_kept(tmp_path, caplog):
     shapes = [
         {"type": "Point", "coordinates": ["13.5", "52.25"]},

@@ -36,7 +36,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
     max_leaves=5,
 )
-records = st.dictionaries(st.sampled_from(["id", "name", "Name", "geometry", "é"]), values)
+records = st.dictionaries(st.sampled_from(["id", "name", "Name", "geometry", "é", "", "*"]), values)
 points = st.tuples(st.floats(1, 80), st.floats(1, 50))
 shapes = st.one_of(
     st.none(),

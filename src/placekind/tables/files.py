@@ -102,7 +102,7 @@ def read_chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
         with reading(path):
             yield from (checked(table, path) for table in tables)
 
-    with reading(path):
+    with reading(path), paused_gc():
         tables, expected = _chunks(path, options, max_rows)
     return Chunks(each_checked(tables), expected)
 

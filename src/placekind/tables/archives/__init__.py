@@ -63,29 +63,21 @@ class Json(NamedTuple):
 
     def values(self, *paths: str) -> list[Any]:
         for path in paths:
-            found = [self.value]
-            for key in path.split("."):
-                if key == "*":
-                    found = [item for items in found if type(items) is list for item in items]
-                else:
-                    found = [item[key] for item in found if type(item) is dict and key in item]
-            if any(found):
+            if any(found := _follow(self.value, path.split("."))):
                 break
         return found
 
     def get(self, *paths: str) -> Any:
-        return next(iter(self.values(*paths)), None)
+        return found[0] if (found := self.values(*paths)) else None
 
     def each(self, *paths: str) -> list["Json"]:
         return list(map(Json, self.values(*paths)))
 
     def texts(self, *paths: str) -> list[str]:
-        """List the strings. An id that is a number becomes one."""
-        texts = (str(value) for value in self.values(*paths) if value and type(value) in (str, int))
-        return [text if text.isascii() else whole_characters(text) for text in texts]
+        return [text for text in map(_text, self.values(*paths)) if text]
 
     def text(self, *paths: str) -> str:
-        return next(iter(self.texts(*paths)), "")
+        return next(filter(None, map(_text, self.values(*paths))), "")
 
     def time(self, *paths: str) -> datetime | None:
         """Read Unix seconds, ISO 8601, or X's "Tue Mar 05 12:00:00 +0000 2024"."""
@@ -96,6 +88,22 @@ class Json(NamedTuple):
                 return datetime.strptime(value, "%a %b %d %H:%M:%S %z %Y")
             return datetime.fromisoformat(value.replace(" +", "+"))
         return None
+
+
+def _follow(value: Any, keys: list[str]) -> list[Any]:
+    for at, key in enumerate(keys):
+        if key == "*" and type(value) is list:
+            return [found for item in value for found in _follow(item, keys[at + 1 :])]
+        if type(value) is not dict or key not in value:
+            return []
+        value = value[key]
+    return [value]
+
+
+def _text(value: Any) -> str:
+    """Give a string as valid text, an id that is a number as a string, and anything else as ""."""
+    text = str(value) if type(value) in (str, int) else ""
+    return text if text.isascii() else whole_characters(text)
 
 
 def to_position(lon: Any = None, lat: Any = None, *_height: Any) -> Position | None:
@@ -109,13 +117,13 @@ def to_position(lon: Any = None, lat: Any = None, *_height: Any) -> Position | N
 
 @dataclass
 class Export:
-    root: Path  # On disk, or within an archive.
+    root: Path  # Within an archive, or else on disk and with its links resolved.
     folder: Path  # Where the posts' files are.
     unread: Counter[LeftOut] = field(default_factory=Counter)  # What can never be a row.
 
     def holds(self, file: Path) -> bool:
-        """Tell whether a file is within the export, and no link leads it out."""
-        return Path(os.path.realpath(file)).is_relative_to(os.path.realpath(self.root))
+        """Tell whether no link leads a file out of the export. An archive's are never followed."""
+        return not os.path.isdir(self.root) or self.root in Path(os.path.realpath(file)).parents
 
     def first(self, *names: str) -> str:
         """Return the first of these files that exists, or else the first."""

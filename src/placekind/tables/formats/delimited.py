@@ -118,7 +118,7 @@ class _Parser:
     def parse(self, block: str, later: Iterator[str]) -> pl.DataFrame:
         """Parse a block, and the next one from `later` too if the block ends within a cell."""
         if (cells := self._parse_regular(block)) is not None:
-            self._line += block.count("\n")
+            self._line += block.count("\n") or block.count("\r")
             return cells
         width = len(self._names)
         records = self._records(block, later)
@@ -135,16 +135,18 @@ class _Parser:
 
     def _parse_regular(self, block: str) -> pl.DataFrame | None:
         """Parse a block with Polars. It gives None for a malformed line, or an end in a cell."""
-        separator, schema = self._separator, self._schema
+        separator, schema, end = self._separator, self._schema, "\n" if "\n" in block else "\r"
         # Under a header, no block's start is taken for a byte-order mark or for compressed data.
-        data = f"{separator.join(schema)}\n{block}".encode()
+        data = f"{separator.join(schema)}{end}{block}".encode()
         text = pl.Series([data]).cast(pl.String)
-        quote = '"' if text.str.contains(f'[{separator}\n]"').item() else None
+        quote = '"' if text.str.contains(f'[{separator}{end}]"').item() else None
         cell = f'(?:"(?:[^"]|"")*"|[^"{separator}\r\n]*)' if quote else "[^\r\n]*"
-        if not text.str.contains(rf"\A{cell}(?:(?:[{separator}\n]|\r\n){cell})*\z").item():
+        if not text.str.contains(rf"\A{cell}(?:(?:[{separator}{end}]|\r\n){cell})*\z").item():
             return None
         try:
-            lines = pl.read_csv(data, separator=separator, quote_char=quote, schema=schema)
+            lines = pl.read_csv(
+                data, separator=separator, quote_char=quote, eol_char=end, schema=schema
+            )
         except pl.exceptions.ComputeError:  # Too many cells.
             return None
         if not lines.to_series(-1).has_nulls():

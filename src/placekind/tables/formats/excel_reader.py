@@ -12,13 +12,12 @@ import posixpath
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from string import digits
 from typing import Any, NamedTuple, TypeAlias
-from xml.etree.ElementTree import Element, fromstring, iterparse
+from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring
 from zipfile import ZipFile
 
 import pyarrow as pa
@@ -39,24 +38,26 @@ from placekind.tables.cells import (
     with_mark,
 )
 from placekind.tables.formats import ReadOptions, choose_layer, empty_file, reading_as
-from placekind.tables.formats.excel_writer import TIMES
+from placekind.tables.formats.excel_writer import TIMES, Style
 from placekind.tables.formats.header import ROWS_LOOKED_AT, Header, find_header, numbered_names
 from placekind.tables.limits import CELL_BYTES, MAX_UNZIPPED, check_unpacked
 
 _NS = f"{{{SHEET_MAIN_NS}}}"
 _CELL, _VALUE, _FORMULA, _INLINE, _TEXT, _RUN = (_NS + t for t in ("c", "v", "f", "is", "t", "r"))
 _ID = f"{{{REL_NS}}}id"
+BLOCK_BYTES = 16_384
 _column_number, _is_date = cache(column_index_from_string), cache(numbers.is_date_format)
 
 
-class Cell(NamedTuple):
-    value: Any = None
-    number_format: str | None = None  # Of a value that is no text.
-    link: str | None = None
+class Column(NamedTuple):
+    """The filled cells of one column, each by its row's number."""
+
+    values: dict[int, Any]
+    formats: dict[int, str]  # The number format of each value that is no text.
+    links: dict[int, str]
 
 
-Row: TypeAlias = dict[int, Cell]  # The filled cells, by their column's number.
-EMPTY = Cell()
+Sheet: TypeAlias = dict[int, Column]  # By each column's number.
 
 
 def read(path: Path, options: ReadOptions) -> pa.Table:
@@ -67,47 +68,56 @@ def read(path: Path, options: ReadOptions) -> pa.Table:
         book = Workbook(archive)
         likely = list(book.sheets)
         if options.layer is None and len(likely) > 1:
-            tops = {title: book.rows(title, ROWS_LOOKED_AT) for title in likely}
+            tops = {title: book.sheet(title, ROWS_LOOKED_AT) for title in likely}
             likely = [max(tops, key=lambda title: _find_header(tops[title], options)[0].roles)]
-        rows = book.rows(choose_layer(path, "sheet", book.sheets, options.layer, likely))
-    if not rows:
+        sheet = book.sheet(choose_layer(path, "sheet", book.sheets, options.layer, likely))
+    if not (rows := _filled_rows(sheet)):
         raise empty_file(path)
-    header, names = _find_header(rows, options)
+    check_unpacked(path, CELL_BYTES * len(rows) * len(sheet), MAX_UNZIPPED)
+    header, names = _find_header(sheet, options)
     header.report(path)
     rows = rows[header.end :]
-    used = sorted({at for at in names if names[at]}.union(*rows))
-    check_unpacked(path, CELL_BYTES * len(rows) * len(used), MAX_UNZIPPED)
+    used = [at for at in sorted(sheet) if names.get(at) or _has_values(sheet[at], rows)]
     headers = [names.get(at, "") for at in used] if header.end else numbered_names(len(used))
-    return _table(([row.get(at, EMPTY) for row in rows] for at in used), headers, len(rows))
+    return _table([sheet[at] for at in used], headers, rows)
 
 
-def _find_header(rows: list[Row], options: ReadOptions) -> tuple[Header, dict[int, str]]:
+def _filled_rows(sheet: Sheet) -> list[int]:
+    return sorted(set().union(*(column.values for column in sheet.values())))
+
+
+def _has_values(column: Column, rows: list[int]) -> bool:
+    return any(row in column.values for row in rows)
+
+
+def _find_header(sheet: Sheet, options: ReadOptions) -> tuple[Header, dict[int, str]]:
     """Find a sheet's header, and the name that it gives to each column."""
-    used = sorted(set().union(*(top := rows[:ROWS_LOOKED_AT])))
-    texts = [[str(row[at].value) if at in row else "" for at in used] for row in top]
+    top = _filled_rows(sheet)[:ROWS_LOOKED_AT]
+    used = [at for at in sorted(sheet) if _has_values(sheet[at], top)]
+    texts = [[whole_characters(str(sheet[at].values.get(row, ""))) for at in used] for row in top]
     header = find_header(texts or [[]], options)
-    return header, dict(zip(used, map(whole_characters, header.names), strict=False))
+    return header, dict(zip(used, header.names, strict=False))
 
 
-def _table(columns: Iterable[list[Cell]], headers: list[str], length: int) -> pa.Table:
-    """Make a table, and note the style of each cell that is unusual in its column."""
+def _table(columns: list[Column], headers: list[str], rows: list[int]) -> pa.Table:
+    """Make the table of a sheet's `rows`, and note the style of each cell that is unusual."""
     fields, arrays = [], []
     styles: dict[int, dict[int, Any]] = defaultdict(dict)
-    for at, (header, cells) in enumerate(zip(headers, columns, strict=True)):
-        field, array = to_field(header, [cell.value for cell in cells])
-        counts = Counter(cell.number_format for cell in cells if cell.number_format)
+    for at, (header, (values, formats, links)) in enumerate(zip(headers, columns, strict=True)):
+        field, array = to_field(header, list(map(values.get, rows)))
+        counts = Counter(filter(None, map(formats.get, rows)))
         usual, is_mixed = max(counts, key=counts.__getitem__, default="General"), is_json(array)
-        for row, (value, number_format, link) in enumerate(cells):
+        for row in rows if links or is_mixed or len(counts) > 1 else ():
             # Among other values a date is held as text, so Excel's number for it is kept too.
-            serial = to_excel(value) if is_mixed and type(value) in TIMES else None
-            if link or serial is not None or number_format not in (None, usual):
-                styles[row][at] = [header, number_format, link, serial]
+            serial = to_excel(values[row]) if is_mixed and type(values.get(row)) in TIMES else None
+            if row in links or serial is not None or formats.get(row, usual) != usual:
+                styles[row][at] = [header, *Style(formats.get(row), links.get(row), serial)]
         fields.append(field if usual == "General" else with_mark(field, NUMBER_FORMAT, usual))
         arrays.append(array)
     if styles:
         name = free_name("placekind_cell_styles", headers)
         fields.append(pa.field(name, pa.json_(), metadata={CELL_STYLES: ""}))
-        arrays.append(as_json(list(map(styles.get, range(length)))))
+        arrays.append(as_json(list(map(styles.get, rows))))
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
@@ -131,19 +141,10 @@ class Workbook:
             for number, style in enumerate(styles.iterfind(f"{_NS}cellXfs/*")):
                 self._formats[str(number)] = codes.get(style.get("numFmtId", ""), "General")
         shared = self._related(main, "sharedStrings").values()
-        self._strings = [Cell(_string(s)) for part in shared for s in self._elements(part, "si")]
+        self._strings = [_string(s) for part in shared for s in self._children(part, "sst", [])]
 
     def _xml(self, part: str) -> Element:
         return fromstring(self._archive.read(self._parts[part.lower()]))
-
-    def _elements(self, part: str, *names: str) -> Iterator[Element]:
-        """Yield the elements of a large part that have these `names`, and then let go of each."""
-        tags = {_NS + name for name in names}
-        with self._archive.open(self._parts[part.lower()]) as file:
-            for _, element in iterparse(file):
-                if element.tag in tags:
-                    yield element
-                    element.clear()
 
     def _related(self, part: str, kind: str) -> dict[str | None, str]:
         """List by id the links, or other parts, of one `kind` that a part refers to."""
@@ -157,65 +158,82 @@ class Workbook:
         paths = {k: posixpath.normpath(posixpath.join("/", folder, t)) for k, t in found.items()}
         return {key: path[1:] for key, path in paths.items() if path[1:].lower() in self._parts}
 
-    def rows(self, title: str, max_rows: int | None = None) -> list[Row]:
-        """Read the rows that a sheet has filled, since its declared dimensions are often wrong."""
-        rows, formulas, number = defaultdict[int, Row](dict), dict[Any, str](), 0
-        targets, filled = self._related(self.sheets[title], "hyperlink"), list[int]()
-        for element in self._elements(self.sheets[title], "row", "mergeCell", "hyperlink"):
-            if element.tag == f"{_NS}row":
-                number = int(float(element.get("r") or number + 1))
-                if row := self._row(element, formulas):
-                    rows[number] |= row
-                if len(rows) == max_rows:
-                    break
-                continue
-            filled = filled or sorted(rows)  # Merged cells and links come after all rows.
-            left, top, right, bottom = range_boundaries(element.attrib["ref"])
-            within = [rows[number] for number in _between(filled, top, bottom)]
-            if element.tag == f"{_NS}mergeCell" and left in rows.get(top, ()):
-                for row in within:  # Its value belongs to each of its rows.
-                    row[left] = rows[top][left]
-            elif link := targets.get(element.get(_ID)):
-                link += f"#{element.get('location')}" if element.get("location") else ""
-                for row in within:
-                    for at in _between(sorted(row), left, right):
-                        row[at] = row[at]._replace(link=link)
-        return [rows[number] for number in sorted(rows)]
+    def sheet(self, title: str, max_rows: int | None = None) -> Sheet:
+        """Read the cells that a sheet stores, since its declared dimensions are often wrong."""
+        sheet: Sheet = defaultdict(lambda: Column({}, {}, {}))
+        rest, formulas, row = list[Element](), dict[str | None, str](), 0
+        for element in self._children(self.sheets[title], "sheetData", rest):
+            row = int(float(element.get("r") or row + 1))
+            self._add_row(sheet, row, element, formulas)
+            if max_rows and any(len(column.values) >= max_rows for column in sheet.values()):
+                break
+        rows, targets = _filled_rows(sheet), self._related(self.sheets[title], "hyperlink")
+        for merged in rest[0].iter(f"{_NS}mergeCell"):  # Its value belongs to each of its rows.
+            left, top, _, bottom = range_boundaries(merged.attrib["ref"])
+            for cells in (sheet[left].values, sheet[left].formats) if left in sheet else ():
+                if top in cells:
+                    cells.update(dict.fromkeys(_between(rows, top, bottom), cells[top]))
+        for link in rest[0].iter(f"{_NS}hyperlink"):
+            if target := targets.get(link.get(_ID)):
+                target += f"#{link.get('location')}" if link.get("location") else ""
+                left, top, right, bottom = range_boundaries(link.attrib["ref"])
+                for at in _between(sorted(sheet), left, right):
+                    sheet[at].links.update(dict.fromkeys(_between(rows, top, bottom), target))
+        return {at: column for at, column in sheet.items() if column.values}
 
-    def _row(self, element: Element, formulas: dict[Any, str]) -> Row:
+    def _add_row(self, sheet: Sheet, row: int, cells: Element, formulas: dict[Any, str]) -> None:
         """Read one row's cells. `formulas` keeps those that cells share, by their numbers."""
-        row, at = {}, 0
-        for stored in element.findall(_CELL):
-            name, kind, text = stored.get("r"), stored.get("t", "n"), stored.findtext(_VALUE)
+        at = 0
+        value: Any
+        for cell in cells.findall(_CELL):
+            name, kind, text = cell.get("r"), cell.get("t", "n"), cell.findtext(_VALUE)
             at = _column_number(name.rstrip(digits)) if name else at + 1
             if not text:
-                cell = Cell(_string(stored.find(_INLINE)))
+                value = _string(cell.find(_INLINE)) if kind == "inlineStr" else ""
             elif kind == "s":
-                cell = self._strings[int(text)]
+                value = self._strings[int(text)]
             elif kind in ("n", "b", "d"):
-                shown_as = self._formats.get(stored.get("s", "0"), "General")
-                cell = Cell(self._typed(text, kind, shown_as), shown_as)
+                sheet[at].formats[row] = shown_as = self._formats.get(cell.get("s", "0"), "General")
+                value = self._typed(text, kind, shown_as)
             else:
-                cell = Cell(unescape(text))
-            if (formula := stored.find(_FORMULA)) is not None:
+                value = unescape(text)
+            if (formula := cell.find(_FORMULA)) is not None:
                 share = formula.get("si")
                 source = formulas[share] = formula.text or formulas.get(share, "")
                 if not text and kind != "str":  # Text that a script took for one, as "=1+1".
-                    cell = Cell(f"={source}")
-                elif link := re.match(r'(?i)HYPERLINK\("([^"]*)"[,)]', source):
-                    cell = cell._replace(link=link[1])
-            if cell.value != "":
-                row[at] = cell
-        return row
+                    value = f"={source}"
+                elif text and (link := re.match(r'(?i)HYPERLINK\("([^"]*)"[,)]', source)):
+                    sheet[at].links[row] = link[1]
+            if value != "":
+                sheet[at].values[row] = value
 
     def _typed(self, text: str, kind: str, shown_as: str) -> Any:
         if kind != "n":
             return bool(int(text)) if kind == "b" else from_ISO8601(text)
         number = float(text) if "." in text or "e" in text or "E" in text else int(text)
-        if _is_date(shown_as):
-            with suppress(OverflowError, ValueError):  # Far past any date.
-                return from_excel(number, self._epoch, numbers.is_timedelta_format(shown_as))
-        return number
+        if not _is_date(shown_as):
+            return number
+        try:
+            return from_excel(number, self._epoch, numbers.is_timedelta_format(shown_as))
+        except (OverflowError, ValueError):  # Far past any date.
+            return number
+
+    def _children(self, part: str, tag: str, rest: list[Element]) -> Iterator[Element]:
+        """Yield the children of the first element `tag`, and let go of each. `rest` gets the root.
+
+        Not by `iterparse`, whose event for each element would take as long as the parsing.
+        """
+        builder = TreeBuilder()
+        rest.append(root := builder.start("root", {}))
+        parser = XMLParser(target=builder)
+        with self._archive.open(self._parts[part.lower()]) as file:
+            while block := file.read(BLOCK_BYTES):
+                parser.feed(block)
+                if (parent := next(root.iter(_NS + tag), None)) is not None:
+                    yield from parent[:-1]  # The last may go on in the next block.
+                    del parent[:-1]
+        parser.close()
+        yield from next(root.iter(_NS + tag), ())
 
 
 def _between(numbers: list[int], first: int | None, last: int | None) -> list[int]:

@@ -127,32 +127,33 @@ def _rows(
 ) -> Iterator[str]:
     """Yield each row's XML, and add to `strings`. `formats` has each number format's attribute."""
     names, usual, plain = table.column_names, list(map(_usual, table.schema)), Style()
-    letters = list(map(xl_col_to_name, range(len(names))))
+    starts = [f'<c r="{xl_col_to_name(at)}' for at in range(len(names))]
     batches = table.to_batches(CELLS_AT_ONCE // max(len(names), 1))
     body = (row for batch in batches for row in zip(*map(to_values, batch.columns), strict=True))
     for row, values in enumerate(chain([names], body)):
         cells, label = [], str(row + 1)
         for at, value in enumerate(values):
-            special, link, serial = styles.get((row, at), plain)
-            if (value := _storable(value if serial is None else serial)) is None:
+            special, link, serial = styles.get((row, at), plain) if styles else plain
+            value = value if serial is None else serial
+            if value == "" or (type(value) is not str and (value := _storable(value)) is None):
                 continue
             if isinstance(value, str):
                 if len(value) > MAX_TEXT_LENGTH:
                     raise _does_not_fit(f"{MAX_TEXT_LENGTH:,} characters a cell of {names[at]!r}")
-                kind = formats[LINK if link else TEXT] + ' t="s"'
+                shown_as, kind = LINK if link else TEXT, ' t="s"'
                 value = strings.setdefault(value, len(strings))
             else:
-                kind = formats[special or usual[at] or TIMES.get(type(value), "General")]
-                kind += ' t="b"' if isinstance(value, bool) else ""
+                shown_as = special or usual[at] or TIMES.get(type(value), "General")
+                kind = ' t="b"' if isinstance(value, bool) else ""
                 value = to_excel(value) if type(value) in TIMES else value
-            cells.append(f'<c r="{letters[at]}{label}"{kind}><v>{+value!r}</v></c>')
+            cells.append(f'{starts[at]}{label}"{formats[shown_as]}{kind}><v>{+value!r}</v></c>')
         yield f'<row r="{label}">{"".join(cells)}</row>'
 
 
 def _storable(value: Any) -> Any:
     """Turn into text what Excel would change: long ids, time zones, and very old dates."""
-    if value is None or isinstance(value, str):
-        return value or None
+    if value is None:
+        return None
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, int):

@@ -71,7 +71,7 @@ def pieces(path: Path, max_rows: int) -> list[Piece]:
 
 
 def files_in(path: Path) -> Iterator[Path]:
-    """As Spark and Arrow do, leave out what is hidden, and so an unfinished run's parts."""
+    """Find a folder's Parquet files. Hidden ones, as an unfinished run has, are left out."""
     shown = (f for f in path.rglob("*") if not any(p[0] in "._" for p in f.relative_to(path).parts))
     return filter(_is_part, shown)
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from placekind.errors import PlacekindError
 from placekind.tables.cells import (
+    PLAIN_TYPES,
     free_name,
     json_column,
     to_field,
@@ -41,6 +42,8 @@ ROWS_AT_ONCE = 20_000
 _LIST_START = re.compile(r'(?s)\s*\[|\s*\{.*?"features"\s*:\s*\[')
 _OBJECT_A_LINE = re.compile(r"\x1e|\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 _TO_NEXT_OBJECT = re.compile(r"\s*,\s*(?=\{)")
+# From an object to the last one that is followed by another with the same first key.
+_RUN = re.compile(r'(?s)((\{\s*"[^"]*").*\})\s*,\s*(?=\2)')
 
 
 class _Layout(NamedTuple):
@@ -51,7 +54,6 @@ class _Layout(NamedTuple):
     properties: Iterable[str] = ()
 
 
-@paused_gc()
 def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
     file = TextFile(path, options.encoding, MAX_UNPACKED if max_rows == WHOLE else None)
     start = next(file.blocks(whole_lines=False), "").lstrip(" \t\r\n")
@@ -104,6 +106,10 @@ def _listed(file: TextFile, members: Record) -> Iterator[Record]:
     text = ""
     for block in chain([first[head.end() :]], blocks):
         text, at = (text + block).lstrip(), 0
+        with suppress(ValueError):  # One call is twice as fast, and fails if its end is no row's.
+            if run := _RUN.match(text):
+                yield from DECODER.decode(f"[{run[1]}]")
+                at = run.end()
         with suppress(ValueError):  # The last row goes on in the next block.
             while text.startswith("{", at):
                 row, end = DECODER.raw_decode(text, at)
@@ -250,37 +256,45 @@ def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
 
                 table, shapes, crs = geometry_as_geojson(table)
                 if suffix not in BY_LINE:
-                    opening, closing = _collection(table, crs)[:-1] + ', "features": [\n', "\n]}\n"
+                    opening, closing = _collection(table, crs)[:-1] + ',"features":[\n', "\n]}\n"
                 elif crs:
                     raise PlacekindError("GeoJSON Lines has no CRS. Write .geojson or .gpkg.")
             if number == 0:
                 file.write(opening.encode())
             for start in range(0, len(table), ROWS_AT_ONCE):
                 part = table[start : start + ROWS_AT_ONCE]
-                rows = _to_records(part) if shapes is None else _to_features(part, shapes[start:])
-                file.writelines(
-                    [before_row.encode(), rows.str.join(between).cast(pl.Binary).item()]
-                )
+                rows = _to_objects(part, None if shapes is None else shapes[start:])
+                file.write(before_row.encode() + rows.str.join(between).cast(pl.Binary).item())
                 before_row = between
         file.write(closing.encode())
 
 
+def _members(table: pa.Table) -> Iterator[pl.Series]:
+    """Write each row's "key":value for each column, or null where its record lacks the key."""
+
+    def is_plain(at: int) -> bool:
+        field = table.field(at)
+        return str(field.type) in PLAIN_TYPES and SPARSE not in (field.metadata or {})
+
+    for are_plain, run in groupby(range(table.num_columns), is_plain):
+        if are_plain:  # Polars writes many of these at once, several times as fast.
+            frame = pl.DataFrame({table.field(at).name: pl.Series(table[at]) for at in run})
+            yield frame.to_struct().struct.json_encode().str.slice(1).str.head(-1)
+        else:
+            yield from (_member(table.field(at), table[at]) for at in run)
+
+
 def _member(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
-    """Write each row's "key": value, or null where its record lacks the key."""
     if SPARSE not in (field.metadata or {}):
-        return f"{to_json(field.name)}: " + to_json_texts(column).fill_null("null")
+        return f"{to_json(field.name)}:" + to_json_texts(column).fill_null("null")
     texts = _member(field.remove_metadata(), column.drop_null()).to_arrow()
     return pl.Series(_spread(texts, pl.Series(column.is_valid()).arg_true(), len(column)))
 
 
-def _objects(members: Iterable[pl.Series], count: int) -> pl.Series:
+def _objects(members: Iterable[pl.Series], count: int, start: str = "{") -> pl.Series:
     none = pl.repeat(None, count, dtype=pl.String)  # It gives the length, if there are no members.
-    joined = pl.concat_str(none, *members, separator=", ", ignore_nulls=True)
-    return pl.select(pl.concat_str(pl.lit("{"), joined, pl.lit("}"))).to_series()
-
-
-def _to_records(table: pa.Table) -> pl.Series:
-    return _objects(map(_member, table.schema, table.columns), len(table))
+    joined = pl.concat_str(none, *members, separator=",", ignore_nulls=True)
+    return pl.select(pl.concat_str(pl.lit(start), joined, pl.lit("}"))).to_series()
 
 
 def _collection(table: pa.Table, crs: str | None) -> str:
@@ -291,13 +305,13 @@ def _collection(table: pa.Table, crs: str | None) -> str:
     return to_json({"type": "FeatureCollection"} | members)
 
 
-def _to_features(table: pa.Table, shapes: pl.Series) -> pl.Series:
-    members, properties = [pl.repeat('"type": "Feature"', len(table), eager=True)], []
-    for field, column in zip(table.schema, table.columns, strict=True):
-        if (key := (field.metadata or {}).get(MEMBER)) is None:
-            properties.append(_member(field, column))
-        else:
-            members.append(_member(field.with_name(key.decode()), column))
-    members.append('"properties": ' + _objects(properties, len(table)))
-    members.append('"geometry": ' + shapes.head(len(table)).fill_null("null"))
-    return _objects(members, len(table))
+def _to_objects(table: pa.Table, shapes: pl.Series | None) -> pl.Series:
+    """Write each row as an object, or as a feature if the rows have `shapes`."""
+    if shapes is None:
+        return _objects(_members(table), len(table))
+    keys = [(field.metadata or {}).get(MEMBER) for field in table.schema]
+    members = [_member(table.field(at).with_name(k), table[at]) for at, k in enumerate(keys) if k]
+    properties = table.select([at for at, key in enumerate(keys) if not key])
+    members.append(_objects(_members(properties), len(table), start='"properties":{'))
+    members.append('"geometry":' + shapes.head(len(table)).fill_null("null"))
+    return _objects(members, len(table), start='{"type":"Feature",')

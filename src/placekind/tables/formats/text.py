@@ -88,9 +88,10 @@ class TextFile:
         for number, line in enumerate(chain.from_iterable(map(lines_of, self.blocks())), start=1):
             if line := line.strip().lstrip("\ufeff"):
                 try:
-                    yield number, line, DECODER.decode(line)
+                    value, end = DECODER.raw_decode(line)
                 except (ValueError, RecursionError):
-                    yield number, line, None
+                    value, end = None, 0
+                yield number, line, value if end == len(line) else None
 
     def _mended(self, block: str, first: int) -> str:
         lines = [n for n, line in enumerate(lines_of(block), first) if UNDECODED in line]
