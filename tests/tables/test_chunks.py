@@ -96,6 +96,12 @@ def test_other_json_has_the_same_rows_in_chunks(document, tmp_path):
     assert [table["name"].to_pylist() for table in tables] == [["A"], ["B"]]
 
 
+def test_a_list_with_other_things_among_its_objects_is_refused(tmp_path):
+    (tmp_path / "a.json").write_text('[{"name": "A"}, 7, {"name": "B"}, {"name": "C"}]')
+    with pytest.raises(PlacekindError, match="an object for each row"):
+        read_chunks(tmp_path / "a.json", ReadOptions(), 1)
+
+
 @pytest.mark.parametrize(
     ("last", "kind"), [("POINT (3 4)", "Point"), ("LINESTRING (1 2, 3 4)", "Unknown")]
 )

@@ -24,6 +24,7 @@ from placekind.tables.limits import MAX_DEPTH, too_deep
 
 EXACT_IN_A_FLOAT = 2**53
 PLAIN_TYPES = ("string", "large_string", "string_view", "int64", "double", "bool")
+NUMBER_TYPES: dict[type, pl.DataType] = {int: pl.Int64(), float: pl.Float64(), bool: pl.Boolean()}
 # Keys of a column's metadata.
 MIXED_NUMBERS = b"placekind.mixed_numbers"  # Some of its numbers were written as 4, and not 4.0.
 NUMBER_FORMAT = b"placekind.number_format"  # How a sheet shows most of its cells.
@@ -64,11 +65,13 @@ def to_column(values: Sequence[Any]) -> pa.Array:
     largest = max([abs(v) for v in values if type(v) is int]) if int in kinds else 0
     if kinds <= {str}:
         return text_array(values)
-    if len(kinds) == 1 and not kinds & {dict, list} and largest < 2**63:
-        return pa.array(values)
     if kinds == {int, float} and largest <= EXACT_IN_A_FLOAT:
-        return pa.array(values, pa.float64())
-    return as_json(values)
+        kinds = {float}
+    if len(kinds) > 1 or kinds & {dict, list} or largest >= 2**63:
+        return as_json(values)
+    if dtype := NUMBER_TYPES.get(kinds.pop()):  # `pa.array` would import pandas.
+        return pl.Series(values, dtype=dtype).to_arrow()
+    return pa.array(values)
 
 
 def as_json(values: Sequence[Any]) -> pa.Array:

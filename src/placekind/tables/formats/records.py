@@ -60,7 +60,7 @@ def chunks(path: Path, options: ReadOptions, max_rows: int) -> Chunks:
     if _OBJECT_A_LINE.match(start) or (format_suffix(path) in BY_LINE and start[:1] != "["):
         records, count, layout = _by_line(file), file.line_count, _Layout()
     elif max_rows != WHOLE and (survey := _survey(file)):
-        records, (count, layout) = _listed(file, {}), survey
+        records, (count, layout) = chain.from_iterable(_listed(file, {})), survey
     else:
         table = _from_document(parse_json(file.whole(), path), path, options)
         return cut_up([table], max_rows, len(table))
@@ -93,11 +93,11 @@ def _by_line(file: TextFile) -> Iterator[Record]:
     report_lines(path, unread, f"not a JSON object. It is kept in the column {UNREAD_COLUMN!r}.")
 
 
-def _listed(file: TextFile, members: Record) -> Iterator[Record]:
-    """Yield the rows of a list or a FeatureCollection, and then put the latter's into `members`.
+def _listed(file: TextFile, members: Record) -> Iterator[list[Record]]:
+    """Yield the rows of a list or a FeatureCollection, a block at a time.
 
-    Any other document raises a ValueError. Not by ijson, which refuses what scripts write: NaN,
-    line breaks in strings and long numbers.
+    A collection's members go into `members` at the end. Any other document raises a ValueError.
+    Not by ijson, which refuses what scripts write: NaN, line breaks in strings and long numbers.
     """
     blocks = file.blocks(whole_lines=False)
     if not (head := _LIST_START.match(first := next(blocks, ""))):
@@ -105,37 +105,37 @@ def _listed(file: TextFile, members: Record) -> Iterator[Record]:
     DECODER.decode(head[0] + ("]}" if "{" in head[0] else "]"))  # Fails for a list deeper down.
     text = ""
     for block in chain([first[head.end() :]], blocks):
-        text, at = (text + block).lstrip(), 0
+        text, rows, at = (text + block).lstrip(), [], 0
         with suppress(ValueError):  # One call is twice as fast, and fails if its end is no row's.
             if run := _RUN.match(text):
-                yield from DECODER.decode(f"[{run[1]}]")
-                at = run.end()
+                rows, at = DECODER.decode(f"[{run[1]}]"), run.end()
         with suppress(ValueError):  # The last row goes on in the next block.
             while text.startswith("{", at):
                 row, end = DECODER.raw_decode(text, at)
                 if not (comma := _TO_NEXT_OBJECT.match(text, end)):
                     break
-                yield row
+                rows.append(row)
                 at = comma.end()
         if len(text := text[at:]) > 5 * MAX_CELL_BYTES:
             raise ValueError("no end to a row")
+        yield rows
     if _is_collection(rest := DECODER.decode(head[0] + text)):
         members |= rest
-        rest = rest.get("features")
-    if not _are_records(rest):
-        raise ValueError("no list of objects")
-    yield from rest
+    yield members.get("features", rest)
 
 
 def _survey(file: TextFile) -> tuple[int, _Layout] | None:
     """Count a list's rows and find their layout in a separate pass, since the CRS may come last."""
     count, members, keys, properties = 0, Record(), Record(), Record()
     try:
-        for count, row in enumerate(_listed(file, members), start=1):
-            keys |= row
-            properties |= _object(row.get("properties"))
-            if count % ROWS_AT_ONCE == 0:
-                check_shape(file.path, max(len(keys), len(properties)))
+        for rows in _listed(file, members):
+            if not _are_records(rows):
+                return None
+            count += len(rows)
+            keys |= dict.fromkeys(chain.from_iterable(rows))
+            for row in rows if "properties" in keys else ():
+                properties |= _object(row.get("properties"))
+            check_shape(file.path, max(len(keys), len(properties)))
     except (ValueError, RecursionError):  # Reading it whole finds the rows, or says what is wrong.
         return None
     return count, _Layout(members, keys, properties)
