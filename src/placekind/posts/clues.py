@@ -18,6 +18,7 @@ from placekind.posts.scenes import CUES, UNCLEAR_POSTS, Linked, sayings
 from placekind.posts.text import any_of, text_ngrams
 
 MIN_POSTS = 500  # A smaller table says too little about itself to adapt to.
+SHORT_TEXT = 2_000
 
 Embed = Callable[[Iterable[str]], Floats]
 
@@ -112,9 +113,14 @@ class Clues:
     def _hits(self, texts: pl.Series) -> Floats:
         """Count each text's words of each scene, and last its cues, as [texts, scenes + 1]."""
         hits, joined = np.zeros((len(texts), len(self._words)), np.float32), "\n".join(texts)
-        for column, words in enumerate(self._words):
-            if any(word in joined for word in words):  # Compiling a pattern takes far longer.
-                hits[:, column] = texts.str.extract_all(any_of(words)).list.n_unique()
+        # In a short text, a plain search takes far less time than compiling a pattern does.
+        counts = {
+            str(column): pl.first().str.extract_all(any_of(words)).list.n_unique()
+            for column, words in enumerate(self._words)
+            if len(joined) > SHORT_TEXT or any(word in joined for word in words)
+        }
+        if counts:
+            hits[:, [*map(int, counts)]] = texts.to_frame().select(**counts).to_numpy()
         return hits
 
     @cached_property
