@@ -20,7 +20,6 @@ from placekind.learning.calibration import MIN_ROWS, UNCHANGED
 from placekind.learning.softmax import softmax
 from placekind.legacy import scorers
 from placekind.legacy.network import FamilyFusion, ShortlistFusion
-from placekind.legacy.terms import TermsScorer
 from placekind.places.fusion import SITUATIONS
 from placekind.tables.labels import levels
 
@@ -28,7 +27,8 @@ Settings = dict[str, Any]
 
 RETIRED_PARTS = (
     *(scorers.NameView, scorers.NeighbourView, scorers.TokenView, scorers.CharacterView),
-    *(scorers.MeaningScorer, scorers.DistrictScorer, TermsScorer, ShortlistFusion, FamilyFusion),
+    *(scorers.MeaningScorer, scorers.DistrictScorer, scorers.TermsScorer),
+    *(ShortlistFusion, FamilyFusion),
 )
 # These views of format 1 score as the scorers of the same names do, and hold their model as "0".
 VIEWS_AS_SCORERS = ("MeaningView", "DistrictView", "QuickStreetView", "JointStreetView")
