@@ -110,7 +110,7 @@ def _weigh(
     values, columns = np.empty(len(grams), np.float32), np.empty(len(grams), np.uint32)
     for at in range(len(grams)):
         columns[at] = slots[_home(grams[at], slots)]
-    unknown, last = np.uint32(len(hashes) - 1), np.uint64(len(grams) - 1)
+    unknown, last = np.uint32(len(hashes) - 1), np.uint64(max(len(grams) - 1, 0))
     for at in range(np.uint64(len(grams))):
         coming = columns[min(at + np.uint64(32), last)]
         prefetch(hashes, coming)
