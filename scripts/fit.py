@@ -32,8 +32,7 @@ SECTIONS = {
     "signs": ("storefronts", [0]),
     "sign_reading": ("storefronts", [0]),
     "surroundings": ("places", [0]),
-    "prior": ("places", [0]),
-    "guessed_list": ("places", [0]),
+    "tagged_list": ("places", [0]),
     "votes": ("places", [200, 3_000]),
     "neighbours": ("places", [3_000]),
     "blend": ("places", [50, 200]),
@@ -94,12 +93,12 @@ def cells(numbers: dict) -> Iterator[tuple[str, dict | list, str | int]]:
             yield name, numbers, name
 
 
-def search(section: str, loss: Callable[[], float], skipped: tuple[str, ...] = ()) -> None:
-    """Step each number in turn for as long as that lowers the loss."""
+def search(section: str, loss: Callable[[], float], only: tuple[str, ...] = ("",)) -> None:
+    """Step each number, or `only` those so named, for as long as that lowers the loss."""
     best = loss()
     print(f"[{section}] starts at {best:.4f}", flush=True)
     for name, holder, key in cells(FITTED[section]):
-        start = 0 if name.startswith(skipped) else holder[key]
+        start = holder[key] if name.startswith(only) else 0
         for factor in (STEP, 1 / STEP) if start else ():
             for _ in range(MAX_STEPS):
                 kept, holder[key] = holder[key], float(f"{holder[key] * factor:.2g}")

@@ -186,3 +186,9 @@ def test_labels_bring_their_own_levels():
     )
     annotated = PlaceClassifier().fit(table).annotate(["Diner 0x0"])
     assert annotated["needs_review", "sure_category"].row(0) == (True, "food")
+
+
+@pytest.mark.parametrize("categories", [LIST, ["Supermarket", "Furniture", "Coffee shop"]])
+def test_a_well_known_chain_is_accepted_in_a_list_of_ones_own(categories):
+    annotated = PlaceClassifier(categories=categories).annotate(["Lidl", "Aldi", "Starbucks"])
+    assert not annotated["needs_review"].any()

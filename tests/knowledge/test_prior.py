@@ -6,7 +6,8 @@ import pytest
 from towns import WORDS, accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, load, read_places
-from placekind.knowledge.links import Links
+from placekind.knowledge.adaptation import spelling_texts
+from placekind.knowledge.tags import Tags
 from placekind.knowledge.terms import concepts, languages_of, terms
 from placekind.knowledge.world import SHIPPED, World
 from placekind.tables.categories import Taxonomy
@@ -98,7 +99,9 @@ def test_names_tell_their_language(helsinki):
 
 def test_a_kind_of_a_concept_goes_with_it_unless_it_has_its_own_category():
     def owners(*categories):
-        texts = Links.of(Taxonomy.of(list(categories)), World.load(), None).texts()
+        taxonomy = Taxonomy.of(list(categories))
+        tags = Tags.of(taxonomy, World.load())
+        texts = spelling_texts(tags, pl.Series(categories), taxonomy.examples)
         return {categories[n] for n in texts.filter(text="shinto shrine")["category"]}
 
     assert owners("place_of_worship", "bank") == {"place_of_worship"}
@@ -168,9 +171,9 @@ def test_a_website_tells_what_a_place_with_no_name_is():
 def test_the_world_model_reads_each_place_once(monkeypatch):
     embedded, embed = [], World.embed
 
-    def counted(world, names, points):
+    def counted(world, names, points, *more):
         embedded.append(len(points))
-        return embed(world, names, points)
+        return embed(world, names, points, *more)
 
     monkeypatch.setattr(World, "embed", counted)
     PlaceClassifier().fit_annotate(town(500).drop("category"))

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from placekind import PlacekindError, convert
+from placekind import PlaceClassifier, PlacekindError, convert
 
 pytestmark = pytest.mark.usefixtures("no_text_model")
 LIST = ["Restaurant", "Fast food", "Cafe & bakery", "Retail (non-food)", "Other"]
@@ -81,3 +81,26 @@ def test_tables_with_no_rows_or_no_labels():
     assert converted(["Starbucks"], [None])[0][0] == "Cafe & bakery"
     with pytest.raises(PlacekindError, match="no category column"):
         convert({"name": "Starbucks"}, LIST)
+
+
+@pytest.mark.parametrize(
+    ("categories", "expected"),
+    [
+        ("osm", ["tourism=hotel", "office=lawyer"]),
+        ("overture", ["hotel", "attorney_or_law_firm"]),
+        ("mcc", ["7011", "8111"]),
+    ],
+)
+def test_a_code_goes_to_what_most_of_its_places_are(categories, expected):
+    """The title of 721110 is "Hotels (except Casino Hotels) and Motels"."""
+    found = converted(["", ""], ["721110", "541110"], categories)
+    assert [category for category, _ in found] == expected
+
+
+def test_a_row_with_no_label_is_as_sure_as_annotate_makes_it():
+    names = ["Sunrise Bakery", "Trattoria Roma"]
+    table = pl.DataFrame({"name": names, "category": [None, None]}, {"name": str, "category": str})
+    annotated = PlaceClassifier(categories="naics").annotate(names)
+    assert convert(table, "naics").table["confidence"].to_list() == pytest.approx(
+        annotated["confidence"].to_list(), abs=0.02
+    )

@@ -89,3 +89,11 @@ def test_a_name_that_is_labelled_once_gets_its_label_again():
     labelled = town(250).unique("name", keep="first", maintain_order=True)
     predicted = PlaceClassifier().fit(labelled).predict(labelled.drop("category"))
     assert (predicted == labelled["category"].to_numpy()).mean() > 0.98
+
+
+def test_a_label_is_not_sure_of_kinds_that_it_has_only_in_a_wider_sense(city):
+    labels = {"Medicover": "Health > Doctors", "Lidl": "Shops > Supermarkets"}
+    rows = city[:200].select("lon", "lat", name=pl.Series([*labels] * 100))
+    labelled = rows.with_columns(category=pl.col("name").replace(labels))
+    asked = rows[:1].with_columns(name=pl.lit("Smith Street Dentist"), category=None)
+    assert PlaceClassifier().fit_annotate(pl.concat([labelled, asked]))["needs_review"][-1]

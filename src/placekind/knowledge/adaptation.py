@@ -1,4 +1,4 @@
-"""Build a prior for a list of categories, and adapt it to a table."""
+"""Make a prior from a class mapping, and adapt it to a table."""
 
 from dataclasses import replace
 
@@ -9,109 +9,68 @@ from placekind.arrays import Floats, Ints
 from placekind.encoders.ngrams import MAX_NAME_LENGTH, ngrams, prepare
 from placekind.encoders.phrases import phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
-from placekind.fitted import Fitted, Numbers
+from placekind.fitted import Fitted
 from placekind.geo.points import is_located
-from placekind.knowledge.builtin import Match, nodes
-from placekind.knowledge.links import Links
-from placekind.knowledge.mapping import Mapping, by_titles, looked_up
+from placekind.knowledge.mapping import ClassMapping
 from placekind.knowledge.prior import EXAMPLE, Features, Phrases, Prior
-from placekind.knowledge.senses import SURE
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
+from placekind.knowledge.tags import SURE, Tags
+from placekind.knowledge.terms import languages_of, terms
+from placekind.knowledge.titles import Part
 from placekind.knowledge.world import REACH, World
 from placekind.learning.linear import with_odds
 from placekind.learning.ngram_model import NgramModel
-from placekind.tables.categories import Taxonomy
 
-# In a long list, labels make up for the small shares of a kind.
-MIN_LABELLED_SHARE, LONG_LIST = 0.01, 500
-USUAL_LENGTH, FROM_CROSSWALKS = 100, ("nace", "mcc")
-MANY_LABELS = 3_000
-MIN_EXPLAINED = 0.1  # A label is vague if its name explains less than this share of its places.
+MANY_LABELS = 3_000  # With these, votes on a fine list are not worth their time.
+USUAL_LENGTH = 100  # Of a built-in list.
 MAX_SAMPLE = 5_000
 
 
-def phrases_of(texts: pl.DataFrame) -> Phrases:
-    """Take rows of `text`, `category` and `mass`. A text of several categories is left out."""
-    hashes = phrase_hashes(prepare(texts["text"], MAX_NAME_LENGTH))
-    rows = texts.with_columns(hash=hashes).filter(
-        (pl.col("mass") == EXAMPLE) | (pl.max("mass").over("hash") < EXAMPLE)
-    )
-    rows = rows.unique(["hash", "category"]).unique("hash", keep="none").sort("hash")
-    columns = rows["hash"], rows["category"], rows["mass"].cast(pl.Float32)
-    return Phrases._make(column.to_numpy() for column in columns)
+def plain_prior(world: World) -> Prior:
+    """Make the prior whose categories are the world model's kinds."""
+    ones = np.ones(len(world.kinds), np.float32)
+    return Prior(world, np.diag(ones), 0 * ones, ones, calibration=world.calibration)
 
 
-def of_kinds(world: World) -> Prior:
-    count = len(world.kinds)
-    ones = np.ones(count, np.float32)
-    shares = np.eye(count, dtype=np.float32)
-    return Prior(world, shares, 0 * ones, ones, calibration=world.calibration)
+def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
+    """Make the prior of a list whose categories have `counts` labels.
 
-
-def of_mapping(mapping: Mapping, titles: pl.DataFrame, numbers: Numbers) -> Prior:
-    """Follow a mapping, and let each `category` gain where its `text` stands in a name.
-
-    A text that `is_example` settles the matter.
+    Where the kinds say too little of a category, it also gains if its title stands in a place's
+    name, or if the name is spelled like its tags' terms.
     """
-    world, shares, confidence = mapping
-    # The rarer a category, the more its title says: "City Bank ATM" is no bank.
-    masses = numbers["title"] / np.sqrt((world.commonness @ shares).clip(0.01, 0.2), dtype=float)
-    mass = pl.when("is_example").then(EXAMPLE).otherwise(pl.Series(masses[titles["category"]]))
-    calibration = world.calibration
+    tags, taxonomy, is_fine = mapping.tags, mapping.taxonomy, mapping.is_fine
+    if is_fine and counts.sum() < MANY_LABELS:
+        mapping = mapping.by_votes
+    numbers, titles = fitted[mapping.method], pl.Series(mapping.titles)
+    spelling = spelling_weights = None
+    if tags:
+        is_finer = tags.is_finer & (counts == 0)
+        if is_finer.any():
+            spelling = _fit_spelling(spelling_texts(tags, titles, taxonomy.examples), len(counts))
+            spelling_weights = np.float32(numbers["spelling"]) * (is_finer | is_fine)
+        is_guess = (tags.confidence < SURE) & (counts == 0)
+        titles = titles.set(pl.Series(~(is_finer | is_fine | is_guess)), "")
+    calibration = mapping.world.calibration
     if calibration is not None and "calibration" in numbers:
-        bias, slope = numbers["calibration"]
+        bias, slope, *shifts = numbers["calibration"]
+        bias += np.dot(shifts, calibration_shifts(mapping)[: len(shifts)])
         calibration = np.array([bias, slope, slope / 2])
     return Prior(
-        world,
-        shares,
-        (1 - shares.sum(axis=1)).clip(min=0),
-        np.where(confidence >= SURE, 1, confidence),
-        phrases=phrases_of(titles.with_columns(mass=mass)),
+        mapping.world,
+        mapping.shares,
+        (1 - mapping.shares.sum(axis=1)).clip(min=0),
+        np.where(mapping.confidence >= SURE, 1, mapping.confidence),
+        phrases=_phrases(mapping, titles, numbers["title"]),
+        spelling=spelling,
+        spelling_weights=spelling_weights,
         calibration=calibration,
         mix_step=numbers.get("mix_step", 0.0),
     )
 
 
-def of_builtin(match: Match, taxonomy: Taxonomy, world: World, fitted: Fitted) -> Prior:
-    """Answer a list that is a built-in taxonomy with that taxonomy's own output."""
-    titles = dict(nodes(match.name, world)["path", "title"].rows())
-    texts = pl.Series("text", [titles.get(path, "") for path in match.paths])
-    words = texts.to_frame().with_columns(category=pl.int_range(pl.len())).filter(texts != "")
-    numbers, features = fitted["builtin_list"], shift_features(match)
-    bias, slope = numbers["calibration"]
-    numbers = numbers | {"calibration": [bias + np.dot(features, numbers["shifts"]), slope]}
-    return of_mapping(looked_up(match, taxonomy, world), _with_examples(words, taxonomy), numbers)
-
-
-def of_list(links: Links, counts: Ints, fitted: Fitted) -> Prior:
-    """Answer any other list, given how many labels each category has.
-
-    Where many categories are finer than the tags, every output of the world model votes on
-    their titles. That takes longer, and many labels make it needless.
-    """
-    is_unlabelled, shares = counts == 0, links.shares
-    is_finer = is_unlabelled & links.is_finer
-    is_spelled = is_finer | links.is_fine_list  # Elsewhere the tags have the last word.
-    if len(counts) > LONG_LIST:
-        shares = shares * (is_unlabelled | (shares >= MIN_LABELLED_SHARE))
-    mapping, numbers = Mapping(links.world, shares, links.confidence), fitted["prior"]
-    if links.is_fine_list and counts.sum() < MANY_LABELS:
-        mapping, numbers = by_titles(links, fitted["mapping"]), fitted["other_list"]
-    elif (is_unlabelled & (links.confidence < SURE)).any():
-        numbers = numbers | fitted["guessed_list"]
-    words, is_named = (
-        links.title_words(),
-        is_spelled | (links.confidence < SURE) & is_unlabelled,
-    )
-    words = _with_examples(words.filter(is_named[words["category"]]), links.taxonomy)
-    prior = of_mapping(mapping, words, numbers)
-    if not is_finer.any():
-        return prior
-    return replace(
-        prior,
-        spelling=_fit_spelling(links.texts(), len(is_finer)),
-        spelling_weights=np.float32(numbers["spelling"]) * is_spelled,
-    )
+def calibration_shifts(mapping: ClassMapping) -> list[float]:
+    """A long list has more conventions to miss, and some outputs hardly saw a real row."""
+    return [np.log10(len(mapping.titles) / USUAL_LENGTH), mapping.output in ("nace", "mcc")]
 
 
 def adapted(
@@ -143,15 +102,51 @@ def adapted(
     return replace(prior, odds=_fit_odds(prior, embeddings[_sample(asked)], labels, fitted))
 
 
+def spelling_texts(tags: Tags, titles: pl.Series, examples: pl.DataFrame) -> pl.DataFrame:
+    """List each `category`'s `text`s: its title and examples, and its tags' terms and brands."""
+    taken = tags.table.filter(pl.col("share") >= 0.5).select("category", concept="tag")
+    is_used = (pl.col("kind") == "brand") | pl.col("locale").is_in(languages_of(titles))
+    # A finer tag, such as a pizzeria's, goes with its kind unless some category has it.
+    concept = pl.col("concept")
+    is_taken = concept.is_in(taken["concept"].implode())
+    concept = pl.when(is_taken).then(concept).otherwise(concept.str.replace("/.*", ""))
+    texts = terms().filter(is_used).with_columns(concept).join(taken, "concept")
+    titled = titles.to_frame("text").with_row_index("category").cast({"category": int})
+    return pl.concat([titled, examples] * 3 + [texts["category", "text"].unique().sort(pl.all())])
+
+
+def _fit_spelling(texts: pl.DataFrame, categories: int) -> NgramModel:
+    grams, labels = ngrams(prepare(texts["text"], MAX_NAME_LENGTH)), texts["category"].to_numpy()
+    vocabulary, rows = Vocabulary.of(grams), np.arange(len(texts))
+    return NgramModel.fit(vocabulary, vocabulary.rows(grams), labels, rows, categories, 0)
+
+
+def _phrases(mapping: ClassMapping, titles: pl.Series, weight: float) -> Phrases:
+    """Let each title speak for its category in a name. An example name settles the matter."""
+    # The rarer a category, the more its title says: "City Bank ATM" is no bank.
+    masses = weight / np.sqrt((mapping.world.commonness @ mapping.shares).clip(0.01, 0.2))
+    words = [
+        (category, text, float(masses[category]))
+        for category, title in enumerate(titles)
+        for text in (title, Part.of(title).core if mapping.tags else "")
+        if len(text) > 1
+    ]
+    examples = mapping.taxonomy.examples.with_columns(mass=pl.lit(EXAMPLE, pl.Float64))
+    rows = pl.concat([examples, pl.DataFrame(words, examples.schema, orient="row")])
+    rows = rows.with_columns(hash=phrase_hashes(prepare(rows["text"], MAX_NAME_LENGTH)))
+    rows = rows.filter((pl.col("mass") == EXAMPLE) | (pl.max("mass").over("hash") < EXAMPLE))
+    # A text of several categories is left out.
+    rows = rows.unique(["hash", "category"]).unique("hash", keep="none").sort("hash")
+    columns = rows["hash"], rows["category"], rows["mass"].cast(pl.Float32)
+    return Phrases._make(column.to_numpy() for column in columns)
+
+
 def _widened(prior: Prior, embeddings: Floats, labels: Ints) -> Prior:
-    """A label whose name explains few of its places shows by them which kinds are listed."""
+    """Take the kinds that labelled places plainly have to be on the list, whatever its titles."""
     labelled = np.flatnonzero(labels >= 0)
     rows = _sample(labelled)
-    kinds, sampled = prior.world.likeliest(embeddings[rows], REACH), labels[rows]
-    explained = np.bincount(sampled, (kinds @ prior.shares)[np.arange(len(rows)), sampled])
-    is_unexplained = explained < MIN_EXPLAINED * np.bincount(sampled)
-    is_vague = (prior.link_confidence[sampled] < SURE) | is_unexplained[sampled]
-    seen = len(labelled) / len(rows) * (is_vague @ kinds.power(2))
+    kinds = prior.world.likeliest(embeddings[rows], REACH)
+    seen = len(labelled) / len(rows) * kinds.power(2).sum(axis=0)
     has_label = np.isin(np.arange(len(prior.link_confidence)), labels)
     return replace(
         prior,
@@ -174,22 +169,6 @@ def _fit_odds(prior: Prior, unlabelled: Floats, labels: Ints, fitted: Fitted) ->
     # Held-out labels that occur once already stand for the categories that have none.
     singletons = (counts == 1).sum() / max(counts.sum(), 1)
     return float(max(odds * (1 - singletons / max(share, 1e-6)), low))
-
-
-def shift_features(match: Match) -> list[float]:
-    """A long list has more conventions to miss, and some outputs hardly saw a real row."""
-    return [np.log10(len(match.paths) / USUAL_LENGTH), match.name in FROM_CROSSWALKS]
-
-
-def _with_examples(words: pl.DataFrame, taxonomy: Taxonomy) -> pl.DataFrame:
-    examples = taxonomy.examples.with_columns(is_example=True)
-    return pl.concat([words.with_columns(is_example=False), examples], how="diagonal_relaxed")
-
-
-def _fit_spelling(texts: pl.DataFrame, categories: int) -> NgramModel:
-    grams, labels = ngrams(prepare(texts["text"], MAX_NAME_LENGTH)), texts["category"].to_numpy()
-    vocabulary, rows = Vocabulary.of(grams), np.arange(len(texts))
-    return NgramModel.fit(vocabulary, vocabulary.rows(grams), labels, rows, categories, 0)
 
 
 def _sample(rows: Ints) -> Ints:

@@ -3,19 +3,25 @@
 The world model has an output for each. Its kinds there are paths, such as "23 > 238 > 2382".
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from placekind.arrays import Floats
 from placekind.errors import PlacekindError
+from placekind.fitted import FITTED
 from placekind.knowledge import groups
-from placekind.knowledge.terms import squashed, terms
+from placekind.knowledge.matching import embed_titles
+from placekind.knowledge.terms import names as concept_names
+from placekind.knowledge.terms import squashed
 from placekind.knowledge.world import MAIN, World
 from placekind.tables.categories import Taxonomy
-from placekind.tables.labels import PATH_MARK, plain_name, read_labels
+from placekind.tables.labels import PATH_MARK, read_labels
 from placekind.tables.values import label_key
 
 NAMES = {
@@ -29,6 +35,7 @@ NAMES = {
 # A list is recognised if this share of it is found. An older edition has about two thirds.
 MIN_FOUND, MIN_CODES_FOUND = 0.6, 0.9
 MIN_LEAD = 0.2  # Over the share that are everyday names of places, such as "Hotel".
+READ_WEIGHT = 1e-5  # Of a title beside the crosswalk, as a share of all places.
 CODE = r"^([A-Z]|[\d.-]+)$"
 SHORT_CODE, MIN_SHORT_CODES = 2, 10  # A few labels such as A, B or 11 are not an industry's codes.
 
@@ -81,7 +88,7 @@ def nodes(name: str, world: World) -> pl.DataFrame:
     path = pl.Series("path", world.output(name).kinds)
     last = path.str.split(PATH_MARK).list.last()
     return path.to_frame().with_columns(
-        title=pl.Series(map(plain_name, last)),
+        title=last.str.replace(".*=", "").str.replace_all("_", " "),
         aliases=pl.lit([], pl.List(pl.String)),
         # Overture's files give the last level, and Foursquare's the whole path.
         category=last if name == "overture" else path,
@@ -93,12 +100,12 @@ def recognise(taxonomy: Taxonomy, world: World) -> Match | None:
     if len(taxonomy.categories) < 2 or any(taxonomy.table["tags"]):  # The user's tags are final.
         return None
     count, names = len(taxonomy.categories), pl.Series(taxonomy.categories)
-    titles = squashed(pl.Series([path[-1] for path in taxonomy.paths]))
+    keys = squashed(pl.Series([path[-1] for path in taxonomy.paths]))
     found = {}
     for name in (name for name in NAMES if name in world.outputs - {MAIN}):
         table = nodes(name, world)
         by_code = _by_code(names, table).fill_null(_by_code(pl.Series(taxonomy.codes), table))
-        by_title = titles.replace_strict(*_titled(name, world)["key", "path"], default=None)
+        by_title = keys.replace_strict(*_titled(name, world)["key", "path"], default=None)
         # Another country's codes may be the same by chance, so nearly all must be found.
         if by_code.count() >= MIN_CODES_FOUND * count:
             found[name] = by_code.fill_null(by_title)
@@ -107,7 +114,7 @@ def recognise(taxonomy: Taxonomy, world: World) -> Match | None:
     if not found:
         return None
     best = max(found, key=lambda name: _fit(found[name], names))
-    is_everyday = titles.is_in(_everyday_names().implode()) & ~names.str.contains(PATH_MARK)
+    is_everyday = keys.is_in(_everyday_names().implode()) & ~names.str.contains(PATH_MARK)
     if found[best].count() < int(is_everyday.sum()) + MIN_LEAD * count:
         return None
     return Match(best, found[best].to_list())
@@ -123,6 +130,62 @@ def code_titles(categories: list[str]) -> pl.Series | None:
     if paths.count() < MIN_CODES_FOUND * len(names):
         return None
     return paths.replace_strict(*_codes()["path", "title"], default=None)
+
+
+@lru_cache(maxsize=2)
+def titles(world: World) -> dict[str, str]:
+    """Give the title of each kind and broader category in any of the built-in outputs."""
+    tables = (nodes(name, world) for name in NAMES if name in world.outputs)
+    return dict(pl.concat(table["path", "title"] for table in tables).rows())
+
+
+def lineages(paths: Sequence[str | None]) -> pl.DataFrame:
+    """Give each path's `row` with every `node` from its top level down to itself, by `depth`."""
+    steps = pl.Series(paths).str.split(PATH_MARK).to_frame("steps").with_row_index("row")
+    steps = steps.with_columns(depth=pl.int_ranges(1, pl.col("steps").list.len() + 1))
+    node = pl.col("steps").list.head("depth").list.join(PATH_MARK)
+    return steps.explode("depth").select("row", "depth", node=node)
+
+
+def translation(source: World, target: World) -> Floats:
+    """Give the probability of each of the target's kinds for each of the source's.
+
+    Two kinds go together as far as `crosswalk.csv` gives both to the same categories of Overture's.
+    Where it has none for a kind, the world model reads the kind's title.
+    """
+    is_same = np.equal.outer(np.array(source.kinds), np.array(target.kinds))
+    if is_same.any(axis=1).all() and "starts" not in target.arrays:
+        return np.asarray(is_same, np.float32)
+    texts = [[titles(source).get(kind, kind)] for kind in source.kinds]
+    embeddings = FITTED["crosswalk"]["sharpness"] * embed_titles(target, texts)
+    joint = READ_WEIGHT * target.softmax(embeddings)
+    sources, targets = (
+        _crosswalk(source).join(pl.DataFrame({"kind": world.kinds}).with_row_index(), "kind")
+        for world in (source, target)
+    )
+    pairs = sources.join(targets, "overture")
+    *at, weights = (column.to_numpy() for column in pairs["index", "index_right", "commonness"])
+    np.add.at(joint, tuple(at), weights)
+    if "starts" not in target.arrays:
+        joint[is_same.any(axis=1)] = is_same[is_same.any(axis=1)]
+    return np.asarray(joint / joint.sum(axis=1, keepdims=True))
+
+
+@lru_cache(maxsize=1)
+def _crosswalk(world: World) -> pl.DataFrame:
+    """Give each `overture` category's `commonness`, with its `kind` in each of the taxonomies."""
+    overture, file = world.output("overture"), Path(__file__).with_name("crosswalk.csv")
+    cells = pl.read_csv(file, comment_prefix="#", infer_schema=False)
+    cells = cells.unpivot(
+        index="overture", variable_name="taxonomy", value_name="code"
+    ).drop_nulls()
+    # A category that has no cell takes after its nearest parent.
+    steps = lineages(overture.kinds).with_columns(overture=pl.col("node").str.replace(".* > ", ""))
+    cells = steps.join(cells, "overture").sort("depth").unique(["row", "taxonomy"], keep="last")
+    cells = cells.join(_codes(), ["taxonomy", "code"], "left")
+    itself = pl.DataFrame({"kind": overture.kinds}).with_row_index("overture")
+    pairs = pl.concat([itself, cells.select(overture="row", kind=pl.coalesce("path", "code"))])
+    return pairs.with_columns(commonness=overture.commonness[pairs["overture"]])
 
 
 @lru_cache(maxsize=len(NAMES))
@@ -162,6 +225,6 @@ def _codes() -> pl.DataFrame:
 
 @cache
 def _everyday_names() -> pl.Series:
-    tags = terms().filter(kind="name", locale="en")
+    tags = concept_names().filter(locale="en")
     values = tags["concept"].str.replace(".*[=/]", "")
-    return pl.concat([tags["key"], squashed(values), squashed(groups.pairs("names", "; ")["item"])])
+    return squashed(pl.concat([tags["text"], values, groups.pairs("names", "; ")["item"]]))

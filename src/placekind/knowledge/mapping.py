@@ -1,180 +1,166 @@
-"""Share the world model's kinds out among a list's categories, where tags are not enough.
+"""The class mapping: which share of each of the world model's kinds goes to each category.
 
-A built-in taxonomy is looked up. The titles of any other list are read by the world model, as if
-they were names, in all its taxonomies at once.
+A category's probability is then the sum over the kinds of probability times share.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logsumexp
 
-from placekind.arrays import Bools, Floats, unit
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, ngrams, prepare
-from placekind.encoders.tfidf import Vocabulary
-from placekind.fitted import Numbers
-from placekind.knowledge.builtin import Match, nodes
-from placekind.knowledge.links import NEAREST, SHORT_LIST, Links, in_order
-from placekind.knowledge.senses import LIKELY, SURE
-from placekind.knowledge.tags import SCHEMA
-from placekind.knowledge.titles import parts_of, plain
+from placekind.arrays import Floats, unit
+from placekind.fitted import FITTED
+from placekind.knowledge import builtin, groups, matching
+from placekind.knowledge.lexicon import Embed, Lexicon, spelling_similarities
+from placekind.knowledge.tags import SURE, Tags
+from placekind.knowledge.titles import telling_title, wanted_parts
 from placekind.knowledge.world import MAIN, World
-from placekind.learning.softmax import softmax
+from placekind.learning.softmax import sigmoid, softmax
 from placekind.tables.categories import Taxonomy
-from placekind.tables.labels import PATH_MARK
 
-# The outputs that vote on a list's titles, and how many of their commonest kinds each has.
+# The outputs that vote on a fine list, and how many of their commonest kinds each has.
 VOTERS = {MAIN: 250, "overture": 550, "naics": 400, "nace": 250, "mcc": 150}
-MIN_GUESSED_SHARE = 0.15  # Smaller ones would only clutter the table of tags.
-PARENT_WEIGHT = 0.3  # Of a parent's title, beside the category's.
-MIN_PROBABILITY, MIN_SHARE = 1e-7, 0.002
+MIN_FINER, MIN_SHARE_FINER = 6, 0.1  # A list is fine if this many categories are finer than tags.
+FIRMS = np.array(["office=", "craft=", "man_made="])
+MIN_SHARE_OF_FIRMS = 0.3  # In the reading of a typical title. Lists of shops have under 0.1.
+NEAREST = 0.03  # Of a kind that no category takes, for the nearest ones, so that it has an answer.
+MIN_SHARE = 0.002  # Smaller shares cost more time than they add.
 
 
-class Mapping(NamedTuple):
+class Method(StrEnum):
+    """How a list was mapped. Each has the section of `fitted.toml` that its value names."""
+
+    BUILTIN = "builtin_list"
+    GIVEN_TAGS = "tagged_list"
+    MATCHED_TAGS = "matched_list"
+    VOTES = "fine_list"
+
+
+@dataclass(frozen=True)
+class ClassMapping:
+    taxonomy: Taxonomy
+    method: Method
     world: World  # With the outputs that the list needs.
     shares: Floats  # [kinds, categories]. What a kind's shares lack of 1 is in no category.
-    confidence: Floats  # By category: how well its name was understood.
+    confidence: Floats  # By category: how well its title was understood.
+    titles: list[str]  # By category. In a built-in taxonomy, the official ones or else "".
+    output: str = MAIN  # The built-in taxonomy that the list is.
+    tags: Tags | None = None  # Those of any other list.
+
+    @classmethod
+    def of(
+        cls, taxonomy: Taxonomy, world: World, embed: Embed | None = None, are_labels: bool = False
+    ) -> Self:
+        """Look a built-in taxonomy up, and map any other list by its `Tags`."""
+        if match := builtin.recognise(taxonomy, world):
+            world = world.output(match.name)
+            shares, confidence = _looked_up(match.paths, taxonomy, world)
+            titles = [builtin.titles(world).get(path or "", "") for path in match.paths]
+            return cls(taxonomy, Method.BUILTIN, world, shares, confidence, titles, match.name)
+        tags = Tags.of(taxonomy, world, embed, are_labels)
+        method = Method.MATCHED_TAGS if tags.is_matched.any() else Method.GIVEN_TAGS
+        nearness = groups.relatives(world, tags.shares)
+        shares = _with_nearest(tags.shares, nearness + 1e-3 * nearness.any(axis=1, keepdims=True))
+        titles = [telling_title(path) for path in taxonomy.paths]
+        return cls(taxonomy, method, world, shares, tags.confidence, titles, tags=tags)
+
+    @cached_property
+    def is_fine(self) -> bool:
+        """Whether the list needs more than the tags, as a business register's does."""
+        if not self.tags:
+            return False
+        count = len(self.titles)
+        if self.tags.is_finer.sum() >= max(MIN_FINER, MIN_SHARE_FINER * count):
+            return True
+        # OpenStreetMap has few tags for firms, so titles that seem to be firms' are only guessed.
+        is_firm = np.char.startswith(self.world.kinds, FIRMS[:, None]).any(axis=0)
+        of_firms = self.world.softmax(self.world.embed_names(self.titles)) @ is_firm
+        return bool(np.median(of_firms) > MIN_SHARE_OF_FIRMS and (self.confidence < SURE).any())
+
+    @cached_property
+    def by_votes(self) -> Self:
+        """Map the kinds of several outputs, which then vote. That is slower, and tells more."""
+        world, weights = self.voters(), FITTED["votes_on_titles"]
+        scores = matching.weighted_sum(self.vote_features(world), weights)
+        shares = softmax(scores)
+        # A kind that no title comes near is probably not on the list.
+        total = scores.max(axis=1) - np.log(shares.max(axis=1))
+        on_list = np.maximum(sigmoid(total - weights["off_list"]), NEAREST)
+        shares *= shares >= MIN_SHARE
+        shares *= (on_list / shares.sum(axis=1).clip(min=MIN_SHARE))[:, None]
+        sure = np.ones(len(self.confidence))
+        return replace(self, method=Method.VOTES, world=world, shares=shares, confidence=sure)
+
+    def voters(self) -> World:
+        outputs = [name for name in VOTERS if name in self.world.outputs]
+        return World.joined([self.world.output(name).commonest(VOTERS[name]) for name in outputs])
+
+    def vote_features(self, voters: World) -> matching.Features:
+        """Yield each measure of how well a kind fits a category, as [kinds, categories]."""
+        titles = matching.embed_titles(voters, self.taxonomy.paths)
+        yield from matching.reading_features(voters, titles)
+        # A title that is read as something common names a common category.
+        yield "commonness", voters.softmax(titles) @ np.log(voters.commonness + matching.TINY)
+
+        kind_titles = pl.Series([builtin.titles(voters)[kind] for kind in voters.kinds])
+        blank = voters.embed_names([""])
+        kinds = voters.embed_names(kind_titles.to_list())
+        yield "likeness", unit(kinds - blank) @ unit(titles - blank).T
+
+        split = [wanted_parts(path[-1]) for path in self.taxonomy.paths]
+        parts, sizes = pl.DataFrame([part for parts in split for part in parts]), [*map(len, split)]
+        starts = np.cumsum(sizes) - sizes
+        by_part = voters.softmax(voters.embed_names(parts["text"].to_list()))
+        yield "parts", np.log(np.add.reduceat(by_part, starts).T / sizes + matching.TINY)
+
+        # The outputs' titles are in English, and the tags have names in the list's language too.
+        numbers, as_tags = (
+            pl.int_range(len(kinds), eager=True),
+            builtin.translation(voters, self.world),
+        )
+        cosines, _ = spelling_similarities(pl.Series(self.titles), kind_titles, numbers, len(kinds))
+        yield "spelling", cosines.T
+        cosines, _ = Lexicon.of(self.world, pl.Series(self.titles)).spelling(parts["core"])
+        yield (
+            "tag_spelling",
+            as_tags @ np.maximum.reduceat(cosines[:, : len(self.shares)], starts).T ** 2,
+        )
+
+        by_tags = as_tags @ self.shares
+        yield "tags", by_tags
+        yield "log_tags", np.log(by_tags + 0.01)
 
 
-def looked_up(match: Match, taxonomy: Taxonomy, world: World) -> Mapping:
-    """Give each kind to the narrowest listed category that it lies in."""
-    world, paths = world.output(match.name), list(match.paths)
-    confidence = np.ones(len(paths))
+def _looked_up(paths: list[str | None], taxonomy: Taxonomy, world: World) -> tuple[Floats, Floats]:
+    """Give each kind to the narrowest listed category that it lies in, and give the confidences."""
+    paths, confidence = list(paths), np.ones(len(paths))
     if lacking := [number for number, path in enumerate(paths) if path is None]:
-        guesses = world.softmax(embed_titles(world, [taxonomy.paths[n] for n in lacking]))
+        guesses = world.softmax(matching.embed_titles(world, [taxonomy.paths[n] for n in lacking]))
         confidence[lacking] = guesses.max(axis=1) ** 0.25
         for number, kind in zip(lacking, guesses.argmax(axis=1), strict=True):
             paths[number] = world.kinds[kind]
-    listed = pl.DataFrame({"node": paths}).with_row_index("category")
-    pairs = _lineages(pl.Series(world.kinds)).rename({"row": "kind"})
-    owned = pairs.join(listed, "node").filter(pl.col("depth") == pl.max("depth").over("kind"))
-    shares = np.zeros((len(world.kinds), len(paths)), np.float32)
-    shares[owned["kind"], owned["category"]] = confidence[owned["category"]]
-    shares /= shares.sum(axis=1, keepdims=True).clip(min=1e-9)
-    # A kind that the list lacks leans a little to its nearest relatives, the common ones most.
-    near = pairs.join(owned, "kind", "anti").join(_lineages(listed["node"]), ["node", "depth"])
-    near = near.filter(pl.col("depth") == pl.max("depth").over("kind"))
-    near = near.with_columns(size=(world.commonness @ shares + MIN_PROBABILITY)[near["row"]])
-    leanings = near.select(NEAREST * pl.col("size") / pl.sum("size").over("kind")).to_series()
-    shares[near["kind"], near["row"]] = leanings
-    return Mapping(world, shares, confidence)
+    listed, kinds = builtin.lineages(paths), builtin.lineages(world.kinds)
 
-
-def within(match: Match, world: World) -> Bools:
-    """Say which of a taxonomy's kinds lie in each listed category, as [categories, kinds]."""
-    listed = pl.Series("node", match.paths, pl.String).to_frame().with_row_index("category")
-    pairs = _lineages(pl.Series(world.kinds)).join(listed, "node")
-    is_within = np.zeros((len(listed), len(world.kinds)), bool)
-    is_within[pairs["category"], pairs["row"]] = True
-    return is_within
-
-
-def by_titles(links: Links, weights: Numbers) -> Mapping:
-    """Let all the outputs vote on a list whose categories are finer than the tags."""
-    world = voters(links.world)
-    return Mapping(world, _shares(links, world, weights), np.ones(len(links.confidence)))
-
-
-def with_better_guesses(links: Links, weights: Numbers) -> Links:
-    """Let the world model's reading choose the tags of the categories that no term names."""
-    told = links.taxonomy.table.select((pl.col("tags") + pl.col("description")) != "").to_series()
-    is_guess = (links.confidence < SURE) & ~links.is_rest & ~told.to_numpy()
-    if not is_guess.any() or (links.is_fine_list and len(is_guess) > SHORT_LIST):
-        return links
-    taken = (_shares(links, links.world, weights) * is_guess).round(1)
-    taken *= taken >= MIN_GUESSED_SHARE
-    left = dict(zip(links.world.kinds, 1 - taken.sum(axis=1), strict=True))
-    is_kind = pl.col("tag").is_in(links.world.kinds)
-    kept = links.tags.filter(~is_kind | ~is_guess[links.tags["category"]]).with_columns(
-        (pl.col("share") * pl.col("tag").replace_strict(left, default=1)).round(1)
-    )
-    kinds, categories = np.nonzero(taken)
-    columns = (
-        categories,
-        pl.Series(links.world.kinds)[kinds],
-        taken[kinds, categories].astype(float),
-    )
-    tags = pl.concat([kept, pl.DataFrame(dict(zip(SCHEMA, columns, strict=True)), SCHEMA)])
-    tags = tags.with_columns(pl.col("share").round(1)).filter(pl.col("share") > 0)
-    confidence = np.maximum(links.confidence, LIKELY * taken.any(axis=0))
-    return replace(links, tags=in_order(tags, links.world), confidence=confidence)
-
-
-def _shares(links: Links, world: World, weights: Numbers) -> Floats:
-    """Share each kind out by a softmax over the categories, of a weighted sum of `features`."""
-    scores = np.zeros((len(world.kinds), len(links.confidence)), np.float32)
-    for name, feature in features(links, world):
-        scores += np.float32(weights[name]) * feature
-    shares = softmax(scores)
-    shares *= shares >= MIN_SHARE
-    # A kind that no title comes near is probably not on the list.
-    on_list = expit(logsumexp(scores, axis=1, keepdims=True) - weights["off_list"])
-    shares *= np.maximum(on_list, NEAREST) / shares.sum(axis=1, keepdims=True).clip(min=MIN_SHARE)
-    return shares
-
-
-def voters(world: World) -> World:
-    names = [name for name in VOTERS if name in world.outputs]
-    return World.joined([world.output(name).commonest(VOTERS[name]) for name in names])
-
-
-def features(links: Links, world: World) -> Iterator[tuple[str, Floats]]:
-    """Yield each measure of how well a kind fits a category, as [kinds, categories]."""
-    tables = (nodes(name, links.world) for name in VOTERS if name in links.world.outputs)
-    titles = dict(pl.concat(table["path", "title"] for table in tables).rows())
-    kind_titles = [titles[kind] for kind in world.kinds]
-    kinds, blank = (world.embed_names(texts) for texts in (kind_titles, [""]))
-    categories = embed_titles(world, links.taxonomy.paths)
-    probabilities = world.softmax(categories)
-    yield "title", np.log(probabilities + MIN_PROBABILITY).T
-    yield "lead", np.sqrt(probabilities / probabilities.max(axis=1, keepdims=True)).T
-    # A title that is read as something common names a common category.
-    yield "commonness", (probabilities @ np.log(world.commonness + MIN_PROBABILITY))[None]
-    yield "likeness", unit(kinds - blank) @ unit(categories - blank).T
-
-    parts = [_wanted(title) for title in links.titles]
-    sizes = np.array([*map(len, parts)])
-    by_part = world.softmax(world.embed_names([text for texts in parts for text in texts]))
-    means = np.add.reduceat(by_part, np.cumsum(sizes) - sizes) / sizes[:, None]
-    yield "parts", np.log(means + MIN_PROBABILITY).T
-
-    grams = ngrams(prepare(pl.Series([*kind_titles, *map(" ".join, parts)]), MAX_NAME_LENGTH))
-    spellings = Vocabulary.of(grams).vectors(grams)
-    yield "spelling", (spellings[: len(kinds)] @ spellings[len(kinds) :].T).toarray()
-
-    tags = links.world.softmax(kinds)
-    is_tag = np.isin(world.kinds, links.world.kinds)
-    tags[is_tag] = np.array(world.kinds)[is_tag, None] == np.array(links.world.kinds)
-    shares = tags @ links.shares
-    yield "tags", shares
-    yield "log_tags", np.log(shares + 0.01)
-
-
-def embed_titles(world: World, paths: list[list[str]]) -> Floats:
-    """Embed each category's title as if it were a name, with a hint from its parent's."""
-    titles, parents = (
-        world.embed_names(
-            [" ".join(_wanted(plain(path[-up]))) if len(path) >= up else "" for path in paths],
+    def deepest(categories: pl.DataFrame) -> Floats:
+        pairs = kinds.join(categories, "node").filter(
+            pl.col("depth") == pl.max("depth").over("row")
         )
-        for up in (1, 2)
-    )
-    return np.asarray(titles + PARENT_WEIGHT * (parents - world.embed_names([""])), np.float32)
+        is_deepest = np.zeros((len(world.kinds), len(paths)), np.float32)
+        is_deepest[pairs["row"], pairs["row_right"]] = 1
+        return is_deepest
+
+    shares = deepest(listed.unique("row", keep="last")) * confidence.astype(np.float32)
+    shares /= shares.sum(axis=1, keepdims=True).clip(min=1e-9)
+    sizes = world.commonness @ shares + 1e-7
+    return _with_nearest(shares, deepest(listed) * sizes), confidence
 
 
-def _wanted(title: str) -> list[str]:
-    """Give the parts of a title, without what it excludes."""
-    return [part.text for part in parts_of(title, False) if not part.is_excluded] or [title]
-
-
-def _lineages(paths: pl.Series) -> pl.DataFrame:
-    """Give each path's `row` with every `node` from its top level down to itself, by `depth`."""
-    steps = paths.str.split(PATH_MARK).to_frame("steps").with_row_index("row")
-    steps = steps.with_columns(depth=pl.int_ranges(1, pl.col("steps").list.len() + 1)).explode(
-        "depth"
-    )
-    return steps.select(
-        "row", "depth", node=pl.col("steps").list.head("depth").list.join(PATH_MARK)
+def _with_nearest(shares: Floats, nearness: Floats) -> Floats:
+    """Give a little of what each kind has left to the categories that are nearest to it."""
+    left = NEAREST * (1 - shares.sum(axis=1)).clip(min=0)
+    return np.asarray(
+        shares + nearness * (left / nearness.sum(axis=1).clip(min=1e-12))[:, None], np.float32
     )

@@ -5,48 +5,46 @@ A model that learns from the table learns those too. The world model has never s
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
-from placekind.arrays import Ints
-from placekind.knowledge.links import Links
-from placekind.knowledge.senses import SURE
+from placekind.arrays import Floats, Ints
+from placekind.knowledge.tags import SURE, Tags
+from placekind.knowledge.world import REACH
 
 # A kind is mistaken for a label if this many places are plainly of the kind, most of those have
-# the label, and the world model gives the label's own kinds next to nothing for them. The last
-# spares a label that is merely broad, such as "restaurant" for fast food.
+# the label, and the world model gives the label's kinds next to nothing for them. The last spares
+# a label that is merely broad, such as "restaurant" for fast food.
 PLAINLY, MIN_PLACES, MIN_SHARE, MAX_PLAUSIBLE = 0.6, 5, 0.7, 0.005
 DOUBT = 0.003  # However unlike its label a name is.
 
 
-def find_patterns(kinds: csr_array, labels: Ints, links: Links) -> pl.DataFrame:
-    """Each `row` of a pattern, with its `kind`'s number and `probability`, and its `suspicion`.
-
-    `kinds` holds the probabilities of each labelled place's likeliest kinds.
-    """
-    found = kinds.tocoo()
-    rows, label = found.row, labels[found.row]
+def find_patterns(
+    embeddings: Floats, labels: Ints, categories: pl.Series, tags: Tags
+) -> pl.DataFrame:
+    """Give each `row` of a pattern, with a `predicted_category`, `confidence` and `suspicion`."""
+    kinds = tags.world.likeliest(embeddings, REACH).tocoo()
+    label, confidence = labels[kinds.row], pl.col("confidence")
+    plausible = np.bincount(kinds.row, kinds.data * tags.shares[kinds.col, label])
     guesses = pl.DataFrame(
-        {
-            "row": rows,
-            "kind": found.col,
-            "label": label,
-            "probability": found.data,
-            "own": np.bincount(rows, found.data * links.shares[found.col, label])[rows],
-        }
-    )
-    is_sure = (links.confidence >= SURE) & links.owns_a_kind & ~links.is_rest
-    plain = guesses.filter(pl.col("probability") >= PLAINLY)
-    plain = plain.with_columns(of_kind=pl.len().over("kind")).filter(is_sure[plain["label"]])
+        {"row": kinds.row, "kind": kinds.col, "label": label, "confidence": kinds.data}
+    ).with_columns(confidence.cast(pl.Float64), plausible=plausible[kinds.row])
+    is_clear = (tags.confidence >= SURE) & tags.has_kind & ~tags.is_catch_all
+    plain = guesses.filter(confidence >= PLAINLY)
+    plain = plain.with_columns(of_kind=pl.len().over("kind")).filter(is_clear[plain["label"]])
     patterns = plain.group_by("kind", "label").agg(
         is_pattern=(pl.len() >= pl.max_horizontal(MIN_PLACES, MIN_SHARE * pl.first("of_kind")))
-        & (pl.median("own") < MAX_PLAUSIBLE)
+        & (pl.median("plausible") < MAX_PLAUSIBLE)
     )
-    suspects = guesses.join(patterns.filter("is_pattern"), ["kind", "label"]).with_columns(
-        suspicion=pl.col("probability") / (pl.col("probability") + pl.col("own") + DOUBT)
+    suspects = guesses.filter(confidence > 0.1).join(
+        patterns.filter("is_pattern"), ["kind", "label"]
     )
-    best = (
-        suspects.filter(pl.col("probability") > 0.1)
-        .sort("suspicion", "kind")
-        .unique("row", keep="last")
+    suspects = suspects.with_columns(
+        suspicion=confidence / (confidence + pl.col("plausible") + DOUBT)
     )
-    return best.select(pl.col("row").cast(pl.Int64), "kind", "probability", "suspicion")
+    best = suspects.sort("suspicion", "kind").unique("row", keep="last")
+    # A kind goes by the table's word for it, if there is one.
+    words = categories[tags.shares.argmax(axis=1)].zip_with(
+        pl.Series(tags.shares.max(axis=1) > 0.75), pl.Series(tags.world.kinds)
+    )
+    return best.select(
+        "row", words[best["kind"]].alias("predicted_category"), confidence, "suspicion"
+    )

@@ -29,6 +29,12 @@ def terms() -> pl.DataFrame:
 
 
 @cache
+def names() -> pl.DataFrame:
+    """Give just the concepts' names, which are a fifth of the terms and quicker to load."""
+    return pl.scan_parquet(FOLDER / "terms.parquet").filter(kind="name").collect()
+
+
+@cache
 def concepts() -> pl.DataFrame:
     """Each with its `commonness`, and with how many `languages` have bothered to name it."""
     named = pl.col("locale").filter(pl.col("kind") == "name").n_unique()
@@ -44,7 +50,7 @@ def place_tags() -> list[str]:
 
 def squashed(texts: pl.Series) -> pl.Series:
     """What "Fast food", "fast_food" and "fastfoods" have in common."""
-    letters = _plain(texts).str.replace_all(r"[\W_]", "")
+    letters = folded(texts).str.replace_all(r"[\W_]", "")
     return letters.str.replace(r"(...)s$", "$1").str.replace(r"(..)ie$", "${1}y")
 
 
@@ -78,11 +84,10 @@ def _additions() -> pl.DataFrame:
 
 @cache
 def _words_by_language() -> pl.DataFrame:
-    written = terms().filter(pl.col("kind").is_in(["name", "term", "trait"]))
-    return written.select("locale", word=_words(written["text"])).explode("word").unique()
+    return names().select("locale", word=_words(names()["text"])).explode("word").unique()
 
 
-def _plain(texts: pl.Series) -> pl.Series:
+def folded(texts: pl.Series) -> pl.Series:
     """Without case, accents, or the difference between two Chinese words for a hall."""
     return (
         texts.str.normalize("NFKD")
@@ -93,4 +98,4 @@ def _plain(texts: pl.Series) -> pl.Series:
 
 
 def _words(texts: pl.Series) -> pl.Series:
-    return _plain(texts).str.extract_all(rf"{UNSPACED}{{2}}|[\w--{UNSPACED}]{{3,}}")
+    return folded(texts).str.extract_all(rf"{UNSPACED}{{2}}|[\w--{UNSPACED}]{{3,}}")

@@ -1,4 +1,4 @@
-"""Take a category's name apart: "07 Bars & cafés (excl. chains)" has two parts, less a third."""
+"""Split a category's title into parts: "07 Bars & cafés (excl. chains)" has two, less a third."""
 
 import re
 import unicodedata
@@ -18,72 +18,75 @@ MARKS = r"[,;/+|、・·。]|(?<=\w\w)&| &|\.(?=\s|$)|など|(?<![高中初])等
 
 class Part(NamedTuple):
     text: str
-    core: str  # Without words such as "services", "store" and "other".
+    core: str  # The text without words such as "services", "store" and "other".
+    says_shop: bool
+    says_other: bool
     is_excluded: bool
-    is_shop: bool
-    is_rest: bool  # As in "other shops".
+
+    @classmethod
+    def of(cls, text: str, is_excluded: bool = False) -> "Part":
+        core, others = _any_of(OTHER).subn(" ", text)
+        core, shops = _any_of("shop").subn(" ", core)
+        core = " ".join(_any_of("vague").sub(" ", core).split()).strip(" -.")
+        if not core and shops:
+            core = SHOPS
+        elif not core and others:
+            core = SERVICES if _any_of(SERVICES).search(text) else OTHER
+        return cls(text.strip(" -."), core, shops > 0, others > 0, is_excluded)
 
 
 def plain(name: str) -> str:
+    """Spell a title in lower-case words, without its number: "07 FastFood" is "fast food"."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", unicodedata.normalize("NFKC", name))
-    return re.sub(NUMBERING, "", undotted(spaced.lower())).strip()
-
-
-def undotted(text: str) -> str:
-    """Turkish has two letters i, and capitals lose the difference."""
-    return text.replace("ı", "i").replace("i\u0307", "i")
+    return re.sub(NUMBERING, "", _undotted(spaced.lower())).strip()
 
 
 def with_headings(paths: list[list[str]]) -> list[list[str]]:
-    """Where several names start alike, as in "Retail / Food", that start is their parent."""
-    split = [re.split(HEADING, re.sub(NUMBERING, "", p[0], flags=re.I), maxsplit=1) for p in paths]
-    counts = Counter(own[0] for own in split if len(own) > 1)
+    """Where several titles start alike, as in "Retail / Food", make that start their parent."""
+    splits = [re.split(HEADING, re.sub(NUMBERING, "", p[0], flags=re.I), maxsplit=1) for p in paths]
+    counts = Counter(split[0] for split in splits if len(split) > 1)
     return [
-        [*own, *path[1:]] if counts[own[0]] > 1 and all(own) else path
-        for own, path in zip(split, paths, strict=True)
+        [*split, *path[1:]] if counts[split[0]] > 1 and all(split) else path
+        for split, path in zip(splits, paths, strict=True)
     ]
 
 
-def parts_of(title: str, is_known: bool) -> list[Part]:
-    """`title` is plain. A known name, such as "bed & breakfast", stays whole."""
-    if is_known:
-        return [_part(title, False)]
+def parts_of(title: str) -> list[Part]:
+    """Split a plain title at commas, brackets and words such as "and" and "except"."""
     parts = []
     for clause in re.split(BRACKETS, title):
         wanted, *unwanted = _any_of("excluding").split(clause, maxsplit=1)
         if _any_of("excluding_before").search(wanted):
             wanted, unwanted = "", [_any_of("excluding_before").sub(" ", clause)]
-        for text, is_excluded in [(wanted, False), *((own, True) for own in unwanted)]:
-            pieces = [piece for piece in _split(text) if re.search(r"[^\W\d]", piece)]
-            found = [_part(piece, is_excluded) for piece in pieces]
-            # "Food and wine shops" are both shops.
-            is_shop = any(part.is_shop for part in found[:1] + found[-1:])
-            parts += [part._replace(is_shop=part.is_shop or is_shop) for part in found]
-    return parts
+        parts += [Part.of(piece) for piece in _pieces(wanted)]
+        parts += [Part.of(piece, is_excluded=True) for piece in _pieces(" ".join(unwanted))]
+    return [Part.of(title)] if all(part.is_excluded for part in parts) else parts
 
 
-def core_pattern() -> str:
-    """What to take out of a known name, as Polars spells it."""
+def wanted_parts(title: str) -> list[Part]:
+    """List the parts of a title that it does not exclude."""
+    return [part for part in parts_of(plain(title)) if not part.is_excluded]
+
+
+def telling_title(path: list[str]) -> str:
+    """Give the last level that says something: "Food > Other" is called "food"."""
+    steps = [plain(step) for step in path]
+    return ([step for step in steps if Part.of(step).core not in ("", OTHER)] or steps)[-1]
+
+
+def filler_pattern() -> str:
+    """Give a pattern, for Polars, of the words that a name can do without."""
     return "|".join(_any_of(role).pattern for role in ("shop", "vague"))
 
 
-def _split(text: str) -> list[str]:
-    return [own for piece in re.split(MARKS, text) for own in _any_of("joining").split(piece)]
+def _undotted(text: str) -> str:
+    """Merge Turkish's two letters i, since capitals lose the difference."""
+    return text.replace("ı", "i").replace("i\u0307", "i")
 
 
-def _part(text: str, is_excluded: bool) -> Part:
-    core, rests = _any_of(OTHER).subn(" ", text)
-    core, shops = _any_of("shop").subn(" ", core)
-    core = " ".join(_any_of("vague").sub(" ", core).split())
-    # "Other services" names a group, as "other shops" does.
-    group = SHOPS if shops else SERVICES if rests and _any_of(SERVICES).search(text) else ""
-    return Part(
-        text.strip(" -."),
-        core.strip(" -.") or group,
-        is_excluded,
-        shops > 0,
-        rests > 0,
-    )
+def _pieces(text: str) -> list[str]:
+    pieces = (piece for run in re.split(MARKS, text) for piece in _any_of("joining").split(run))
+    return [piece for piece in pieces if re.search(r"[^\W\d]", piece)]
 
 
 @cache
@@ -98,5 +101,5 @@ def _any_of(role: str) -> re.Pattern[str]:
         return rf"-?{word}\b" if word in endings else rf"\b{word}\b"
 
     return re.compile(
-        "|".join(map(pattern, sorted(map(undotted, words(role)), key=len, reverse=True)))
+        "|".join(map(pattern, sorted(map(_undotted, words(role)), key=len, reverse=True)))
     )

@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from placekind.knowledge.builtin import NAMES, Match, nodes, recognise
-from placekind.knowledge.links import Links
-from placekind.knowledge.tags import to_cells
-from placekind.knowledge.terms import main_language, terms
-from placekind.knowledge.world import World
+from placekind.knowledge.tags import Tags
+from placekind.knowledge.terms import main_language, names, terms
+from placekind.places.lists import report
 from placekind.places.model import PlaceModel, PlaceOptions
-from placekind.progress import log
-from placekind.tables.categories import Taxonomy
 
 TYPICAL_WORDS = 4
 
@@ -39,39 +35,28 @@ def explain_categories(
     model = PlaceModel(
         PlaceOptions(categories=categories, level=level, world=world, backbone=backbone)
     )
-    if match := recognise(model.taxonomy, model.world):
-        log.info(f"The categories are {NAMES[match.name]}.")
-        return _with_titles(model.taxonomy, match, model.world)
-    links = model.lists.link(model.taxonomy, model.world, model.fitted, with_text_model=True)
-    for line in links.doubts(np.ones(len(links.confidence), bool)):
-        log.info(line.removesuffix(" See `placekind categories`."))
-    table = model.taxonomy.table.with_columns(
-        tags=to_cells(links.tags, len(links.confidence)),
-        confidence=links.confidence.round(2),
-        typical=_typical(links),
-    )
+    mapping, table = model.lists.mapping(model.taxonomy, model.world), model.taxonomy.table
+    report(mapping, np.ones(len(table), bool))
     filled = [header for header in ("code", "path") if (table[header] != "").any()]
+    if not (tags := mapping.tags):
+        return table.select("category", pl.Series("title", mapping.titles), *filled, "examples")
+    table = table.with_columns(
+        tags=tags.cells(),
+        confidence=tags.confidence.round(2),
+        typical=_typical(tags, main_language(pl.Series(mapping.titles))),
+    )
     return table.select(
         "category", *filled, "confidence", "typical", "tags", "description", "examples"
     )
 
 
-def _with_titles(taxonomy: Taxonomy, match: Match, world: World) -> pl.DataFrame:
-    """Show a built-in taxonomy's title for each category, which is blank where it has none."""
-    titles = dict(nodes(match.name, world)["path", "title"].rows())
-    table = taxonomy.table.with_columns(title=pl.Series([titles.get(p, "") for p in match.paths]))
-    filled = [header for header in ("code", "path") if (table[header] != "").any()]
-    return table.select("category", "title", *filled, "examples")
-
-
-def _typical(links: Links) -> pl.Series:
-    """The names of a category's commonest tags, and the brands that are known most widely."""
-    ranked = links.tags.with_row_index("rank").filter(
+def _typical(tags: Tags, language: str) -> pl.Series:
+    """Give the names of each category's commonest tags, and their most widely known brands."""
+    ranked = tags.table.with_row_index("rank").filter(
         pl.col("share") >= pl.max("share").over("category") / 2
     )
-    known = terms().join(ranked, left_on="concept", right_on="tag", maintain_order="left")
-    language = main_language(links.titles)
-    words = known.filter(pl.col("text").str.contains(r"^\w"), kind="name", locale=language)
+    words = names().filter(pl.col("text").str.contains(r"^\w"), locale=language)
+    words = words.join(ranked, left_on="concept", right_on="tag", maintain_order="left")
     words = words.unique(["category", "concept"], keep="first").sort("rank")
     words = words.group_by("category").head(TYPICAL_WORDS)
     # A chain such as IKEA is a restaurant too, and typical of nothing.
@@ -87,6 +72,4 @@ def _typical(links: Links) -> pl.Series:
     brands = brands.unique("rank", keep="first", maintain_order=True)
     both = pl.concat([words["category", "text"], brands["category", "text"]])
     cells = both.group_by("category").agg(pl.col("text").unique(maintain_order=True).str.join(", "))
-    return pl.repeat("", len(links.confidence), eager=True).scatter(
-        cells["category"], cells["text"]
-    )
+    return pl.repeat("", len(tags.confidence), eager=True).scatter(cells["category"], cells["text"])

@@ -1,21 +1,22 @@
 """Move a labelled table to another taxonomy."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import softmax
 
-from placekind.arrays import Floats, Ints
+from placekind.arrays import Arrays, Floats, Ints
 from placekind.errors import PlacekindError, choices, some
-from placekind.estimator.levels import Levels
-from placekind.estimator.predictions import Predictions, add_predictions, spread
+from placekind.estimator.pipeline import Fused, Pipeline
+from placekind.estimator.predictions import NO_COLUMNS, add_predictions, spread
 from placekind.knowledge.crosswalk import crosswalk as work_out
 from placekind.knowledge.prior import Prior
 from placekind.knowledge.world import MAIN
-from placekind.parallel import in_threads, single_threaded
+from placekind.learning.calibration import UNCHANGED, Calibrator, Signals
+from placekind.learning.shortlist import AllCategories, Candidates
 from placekind.places.data import Places
 from placekind.places.model import PlaceModel, PlaceOptions
 from placekind.places.training import CELLS_PER_BATCH
@@ -33,8 +34,8 @@ from placekind.tables.places import read_places
 from placekind.tables.rows import is_place, open_table, paths_in, with_paths
 from placekind.tables.values import label_key
 
-# Where a label is not understood, or fits no category, the name can be this sure at most.
-TRUST_IN_NAME = 0.6
+BY_LABEL, BY_NAME = range(2)  # The calibration groups.
+NO_CROSSWALK = pl.DataFrame(schema={"label": pl.String, "category": pl.String, "share": pl.Float64})
 
 
 @dataclass(frozen=True)
@@ -75,77 +76,87 @@ def convert(
         world: The folder of a world model that `pretrain` wrote, if not the one that ships.
         backbone: The name or folder of a text model, for names that match no known term.
     """
-    opened, given = (
-        open_table(table, columns),
-        None if crosswalk is None else read_crosswalk(crosswalk),
-    )
+    opened = open_table(table, columns)
+    given = NO_CROSSWALK if crosswalk is None else read_crosswalk(crosswalk)
     rows = read_places(opened, columns, check_labels=False, needs_names=False)
     if "category" not in rows.columns:
         raise missing_column(opened.table, "category")
     if categories is None:
-        categories = MAIN if given is None else given["category"]
+        categories = MAIN if crosswalk is None else given["category"]
     options = PlaceOptions(
         categories=categories, level=level, precision=precision, world=world, backbone=backbone
     )
     model = PlaceModel(options)
-    prior = model.lists.prior(
-        model.taxonomy,
-        model.world,
-        model.fitted,
-        np.zeros(len(model.categories), int),
-        is_listed=True,
-    )
-    pairs = _crosswalk(with_paths(rows, opened.table, columns or {}, None), model, prior, given)
+    no_labels = np.zeros(len(model.categories), int)
+    prior = model.lists.prior(model.taxonomy, model.world, model.fitted, no_labels, is_listed=True)
+    pairs = _crosswalk(with_paths(rows, opened.table, columns or {}, None), model, given)
 
-    labels = pairs["label"].unique(maintain_order=True)
-    shares, known = (
-        np.zeros((len(labels) + 1, len(model.categories)), np.float32),
-        pairs.drop_nulls(),
-    )
-    cells = _numbers(known["label"], labels), model.label_numbers(known["category"])
-    np.add.at(shares, cells, known["share"].to_numpy())
-    numbers, levels, titles = (
-        _numbers(rows["category"], labels),
-        Levels(model.taxonomy),
-        model.titles(),
-    )
+    labels, filled = pairs["label"].unique(maintain_order=True), pairs.drop_nulls()
+    shares = np.zeros((len(labels) + 1, len(model.categories)), np.float32)  # The last is no label.
+    cells = _numbers(filled["label"], labels), model.label_numbers(filled["category"])
+    np.add.at(shares, cells, filled["share"].to_numpy())
+    numbers = _numbers(rows["category"], labels)
 
-    def answer(batch: slice) -> pl.DataFrame:
-        probabilities = _probabilities(rows[batch], shares[numbers[batch]], prior)
-        needs_review = probabilities.max(axis=1) < precision
-        found = Predictions.of(model.categories, probabilities, needs_review)
-        if levels:
-            sure = levels.sure_columns(
-                found, probabilities, lambda sums: sums.clip(max=1), precision
-            )
-            found = replace(found, details=sure)
-        return found.with_titles(titles).to_columns()
-
-    size = CELLS_PER_BATCH // len(model.categories)
-    with single_threaded():
-        batches = [slice(first, first + size) for first in range(0, max(len(rows), 1), size)]
-        added = pl.concat(in_threads(answer, batches))
+    weights = np.array([UNCHANGED, UNCHANGED if prior.calibration is None else prior.calibration])
+    calibrator = Calibrator(weights, np.ones(2, bool), np.ones(2, bool))
+    fusion = LabelFusion(shares, prior, model.fitted["crosswalk"]["trust_in_name"])
+    batch_size = CELLS_PER_BATCH // len(model.categories)
+    model.pipeline = Pipeline(lambda batch: batch, {}, fusion, calibrator, batch_size, True)
+    added = (
+        model.predict(rows.with_columns(label_number=numbers)).to_columns().filter(is_place(rows))
+    )
     counts = np.bincount(numbers + 1, minlength=len(shares))[1:]
     return Conversion(
-        add_predictions(opened.table, spread(added.filter(is_place(rows)), is_place(rows))),
+        add_predictions(opened.table, spread(added, is_place(rows))),
         pairs.with_columns(rows=counts[_numbers(pairs["label"], labels)]),
         int((shares.max(axis=1) == 1)[numbers].sum()),
-        int((added["needs_review"] & is_place(rows)).sum()),
+        int(added["needs_review"].sum()),
     )
 
 
-def _crosswalk(
-    rows: pl.DataFrame, model: PlaceModel, prior: Prior, given: pl.DataFrame | None
-) -> pl.DataFrame:
+@dataclass(frozen=True)
+class LabelFusion:
+    """Weighs a label's shares by how much likelier the row's name makes each category."""
+
+    shares: Floats  # [labels, categories]
+    prior: Prior
+    trust_in_name: float  # Against a label that is unclear or fits no category.
+
+    def candidates(self, scores: Mapping[str, Any]) -> Candidates:
+        return AllCategories()
+
+    def fuse(self, rows: pl.DataFrame, scores: Mapping[str, Any], candidates: Candidates) -> Fused:
+        probabilities, prior = self.shares[rows["label_number"]], self.prior
+        unsettled = np.flatnonzero(probabilities.max(axis=1) < 1)
+        places, shares = Places.of(rows[unsettled]), probabilities[unsettled]
+        guess = prior.score(places, prior.world.embed(places.ngrams, places.points))
+        on_list = guess.on_list(guess.posterior.argmax(axis=1), 1.0)[:, None]
+        by_name = on_list * guess.posterior + (1 - on_list) / shares.shape[1]
+        usual = prior.world.commonness @ prior.shares + 1e-3 / shares.shape[1]
+        weighted = shares * np.where(places.has_name[:, None], by_name / usual, 1)
+        weighted /= weighted.sum(axis=1, keepdims=True).clip(min=1e-20)
+        # A bare code that is not understood says as little as no label at all.
+        is_blank = rows["category"].str.contains(CODE_CELL).fill_null(True).to_numpy()
+        is_blank = is_blank & ~probabilities.any(axis=1)
+        trust = np.where(is_blank[unsettled, None], 1, self.trust_in_name)
+        unexplained = trust * by_name + (1 - trust) / shares.shape[1]
+        explained = shares.sum(axis=1, keepdims=True).clip(max=1)
+        probabilities[unsettled] = explained * weighted + (1 - explained) * unexplained
+        return Fused(
+            probabilities, Signals.of(np.where(is_blank, BY_NAME, BY_LABEL)), {}, NO_COLUMNS
+        )
+
+    def arrays(self) -> Arrays:
+        return {"shares": self.shares}
+
+
+def _crosswalk(rows: pl.DataFrame, model: PlaceModel, given: pl.DataFrame) -> pl.DataFrame:
+    """Complete the `given` crosswalk with the table's labels that it lacks."""
     labels = rows["category"].drop_nulls().unique().sort()
     if len(labels) > MAX_CATEGORIES:
         raise PlacekindError(
             f"The table has {len(labels):,} different labels, and the limit is "
             f"{MAX_CATEGORIES:,}. Check that --category-column is the right column."
-        )
-    if given is None:
-        given = pl.DataFrame(
-            schema={"label": pl.String, "category": pl.String, "share": pl.Float64}
         )
     if len(unknown := given["category"].filter(model.label_numbers(given["category"]) < 0)):
         raise PlacekindError(
@@ -156,13 +167,10 @@ def _crosswalk(
     report_unused(given["label"].filter(_numbers(given["label"], labels) < 0), lacking)
     if lacking.is_empty():
         return given
-    old = Taxonomy.of(labels.to_list(), paths_in(rows))
-    found = work_out(
-        old,
-        model.taxonomy,
-        prior,
-        lambda listed: model.lists.link(listed, model.world, model.fitted, True, listed is old),
+    old = model.lists.mapping(
+        Taxonomy.of(labels.to_list(), paths_in(rows)), model.world, are_labels=True
     )
+    found = work_out(old, model.lists.mapping(model.taxonomy, model.world))
     found = found.filter(pl.col("label").is_in(lacking.implode()))
     totals = found.group_by("label", maintain_order=True).agg(pl.sum("share"))
     if len(unsure := totals.filter(pl.col("share") < model.options.precision)["label"]):
@@ -173,27 +181,8 @@ def _crosswalk(
     return pl.concat([given, found])
 
 
-def _numbers(labels: pl.Series, known: pl.Series) -> Ints:
-    """Each label's first place among the known ones, or -1."""
-    firsts = label_key(known).to_frame("key").with_row_index().unique("key", keep="first")
+def _numbers(labels: pl.Series, among: pl.Series) -> Ints:
+    """Give each label's first place `among` others, or -1."""
+    firsts = label_key(among).to_frame("key").with_row_index().unique("key", keep="first")
     numbers = label_key(labels).replace_strict(firsts["key"], firsts["index"].cast(int), default=-1)
     return numbers.fill_null(-1).cast(pl.Int64).to_numpy()
-
-
-def _probabilities(rows: pl.DataFrame, shares: Floats, prior: Prior) -> Floats:
-    """The label's `shares`, weighted by how much likelier the name makes each category."""
-    open_rows = np.flatnonzero(shares.max(axis=1) < 1)
-    places, own = Places.of(rows[open_rows]), shares[open_rows]
-    guess = prior.score(places, prior.world.embed(places.ngrams, places.points))
-    outside = 1 - guess.on_list(guess.logits.argmax(axis=1), 1.0)[:, None]
-    by_name = (1 - outside) * softmax(guess.logits, axis=1) + outside / shares.shape[1]
-    usual = prior.world.commonness @ prior.shares + 1e-3 / shares.shape[1]
-    weighted = own * np.where(places.has_name[:, None], by_name / usual, 1)
-    total = own.sum(axis=1, keepdims=True).clip(max=1)
-    # A bare code that is not understood says as little as no label at all.
-    says_nothing = rows["category"][open_rows].str.contains(CODE_CELL).fill_null(True).to_numpy()
-    trust = np.where(says_nothing[:, None] & (total == 0), 1, TRUST_IN_NAME)
-    unexplained = trust * by_name + (1 - trust) / shares.shape[1]
-    shares[open_rows] = total * weighted / weighted.sum(axis=1, keepdims=True).clip(min=1e-20)
-    shares[open_rows] += (1 - total) * unexplained
-    return shares

@@ -3,17 +3,18 @@
 import numpy as np
 import polars as pl
 
-from placekind.arrays import Floats, Ints
+from placekind.arrays import Bools, Floats, Ints
+from placekind.errors import some
 from placekind.extras import is_installed
-from placekind.fitted import FITTED, Fitted
+from placekind.fitted import Fitted
 from placekind.knowledge import adaptation, builtin
 from placekind.knowledge.crosswalk import crosswalk
-from placekind.knowledge.links import Links
-from placekind.knowledge.mapping import with_better_guesses
+from placekind.knowledge.lexicon import Embed
+from placekind.knowledge.mapping import ClassMapping
 from placekind.knowledge.patterns import find_patterns
 from placekind.knowledge.prior import Prior
-from placekind.knowledge.senses import Embed
-from placekind.knowledge.world import MAIN, REACH, World
+from placekind.knowledge.tags import SURE, Tags
+from placekind.knowledge.world import MAIN, World
 from placekind.places.context import Backbones
 from placekind.progress import log
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
@@ -21,6 +22,7 @@ from placekind.tables.reviewed import earlier_categories
 from placekind.tables.rows import paths_in
 
 MIN_SYNONYM_SHARE = 0.2  # Of a label's places, for a category to mean the same.
+SHORT_LIST = 40  # The guesses in a longer list are too many to name.
 PUBLISHER = "publisher"  # A column of the clean rows: the taxonomy that their file came with.
 # Labels are a start on a built-in list if over this share of them are spelled as it spells them.
 MIN_TAGS, MIN_BUILTIN = 0.5, 0.9
@@ -31,7 +33,7 @@ class Lists:
 
     def __init__(self, backbones: Backbones) -> None:
         self.backbones = backbones
-        self._links: dict[str, Links] = {}  # The latest two. Clones mostly want the same.
+        self._mappings: dict[str, ClassMapping] = {}  # The latest two. Clones mostly want the same.
         self._synonyms: dict[tuple[str, ...], dict[str, list[str]]] = {}
 
     @property
@@ -39,80 +41,85 @@ class Lists:
         """The text model that reads a list's names, if it is installed."""
         return self._embed if is_installed("pretrained") else None
 
-    def link(
+    def mapping(
         self,
         taxonomy: Taxonomy,
         world: World,
-        fitted: Fitted,
-        with_text_model: bool,
+        with_text_model: bool = True,
         are_labels: bool = False,
-    ) -> Links:
-        """Link a list to the kinds. The text model is only loaded for a name that needs it."""
+    ) -> ClassMapping:
         embed = self.embed if with_text_model else None
         key = repr((taxonomy.table.rows(), taxonomy.paths, id(world), bool(embed), are_labels))
-        if not (links := self._links.get(key)):
-            links = Links.of(taxonomy, world, embed, are_labels)
-            if not are_labels:
-                links = with_better_guesses(links, fitted["guessed_tags"])
-            self._links[key] = links
-            for older in list(self._links)[:-2]:
-                self._links.pop(older, None)
-        return links
+        if not (mapping := self._mappings.get(key)):
+            self._mappings[key] = mapping = ClassMapping.of(taxonomy, world, embed, are_labels)
+            for older in list(self._mappings)[:-2]:
+                self._mappings.pop(older, None)
+        return mapping
 
     def prior(
         self, taxonomy: Taxonomy, world: World, fitted: Fitted, counts: Ints, is_listed: bool
     ) -> Prior:
-        """Map the world model onto the categories, of which each has `counts` labels."""
+        """Make the prior of the categories, of which each has `counts` labels."""
         if taxonomy.categories == world.kinds:
-            return adaptation.of_kinds(world)
-        if match := builtin.recognise(taxonomy, world):
-            log.info(f"The categories are {builtin.NAMES[match.name]}.")
-            return adaptation.of_builtin(match, taxonomy, world, fitted)
-        links = self.link(taxonomy, world, fitted, is_listed and not counts.all(), not is_listed)
-        for line in links.doubts(counts == 0) if is_listed else ():
-            log.warning(line)
-        return adaptation.of_list(links, counts, fitted)
+            return adaptation.plain_prior(world)
+        mapping = self.mapping(taxonomy, world, is_listed and not counts.all(), not is_listed)
+        if is_listed or not mapping.tags:
+            report(mapping, counts == 0)
+        return adaptation.prior_of(mapping, counts, fitted)
 
     def synonyms(self, labels: list[str], taxonomy: Taxonomy) -> list[tuple[str, str]]:
         """Work each label out once, by the world model that ships: a saved one may be older."""
         meanings = self._synonyms.setdefault(tuple(taxonomy.categories), {})
         new = [label for label in labels if label not in meanings]
         if new and len(labels) <= MAX_CATEGORIES:
-            world, counts = World.load(None), np.ones(len(taxonomy.categories), int)
-            prior = self.prior(taxonomy, world, FITTED, counts, is_listed=False)
-            found = crosswalk(
-                Taxonomy.of(new),
-                taxonomy,
-                prior,
-                lambda one: self.link(one, world, FITTED, False, True),
+            mappings = (
+                self.mapping(one, World.load(), False, True) for one in (Taxonomy.of(new), taxonomy)
             )
-            found = found.group_by("label").agg(
-                pl.col("category").filter(pl.col("share") >= MIN_SYNONYM_SHARE)
+            found = (
+                crosswalk(*mappings)
+                .group_by("label")
+                .agg(pl.col("category").filter(pl.col("share") >= MIN_SYNONYM_SHARE))
             )
             meanings.update(found.rows())
         return [(label, name) for label in labels for name in meanings.get(label, [])]
 
-    def find_patterns(
-        self, named: pl.DataFrame, embeddings: Floats, world: World, fitted: Fitted
-    ) -> pl.DataFrame:
+    def find_patterns(self, named: pl.DataFrame, embeddings: Floats, world: World) -> pl.DataFrame:
         """Find the mistakes that are made every time, in rows with a name and a label."""
-        categories = named["category"].unique().sort()
-        links = self.link(Taxonomy.of(categories.to_list(), paths_in(named)), world, fitted, False)
-        kinds = world.likeliest(embeddings, REACH)
-        found = find_patterns(kinds, named["category"].rank("dense").to_numpy() - 1, links)
-        # A kind goes by the table's own word for it, if there is one.
-        words = categories[links.shares.argmax(axis=1)].zip_with(
-            pl.Series(links.shares.max(axis=1) > 0.75), pl.Series(world.kinds)
-        )
-        return found.select(
-            row=named["row"][found["row"]].cast(pl.Int64),
-            predicted_category=words[found["kind"]],
-            confidence=pl.col("probability").cast(pl.Float64),
-            suspicion="suspicion",
-        )
+        categories, labels = named["category"].unique().sort(), named["category"].rank("dense") - 1
+        tags = Tags.of(Taxonomy.of(categories.to_list(), paths_in(named)), world)
+        found = find_patterns(embeddings, labels.to_numpy(), categories, tags)
+        return found.with_columns(row=named["row"][found["row"]].cast(pl.Int64))
 
     def _embed(self, texts: list[str]) -> Floats:
         return self.backbones.bert.means(texts).astype(np.float32)
+
+
+def report(mapping: ClassMapping, is_unlabelled: Bools) -> None:
+    """Say which taxonomy a list is, or else what is doubtful in its unlabelled categories."""
+    tags, world = mapping.tags, mapping.world
+    if not tags:
+        log.info(f"The categories are {builtin.NAMES[mapping.output]}.")
+    elif mapping.is_fine and len(is_unlabelled) > SHORT_LIST:
+        if is_unlabelled.any():
+            log.warning(
+                "The list is finer than a name can often tell. A few labels would help much."
+            )
+    else:
+        guesses = pl.Series(mapping.taxonomy.categories).filter(
+            is_unlabelled & (tags.confidence < SURE)
+        )
+        if len(guesses):
+            log.warning(
+                f"In the list, the meaning of {some(guesses)} is a guess. "
+                "`placekind categories` shows what it was taken to mean."
+            )
+        left = world.commonness * (1 - tags.shares.sum(axis=1)) * (tags.shares.sum(axis=1) < 0.5)
+        if left.sum() > 0.01 and is_unlabelled.all():
+            commonest = ", ".join(world.kinds[kind] for kind in np.argsort(-left)[:3])
+            log.warning(
+                f"No category takes {commonest} and the like, so such places are flagged. "
+                "A category 'Other' would take them."
+            )
 
 
 def builtin_list(rows: pl.DataFrame, world: World, level: int | None) -> Taxonomy | None:

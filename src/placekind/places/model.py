@@ -190,7 +190,7 @@ class PlaceModel(Model):
         if self.needs_labels or named.is_empty():
             return super().find_patterns(rows)
         embeddings = self.clone().prepare(named)[EMBEDDING].to_numpy()
-        return self.lists.find_patterns(named, embeddings, self.world, self.fitted)
+        return self.lists.find_patterns(named, embeddings, self.world)
 
     def saved_options(self) -> dict[str, Any]:
         """A path would say who and where the user is, so only one that is needed is kept."""

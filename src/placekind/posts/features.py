@@ -20,7 +20,7 @@ from placekind.encoders.pretrained import Encoder, PhotoEncoder
 from placekind.encoders.vision_language import DEFAULT_BACKBONE, GRID, condense
 from placekind.errors import some
 from placekind.fitted import Fitted
-from placekind.knowledge.links import Links
+from placekind.knowledge.tags import Tags
 from placekind.knowledge.world import World
 from placekind.learning.device import pick_device
 from placekind.posts.categories import Names
@@ -105,9 +105,9 @@ class Backbones:
         link_labels = partial(self.link, are_labels=True)
         return PlaceMap(places, self._options.gps_error, self.world, link_labels)
 
-    def link(self, taxonomy: Taxonomy, are_labels: bool = False) -> Links:
+    def link(self, taxonomy: Taxonomy, are_labels: bool = False) -> Tags:
         """Map a list's categories to the world model's kinds, as for places."""
-        return Links.of(taxonomy, self.world, self.sentences.vectors, are_labels)
+        return Tags.of(taxonomy, self.world, self.sentences.vectors, are_labels)
 
     def words(self, rows: pl.DataFrame) -> pl.Series:
         """Give each post's plain words. The sentence encoder's vocabulary splits the hashtags."""

@@ -11,8 +11,7 @@ from placekind.errors import PlacekindError
 from placekind.fitted import Numbers
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import to_points
-from placekind.knowledge.links import Links
-from placekind.knowledge.senses import LIKELY
+from placekind.knowledge.tags import LIKELY, Tags
 from placekind.knowledge.world import REACH, World
 from placekind.tables.categories import MAX_CATEGORIES, Taxonomy
 from placekind.tables.places import read_places
@@ -20,7 +19,7 @@ from placekind.tables.places import read_places
 NEIGHBOURS = 200
 MAX_RATIO = 100
 
-Link = Callable[[Taxonomy], Links]
+Link = Callable[[Taxonomy], Tags]
 
 
 def geotags(rows: pl.DataFrame) -> Floats:
@@ -47,7 +46,7 @@ class PlaceMap:
         self._by_label = np.zeros((len(names) + 1, len(world.kinds)), np.float32)
         if len(names):
             links = link(Taxonomy.of(names.to_list()))
-            kinds = (links.claims * (links.confidence >= LIKELY)).T * world.commonness
+            kinds = (links.shares * (links.confidence >= LIKELY)).T * world.commonness
             self._by_label[:-1] = kinds / kinds.sum(axis=1, keepdims=True).clip(min=1e-12)
 
     def categories(self, shares: Floats) -> Floats:

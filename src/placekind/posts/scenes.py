@@ -12,8 +12,7 @@ import numpy as np
 from placekind.arrays import Bools, Floats
 from placekind.knowledge import groups
 from placekind.knowledge.kinds import shipped_kinds
-from placekind.knowledge.links import Links
-from placekind.knowledge.senses import LIKELY, SURE
+from placekind.knowledge.tags import LIKELY, SURE, Tags
 from placekind.knowledge.titles import plain
 from placekind.tables.categories import Taxonomy
 
@@ -55,7 +54,7 @@ def hashtag_ranks() -> dict[str, int]:
     return dict.fromkeys(re.findall(r"[a-z]{3,}", " ".join(said)), 10_000)
 
 
-def link(taxonomy: Taxonomy, as_places: Callable[[Taxonomy], Links], min_share: float) -> Linked:
+def link(taxonomy: Taxonomy, as_places: Callable[[Taxonomy], Tags], min_share: float) -> Linked:
     """Link a list to the scenes. A name that is no scene's goes through the mapping for places.
 
     It then stands for each scene of whose places it takes `min_share`.
@@ -70,7 +69,7 @@ def link(taxonomy: Taxonomy, as_places: Callable[[Taxonomy], Links], min_share: 
     if needs_scene.any():
         links = as_places(taxonomy)
         is_guess &= links.confidence < SURE
-        claims = links.claims * (needs_scene & (links.confidence >= LIKELY))
+        claims = links.shares * (needs_scene & (links.confidence >= LIKELY))
         common = holds * links.world.commonness
         members |= common @ claims / common.sum(axis=1, keepdims=True).clip(min=1e-9) >= min_share
     shares = _to_narrowest(members)
