@@ -175,6 +175,17 @@ def test_convert_goes_between_codes(categories, level, expected):
     assert table["predicted_title"].null_count() == 0
 
 
+def test_the_codes_of_the_edition_before_are_read():
+    """Restaurants, hairdressers and garages had other codes in NACE Rev. 2."""
+    codes, names = (
+        ["56.10", "96.02", "45.20"],
+        ["Trattoria Roma", "Bella Hair", "Joe's Auto Repair"],
+    )
+    assert PlaceClassifier(categories=codes).predict(names).tolist() == codes
+    tags = convert(pl.DataFrame({"category": ["5610", "4520"]})).table["predicted_category"]
+    assert tags.to_list() == ["amenity=restaurant", "shop=car_repair"]
+
+
 def test_a_broad_label_leaves_the_choice_to_the_name():
     labels = ["shopping", "shopping", "attorney_or_law_firm", "hvac_service"]
     table = pl.DataFrame({"name": ["Rose Florist", "City Books", "", ""], "category": labels})

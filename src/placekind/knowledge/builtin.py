@@ -174,8 +174,7 @@ def translation(source: World, target: World) -> Floats:
 @lru_cache(maxsize=1)
 def _crosswalk(world: World) -> pl.DataFrame:
     """Give each `overture` category's `commonness`, with its `kind` in each of the taxonomies."""
-    overture, file = world.output("overture"), Path(__file__).with_name("crosswalk.csv")
-    cells = pl.read_csv(file, comment_prefix="#", infer_schema=False)
+    overture, cells = world.output("overture"), _written("crosswalk.csv")
     cells = cells.unpivot(
         index="overture", variable_name="taxonomy", value_name="code"
     ).drop_nulls()
@@ -203,18 +202,29 @@ def _fit(paths: pl.Series, names: pl.Series) -> tuple[int, int]:
 
 
 def _by_code(codes: pl.Series, table: pl.DataFrame) -> pl.Series:
-    """Give each code's path. A spreadsheet may have dropped its leading zero."""
+    """Give each code's path. A spreadsheet may have dropped its leading zero.
+
+    The codes are of the edition before if more of them are found so. Some then have a successor.
+    """
     if len(codes) < MIN_SHORT_CODES:
         codes = codes.set(codes.str.len_chars() <= SHORT_CODE, "")
-    table = table.filter(pl.col("category").str.contains(f"{CODE}|{PATH_MARK}"))
-    plain = table.with_columns(pl.col("category").str.replace(r"\.", ""))
-    spellings = pl.concat(
-        [table, plain, plain.with_columns(pl.col("category").str.strip_prefix("0"))]
-    )
-    spellings = spellings.unique("category", keep="first")
-    return codes.replace_strict(
-        spellings["category"], spellings["path"], default=None, return_dtype=pl.String
-    )
+    table = table.filter(pl.col("category").str.contains(f"{CODE}|{PATH_MARK}"))["category", "path"]
+    revised = _written("revisions.csv").join(table, left_on="new", right_on="category")
+
+    def paths(edition: pl.DataFrame) -> pl.Series:
+        plain = edition.with_columns(pl.col("category").str.replace(r"\.", ""))
+        short = plain.with_columns(pl.col("category").str.strip_prefix("0"))
+        spellings = pl.concat([edition, plain, short]).unique("category", keep="first")
+        return codes.replace_strict(*spellings, default=None, return_dtype=pl.String)
+
+    earlier = pl.concat([revised.select(category="old", path="path"), table])
+    return max(paths(table), paths(earlier), key=pl.Series.count)
+
+
+@cache
+def _written(name: str) -> pl.DataFrame:
+    """Read one of the tables that a language model wrote."""
+    return pl.read_csv(Path(__file__).with_name(name), comment_prefix="#", infer_schema=False)
 
 
 @cache
