@@ -1,18 +1,21 @@
 """A world model of the user's own."""
 
 import errno
+import io
 import shutil
 import tempfile
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from towns import WORDS, town
 
 from placekind import PlaceClassifier, PlacekindError, load, pretrain, read_places
 from placekind.arrays import Rows
 from placekind.encoders.ngrams import KIND_MASK, WHOLE, ngrams, prepare
-from placekind.knowledge.corpus import Corpus
+from placekind.knowledge.corpus import LABEL, Corpus
+from placekind.knowledge.loss import Loss
 from placekind.knowledge.world import World, _embed, keys_of, quantised
 
 NAMED = pl.col("category").is_in(list(WORDS))
@@ -77,7 +80,7 @@ def test_four_bits_keep_an_embedding_nearly_as_it_was():
     rows = np.random.default_rng(0).normal(size=(50, 64)).astype(np.float32)
     stored, each = quantised(rows), np.arange(51, dtype=np.int32)
     names, back = Rows(np.ones(50, np.float32), each[:-1], each), np.zeros_like(rows)
-    _embed(names, stored["codes"], stored["steps"].astype(np.float32), back)
+    _embed(*names, stored["codes"], stored["steps"].astype(np.float32), back)
     assert np.linalg.norm(back - rows) < 0.12 * np.linalg.norm(rows)
 
 
@@ -130,3 +133,21 @@ def test_a_full_disk_is_named_and_no_file_of_names_is_ever_visible(tmp_path, mon
     with pytest.raises(PlacekindError, match="No space left"):
         pretrain(tmp_path / "a.csv", tmp_path / "world")
     assert visible == []
+
+
+def test_a_copy_is_not_blamed_for_one_of_its_alternatives():
+    places = town(400).with_columns(taxonomy=pl.lit(""), source=pl.lit("copy"))
+    terms = pl.DataFrame(schema=LABEL).cast(pl.String)
+    terms = terms.with_columns(text=pl.lit(""), repeats=1, is_chain=False).clear()
+    corpus = Corpus([places], terms, io.BytesIO())
+    kinds = corpus.labels["category"].to_list()
+    alternatives = places[:1].select(
+        "taxonomy", "source", category=pl.lit("bank"), alternative=pl.lit("school")
+    )
+    shares = corpus.labels.select(*LABEL, share=1.0)
+    bank = pl.DataFrame({"is_brand": False, "group": 0, "label": kinds.index("bank")})
+    blamed = set()
+    for guess, logits in zip(kinds, 30 * torch.eye(len(kinds)), strict=True):
+        if Loss(corpus, "", shares, alternatives).gradient(logits[None], bank).abs().max() > 0.1:
+            blamed.add(guess)
+    assert blamed == set(kinds) - {"bank", "school"} != set()

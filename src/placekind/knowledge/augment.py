@@ -6,19 +6,8 @@ import polars as pl
 from placekind.arrays import Bools
 
 # What registers and card statements put around a name. Case is folded, and every digit reads as 0.
-BEFORE = (
-    "sq *",
-    "sq*",
-    "pos ",
-    "paypal *",
-    "pp*",
-    "tst* ",
-    "sp ",
-    "sumup *",
-    "zettle_*",
-    "the ",
-    "0000 ",
-)
+PAYMENT_PREFIXES = ("sq *", "sq*", "pos ", "paypal *", "pp*", "tst* ", "sp ", "sumup *", "zettle_*")
+PREFIXES = (*PAYMENT_PREFIXES, "the ", "0000 ")
 LEGAL_FORMS = (
     *(" ltd", " inc", " llc", " inc.", ", llc", " co", " corp", " limited", " pty ltd", " plc"),
     *(" gmbh", " s.a.", " srl", " sas", " sarl", " bv", " ab", " ltda", " sa de cv", " sp. z o.o."),
@@ -30,6 +19,7 @@ PREFIXED, INCORPORATED, NUMBERED, CUT, UNPUNCTUATED = 0.15, 0.3, 0.45, 0.3, 0.5
 MAX_DIGITS, CUT_LENGTHS = 10, (13, 26)
 # Of the terms, the shares that follow a word from some name, and that come before one.
 AFTER_WORD, BEFORE_WORD = 0.4, 0.3
+BARE_BRANDS = 0.8  # The share of brands that are spared that.
 
 
 def as_registers_write(names: pl.Series, is_brand: Bools, rng: np.random.Generator) -> pl.Series:
@@ -50,7 +40,9 @@ def as_registers_write(names: pl.Series, is_brand: Bools, rng: np.random.Generat
     text = sometimes(CUT, text.str.head(pl.Series(rng.integers(*CUT_LENGTHS, len(rows)))), text)
     digits = drawn(tuple("0" * count for count in range(2, MAX_DIGITS)))
     text = (
-        sometimes(PREFIXED, drawn(BEFORE)) + text + sometimes(NUMBERED, drawn(STORE_MARKS) + digits)
+        sometimes(PREFIXED, drawn(PREFIXES))
+        + text
+        + sometimes(NUMBERED, drawn(STORE_MARKS) + digits)
     )
     # A blank name teaches what is usual in a region.
     return names.clone().scatter(rows, text).scatter(np.flatnonzero(draws > 1 - SHARE_BLANK), "")
@@ -60,7 +52,7 @@ def as_names(terms: pl.DataFrame, places: pl.DataFrame, rng: np.random.Generator
     """Put each term where one of the places is, and often beside a word from that place's name."""
     others = places[rng.integers(len(places), size=len(terms))]
     word, name = others["name"].str.extract(r"(\S{1,12})$").fill_null(""), terms["name"]
-    draws = pl.Series(rng.random(len(terms))) / (1 - 0.8 * terms["is_brand"])
+    draws = pl.Series(rng.random(len(terms))) / (1 - BARE_BRANDS * terms["is_brand"])
     name = (word + " " + name).zip_with(
         draws < AFTER_WORD, (name + " " + word).zip_with(draws < AFTER_WORD + BEFORE_WORD, name)
     )

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
 from io import BytesIO
 from typing import IO
 
@@ -22,6 +21,7 @@ MAX_SHARDS, MIN_ROWS_PER_SHARD = 64, 50_000
 # Chains would drown the rest. Beyond this many rows in a region, a name's rows grow by a root.
 MAX_COPIES, COPIES_POWER = 6, 0.4
 MIN_ROWS_PER_KIND = 25
+MIN_ROWS_PER_ODD_TAG = 100  # A rare tag that OpenStreetMap's schema lacks is mostly a slip.
 MAX_HELD_OUT, MIN_ROWS_PER_HELD_OUT = 50_000, 10  # To calibrate on.
 MAX_REMEMBERED = 1_000_000
 # How often each kind of OpenStreetMap's terms is a row, in one pass.
@@ -48,11 +48,13 @@ class Corpus:
         """`chunks` are clean places with a `taxonomy` and `source`. `scratch` is an empty file."""
         self._scratch, total = scratch, 0
         self._spans: dict[int, list[tuple[int, int]]] = defaultdict(list)  # Of a shard's parts.
+        chains = more_terms.filter("is_chain")["text"]
+        brands = _keys(pl.concat([terms().filter(kind="brand")["text"], chains])).unique()
         for rows in chunks:
             rows = rows.filter(pl.col("name") != "", pl.col("category").is_not_null())
             points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
             cells, hashes = cells_of(points), place_hashes(rows["name"], points)
-            rows = _keyed(rows.select("name", "source", "lon", "lat", *LABEL)).with_columns(
+            rows = _keyed(rows.select("name", "source", "lon", "lat", *LABEL), brands).with_columns(
                 place=hashes, cells=pl.Series(cells), region=pl.Series(cells[:, 1])
             )
             for (shard,), part in rows.group_by(pl.col("key") % MAX_SHARDS):
@@ -65,7 +67,11 @@ class Corpus:
         if not counted:
             raise TooFewLabelsError("No row has both a name and a label. See --category-column.")
         counts = pl.concat(counted)
-        labels, self._terms = _choose_labels(counts, more_terms)
+        labels, listed = _choose_labels(counts, more_terms)
+        listed = _keyed(listed, brands)
+        # A chain has only the category that it was given.
+        is_chain_name = pl.col("key").is_in(_keys(chains).implode())
+        self._terms = listed.filter(pl.col("is_chain").fill_null(False) | ~is_chain_name)
         self.labels = labels.with_row_index("label")
         counts = counts.join(labels, LABEL)
         self.rows = int(counts["len"].sum())
@@ -145,15 +151,14 @@ class Corpus:
         return rows.join(self.groups, GROUP, maintain_order="left")
 
 
-def _keyed(rows: pl.DataFrame) -> pl.DataFrame:
+def _keyed(rows: pl.DataFrame, brands: pl.Series) -> pl.DataFrame:
     """Add a `key` that is the same for equal names, and say whether each name `is_brand`."""
-    keys = folded(rows["name"]).hash(0)
-    return rows.with_columns(key=keys, is_brand=keys.is_in(_brand_keys().implode()))
+    keys = _keys(rows["name"])
+    return rows.with_columns(key=keys, is_brand=keys.is_in(brands.implode()))
 
 
-@cache
-def _brand_keys() -> pl.Series:
-    return folded(terms().filter(kind="brand")["text"]).hash(0).unique()
+def _keys(names: pl.Series) -> pl.Series:
+    return folded(names).hash(0)
 
 
 def _thinned(rows: pl.DataFrame) -> pl.DataFrame:
@@ -196,8 +201,8 @@ def _choose_labels(
                 f"A world model needs two labels with {MIN_ROWS_PER_KIND} rows each."
             )
         if 2 * rows.filter(pl.col("category").is_in(place_tags()))["len"].sum() > rows["len"].sum():
-            # The labels are OpenStreetMap's. A rare tag that its schema lacks is mostly a slip.
-            common = rows.filter(pl.col("len") >= 4 * MIN_ROWS_PER_KIND)["category"]
+            # The labels are OpenStreetMap's.
+            common = rows.filter(pl.col("len") >= MIN_ROWS_PER_ODD_TAG)["category"]
             kinds = kinds & {*common, *concepts()["concept"]} | {*place_tags()}
             every_term.append(_osm_terms().with_columns(taxonomy=pl.lit(taxonomy)))
         else:
@@ -206,7 +211,7 @@ def _choose_labels(
     table = pl.DataFrame(labels, LABEL, orient="row").sort(LABEL)
     rows = pl.concat(every_term, how="diagonal_relaxed").join(table, LABEL, maintain_order="left")
     rows = rows[np.repeat(np.arange(len(rows)), rows["repeats"])]
-    return table, _keyed(rows.rename({"text": "name"})).with_columns(source=pl.lit(TERMS))
+    return table, rows.rename({"text": "name"}).with_columns(source=pl.lit(TERMS))
 
 
 def _osm_terms() -> pl.DataFrame:
