@@ -1,7 +1,7 @@
 """Train the world model that ships: python scripts/train_world.py DATA OUTPUT
 
 DATA has the folders `world`, `providers` and `taxonomies`, which the model card describes. This
-script puts them into the three tables that `pretrain` takes: labelled places, terms and shares.
+script turns them into the tables that `pretrain` takes: places, terms, shares and alternatives.
 
 Only one taxonomy has rows in many languages, and one has no rows at all. So a place also teaches
 the other taxonomies, through the crosswalks in `scripts/world`. A language model wrote those files.
@@ -18,21 +18,22 @@ from numpy.random import default_rng
 import placekind
 from placekind.knowledge import groups
 from placekind.knowledge.terms import concepts, place_tags, squashed, terms
+from placekind.tables.values import UNSPACED
 
 HERE = Path(__file__).with_name("world")
 CODES = Path(placekind.__file__).with_name("knowledge") / "codes.parquet"
+LABEL = ["taxonomy", "category"]
 TARGETS = ("osm", "overture", "foursquare", "naics", "nace", "mcc")
 # How many of a source's rows are copied into each other taxonomy, at most.
 COPIES = {
-    "tiles": {"overture": 900_000, "foursquare": 200_000, "naics": 250_000, "nace": 250_000}
-    | {"mcc": 200_000},
-    "foursquare": dict.fromkeys(["osm", "overture", "nace"], 120_000),
-    "osm chains US": dict.fromkeys(TARGETS, 40_000),
-    "overture chains": dict.fromkeys(TARGETS, 100_000),
-    "overture landmarks": dict.fromkeys(["osm", "foursquare"], 60_000),
-    "simplegeo": {"overture": 250_000, "naics": 300_000, "nace": 150_000, "mcc": 200_000},
+    "tiles": dict.fromkeys(TARGETS, 150_000) | {"overture": 600_000, "naics": 200_000},
+    "foursquare": dict.fromkeys(["osm", "overture", "nace"], 80_000),
+    "osm chains US": dict.fromkeys(TARGETS, 25_000),
+    "overture chains": dict.fromkeys(TARGETS, 50_000),
+    "overture landmarks": dict.fromkeys(["osm", "foursquare"], 40_000),
+    "simplegeo": {"overture": 300_000, "naics": 350_000, "nace": 120_000, "mcc": 160_000},
 }
-USUAL_COPIES = 170_000
+USUAL_COPIES = 160_000
 # The sources whose mean is taken as the usual mix of a taxonomy's categories.
 NATURAL = {
     "overture": ["overture whole", "world counts"],
@@ -41,8 +42,25 @@ NATURAL = {
     "nace": ["uk-sic", "naics", "overture whole"],
     "mcc": ["overture whole", "overture chains", "simplegeo"],
 }
+# Categories that the sources use for whatever lies under another one, too.
+CATCH_ALLS = {
+    "beauty_salon": "personal_or_beauty_service",
+    "spa": "wellness_service",
+    "professional_service": "services_and_business",
+    "contractor": "home_service",
+    "doctors_office": "health_care",
+    "christian_place_of_worship": "place_of_worship",
+}
+# Overture's rows are of an old release, which filed hair, nails and massage under these.
+OUTDATED = ["beauty_salon", "spa"]
+# A name narrows a label only to a category with this many places in the world, and not by a
+# word as short as "DO".
+MIN_PLACES, MIN_WORD_BYTES = 8_000, 4
+JOINED = rf"[{UNSPACED}\p{{Hangul}}]"  # In these scripts, a word is sought inside others too.
+OVERTURE = pl.lit("overture")
 # How often each kind of term is a row, in one pass.
-REPEATS = {"title": 8, "word": 6, "index": 2, "translation": 2, "brand": 2, "name": 1, "member": 1}
+REPEATS = {"chain": 30, "title": 8, "word": 6, "index": 2, "translation": 2, "brand": 2}
+REPEATS |= {"name": 1, "member": 1}
 KINDS_PER_GROUP_NAME = 12
 TRAVEL_CODES = {
     code: trade
@@ -75,6 +93,15 @@ class Data:
                 self.codes.select("taxonomy", key="code", category="path", title="title"),
             ]
         )
+        self.overture = self.categories.filter(taxonomy="overture")
+        path = pl.col("category").str.split(" > ")
+        # Each `overture` category with every `narrower` one, itself included, from the top down.
+        self.lineage = self.overture.select(
+            narrower="key", overture=path, depth=path.list.len()
+        ).explode("overture")
+        vague = pl.DataFrame(list(CATCH_ALLS.items()), ["vague", "overture"], orient="row")
+        vague = self.lineage.join(vague, "overture").with_columns(overture="vague").drop("vague")
+        self.covered = pl.concat([self.lineage, vague]).unique()
 
     def csv(self, name: str) -> pl.DataFrame:
         return pl.read_csv(self.folder / "taxonomies/official" / name, infer_schema=False)
@@ -107,10 +134,26 @@ def written(name: str) -> pl.DataFrame:
     return pl.read_csv(HERE / name, infer_schema=False, comment_prefix="#")
 
 
+def listed(name: str) -> pl.DataFrame:
+    """Read a written file whose last column has lists, with a row for each `text` in them."""
+    return written(name).with_columns(pl.col("text").str.split(";")).explode("text")
+
+
+def last_part(column: str) -> pl.Expr:
+    return pl.col(column).str.split(" > ").list.last()
+
+
+def spaced(text: pl.Expr) -> pl.Expr:
+    """Give the words in lower case and without accents, with a space on each side."""
+    plain = text.str.normalize("NFKD").str.replace_all("[\u0300-\u036f'’]", "").str.normalize("NFC")
+    return (" " + plain.str.to_lowercase() + " ").str.replace_all(r"\W+", " ")
+
+
 def labelled_places(data: Data) -> pl.DataFrame:
     def source(rows: pl.DataFrame, taxonomy: str, name: pl.Expr, key: pl.Expr) -> pl.DataFrame:
-        position = [column for column in ("lon", "lat") if column in rows.columns]
-        return rows.select("name", *position, taxonomy=pl.lit(taxonomy), source=name, key=key)
+        return rows.select(
+            pl.col("^(name|lon|lat|keywords)$"), taxonomy=pl.lit(taxonomy), source=name, key=key
+        )
 
     label, sample = pl.col("category").cast(pl.String), pl.col("sample")
     # Each small extract was filtered in its own way.
@@ -134,14 +177,11 @@ def labelled_places(data: Data) -> pl.DataFrame:
 def crosswalk(data: Data) -> pl.DataFrame:
     """For a `taxonomy` and `key`, the `new_key` in each `new_taxonomy`. All go through Overture."""
     table = written("crosswalk.csv")
-    overture = data.categories.filter(taxonomy="overture")
+    overture = data.overture
     # A category that the file lacks takes after its nearest parent. "-" means that nothing fits.
-    lineage = overture.select("key", overture=pl.col("category").str.split(" > ")).explode(
-        "overture"
-    )
     outward = (
-        lineage.join(table, "overture", maintain_order="left")
-        .group_by("key")
+        data.lineage.join(table, "overture", maintain_order="left")
+        .group_by(key="narrower")
         .agg(pl.col("osm", "naics", "nace", "mcc").drop_nulls().last())
         .with_columns(overture="key")
     )
@@ -155,7 +195,7 @@ def crosswalk(data: Data) -> pl.DataFrame:
     by_path = dict(pairs.unique("overture", keep="first", maintain_order=True).rows())
     outward = outward.with_columns(foursquare=pl.col("key").replace_strict(by_path, default=None))
     simplegeo = data.provider("simplegeo").select(key=pl.col("category").unique())
-    simplegeo = simplegeo.with_columns(title=pl.col("key").str.split(" > ").list.last())
+    simplegeo = simplegeo.with_columns(title=last_part("key"))
     inward = pl.concat(
         [
             inward.filter(taxonomy="osm"),
@@ -181,7 +221,10 @@ def crosswalk(data: Data) -> pl.DataFrame:
         new_key=nace_21(pl.col("code")),
     ).filter(pl.col("new_key").n_unique().over("key") == 1)
     pairs = pl.concat([pairs, by_isic]).unique().sort(pl.all())
-    return pairs.filter(pl.col("new_key") != "-", pl.col("taxonomy") != pl.col("new_taxonomy"))
+    return pairs.filter(
+        pl.col("new_key") != "-",
+        (pl.col("taxonomy") != pl.col("new_taxonomy")) | (pl.col("taxonomy") == OVERTURE),
+    )
 
 
 def translated(rows: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
@@ -189,15 +232,90 @@ def translated(rows: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(taxonomy="new_taxonomy", key="new_key").drop("new_taxonomy", "new_key")
 
 
+def narrowed(data: Data, places: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    """Add the `narrower` category of Overture's that a place's keywords or name give, if any.
+
+    Many labels are vague: "Blooming Nails" is a beauty salon in most sources.
+    """
+    inward = pairs.filter(new_taxonomy="overture").select("taxonomy", "key", overture="new_key")
+    rows = places.with_row_index("row").join(inward, ["taxonomy", "key"], "left")
+    rules = listed("keywords.csv").with_row_index("rank")
+    by_keyword = (
+        rows.select("row", title=last_part("key"), text=pl.col("keywords").str.split("|"))
+        .drop_nulls()
+        .explode("text")
+        .join(rules, ["title", "text"])
+        .group_by("row")
+        .agg(by_keyword=pl.col("overture").sort_by("rank").first())
+    )
+    rows = rows.join(by_keyword, "row", "left")
+    is_vague = (pl.col("taxonomy") != OVERTURE) | pl.col("key").is_in(OUTDATED)
+    words = listed("words.csv").rename({"overture": "narrower"})
+    usual = world_counts(data).filter(pl.col("len") >= MIN_PLACES)["key"].implode()
+    words = words.filter(
+        pl.col("narrower").is_in(usual), pl.col("text").str.len_bytes() >= MIN_WORD_BYTES
+    ).with_columns(spaced(pl.col("text")).str.replace(f"^ (.*{JOINED}.*) $", "$1"))
+    found = spaced(pl.col("name")).str.extract_many(
+        words["text"].unique().implode(), overlapping=True
+    )
+    by_name = (
+        rows.filter(is_vague)
+        .select("row", overture=pl.coalesce("by_keyword", "overture"), text=found)
+        .explode("text")
+        .join(words, "text")
+        .join(data.covered, ["overture", "narrower"])
+        .sort("depth", pl.col("text").str.len_bytes(), "narrower")
+        .unique("row", keep="last")
+        .filter(pl.col("narrower") != pl.col("overture"))
+    )
+    rows = rows.join(by_name["row", "narrower"], "row", "left").sort("row")
+    return rows.select(*places.drop("keywords"), narrower=pl.coalesce("narrower", "by_keyword"))
+
+
 def with_copies(places: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
-    parts, brands = [places], terms().filter(kind="brand")["key"].implode()
-    for (source,), rows in places.group_by("source", maintain_order=True):
-        if source == "overture chains":  # There a chain's every department has a row of its own.
+    parts, brands = [], terms().filter(kind="brand")["key"].implode()
+    for (source, taxonomy), rows in places.group_by("source", "taxonomy", maintain_order=True):
+        if taxonomy != "overture":
+            parts.append(rows.drop("narrower"))
+        rows = rows.with_columns(
+            taxonomy=pl.when(pl.col("narrower").is_null()).then("taxonomy").otherwise(OVERTURE),
+            key=pl.coalesce("narrower", "key"),
+        ).drop("narrower")
+        if taxonomy == "overture":
+            parts.append(rows)
+        if source == "overture chains":  # There a chain's every department has a row.
             rows = rows.filter(~squashed(rows["name"].str.replace("^The ", "")).is_in(brands))
-        for taxonomy, most in COPIES.get(source, dict.fromkeys(TARGETS, USUAL_COPIES)).items():
-            copies = translated(rows, pairs.filter(new_taxonomy=taxonomy))
-            parts.append(copies.sample(min(most, len(copies)), seed=len(parts)))
+        for target, most in COPIES.get(source, dict.fromkeys(TARGETS, USUAL_COPIES)).items():
+            if target != taxonomy:
+                copies = translated(rows, pairs.filter(new_taxonomy=target))
+                parts.append(copies.sample(min(most, len(copies)), seed=len(parts)))
     return pl.concat(parts)
+
+
+def alternatives(data: Data, places: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    """List what a copy may really be. A map's "restaurant" may be any of Overture's 200."""
+    labels = places.select("source", "taxonomy", "key").unique()
+    outward = pairs.filter(taxonomy="overture").select(
+        narrower="key", taxonomy="new_taxonomy", key="new_key"
+    )
+    inward = pairs.filter(new_taxonomy="overture").select("taxonomy", "key", overture="new_key")
+    meant = [inward.join(data.covered, "overture").select(outward.columns), outward]
+    others = translated(labels.with_columns(of="taxonomy", label="key"), pairs)
+    others = others.filter(pl.col("taxonomy") != pl.col("of"))
+    others = others.join(
+        pl.concat(meant).rename({"taxonomy": "of", "key": "label"}), ["of", "label"]
+    )
+    others = data.with_paths(others).rename({"category": "copied"})
+    others = data.with_paths(others.join(outward, ["narrower", "taxonomy"]))
+    return others.select("taxonomy", "source", category="copied", alternative="category").unique()
+
+
+def chains(data: Data, pairs: pl.DataFrame) -> pl.DataFrame:
+    """Give each well-known chain's one category in each taxonomy."""
+    named = listed("chains.csv").with_columns(taxonomy=OVERTURE).rename({"overture": "key"})
+    rows = translated(named, pairs)
+    key = pl.when(taxonomy="osm").then(pl.coalesce("osm", "key")).otherwise("key")
+    return data.with_paths(rows.select("taxonomy", "text", key=key))
 
 
 def group_names() -> pl.DataFrame:
@@ -212,14 +330,14 @@ def group_names() -> pl.DataFrame:
     return pl.DataFrame(rows, ["taxonomy", "key", "text", "kind"], orient="row")
 
 
-def all_terms(data: Data, pairs: pl.DataFrame) -> pl.DataFrame:
-    """Beside OpenStreetMap's own, which `pretrain` adds by itself."""
+def all_terms(data: Data, pairs: pl.DataFrame, sure: pl.DataFrame) -> pl.DataFrame:
+    """List the terms, apart from OpenStreetMap's, which `pretrain` adds by itself."""
 
     def table(rows: pl.DataFrame, taxonomy: str, key: pl.Expr, text: str, kind: str):
         return rows.select(taxonomy=pl.lit(taxonomy), key=key, text=text, kind=pl.lit(kind))
 
     code = pl.col("code")
-    words = written("words.csv").with_columns(pl.col("words").str.split(";")).explode("words")
+    pairs = pairs.filter(pl.col("taxonomy") != pl.col("new_taxonomy"))
     titles = data.categories.select("taxonomy", "key", text="title", kind=pl.lit("title"))
     nace = pl.read_parquet(data.folder / "taxonomies/official/nace2-titles.parquet")
     nace = nace.filter(code.str.len_chars() == 5)
@@ -228,14 +346,14 @@ def all_terms(data: Data, pairs: pl.DataFrame) -> pl.DataFrame:
     osm = osm.select(taxonomy=pl.lit("osm"), key="concept", text="text", kind="kind").unique(
         maintain_order=True
     )
-    # A concept such as "amenity=restaurant/thai" may have a category of its own.
+    # A concept such as "amenity=restaurant/thai" may have a narrower category.
     is_paired = pl.col("key").is_in(pairs["key"].implode())
     osm = osm.with_columns(
         key=pl.when(is_paired).then("key").otherwise(pl.col("key").str.replace("/.*", ""))
     )
     shared = pl.concat(
         [
-            table(words, "overture", pl.col("overture"), "words", "word"),
+            table(listed("words.csv"), "overture", pl.col("overture"), "text", "word"),
             group_names(),
             titles.filter(taxonomy="overture").with_columns(kind=pl.lit("index")),
             table(data.csv("naics2022-index.csv"), "naics", code, "entry", "index"),
@@ -259,44 +377,60 @@ def all_terms(data: Data, pairs: pl.DataFrame) -> pl.DataFrame:
             ),
         ]
     ).drop_nulls()
-    return data.with_paths(every).select(
-        "taxonomy", "category", "text", repeats=pl.col("kind").replace_strict(REPEATS)
+    every = [data.with_paths(every), sure.with_columns(kind=pl.lit("chain"))]
+    return pl.concat(every, how="diagonal").select(
+        "taxonomy",
+        "category",
+        "text",
+        repeats=pl.col("kind").replace_strict(REPEATS),
+        is_chain=pl.col("kind") == "chain",
     )
 
 
-def usual_shares(data: Data, places: pl.DataFrame) -> pl.DataFrame:
+def world_counts(data: Data) -> pl.DataFrame:
+    """Give Overture's published number of places in each category."""
     world = data.csv("overture-world-counts.csv").join(
         data.csv("overture-old-to-new.csv"), left_on="old_category", right_on="old"
     )
-    world = world.select(
-        taxonomy=pl.lit("overture"),
-        source=pl.lit("world counts"),
-        key="new_2026_03",
-        len=pl.col("places").cast(pl.UInt32),
-    )
+    counts = world.group_by(key="new_2026_03").agg(len=pl.col("places").cast(pl.UInt32).sum())
+    return counts.with_columns(taxonomy=OVERTURE, source=pl.lit("world counts"))
+
+
+def usual_shares(data: Data, places: pl.DataFrame) -> pl.DataFrame:
     counts = places.group_by("taxonomy", "source", "category").len()
-    counts = pl.concat([counts, data.with_paths(world)], how="diagonal")
+    counts = pl.concat([counts, data.with_paths(world_counts(data))], how="diagonal")
     natural = pl.DataFrame(list(NATURAL.items()), ["taxonomy", "source"], orient="row")
     counts = counts.join(natural.explode("source"), ["taxonomy", "source"])
     share = pl.col("len") / pl.sum("len").over("taxonomy", "source")
     return counts.with_columns(share=share).group_by("taxonomy", "category").agg(pl.sum("share"))
 
 
-def tables(folder: Path) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+def tables(folder: Path) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    """Return the labelled places, and the other tables that `pretrain` takes."""
     data = Data(folder)
     pairs = crosswalk(data)
-    places = data.with_paths(with_copies(labelled_places(data), pairs))
-    return places, all_terms(data, pairs), usual_shares(data, places)
+    places = narrowed(data, labelled_places(data), pairs)
+    copies = data.with_paths(with_copies(places, pairs))
+    # Sources file a chain under its departments too. The list of chains overrules them.
+    sure = chains(data, pairs).with_columns(lower=pl.col("text").str.to_lowercase())
+    copies = copies.with_columns(lower=pl.col("name").str.to_lowercase())
+    wrong = copies.join(sure, "lower", "semi").join(sure, ["lower", *LABEL], "anti")
+    copies = copies.join(wrong, ["lower", *LABEL], "anti", maintain_order="left").drop("lower")
+    return copies, {
+        "terms": all_terms(data, pairs, sure),
+        "shares": usual_shares(data, copies),
+        "alternatives": alternatives(data, places, pairs),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=6)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO)
-    places, more_terms, shares = tables(arguments.data)
+    places, more = tables(arguments.data)
     with TemporaryDirectory() as scratch:
         places.write_parquet(file := Path(scratch) / "places.parquet")
         del places
@@ -305,9 +439,8 @@ def main() -> None:
             arguments.output,
             source_column="source",
             taxonomy_column="taxonomy",
-            terms=more_terms,
-            shares=shares,
             epochs=arguments.epochs,
+            **more,
         )
 
 
