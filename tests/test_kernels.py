@@ -28,6 +28,7 @@ def test_python_gives_the_answers_of_machine_code(kind, helsinki, tmp_path, monk
     monkeypatch.setattr(kernels, "_work_left", 10**9)
     model = load(tmp_path / "m")
     found = model.annotate(asked), model.predict_proba(asked)
+    assert model.annotate(asked.clear()).is_empty()
     assert kernels.is_interpreting()
     np.testing.assert_allclose(found[1], compiled[1], atol=1e-4)
     texts = pl.col("^(predicted|sure)_category$"), "needs_review"
