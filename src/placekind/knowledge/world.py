@@ -264,10 +264,6 @@ def vocabulary_of(keys: Ints, idf: Floats) -> Vocabulary:
     return _KeyVocabulary(keys, weights, weights.max(initial=1, keepdims=True))
 
 
-def name_vectors(vocabulary: Vocabulary, grams: Ngrams) -> "csr_array":
-    return vocabulary.vectors(grams)
-
-
 def cells_of(points: Floats) -> Ints:
     """[places, sizes of cell]. Cell 0 stands for no position."""
     lon, lat = (degrees[:, None] for degrees in to_degrees(points))

@@ -17,6 +17,7 @@ from placekind.encoders.ngrams import (
     prepare,
 )
 from placekind.geo.points import to_points
+from placekind.kernels import stop_interpreting
 from placekind.tables.fields import details_among
 
 # The inputs that can be hidden from an example, as bits.
@@ -25,6 +26,7 @@ EMBEDDING = "embedding"  # The column in which clean rows may carry the world mo
 # The columns of rows whose photos have been read: the vector of a place's own photo, which is zeros
 # if it has none, and whether its name is from a sign.
 LOOK, IS_READ = "look", "is_read"
+MAX_INTERPRETED = 30
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Places:
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
+        if len(rows) > MAX_INTERPRETED:  # However short or alike their names are.
+            stop_interpreting()
         points = to_points(rows["lon"].to_numpy(), rows["lat"].to_numpy())
         texts = {name: rows[name] for name in ["name", *details_among(rows.columns)]}
         if "area" in texts:  # As a word for each doubling.
