@@ -2,11 +2,13 @@
 
 The city is a Parquet file with the columns name, lon, lat, category and split. Each method's
 answers are kept in the output folder, so a second run does only what the first did not finish.
+Other settings therefore need another folder.
 The defaults fit one core. The paper has 15 neighbours, and google-bert/bert-base-chinese.
 """
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -16,6 +18,7 @@ from placekind import PlaceClassifier
 from placekind.evaluation.evaluate import run
 from placekind.evaluation.metrics import IS_RIGHT, Scores
 from placekind.parallel import limit_threads
+from placekind.places.paper_methods import PAPER, PAPER_METHODS
 
 NO_PRETRAINING = "m3pa-no-pretraining"
 # The others are compared with the first. The most telling ones come early.
@@ -60,11 +63,15 @@ def main() -> None:
     parser.add_argument("--backbone")
     parser.add_argument("--neighbours", type=int, default=5, help="k, in M3PA and its ablations")
     parser.add_argument("--pretrain-epochs", type=float, default=0.35)
+    parser.add_argument("--learning-rate", type=float, help="of the last stage, not the paper's")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
     arguments.output.mkdir(parents=True, exist_ok=True)
     if arguments.threads:
         limit_threads(arguments.threads)
+    if arguments.learning_rate:
+        schedule = replace(PAPER, learning_rate=arguments.learning_rate, rate_steps=0)
+        PAPER_METHODS.update({k: replace(v, schedule=schedule) for k, v in PAPER_METHODS.items()})
 
     print("| Method | Accuracy | Macro-F1 | MRR | The first's lead | p | CPU minutes |")
     print("|---|---:|---:|---:|---:|---:|---:|", flush=True)
