@@ -57,7 +57,7 @@ def grid_cells(points: Floats, metres: float) -> Floats:
 
 def area_numbers(lon: Floats, lat: Floats) -> Ints:
     """Number positions along a Z-order curve, so that a run of numbers is a compact area."""
-    cells = np.nan_to_num(np.stack([lon % 360 / 360, (lat + 90) / 181]) * 2**20).astype(np.int64)
+    cells = np.nan_to_num(np.stack([lon % 360 / 360, (lat + 90) / 181]) * 2**30).astype(np.int64)
     for shift, mask in _SPREADING:  # Puts a zero between each two bits.
         cells = (cells | cells << shift) & mask
     return np.asarray(cells[0] | cells[1] << 1)
