@@ -4,7 +4,8 @@ DATA has the folders `world`, `providers` and `taxonomies`, which the model card
 script turns them into the tables that `pretrain` takes: places, terms, shares and alternatives.
 
 Only one taxonomy has rows in many languages, and one has no rows at all. So a place also teaches
-the other taxonomies, through the crosswalks in `scripts/world`. A language model wrote those files.
+the other taxonomies, through the crosswalks in `scripts/world` and in the package. A language model
+wrote those files.
 """
 
 import argparse
@@ -131,7 +132,8 @@ def nace_21(code: pl.Expr) -> pl.Expr:
 
 
 def written(name: str) -> pl.DataFrame:
-    return pl.read_csv(HERE / name, infer_schema=False, comment_prefix="#")
+    folder = HERE if (HERE / name).exists() else CODES.parent  # The package reads two of them too.
+    return pl.read_csv(folder / name, infer_schema=False, comment_prefix="#")
 
 
 def listed(name: str) -> pl.DataFrame:
@@ -273,7 +275,7 @@ def narrowed(data: Data, places: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFr
 
 
 def with_copies(places: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
-    parts, brands = [], terms().filter(kind="brand")["key"].implode()
+    parts, brands = [], squashed(terms().filter(kind="brand")["text"]).implode()
     for (source, taxonomy), rows in places.group_by("source", "taxonomy", maintain_order=True):
         if taxonomy != "overture":
             parts.append(rows.drop("narrower"))

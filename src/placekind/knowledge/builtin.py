@@ -175,13 +175,13 @@ def translation(source: World, target: World) -> Floats:
 def _crosswalk(world: World) -> pl.DataFrame:
     """Give each `overture` category's `commonness`, with its `kind` in each of the taxonomies."""
     overture, cells = world.output("overture"), _written("crosswalk.csv")
-    cells = cells.unpivot(
-        index="overture", variable_name="taxonomy", value_name="code"
-    ).drop_nulls()
+    cells = cells.unpivot(index="overture", variable_name="taxonomy", value_name="code")
     # A category that has no cell takes after its nearest parent.
     steps = lineages(overture.kinds).with_columns(overture=pl.col("node").str.replace(".* > ", ""))
-    cells = steps.join(cells, "overture").sort("depth").unique(["row", "taxonomy"], keep="last")
-    cells = cells.join(_codes(), ["taxonomy", "code"], "left")
+    cells = steps.join(cells.drop_nulls(), "overture").sort("depth")
+    cells = cells.unique(["row", "taxonomy"], keep="last").join(
+        _codes(), ["taxonomy", "code"], "left"
+    )
     itself = pl.DataFrame({"kind": overture.kinds}).with_row_index("overture")
     pairs = pl.concat([itself, cells.select(overture="row", kind=pl.coalesce("path", "code"))])
     return pairs.with_columns(commonness=overture.commonness[pairs["overture"]])

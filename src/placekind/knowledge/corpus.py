@@ -12,7 +12,7 @@ from placekind.arrays import Arrays
 from placekind.errors import TooFewLabelsError
 from placekind.geo.points import to_points
 from placekind.knowledge.augment import as_names, as_registers_write
-from placekind.knowledge.terms import concepts, place_tags, terms
+from placekind.knowledge.terms import concepts, place_tags, squashed, terms
 from placekind.knowledge.world import cells_of, place_hashes
 from placekind.tables.categories import MAX_CATEGORIES
 from placekind.tables.values import folded
@@ -220,6 +220,7 @@ def _osm_terms() -> pl.DataFrame:
     is_borrowed = is_title.any().over("key") & ~is_title.any().over("key", category)
     rows = (
         terms()
+        .with_columns(key=squashed(terms()["text"]))
         .filter(~(is_borrowed & (pl.col("kind") == "term")))
         .select(
             "text",

@@ -43,17 +43,11 @@ def crosswalk(old: ClassMapping, new: ClassMapping) -> pl.DataFrame:
 
     shares = _normalised(shares * (shares >= MIN_SHARE)) * shares.sum(axis=1, keepdims=True)
     rows, columns = np.nonzero(shares)
-    pairs = (
-        labels[rows]
-        .to_frame()
-        .with_columns(
-            category=pl.Series(new.taxonomy.categories)[columns],
-            share=shares[rows, columns].astype(float).round(3),
-        )
-    )
-    return (
-        labels.to_frame().join(pairs, "label", "left").sort("label", -pl.col("share"), "category")
-    )
+    categories = pl.Series("category", new.taxonomy.categories)
+    pairs = pl.DataFrame([labels[rows], categories[columns]])
+    pairs = pairs.with_columns(share=shares[rows, columns].astype(float).round(3))
+    every = labels.to_frame().join(pairs, "label", "left")
+    return every.sort("label", -pl.col("share"), "category")
 
 
 def _synonyms(old: ClassMapping, new: ClassMapping, shares: Floats) -> list[Bools]:

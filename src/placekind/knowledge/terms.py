@@ -1,4 +1,4 @@
-"""The table of terms and brands, and which part of it a table of places needs.
+"""The table of terms and brands, and which of its languages some texts are in.
 
 `scripts/derive_terms.py` describes its columns. `additions.csv` was written by a language model: it
 has words that stand in names, and rough guesses at how common each concept is beside a rare one.
@@ -24,8 +24,7 @@ MIN_SHARE_OF_WORDS, MAX_LANGUAGES = 0.025, 4
 def terms() -> pl.DataFrame:
     words = _additions().select("concept", text=pl.col("words").str.split(";")).drop_nulls()
     added = words.explode("text").with_columns(kind=pl.lit("word"), locale=pl.lit("en"))
-    table = pl.concat([pl.read_parquet(FOLDER / "terms.parquet"), added], how="diagonal")
-    return table.with_columns(key=squashed(table["text"]))
+    return pl.concat([pl.read_parquet(FOLDER / "terms.parquet"), added], how="diagonal")
 
 
 @cache
@@ -36,33 +35,33 @@ def names() -> pl.DataFrame:
 
 @cache
 def concepts() -> pl.DataFrame:
-    """Each with its `commonness`, and with how many `languages` have bothered to name it."""
+    """List each `concept` with its `commonness`, and how many `languages` name it."""
     named = pl.col("locale").filter(pl.col("kind") == "name").n_unique()
     counted = terms().group_by("concept").agg(languages=named).sort("concept")
-    known = counted.join(_additions().drop("words"), "concept", "left", maintain_order="left")
-    return known.with_columns(pl.col("commonness").fill_null(1))
+    joined = counted.join(_additions().drop("words"), "concept", "left", maintain_order="left")
+    return joined.with_columns(pl.col("commonness").fill_null(1))
 
 
 def place_tags() -> list[str]:
-    """OpenStreetMap's categories, spelled as the reader of its files spells them."""
+    """List OpenStreetMap's categories, spelled as the reader of its files spells them."""
     return concepts().filter(pl.col("concept").str.contains(PLACE_TAGS))["concept"].to_list()
 
 
 def squashed(texts: pl.Series) -> pl.Series:
-    """What "Fast food", "fast_food" and "fastfoods" have in common."""
+    """Spell texts so that "Fast food", "fast_food" and "fastfoods" are the same."""
     letters = folded(texts).str.replace_all(r"[\W_]", "")
     return letters.str.replace(r"(...)s$", "$1").str.replace(r"(..)ie$", "${1}y")
 
 
 def main_language(texts: pl.Series) -> str:
-    """The one that has most of the words, with a lead for English."""
+    """Give the language that has most of the words, with a lead for English."""
     found = _words_by_language().join(_words(texts).explode().to_frame("word").unique(), "word")
     counts = found.group_by("locale").agg(count=pl.len() * (1 + (pl.first("locale") == "en")))
     return str([*counts.sort("count", "locale", descending=True)["locale"], "en"][0])
 
 
 def languages_of(texts: pl.Series) -> list[str]:
-    """English, and then each language that explains enough of the words that are left."""
+    """List English, and then each language that explains enough of the words that are left."""
     words = _words(texts).explode().drop_nulls().alias("word").value_counts(name="weight")
     words = words.with_columns(pl.col("weight").sqrt())
     least, found = MIN_SHARE_OF_WORDS * float(words["weight"].sum()), ["en"]
@@ -88,7 +87,7 @@ def _words_by_language() -> pl.DataFrame:
 
 
 def folded(texts: pl.Series) -> pl.Series:
-    """Without case, accents, or the difference between two Chinese words for a hall."""
+    """Drop case, accents, and the difference between two Chinese words for a hall."""
     return (
         texts.str.normalize("NFKD")
         .str.to_lowercase()

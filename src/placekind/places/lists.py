@@ -72,15 +72,10 @@ class Lists:
         meanings = self._synonyms.setdefault(tuple(taxonomy.categories), {})
         new = [label for label in labels if label not in meanings]
         if new and len(labels) <= MAX_CATEGORIES:
-            mappings = (
-                self.mapping(one, World.load(), False, True) for one in (Taxonomy.of(new), taxonomy)
-            )
-            found = (
-                crosswalk(*mappings)
-                .group_by("label")
-                .agg(pl.col("category").filter(pl.col("share") >= MIN_SYNONYM_SHARE))
-            )
-            meanings.update(found.rows())
+            old = ClassMapping.of(Taxonomy.of(new), World.load(), are_labels=True)
+            pairs = crosswalk(old, self.mapping(taxonomy, World.load(), False, are_labels=True))
+            likely = pl.col("category").filter(pl.col("share") >= MIN_SYNONYM_SHARE)
+            meanings.update(pairs.group_by("label").agg(likely).rows())
         return [(label, name) for label in labels for name in meanings.get(label, [])]
 
     def find_patterns(self, named: pl.DataFrame, embeddings: Floats, world: World) -> pl.DataFrame:
@@ -97,23 +92,19 @@ class Lists:
 def report(mapping: ClassMapping, is_unlabelled: Bools) -> None:
     """Say which taxonomy a list is, or else what is doubtful in its unlabelled categories."""
     tags, world = mapping.tags, mapping.world
+    categories = pl.Series(mapping.taxonomy.categories)
     if not tags:
         log.info(f"The categories are {builtin.NAMES[mapping.output]}.")
-    elif mapping.is_fine and len(is_unlabelled) > SHORT_LIST:
+    elif mapping.is_fine and len(categories) > SHORT_LIST:
         if is_unlabelled.any():
-            log.warning(
-                "The list is finer than a name can often tell. A few labels would help much."
-            )
+            log.warning("The list is finer than a name can often tell. A few labels would help.")
     else:
-        guesses = pl.Series(mapping.taxonomy.categories).filter(
-            is_unlabelled & (tags.confidence < SURE)
-        )
-        if len(guesses):
+        if len(guesses := categories.filter(is_unlabelled & (tags.confidence < SURE))):
             log.warning(
                 f"In the list, the meaning of {some(guesses)} is a guess. "
                 "`placekind categories` shows what it was taken to mean."
             )
-        left = world.commonness * (1 - tags.shares.sum(axis=1)) * (tags.shares.sum(axis=1) < 0.5)
+        left = world.commonness * (tags.shares.sum(axis=1) < 0.5)
         if left.sum() > 0.01 and is_unlabelled.all():
             commonest = ", ".join(world.kinds[kind] for kind in np.argsort(-left)[:3])
             log.warning(
