@@ -58,8 +58,8 @@ UNKEYED_WEIGHT = 0.3  # A key may lack a tag because it is off the list, or beca
 SHARE_OFF_LIST = (
     0.02  # Of the businesses, which are all on their lists, so many may seem not to be.
 )
-# The rows that are accepted matter most, so a sure answer counts this many times.
-SURE, SURE_WEIGHT = 0.7, 3
+# In a long list few rows are accepted, so a sure answer counts this many times in the calibration.
+SURE, SURE_WEIGHTS = 0.7, {Method.BUILTIN: 3, Method.VOTES: 3, Method.MATCHED_TAGS: 1}
 
 
 class Choices(NamedTuple):
@@ -291,8 +291,9 @@ def fit_votes(folder: Path) -> None:
 
 def fit_calibration(folder: Path) -> None:
     """Search each section's weights for accuracy, and then fit its calibration."""
-    tables = business_tables(folder) + city_tables(folder)
-    for method in (Method.BUILTIN, Method.VOTES, Method.MATCHED_TAGS):
+    cities = city_tables(folder)
+    tables = business_tables(folder) + cities
+    for method in SURE_WEIGHTS:
         used = [table for table in tables if table.method == method]
 
         def error_rate(used: list[Table] = used) -> float:
@@ -303,7 +304,10 @@ def fit_calibration(folder: Path) -> None:
         shifts = np.vstack([[calibration_shifts(t.mapping)] * len(t.truth) for t in used])
         features = np.column_stack([np.ones_like(logits), logits, shifts])
         features = features[:, : len(FITTED[method]["calibration"])]
-        weights = np.where(logits > logit(SURE), SURE_WEIGHT, 1)
+        # The businesses count as much as all the cities' lists together.
+        is_city = np.repeat([t in cities for t in used], [len(t.truth) for t in used])
+        weights = ROWS / np.bincount(is_city)[1 * is_city]
+        weights *= np.where(logits > logit(SURE), SURE_WEIGHTS[method], 1)
         model = LogisticRegression(fit_intercept=False).fit(features, correct, weights)
         FITTED[method]["calibration"] = model.coef_[0].round(2).tolist()
         write(method.value)

@@ -31,7 +31,7 @@ def check(annotated, truth, least_accepted):
     assert abs(rows["confidence"].mean() - rows["right"].mean()) < 0.08
 
 
-@pytest.mark.parametrize(("labels", "least_accepted"), [(0, 0.14), (150, 0.15), (600, 0.25)])
+@pytest.mark.parametrize(("labels", "least_accepted"), [(0, 0.15), (150, 0.15), (600, 0.25)])
 def test_with_few_labels_or_none(city, labels, least_accepted):
     table = city.with_columns(category=pl.when(pl.int_range(pl.len()) < labels).then("category"))
     listed = None if labels else city["category"].unique().sort()

@@ -69,8 +69,13 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
 
 
 def calibration_shifts(mapping: ClassMapping) -> list[float]:
-    """A long list has more conventions to miss, and some outputs hardly saw a real row."""
-    return [np.log10(len(mapping.titles) / USUAL_LENGTH), mapping.output in ("nace", "mcc")]
+    """Give what a built-in list's calibration depends on.
+
+    A long list has more conventions to miss, firms choose their industries' codes loosely, and
+    the output for merchant codes never saw a real row.
+    """
+    length = np.log10(len(mapping.titles) / USUAL_LENGTH)
+    return [length, mapping.output in ("naics", "nace"), mapping.output == "mcc"]
 
 
 def adapted(

@@ -17,25 +17,26 @@ from placekind.knowledge.terms import squashed
 from placekind.tables.categories import CODE_CELL
 
 MIN_SHARE = 0.004
+TRUST_IN_GUESS = 0.7  # A guessed meaning explains no more of a label, so that its rows are flagged.
 
 
 def crosswalk(old: ClassMapping, new: ClassMapping) -> pl.DataFrame:
     """Give each old `label`'s `share` for a `category`. What they lack of 1 is unexplained."""
-    labels, numbers = pl.Series("label", old.taxonomy.categories), FITTED["crosswalk"]
+    labels = pl.Series("label", old.taxonomy.categories)
     # A mere part of a common kind must not drown the rare kind that a label names.
     kinds = (old.shares**2 * (old.shares > NEAREST)).T * old.world.commonness
     voted = new.by_votes if new.is_fine else new
     target = new if old.tags else voted
     by_kinds = _normalised(kinds) @ builtin.translation(old.world, target.world) @ target.shares
     # A label says what a place is, where the same words in a name only hint at it.
-    embeddings = numbers["sharpness"] * embed_titles(voted.world, old.taxonomy.paths)
+    embeddings = FITTED["crosswalk"]["sharpness"] * embed_titles(voted.world, old.taxonomy.paths)
     by_words = voted.world.softmax(embeddings) @ voted.shares
 
     is_sure = old.confidence >= SURE
     has_kind = old.tags.has_kind if old.tags else (old.confidence == 1) & kinds.any(axis=1)
     trust_in_kinds = (has_kind * np.where(is_sure, 1, 0.5))[:, None]
     shares = trust_in_kinds * by_kinds + (1 - trust_in_kinds) * by_words
-    shares[~is_sure] *= numbers["trust_in_guess"]
+    shares[~is_sure] *= TRUST_IN_GUESS
     shares[~is_sure & labels.str.contains(CODE_CELL).to_numpy()] = 0  # A bare code has no words.
     for is_same in _synonyms(old, new, shares):
         overruled = _normalised(is_same * (shares + 1e-6))

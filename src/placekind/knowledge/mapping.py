@@ -61,7 +61,7 @@ class ClassMapping:
             titles = [builtin.titles(world).get(path or "", "") for path in match.paths]
             return cls(taxonomy, Method.BUILTIN, world, shares, confidence, titles, match.name)
         tags = Tags.of(taxonomy, world, embed, are_labels)
-        method = Method.MATCHED_TAGS if tags.is_matched.any() else Method.GIVEN_TAGS
+        method = Method.MATCHED_TAGS if tags.is_matched.mean() > 0.25 else Method.GIVEN_TAGS
         nearness = groups.relatives(world, tags.shares)
         shares = _with_nearest(tags.shares, nearness + 1e-3 * nearness.any(axis=1, keepdims=True))
         titles = [telling_title(path) for path in taxonomy.paths]

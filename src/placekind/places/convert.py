@@ -34,6 +34,8 @@ from placekind.tables.places import read_places
 from placekind.tables.rows import is_place, open_table, paths_in, with_paths
 from placekind.tables.values import label_key
 
+# Against a label that is unclear or fits no category, a name is at most this sure, and so flagged.
+TRUST_IN_NAME = 0.6
 BY_LABEL, BY_NAME = range(2)  # The calibration groups.
 NO_CROSSWALK = pl.DataFrame(schema={"label": pl.String, "category": pl.String, "share": pl.Float64})
 
@@ -99,7 +101,7 @@ def convert(
 
     weights = np.array([UNCHANGED, UNCHANGED if prior.calibration is None else prior.calibration])
     calibrator = Calibrator(weights, np.ones(2, bool), np.ones(2, bool))
-    fusion = LabelFusion(shares, prior, model.fitted["crosswalk"]["trust_in_name"])
+    fusion = LabelFusion(shares, prior)
     batch_size = CELLS_PER_BATCH // len(model.categories)
     model.pipeline = Pipeline(lambda batch: batch, {}, fusion, calibrator, batch_size, True)
     added = (
@@ -120,7 +122,6 @@ class LabelFusion:
 
     shares: Floats  # [labels, categories]
     prior: Prior
-    trust_in_name: float  # Against a label that is unclear or fits no category.
 
     def candidates(self, scores: Mapping[str, Any]) -> Candidates:
         return AllCategories()
@@ -138,7 +139,7 @@ class LabelFusion:
         # A bare code that is not understood says as little as no label at all.
         is_blank = rows["category"].str.contains(CODE_CELL).fill_null(True).to_numpy()
         is_blank = is_blank & ~probabilities.any(axis=1)
-        trust = np.where(is_blank[unsettled, None], 1, self.trust_in_name)
+        trust = np.where(is_blank[unsettled, None], 1, TRUST_IN_NAME)
         unexplained = trust * by_name + (1 - trust) / shares.shape[1]
         explained = shares.sum(axis=1, keepdims=True).clip(max=1)
         probabilities[unsettled] = explained * weighted + (1 - explained) * unexplained
