@@ -213,7 +213,8 @@ def test_a_column_of_the_users_in_a_late_chunk_is_not_mixed_with_ours(suffix, mo
         assert (out["floor"][0], out["floor"][-1]) == ("1", "1.5")
     if suffix == ".jsonl":
         first = (tmp_path / "out.jsonl").read_text().splitlines()[0]
-        assert first.startswith(json.dumps(records[0])[:-1] + ', "predicted_category"')
+        written = json.dumps(records[0], separators=(",", ":"))
+        assert first.startswith(written[:-1] + ',"predicted_category"')
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])

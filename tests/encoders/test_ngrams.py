@@ -64,4 +64,4 @@ def test_a_repeated_text_is_encoded_once_and_as_it_would_be_alone(texts):
     every, (distinct, numbers) = n.ngrams(prepared), n.distinct_ngrams(prepared)
     expected, found = (np.split(grams.hashes, grams.starts[1:-1]) for grams in (every, distinct))
     assert all(np.array_equal(found[number], expected[at]) for at, number in enumerate(numbers))
-    assert len(distinct.starts) - 1 <= max(len(texts) // 2, 6)
+    assert len(distinct.starts) - 1 == len({text[:4].lower() for text in texts})

@@ -53,7 +53,7 @@ def test_no_test_label_reaches_a_feature_or_a_prediction(method, tiny, pictured,
 
     def listen(ranker, scores, candidates):
         learned = hear(ranker, scores, candidates)
-        shown[-1] += [learned.logits, *candidates]
+        shown[-1] += [learned.logits, *candidates, ranker._batch(scores, candidates).scores]
         return learned
 
     monkeypatch.setattr(ViewNetwork, "_logits", watch)

@@ -171,15 +171,17 @@ def _add_words(codes: Array, out: Ints, at: int) -> int:
 
 @compiled
 def _distinct(hashes: Ints) -> tuple[Ints, Ints]:
-    """Find the first of each value. A repeat is missed if another value has taken its slot."""
+    """Find the first of each value, and each one's number among those, through a hash table."""
     firsts, numbers, count = np.empty(len(hashes), np.int64), np.empty(len(hashes), np.int64), 0
-    latest = np.full(8 * len(hashes), -1, np.int32)
+    slots = np.full(4 * len(hashes), -1, np.int32)
     for at in range(len(hashes)):
-        slot = (hashes[at] >> 32) * len(latest) >> 31
-        if latest[slot] < 0 or hashes[firsts[latest[slot]]] != hashes[at]:
-            latest[slot], firsts[count] = count, at
+        slot = (hashes[at] >> 32) * len(slots) >> 31
+        while slots[slot] >= 0 and hashes[firsts[slots[slot]]] != hashes[at]:
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            slots[slot], firsts[count] = count, at
             count += 1
-        numbers[at] = latest[slot]
+        numbers[at] = slots[slot]
     return firsts[:count], numbers
 
 
