@@ -30,7 +30,9 @@ from placekind.learning.shortlist import slots
 
 BETAS = np.float32(0.9), np.float32(0.99)
 EPSILON = np.float32(1e-8)
-MIN_ERROR = 1e-3  # A candidate whose probability is this near the truth teaches next to nothing.
+# A candidate this far behind the best, in logits, is not learned from. With a shorter reach, an
+# audit tells unlikely labels from very unlikely ones less well.
+REACH = 12
 
 
 class Batch(NamedTuple):
@@ -171,7 +173,7 @@ def _backward(
         gradient.linear[0] += share * errors[slot] * batch.first_stage[row, slot]
     for slot in range(len(hidden)):
         wrong[count] = slot
-        count += abs(errors[slot]) > MIN_ERROR
+        count += errors[slot] != 0
     for at in range(count):
         slot = wrong[at]
         category, error = batch.candidates[row, slot], share * errors[slot]
@@ -219,7 +221,7 @@ def _add_gradient(rows: Ints, batch: Batch, truth: Ints, layers: Layers, gradien
         _forward(np.uint64(row), batch, layers, hidden, errors)
         top, found = errors.max(), np.float32(0)
         for slot in range(len(errors)):
-            errors[slot] = np.exp(errors[slot] - top) if errors[slot] > top - 12 else 0
+            errors[slot] = np.exp(errors[slot] - top) if errors[slot] > top - REACH else 0
             found += errors[slot]
         for slot in range(len(errors)):
             errors[slot] /= found
