@@ -7,6 +7,7 @@ from scipy.sparse import random_array
 
 from placekind.arrays import Rows
 from placekind.kernels.ranking import highest
+from placekind.learning.dense import Dense
 from placekind.learning.reranker import Batch, Layers, Reranker, Sizes
 from placekind.learning.shortlist import Shortlist
 from placekind.learning.softmax import log_softmax
@@ -88,3 +89,14 @@ def test_the_written_out_gradient_is_that_of_the_loss():
     slopes = [(loss(flat + step) - loss(flat - step)) / 2e-3 for step in steps]
     assert np.abs(gradient).mean() > 0.02
     np.testing.assert_allclose(gradient, slopes, atol=2e-3)
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (81, 63), (96, 64), (321, 130)])
+def test_a_dense_layer_in_16_bits_is_nearly_exact_whatever_the_batch(height, width):
+    inputs, weights, bias = normal(150, height), normal(height, width, seed=1), normal(width)
+    inputs[0], inputs[1], inputs[2], weights[:, -1] = 0, 1e4, 1e3 * weights[:, 0], 0
+    layer, exact = Dense.of(weights, bias), inputs.astype(float) @ weights + bias
+    lengths = np.outer(np.linalg.norm(inputs, axis=1), np.linalg.norm(weights, axis=0))
+    assert (np.abs(layer(inputs) - exact) <= 1e-4 * lengths + 1e-6).all()
+    assert np.array_equal(layer(inputs, floor=0), layer(inputs).clip(min=0))
+    assert np.array_equal(layer(inputs[70:71]), layer(inputs)[70:71])

@@ -12,6 +12,7 @@ from placekind.encoders.ngrams import FNV_START, Characters, extend_hash
 from placekind.kernels import compiled, helper
 
 MAX_WORDS = 10
+_FILTER_SHIFT = np.uint64(48)
 _SILENT, _SPACE, _LETTER, _WORD = range(4)
 _S, _I, _E, _Y = map(ord, "siey")
 
@@ -83,6 +84,8 @@ def _find(codes: Array, starts: Ints, hashes: Array) -> tuple[Ints, Ints, Array,
     letters, ends = np.empty(len(codes), np.uint32), np.zeros(len(codes) + 1, np.int64)
     texts, phrases = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64)
     cover, is_first, found = np.empty(len(codes), np.float32), np.empty(len(codes), np.bool_), 0
+    may_match = np.zeros(2**16, np.bool_)  # By a hash's highest bits, to spare most searches.
+    may_match[hashes >> _FILTER_SHIFT] = True
     for text in range(len(starts) - 1):
         words, reached = _split(codes[starts[text] : starts[text + 1]], letters, ends), 0
         for first in range(words):
@@ -90,6 +93,8 @@ def _find(codes: Array, starts: Ints, hashes: Array) -> tuple[Ints, Ints, Array,
             for last in range(first + 1, min(first + MAX_WORDS, words) + 1):
                 for letter in letters[ends[last - 1] : ends[last]]:
                     state = extend_hash(state, letter)
+                if not may_match[state >> _FILTER_SHIFT]:
+                    continue
                 at = np.searchsorted(hashes, state)
                 if last > reached and at < len(hashes) and hashes[at] == state:
                     texts[found], phrases[found], is_first[found] = text, at, first == 0

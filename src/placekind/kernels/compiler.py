@@ -121,6 +121,29 @@ def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.get_dummy_value()
 
 
+def _products(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """LLVM knows a sum of neighbouring products, for which processors have one instruction."""
+    kinds, (inputs, row, weights, block) = signature.args, arguments
+    inputs = context.make_array(kinds[0])(context, builder, inputs)
+    weights = context.make_array(kinds[2])(context, builder, weights)
+    count, sums = builder.extract_value(weights.shape, 1), ir.VectorType(INT, LANES)
+    narrow, wide = (ir.VectorType(ir.IntType(size), 2 * LANES) for size in (16, 32))
+    pairs = builder.gep(builder.bitcast(inputs.data, INT.as_pointer()), [builder.mul(row, count)])
+    lines = builder.gep(
+        builder.bitcast(weights.data, narrow.as_pointer()), [builder.mul(block, count)]
+    )
+    total = cgutils.alloca_once_value(builder, sums(None))
+    with cgutils.for_range(builder, count) as loop:
+        pair, line = (builder.load(builder.gep(at, [loop.index]), align=2) for at in (pairs, lines))
+        pair = builder.bitcast(_as_lanes(context, builder, pair, types.int32, types.int32), narrow)
+        each = builder.mul(builder.sext(pair, wide), builder.sext(line, wide))
+        even, odd = (
+            builder.shuffle_vector(each, each, sums([*range(n, 2 * LANES, 2)])) for n in (0, 1)
+        )
+        builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+    return _as_lanes(context, builder, builder.load(total), Lanes(types.int32), types.float32)
+
+
 def _filled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return _as_lanes(context, builder, arguments[0], signature.args[0], types.float32)
 
@@ -174,6 +197,7 @@ def _loaded(array: Any, row: Any, first: Any) -> Lanes:
 _define(lanes.load, _loaded, _load)
 _define(lanes.load_nibbles, lambda array, row: Lanes(types.float32), _load_nibbles)
 _define(lanes.store, lambda array, row, first, value: types.void, _store)
+_define(lanes.products, lambda inputs, row, weights, block: Lanes(types.float32), _products)
 _define(lanes.filled, lambda value: Lanes(types.float32), _filled)
 _define(lanes.prefetch, lambda array, offset: types.void, _prefetch)
 _define(lanes.bits, lambda comparison: types.uint64, _bits)

@@ -32,6 +32,12 @@ def store(array: Array, row: Index, first: int, lanes: Array) -> None:
     array[row, first : first + LANES] = lanes
 
 
+def products(inputs: Array, row: Index, weights: Array, block: Index) -> Array:
+    """Multiply a row of 16-bit inputs by a block of 16-bit weights, [pairs of inputs, lanes, 2]."""
+    pairs = inputs[row].reshape(-1, 1, 2).astype(np.int32)
+    return np.asarray((pairs * weights[block]).sum(axis=0).sum(axis=1), np.float32)
+
+
 def filled(value: float) -> Array:
     return np.full(LANES, value, np.float32)
 

@@ -4,6 +4,7 @@ The table teaches which kinds stand together, by a ridge regression from the nei
 kinds to each place's own.
 """
 
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from placekind.geo.points import by_area, is_located
 from placekind.kernels import compiled
 from placekind.kernels.lanes import LANES, aligned_zeros, filled, load, store
 from placekind.knowledge.world import World
-from placekind.learning.linear import affine
+from placekind.learning.dense import Dense
 
 NEIGHBOURS, RADIUS_METRES = 24, 2_000
 REACH = 3  # A neighbour counts for the kinds that are this near its likeliest, in logits.
@@ -88,12 +89,15 @@ class Surroundings:
         columns[kinds] = np.arange(len(kinds))
         guessed = self._guessed or _Guessed.of(points, world.sparse_softmax(logits, REACH), columns)
         around = guessed.around(points, self._numbers["reach_metres"])
-        ratios = affine(around, self.arrays["weights"], self.arrays["bias"])
-        np.maximum(ratios, 0, out=ratios)
+        ratios = self._ridge(around, floor=0)
         ratios += smoothing
         lifts = np.log(ratios, out=ratios)
         strength, even = np.float32(self._numbers["strength"]), np.float32(np.log1p(smoothing))
         _lift(np.flatnonzero(is_located(points)), kinds, lifts, even, strength, logits)
+
+    @cached_property
+    def _ridge(self) -> Dense:
+        return Dense.of(self.arrays["weights"], self.arrays["bias"])
 
 
 @compiled

@@ -34,6 +34,7 @@ from placekind.kernels import compiled
 from placekind.kernels.lanes import LANES, filled, load_nibbles, prefetch, store
 from placekind.knowledge.kinds import SHIPPED
 from placekind.learning import model_folder
+from placekind.learning.dense import Dense
 from placekind.learning.softmax import softmax
 from placekind.learning.sparse import sparse_softmax
 from placekind.parallel import in_threads, single_threaded
@@ -55,7 +56,6 @@ MAIN = "osm"
 OUTPUT = ("kinds", "output.weight", "output.bias")
 ROWS_PER_BATCH, CELLS_PER_BATCH = 2_000, 400_000
 WIDTH = LANES  # Of an embedding.
-ROWS_PER_PASS = 256  # So that the layers stay in the processor's cache.
 LEVELS = 16  # An embedding's values are stored in four bits each.
 
 
@@ -64,12 +64,9 @@ class _KeyVocabulary(Vocabulary):
 
 
 class _Layers(NamedTuple):
-    """The inputs and the narrow layer end in a constant 1, whose weights are the biases."""
-
-    hidden: Floats
-    narrow: Floats
-    skip: Floats  # From the inputs straight to the narrow layer.
-    output: Floats
+    hidden: Dense
+    narrow: Dense
+    skip: Dense  # From the inputs straight to the narrow layer.
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,16 +154,11 @@ class World:
         If places share `names`, then `numbers` says which each has.
         """
         layers, vectors = self._layers, self.vocabulary.rows(names)
-        inputs = np.empty((vectors.height, len(layers.hidden)), np.float32)
+        inputs = np.empty((vectors.height, len(layers.hidden.balance)), np.float32)
         _embed(*vectors, self.arrays["codes"], self._steps, inputs)
         inputs = inputs if numbers is None else inputs.take(numbers, axis=0)
         _place(cells_of(points), self.arrays["cells"], inputs)
-        narrow: Floats = inputs @ layers.skip
-        for first in range(0, len(points), ROWS_PER_PASS):
-            rows = slice(first, first + ROWS_PER_PASS)
-            hidden = inputs[rows] @ layers.hidden
-            narrow[rows] += np.maximum(hidden, 0, out=hidden) @ layers.narrow
-        return narrow
+        return layers.narrow(layers.hidden(inputs, floor=0)) + layers.skip(inputs)
 
     def embed_texts(self, texts: pl.Series, points: Floats) -> Floats:
         return self.embed(ngrams(prepare(texts, MAX_NAME_LENGTH)), points)
@@ -177,7 +169,7 @@ class World:
 
     def logits(self, embeddings: Floats) -> Floats:
         """Give a logit for each of the `kinds`."""
-        return np.asarray(embeddings @ self._layers.output)
+        return self._output(embeddings)
 
     def softmax(self, embeddings: Floats) -> Floats:
         """Give the probability of each of the `kinds`, for a few rows."""
@@ -216,15 +208,19 @@ class World:
 
     @cached_property
     def _layers(self) -> _Layers:
-        arrays = self.arrays
-        hidden = np.vstack([arrays["hidden.weight"].T, arrays["hidden.bias"]])
-        if arrays["cells"].shape != (1 + sum(CELL_COUNTS), len(hidden) - WIDTH - 1):
+        hidden, bias = self.arrays["hidden.weight"].T, self.arrays["hidden.bias"]
+        if self.arrays["cells"].shape != (1 + sum(CELL_COUNTS), len(hidden) - WIDTH):
             raise ValueError("the world model is inconsistent")
-        narrow, by_name = np.vsplit(np.pad(arrays["narrow"].T, ((0, 0), (0, 1))), [hidden.shape[1]])
-        skip = np.pad(by_name, ((0, len(hidden) - WIDTH), (0, 0)))
-        skip[-1, -1] = 1
-        output = np.vstack([arrays["output.weight"].T, arrays["output.bias"]])
-        return _Layers(*map(np.ascontiguousarray, (hidden, narrow, skip, output)))
+        narrow, by_name = np.vsplit(np.pad(self.arrays["narrow"].T, ((0, 0), (0, 1))), [len(bias)])
+        skip, constant = (
+            np.pad(by_name, ((0, len(hidden) - WIDTH), (0, 0))),
+            np.eye(self.width + 1)[-1],
+        )
+        return _Layers(Dense.of(hidden, bias), Dense.of(narrow), Dense.of(skip, constant))
+
+    @cached_property
+    def _output(self) -> Dense:
+        return Dense.of(np.vstack([self.arrays["output.weight"].T, self.arrays["output.bias"]]))
 
     @cached_property
     def _bounds(self) -> Ints:
@@ -290,7 +286,6 @@ def _place(cells: Ints, embeddings: Floats, inputs: Floats) -> None:
             for size in range(len(CELL_DEGREES)):
                 total += embeddings[cells[row, size], n]
             inputs[row, WIDTH + n] = total
-        inputs[row, -1] = 1
 
 
 @compiled

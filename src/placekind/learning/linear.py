@@ -98,10 +98,4 @@ def fit_softmax(vectors: Floats, labels: Ints, categories: int, penalty: float) 
 
 
 def linear_scores(weights: Floats, vectors: Floats) -> Floats:
-    return affine(vectors, weights[1:], weights[0])
-
-
-def affine(vectors: Floats, weights: Floats, bias: Floats) -> Floats:
-    sums: Floats = vectors @ weights
-    sums += bias
-    return sums
+    return np.asarray(vectors @ weights[1:] + weights[0])
