@@ -147,6 +147,7 @@ def lineages(paths: Sequence[str | None]) -> pl.DataFrame:
     return steps.explode("depth").select("row", "depth", node=node)
 
 
+@lru_cache(maxsize=2)
 def translation(source: World, target: World) -> Floats:
     """Give the probability of each of the target's kinds for each of the source's.
 
@@ -208,6 +209,8 @@ def _by_code(codes: pl.Series, table: pl.DataFrame) -> pl.Series:
     """
     if len(codes) < MIN_SHORT_CODES:
         codes = codes.set(codes.str.len_chars() <= SHORT_CODE, "")
+    if not codes.str.contains(f"{CODE}|{PATH_MARK}").any():  # Most lists, which is far quicker.
+        return codes.clear(len(codes))
     table = table.filter(pl.col("category").str.contains(f"{CODE}|{PATH_MARK}"))["category", "path"]
     revised = _written("revisions.csv").join(table, left_on="new", right_on="category")
 

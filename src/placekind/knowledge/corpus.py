@@ -47,6 +47,7 @@ class Corpus:
     ) -> None:
         """`chunks` are clean places with a `taxonomy` and `source`. `scratch` is an empty file."""
         self._scratch, total = scratch, 0
+        self._only_shard: pl.DataFrame | None = None
         self._spans: dict[int, list[tuple[int, int]]] = defaultdict(list)  # Of a shard's parts.
         chains = more_terms.filter("is_chain")["text"]
         brands = _keys(pl.concat([terms().filter(kind="brand")["text"], chains])).unique()
@@ -134,7 +135,14 @@ class Corpus:
 
     def _shards(self, order: Iterable[int] | None = None) -> Iterator[pl.DataFrame]:
         """Give the training rows a shard at a time."""
-        return (_thinned(rows.filter(~self._is_held_out)) for rows in self._all_shards(order))
+        if self._only_shard is not None:
+            yield self._only_shard
+            return
+        for rows in self._all_shards(order):
+            rows = _thinned(rows.filter(~self._is_held_out))
+            # A small table gets hundreds of epochs, and reading it again would take most of each.
+            self._only_shard = rows if self.shards == 1 else None
+            yield rows
 
     def _all_shards(self, order: Iterable[int] | None = None) -> Iterator[pl.DataFrame]:
         """All the rows with one name are in one shard."""

@@ -5,7 +5,7 @@ A category's probability is then the sum over the kinds of probability times sha
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -95,8 +95,7 @@ class ClassMapping:
         return replace(self, method=Method.VOTES, world=world, shares=shares, confidence=sure)
 
     def voters(self) -> World:
-        outputs = [name for name in VOTERS if name in self.world.outputs]
-        return World.joined([self.world.output(name).commonest(VOTERS[name]) for name in outputs])
+        return _voters(self.world)
 
     def vote_features(self, voters: World) -> matching.Features:
         """Yield each measure of how well a kind fits a category, as [kinds, categories]."""
@@ -132,6 +131,12 @@ class ClassMapping:
         by_tags = as_tags @ self.shares
         yield "tags", by_tags
         yield "log_tags", np.log(by_tags + 0.01)
+
+
+@lru_cache(maxsize=1)
+def _voters(world: World) -> World:
+    outputs = [name for name in VOTERS if name in world.outputs]
+    return World.joined([world.output(name).commonest(VOTERS[name]) for name in outputs])
 
 
 def _looked_up(paths: list[str | None], taxonomy: Taxonomy, world: World) -> tuple[Floats, Floats]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from placekind.knowledge.groups import OTHER, SERVICES, SHOPS, words
@@ -63,9 +63,10 @@ def parts_of(title: str) -> list[Part]:
     return [Part.of(title)] if all(part.is_excluded for part in parts) else parts
 
 
-def wanted_parts(title: str) -> list[Part]:
+@lru_cache(maxsize=10_000)
+def wanted_parts(title: str) -> tuple[Part, ...]:
     """List the parts of a title that it does not exclude."""
-    return [part for part in parts_of(plain(title)) if not part.is_excluded]
+    return tuple(part for part in parts_of(plain(title)) if not part.is_excluded)
 
 
 def telling_title(path: list[str]) -> str:
