@@ -192,3 +192,17 @@ def test_labels_bring_their_own_levels():
 def test_a_well_known_chain_is_accepted_in_a_list_of_ones_own(categories):
     annotated = PlaceClassifier(categories=categories).annotate(["Lidl", "Aldi", "Starbucks"])
     assert not annotated["needs_review"].any()
+
+
+def test_a_kind_that_two_titles_could_take_is_not_sure():
+    categories = ["Restaurant/Cafe/Canteen", "Takeaway/sandwich shop", "Pub/bar", "School"]
+    annotated = PlaceClassifier(categories=categories).annotate(
+        ["McDonald's", "Oak Primary School"]
+    )
+    assert annotated["predicted_category"].to_list() == [categories[1], "School"]
+    assert annotated["needs_review"].to_list() == [True, False]
+
+
+def test_a_title_that_is_only_spelled_like_a_name_is_sure_if_it_reads_like_it_too():
+    confidences = explain_categories(["Distributors", "Supermarketts", "Hotel"])["confidence"]
+    assert confidences[0] < 0.84 <= confidences[1]

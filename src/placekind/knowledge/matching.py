@@ -31,6 +31,7 @@ TINY = 1e-5  # Keeps the logarithm of a probability finite.
 PARENT_WEIGHT = 0.3  # Of a parent's title in a category's embedding.
 # A part that is no name in the lexicon is a guess, unless its spelling is this close to one.
 MIN_COSINE = 0.7
+MIN_OVERLAP = 0.5  # Of that name's places with those that the part is taken to mean.
 NARROW = 0.1  # A concept of under ten kinds holds even outside the parent category.
 GUESS_CONFIDENCES = 0.5, 0.8  # The lowest and the highest.
 
@@ -100,6 +101,7 @@ class Titles:
             cosines >= cosines.max(axis=1, keepdims=True).clip(min=MIN_COSINE),
         ]
         self.names = np.select([way.any(axis=1, keepdims=True) for way in ways], ways, False)
+        self.is_exact = np.any(ways[:-1], axis=(0, 2))
         self.limits = -RULED_OUT * (ways[0].any(axis=1, keepdims=True) & ~ways[0])
         # The text model is only loaded for a guess.
         self.embed = None if self.names.any(axis=1).all() else embed
@@ -137,6 +139,18 @@ class Titles:
         within = self.highest(concepts @ members, self.is_parent).T @ members.T / sizes
         yield "in_parent", within[self.parts["category"]] * self.is_wanted[:, None]
 
+    def confidences(self, concepts: Floats) -> Floats:
+        """Say how well each part is understood, given its `concepts`' probabilities.
+
+        A near spelling is only sure if the other features bear it out: "distributors" is almost
+        a name of filling stations.
+        """
+        members, commonness = self.lexicon.members, self.world.commonness
+        meant, named = concepts @ members, (self.names @ members).clip(max=1)
+        both, either = np.minimum(meant, named) @ commonness, np.maximum(meant, named) @ commonness
+        guessed = np.interp(meant.max(axis=1), (0, 1), GUESS_CONFIDENCES)
+        return np.where(self.is_exact | (both > MIN_OVERLAP * either), 1, guessed)
+
     def highest(self, values: Floats | Bools, parts: Bools) -> Floats:
         """Take the highest of each category's values among these parts, as [..., categories]."""
         highest = np.zeros((len(self.paths), *values.shape[1:]), np.float32)
@@ -172,12 +186,12 @@ class Coverage:
         # These are by category. A finer tag is a concept such as pizzerias.
         pairs = np.argwhere(highest(finer, is_wanted) > 0.25).tolist()
         self.finer_tags = [(category, lexicon.concepts[concept]) for concept, category in pairs]
-        guessed = np.interp((concepts @ lexicon.members).max(axis=1), (0, 1), GUESS_CONFIDENCES)
-        by_part = np.where(titles.names.any(axis=1), 1, guessed) * is_wanted
+        self.is_named = ~highest(~titles.names.any(axis=1), is_wanted).astype(bool)
+        by_part = titles.confidences(concepts) * is_wanted
         self.confidence = np.bincount(categories, by_part) / np.bincount(categories, is_wanted)
         # "Other land use" may be for all the rest, but not beside "Other mining" or "Other".
         is_other = highest(1 - other, ~titles.is_excluded) < 0.5
-        self.is_catch_all = is_other & ((self.confidence == 1) | (is_other.sum() == 1))
+        self.is_catch_all = is_other & (self.is_named | (is_other.sum() == 1))
 
     def shares(self) -> Floats:
         """Give the share of each kind's places that each category takes, bar the catch-alls."""
@@ -185,7 +199,7 @@ class Coverage:
         # Every category was listed for some places, so a guessed one that won few gains.
         won = np.sqrt(self.titles.world.commonness) @ _softmax_with_none(scores)
         gains = -FITTED["kinds"]["balance"] * np.log(won / (won.mean() + TINY) + 0.1)
-        return _softmax_with_none(scores + gains * (self.confidence < 1))
+        return _softmax_with_none(scores + gains * ~self.is_named)
 
     def features(self) -> Features:
         titles, world = self.titles, self.titles.world
@@ -212,7 +226,7 @@ class Coverage:
         is_outside = self.by_parent.max(axis=0) - self.by_parent > 0.8  # As in "Retail > Food".
         is_wrong = is_beaten | is_unrelated | is_outside & (self.naming < NARROW)
         return np.asarray(
-            -RULED_OUT * (is_wrong & (self.confidence == 1) | self.is_excluded | self.is_catch_all)
+            -RULED_OUT * (is_wrong & self.is_named | self.is_excluded | self.is_catch_all)
         )
 
 

@@ -27,9 +27,8 @@ SCHEMA = {"category": pl.Int64, "tag": pl.String, "share": pl.Float64}
 REST, NOTHING = "*", "none"
 SHARE = r"\s*\(\s*(\d+(?:\.\d+)?)\s*%\s*\)"
 SURE, LIKELY = 0.84, 0.7  # With less confidence, a category's tags are a guess, or a wild one.
-MIN_SHARE = 0.15  # A matched share this close to 0 or 1 is rounded to it, for a readable table.
-# A title that names a kind takes all of it, if it won this much, and this part of what all won.
-MIN_NAMED_SHARE, MIN_NAMED_LEAD = 0.3, 0.6
+MIN_SHARE = 0.1  # Matched shares are in tenths, for a readable table, and less is dropped.
+MIN_NAMED_SHARE = 0.3  # A kind is wholly on the list if a title that names it won this much.
 WIDER_SHARE = 0.6  # Of a kind that a label has only in a wider sense.
 FINER_SHARE = 0.1  # Of a kind, for a finer tag such as "amenity=restaurant/thai".
 # In a long list that is mostly tags' values, "hotel" is that tag, and takes no hostels.
@@ -141,13 +140,15 @@ def _cells(taxonomy: Taxonomy, world: World, are_labels: bool) -> pl.Series:
 
 def _matched(coverage: Coverage, are_labels: bool = False) -> pl.DataFrame:
     shares = coverage.shares().astype(float)
-    enough = (MIN_NAMED_LEAD * shares.sum(axis=1, keepdims=True)).clip(min=MIN_NAMED_SHARE)
-    is_whole = shares > np.where(coverage.naming > 0, enough, 1 - MIN_SHARE)
-    shares = np.where(is_whole.any(axis=1, keepdims=True), is_whole, shares)
+    enough = np.where(coverage.naming > 0, MIN_NAMED_SHARE, 1 - MIN_SHARE)
+    is_on_list = (shares > enough).any(axis=1)
+    shares *= shares >= MIN_SHARE
+    # A rival keeps its share: one list's burger bar is a takeaway, and another's a restaurant.
+    shares[is_on_list] /= shares[is_on_list].sum(axis=1, keepdims=True)
     if are_labels:  # Where no row has the label "dentist" yet, dentists are not sure "doctors".
         is_narrowest = coverage.naming == coverage.naming.max(axis=0).clip(min=1e-9)
         shares *= np.where(is_narrowest, 1, WIDER_SHARE)
-    shares = shares.round(1) * (shares >= MIN_SHARE)
+    shares = shares.round(1)
     rows = [
         *(
             (c, coverage.titles.world.kinds[k], shares[k, c])
