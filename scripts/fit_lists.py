@@ -8,6 +8,7 @@ titles       `concepts`, `concepts_by_meaning` and `kinds` match titles to tags.
              the answer keys of the model-written lists in `benchmarks/category_lists/tuning`.
 votes        `votes_on_titles` is fitted to the businesses whose taxonomies training never saw.
 calibration  Each way to map a list is calibrated on the tables whose lists take that way.
+ceiling      The highest confidence in a built-in list is fitted to the businesses, at each level.
 crosswalk    `crosswalk` is fitted by converting places from one tuning list to another.
 """
 
@@ -25,13 +26,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from fit import search, write
-from scipy.special import logit, logsumexp, softmax
+from scipy.optimize import brute
+from scipy.special import expit, logit, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
 import placekind
 from placekind.fitted import FITTED
 from placekind.knowledge import groups
-from placekind.knowledge.adaptation import calibration_shifts
+from placekind.knowledge.adaptation import calibration_shifts, ceiling_of
 from placekind.knowledge.lexicon import Embed, Lexicon
 from placekind.knowledge.mapping import Method
 from placekind.knowledge.matching import Coverage, Titles
@@ -222,12 +224,14 @@ def in_list(places: pl.DataFrame, key: pl.DataFrame) -> pl.Series:
     return Taxonomy.read(key).table["category"][numbers]
 
 
-def business_tables(folder: Path) -> list[Table]:
+def business_tables(folder: Path, levels: tuple[int, ...] = (1,)) -> list[Table]:
     tables = []
     for title, (*_, builtin) in businesses.TABLES.items():
         table, listed = businesses.read(folder / "businesses", title, tuning=True)
         table = table.sample(min(ROWS, len(table)), seed=0)
-        tables += [Table(table, listed, level) for level in ([None, 1] if builtin else [None])]
+        tables += [
+            Table(table, listed, level) for level in ([None, *levels] if builtin else [None])
+        ]
     return tables
 
 
@@ -313,6 +317,27 @@ def fit_calibration(folder: Path) -> None:
         write(method.value)
 
 
+def fit_ceiling(folder: Path) -> None:
+    numbers, cases = FITTED[Method.BUILTIN], []
+    bias, slope, *shifts = numbers["calibration"]
+    for table in business_tables(folder, levels=(1, 2)):
+        if table.method == Method.BUILTIN:
+            logits, is_right = table.answers()
+            logits = bias + slope * logits + np.dot(shifts, calibration_shifts(table.mapping))
+            cases.append((table.mapping, expit(logits), is_right))
+
+    def loss(weights: np.ndarray) -> float:
+        total = 0.0
+        for mapping, confidences, is_right in cases:
+            capped = confidences.clip(max=ceiling_of(mapping, *weights))
+            total -= np.log(np.where(is_right, capped, 1 - capped)).sum()
+        return total
+
+    # The loss is flat wherever the ceiling is too high to matter, so a grid is searched first.
+    numbers["ceiling"] = brute(loss, [(1, 4), (-2, 0), (-2, 0)], Ns=10).round(2).tolist()
+    write(Method.BUILTIN.value)
+
+
 @hidden_names()
 def fit_crosswalk(folder: Path) -> None:
     places = city(folder).sample(ROWS_PER_LIST, seed=0)
@@ -332,6 +357,7 @@ STEPS = {
     "titles": fit_titles,
     "votes": fit_votes,
     "calibration": fit_calibration,
+    "ceiling": fit_ceiling,
     "crosswalk": fit_crosswalk,
 }
 

@@ -214,3 +214,12 @@ def test_pretrain_gives_each_taxonomy_an_output(tmp_path):
     assert [theirs.kinds[kind] for kind in best] == ["52", "61"]
     with pytest.raises(PlacekindError, match="does not know NAICS"):
         PlaceClassifier(categories="naics", world=tmp_path / "world").fit(names)
+
+
+def test_in_a_long_list_only_a_broader_category_is_sure(tmp_path):
+    names = ["Walgreens Pharmacy", "Bright Smile Dental Clinic", "Wingstop", "Rite Aid"]
+    PlaceClassifier(categories="overture").fit(names).save(tmp_path / "model")
+    annotated = load(tmp_path / "model").annotate(names)
+    assert annotated["needs_review"].all()
+    assert 0.8 < annotated["confidence"].max() < 0.9
+    assert annotated["sure_category"][0] is not None

@@ -98,3 +98,17 @@ def test_no_row_is_scored_by_a_model_that_learned_from_it(count):
     assert not learned.any()
     assert len(set(owners[held_out])) >= min(count, 4_000)
     assert len(set(final)) >= 0.8 * count
+
+
+@pytest.mark.parametrize(
+    ("right", "count", "ceiling"), [(5, 5, 0.87), (294, 300, 0.97), (210, 300, 0.71)]
+)
+def test_a_ceiling_moves_as_far_as_held_out_rows_warrant(right, count, ceiling):
+    rows = answers(0.999, np.arange(count) < right)
+    rows = rows._replace(signals=rows.signals._replace(has_ceiling=np.ones(count, bool)))
+    start = Calibrator(np.array([UNCHANGED]), np.ones(1, bool), np.ones(1, bool), np.array([0.85]))
+    calibrator = start.fit(rows, [15, 60, 20], np.arange(1))
+    confidence = calibrator.confidence(np.ones(count), rows.signals)
+    np.testing.assert_allclose(confidence, ceiling, atol=0.02)
+    flags = calibrator.needs_review(confidence, rows.signals.groups, 0.9)
+    assert flags.tolist() == [ceiling < 0.9] * count

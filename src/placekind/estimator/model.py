@@ -327,7 +327,8 @@ class Model(ABC):
 
     def _with_levels(self, found: Predictions, fused: Fused) -> Predictions:
         assert self.pipeline
-        calibrate = partial(self.pipeline.calibrator.confidence, signals=fused.signals)
+        signals = fused.signals.without_ceiling()  # Sister categories have the same parent.
+        calibrate = partial(self.pipeline.calibrator.confidence, signals=signals)
         sure = self._levels.sure_columns(
             found, fused.probabilities, calibrate, self.options.precision
         )

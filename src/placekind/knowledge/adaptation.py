@@ -64,6 +64,7 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
         spelling=spelling,
         spelling_weights=spelling_weights,
         calibration=calibration,
+        ceiling=ceiling_of(mapping, *numbers["ceiling"]) if "ceiling" in numbers else 1.0,
         mix_step=numbers.get("mix_step", 0.0),
     )
 
@@ -76,6 +77,12 @@ def calibration_shifts(mapping: ClassMapping) -> list[float]:
     """
     length = np.log10(len(mapping.titles) / USUAL_LENGTH)
     return [length, mapping.output in ("naics", "nace"), mapping.output == "mcc"]
+
+
+def ceiling_of(mapping: ClassMapping, bias: float, by_length: float, if_mcc: float) -> float:
+    """Give how often the surest answers in a built-in list are right."""
+    length, _, is_mcc = calibration_shifts(mapping)
+    return float(1 / (1 + np.exp(-(bias + by_length * length + if_mcc * is_mcc))))
 
 
 def adapted(

@@ -94,8 +94,9 @@ class Prior:
     spelling: NgramModel | None = None  # Of the terms of categories that are finer than the kinds.
     spelling_weights: Floats | None = None  # By category.
     surroundings: Surroundings | None = None
-    # These two only bear on training.
+    # These three only bear on training.
     calibration: Floats | None = None  # The calibrator's starting weights, if any were fitted.
+    ceiling: float = 1.0  # The calibrator's starting ceiling.
     mix_step: float = 0.0  # How far the prior moves towards a table's own mix of categories.
 
     def kinds(self, embeddings: Floats, points: Floats) -> Rows:

@@ -3,6 +3,9 @@
 Confidence is a logistic regression on the probability. Each calibration group, such as the places
 with a new name and no labelled neighbours, has its own weights and its own review line. They are
 fitted on that group's held-out rows, so they also hold for a table that is all in one group.
+
+In a long list, even the plainest name often has a sister category's label, so the accuracy levels
+off where a logistic curve goes on rising. The confidence then has a ceiling.
 """
 
 from collections.abc import Sequence
@@ -23,6 +26,7 @@ MIN_ROWS = 30  # With fewer held-out rows, a group keeps the weights that it sha
 CERTAINTY_Z = 1.645  # A review line must meet the precision with 95% certainty.
 MIN_CONFIDENCE = 0.5  # An answer that is more likely wrong than right is never accepted.
 BENEFIT_OF_DOUBT = 10  # The default line counts as borne out by this many right answers.
+CEILINGS = np.arange(0.5, 1, 0.005)  # Those that are tried.
 
 
 class Signals(NamedTuple):
@@ -31,10 +35,15 @@ class Signals(NamedTuple):
     groups: Ints
     on_list: Floats  # The probability that the row is any of the categories.
     agreement: Floats  # How much surer an independent scorer is of the answer, in logits.
+    has_ceiling: Bools  # Whether the answer rests on a guess at the list's conventions.
 
     @classmethod
     def of(cls, groups: Ints) -> Self:
-        return cls(groups, np.ones(len(groups), np.float32), np.zeros(len(groups), np.float32))
+        ones = np.ones(len(groups), np.float32)
+        return cls(groups, ones, 0 * ones, np.zeros(len(groups), bool))
+
+    def without_ceiling(self) -> Self:
+        return self._replace(has_ceiling=np.zeros_like(self.has_ceiling))
 
 
 class HeldOut(NamedTuple):
@@ -53,6 +62,7 @@ class Calibrator:
     weights: Floats  # [groups, 3]: the bias, the slope, and the weight of the agreement.
     is_calibrated: Bools  # By group: whether enough rows, here or elsewhere, fitted its weights.
     has_default_line: Bools  # By group: whether it accepts rows that no held-out rows vouch for.
+    ceiling: Floats = field(default_factory=lambda: np.ones(1))  # One number, where 1 is none.
     # The held-out rows are kept, so that a saved model can serve any precision.
     groups: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     confidences: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
@@ -86,15 +96,20 @@ class Calibrator:
                 alike = signals.groups == group
                 weights[group] = fit_logistic(features[alike], correct[alike], shared, penalty)
         confidences = sigmoid(np.einsum("rf,rf->r", features, weights[signals.groups]))
+        rows = signals.has_ceiling
+        ceiling = np.array([_fit_ceiling(confidences[rows], correct[rows], self.ceiling.item())])
+        confidences[rows] = confidences[rows].clip(max=ceiling)
         is_calibrated = self.is_calibrated | (sizes >= MIN_ROWS)
         held = signals.groups, confidences.astype(np.float32), correct, mixes
-        return type(self)(weights, is_calibrated, self.has_default_line, *held)
+        return type(self)(weights, is_calibrated, self.has_default_line, ceiling, *held)
 
     def confidence(self, probabilities: Floats, signals: Signals) -> Floats:
         """The chance that each answer is right. `probabilities` are [rows] or [answers, rows]."""
         bias, slope, trust = self.weights[signals.groups].T
         logits = slope * clipped_logit(signals.on_list * probabilities)
-        return np.asarray(sigmoid(bias + logits + trust * signals.agreement), np.float32)
+        confidence = sigmoid(bias + logits + trust * signals.agreement)
+        ceilings = np.where(signals.has_ceiling, self.ceiling, 1)
+        return np.asarray(np.minimum(confidence, ceilings), np.float32)
 
     def needs_review(self, confidence: Floats, groups: Ints, precision: float) -> Bools:
         """Flag the rows under their group's review line. No row's flag depends on another's."""
@@ -159,6 +174,16 @@ def with_confidence(probabilities: Floats, confidence: Floats, categories: int =
     mixed = probabilities * (1 - moved[:, None]) + (moved * is_lower * even)[:, None]
     mixed[rows, best] += moved * ~is_lower
     return np.asarray(mixed, np.float32)
+
+
+def _fit_ceiling(confidences: Floats, correct: Bools, start: float) -> float:
+    """Find the likeliest ceiling, if there is one. The `start` counts as `MIN_ROWS` sure rows."""
+    if start == 1:
+        return start
+    capped = np.minimum(confidences, CEILINGS[:, None])
+    by_rows = np.log(np.where(correct, capped, 1 - capped)).sum(axis=1)
+    by_start = start * np.log(CEILINGS) + (1 - start) * np.log(1 - CEILINGS)
+    return float(CEILINGS[np.argmax(by_rows + MIN_ROWS * by_start)])
 
 
 def _proven_line(confidences: Floats, correct: Bools, weights: Floats, precision: float) -> float:

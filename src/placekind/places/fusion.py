@@ -142,7 +142,8 @@ class PlaceFusion:
             details = pl.DataFrame({"photos_used": counts})
             gaps |= {Gap.PHOTO: counts > 0, Gap.NO_PHOTO: counts == 0}
         odds = np.where(is_far, self.far_odds, prior.odds) if prior else 1.0
-        return Fused(probabilities, signals(probabilities, groups, prior, odds), gaps, details)
+        found = signals(probabilities, situations, groups, prior, odds)
+        return Fused(probabilities, found, gaps, details)
 
     def arrays(self) -> Arrays:
         return {
@@ -154,7 +155,11 @@ class PlaceFusion:
 
 
 def signals(
-    probabilities: Floats, groups: Ints, prior: PriorScores | None, odds: Floats | float
+    probabilities: Floats,
+    situations: Ints,
+    groups: Ints,
+    prior: PriorScores | None,
+    odds: Floats | float,
 ) -> Signals:
     """Tell the calibrator whether each place is on the list, and whether the world model agrees."""
     if prior is None:
@@ -164,7 +169,8 @@ def signals(
     by_prior, by_all = (
         clipped_logit(on_list * source[answers]) for source in (prior.probabilities, probabilities)
     )
-    return Signals(groups, on_list, by_prior - by_all)
+    is_told = prior.is_example | (situations % FAR == KNOWN_NAME)  # The user said what the name is.
+    return Signals(groups, on_list, by_prior - by_all, ~is_told)
 
 
 def families(places: Places, is_known: Bools) -> Ints:

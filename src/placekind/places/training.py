@@ -73,7 +73,7 @@ def with_labels(
     blend = _fit_blend(held_out, prior, situations, labels, context)
     probabilities = blend.probabilities(prior, held_out.learned, situations)
     groups, correct = held_out.learned.groups(situations), probabilities.argmax(axis=1) == truth
-    found = signals(probabilities, groups, prior, fitted["calibration"]["min_odds"])
+    found = signals(probabilities, situations, groups, prior, fitted["calibration"]["min_odds"])
     # The review line must also hold in a table without details, and in one without chains.
     mixes = np.array([np.ones(len(truth)), held_out.weights, 1 / namesakes], np.float32)
     results = HeldOut(probabilities.max(axis=1), found, correct, mixes)
@@ -182,11 +182,11 @@ def _fit_calibrator(
 
 def _starting_calibrator(prior: Prior | None, shifts: Floats) -> Calibrator:
     """Start each group from the world model's calibration, with its bias moved by its shift."""
-    weights = prior.calibration if prior else None
-    is_trusted = np.full(len(shifts), weights is not None)
-    if weights is None:
-        return Calibrator(np.tile(UNCHANGED, (len(shifts), 1)), is_trusted, is_trusted)
-    return Calibrator(weights + np.outer(shifts, [1, 0, 0]), is_trusted, is_trusted)
+    trusted = np.ones(len(shifts), bool)
+    if prior is None or prior.calibration is None:
+        return Calibrator(np.tile(UNCHANGED, (len(shifts), 1)), ~trusted, ~trusted)
+    weights = prior.calibration + np.outer(shifts, [1, 0, 0])
+    return Calibrator(weights, trusted, trusted, np.array([prior.ceiling]))
 
 
 def _towards(values: Floats, target: Floats, share: float) -> Floats:
