@@ -146,4 +146,5 @@ class Places:
 
 
 def is_filled(texts: pl.Series) -> Bools:
-    return np.asarray(texts.ne_missing("").to_numpy())
+    # Polars would hand the comparison to its threads, which takes longer than a batch does here.
+    return np.fromiter(map(bool, texts.to_list()), bool, len(texts))
