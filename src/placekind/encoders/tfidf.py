@@ -120,16 +120,12 @@ def _weigh(
             slot = _next(slot, slots)
             column = slots[slot]
         is_aside = (key & KIND_MASK == ASIDE) & (dropped_bits == 0)
-        columns[at], values[at] = (
-            column,
-            idf[column] * (ASIDE_WEIGHT if is_aside else np.float32(1)),
-        )
+        columns[at] = column
+        values[at] = idf[column] * (ASIDE_WEIGHT if is_aside else np.float32(1))
     starts, end = np.zeros(len(gram_starts), np.uint32), np.uint64(0)
     for row in range(len(starts) - 1):
-        text, squares = (
-            range(np.uint64(gram_starts[row]), np.uint64(gram_starts[row + 1])),
-            np.float32(0),
-        )
+        text = range(np.uint64(gram_starts[row]), np.uint64(gram_starts[row + 1]))
+        squares = np.float32(0)
         for at in text:
             squares += values[at] * values[at]
         scale = np.float32(1) / np.sqrt(squares)

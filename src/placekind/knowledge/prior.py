@@ -68,6 +68,8 @@ class Phrases(NamedTuple):
 
     def find(self, names: Characters) -> tuple[Ints, Ints, Floats]:
         """Give each match's place and category, and what it adds, in the order of the places."""
+        if not len(self.hashes):
+            return NO_MATCHES
         found = find_phrases(names, self.hashes)
         masses = self.masses[found.phrases] * (1 + found.cover)
         return (
@@ -110,10 +112,7 @@ class Prior:
     def score(self, places: Features, embeddings: Floats) -> PriorScores:
         kinds, count = self.kinds(embeddings, places.points), self.shares.shape[1]
         probabilities = self._share_table.times(kinds, plus=MIN_PROBABILITY / count)
-        has_phrases = self.phrases and len(self.phrases.hashes)
-        matches = (
-            self.phrases.find(places.characters) if self.phrases and has_phrases else NO_MATCHES
-        )
+        matches = self.phrases.find(places.characters) if self.phrases else NO_MATCHES
         factors = self._factors
         if self.spelling:
             grams, numbers = places.distinct_names
@@ -163,15 +162,16 @@ class Prior:
 
     @cached_property
     def _share_table(self) -> Table:
+        kinds, count = self.shares.shape
+        is_whole = kinds == len(self.world.arrays["output.bias"]) == len(self.off_list)
+        if not is_whole or np.any(self.phrases.categories >= count if self.phrases else False):
+            raise ValueError("the world model is inconsistent")  # The kernels would not notice.
         return Table.of(self.shares * (self.shares >= MIN_SHARE))
 
     @cached_property
     def _factors(self) -> Floats:
-        kinds, count = self.shares.shape
-        if not kinds == len(self.world.kinds) == len(self.off_list):  # Kernels would not notice.
-            raise ValueError("the world model is inconsistent")
-        offsets = np.zeros((1, count)) + (0 if self.offsets is None else self.offsets)
-        return np.asarray(np.exp(offsets), np.float32)
+        offsets = np.zeros(self.shares.shape[1]) if self.offsets is None else self.offsets
+        return np.asarray(np.exp(offsets.reshape(1, self.shares.shape[1])), np.float32)
 
 
 @compiled

@@ -110,10 +110,8 @@ def _around(rows: Ints, weights: Floats, guesses: Array, width: int) -> Floats:
                 lanes, total = filled(0), np.float32(0)
                 for rank in range(rows.shape[1]):
                     weight = weights[reach, place, rank]
-                    lanes, total = (
-                        lanes + weight * load(guesses, max(rows[place, rank], 0), first),
-                        total + weight,
-                    )
+                    lanes = lanes + weight * load(guesses, max(rows[place, rank], 0), first)
+                    total = total + weight
                 store(sums, 0, first, lanes * (1 / STEPS))
             features = around[place, reach * (width + 1) :]
             for kind in range(width):

@@ -202,10 +202,8 @@ def _backward(
 @compiled
 def _logits(rows: Ints, batch: Batch, layers: Layers) -> Floats:
     length = batch.candidates.shape[1]
-    hidden, logits = (
-        np.empty((length, LANES), np.float32),
-        np.empty((len(rows), length + 1), np.float32),
-    )
+    hidden = np.empty((length, LANES), np.float32)
+    logits = np.empty((len(rows), length + 1), np.float32)
     for at, row in enumerate(rows):
         _forward(np.uint64(row), batch, layers, hidden, logits[at])
     return logits

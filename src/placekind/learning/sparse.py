@@ -40,10 +40,8 @@ class Table:
         else:
             least = max(DENSE_SHARE * self.width, 1)
             numbers, dense = self._written_out = self._written_out or self._write_out(least)
-        sums, added = (
-            np.empty((left.height, self.width), np.float32),
-            np.empty(self.width, np.float32),
-        )
+        sums = np.empty((left.height, self.width), np.float32)
+        added = np.empty(self.width, np.float32)
         added[:] = plus
         _multiply(*left, numbers, dense, self.matrix, np.float32(scale), added, sums)
         return sums
@@ -145,10 +143,8 @@ def _select(dense: Floats, bounds: Ints, bar: float, from_top: bool) -> tuple[Fl
             kept = bits(load(part, 0, first) > top + bar)
             while kept:
                 lane, kept = pop_lane(kept)
-                values[end], columns[end] = (
-                    part[0, np.uint64(first + lane)] - top,
-                    bounds[at] + first + lane,
-                )
+                values[end] = part[0, np.uint64(first + lane)] - top
+                columns[end] = bounds[at] + first + lane
                 end += np.uint64(1)
         starts[number + 1] = end
     return values[:end].copy(), columns[:end].copy(), starts

@@ -101,10 +101,8 @@ def _descend(visits: Ints, texts: Rows, slots: Ints, weights: Floats) -> Floats:
     softness, constant = np.float32(0.5 / COST), np.float32(BIAS_FEATURE**2)
     for visit, row in enumerate(visits):
         first, last = texts.starts[row], texts.starts[row + 1]
-        coming, later = (
-            visits[min(visit + 1, len(visits) - 1)],
-            visits[min(visit + 2, len(visits) - 1)],
-        )
+        coming = visits[min(visit + 1, len(visits) - 1)]
+        later = visits[min(visit + 2, len(visits) - 1)]
         for line in range(0, 2 * LANES, 16):
             prefetch(texts.columns, texts.starts[later] + line)
             prefetch(texts.values, texts.starts[later] + line)
@@ -116,10 +114,8 @@ def _descend(visits: Ints, texts: Rows, slots: Ints, weights: Floats) -> Floats:
         for at in range(first, last):
             scores = scores + texts.values[at] * load(weights, texts.columns[at], 0)
             curvature += texts.values[at] ** 2
-        sides, dual = (
-            load(signs, slots[row] if 0 <= slots[row] < LANES else LANES, 0),
-            load(duals, row, 0),
-        )
+        sides = load(signs, slots[row] if 0 <= slots[row] < LANES else LANES, 0)
+        dual = load(duals, row, 0)
         steps = maximum(0 - dual, (1 - sides * scores - softness * dual) * (1 / curvature))
         if bits(steps * steps > 0):
             add_to(duals, row, 0, steps)
@@ -142,21 +138,17 @@ def _rounded(
             ALL >> np.uint64(LANES - len(categories))
         )
         count += count_bits(masks[feature])
-    features, columns, values = (
-        np.empty(count, np.int32),
-        np.empty(count, np.uint32),
-        np.empty(count, np.int8),
-    )
+    features = np.empty(count, np.int32)
+    columns = np.empty(count, np.uint32)
+    values = np.empty(count, np.int8)
     at = 0
     for feature in np.flatnonzero(masks):
         kept = masks[feature]
         while kept:
             lane, kept = pop_lane(kept)
             steps = round(factors[feature] * dense[groups[feature], lane] / STEP)
-            features[at], columns[at], values[at] = (
-                feature,
-                categories[lane],
-                max(-127, min(127, steps)),
-            )
+            features[at] = feature
+            columns[at] = categories[lane]
+            values[at] = max(-127, min(127, steps))
             at += 1
     return features, columns, values

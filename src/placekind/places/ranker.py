@@ -86,10 +86,8 @@ class Ranker:
         self._sizes = self._sizes_for(batch)
 
         def fit_rerankers(chosen: Ints) -> list[Reranker]:
-            seeds, schedule = (
-                range(self._seed, self._seed + self._spec.members),
-                self._spec.schedule,
-            )
+            seeds = range(self._seed, self._seed + self._spec.members)
+            schedule = self._spec.schedule
             return [self._new(s).fit(batch, labels[rows], chosen, schedule, s) for s in seeds]
 
         shown, owners = np.unique(rows, return_inverse=True)
