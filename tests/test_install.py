@@ -98,7 +98,8 @@ def test_only_the_first_run_says_that_it_is_compiling(tmp_path):
         "import placekind, polars\n"
         "from placekind.encoders.ngrams import ngrams, prepare\n"
         "placekind.show_progress()\n"
-        "ngrams(prepare(polars.Series(['Aurora'] * 1_000), 9))"
+        "with placekind.progress.Quiet():\n"
+        "    ngrams(prepare(polars.Series(['Aurora'] * 1_000), 9))"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (

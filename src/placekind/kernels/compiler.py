@@ -19,6 +19,7 @@ from placekind.progress import log
 # Fast arithmetic, but for the assumption that no number is infinite or NaN.
 FAST = ("reassoc", "contract", "arcp", "nsz")
 OPTIONS = {"fastmath": set(FAST), "error_model": "numpy"}
+NOTICE = "Compiling for this processor, which takes some seconds. Later runs skip it."
 INT = ir.IntType(32)
 
 
@@ -40,7 +41,7 @@ class _BeforeCompiling(event.Listener):
             register_jitable(forceinline=True, **OPTIONS)(helpers.pop())
         if not self.is_explained and started.data["dispatcher"].__module__.startswith("placekind."):
             self.is_explained = True
-            log.info("Compiling for this processor, which takes some seconds. Later runs skip it.")
+            log.getChild("compiler").info(NOTICE)  # A step that is `Quiet` does not hide a child's.
 
     def on_end(self, ended: Any) -> None:
         pass
