@@ -207,8 +207,8 @@ class Table:
     def answers(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the logit that each answer's confidence rests on, and whether it is right."""
         fused = self.model.clone().fit(self.rows).pipeline.predict(self.rows, 0.9).fused
-        logits = clipped_logit(fused.signals.on_list * fused.probabilities.max(axis=1))
-        is_right = fused.probabilities.argmax(axis=1) == self.truth
+        logits = clipped_logit(fused.signals.on_list * fused.probabilities.top[0][:, 0])
+        is_right = fused.probabilities.best == self.truth
         return logits + fused.signals.agreement / 2, is_right
 
 
@@ -266,7 +266,8 @@ def fit_votes(folder: Path) -> None:
     for table in business_tables(folder):
         if table.method == Method.VOTES:
             voters = table.mapping.voters()
-            kinds = voters.likeliest(table.rows[EMBEDDING].to_numpy(), REACH).toarray()
+            likeliest = voters.likeliest(table.rows[EMBEDDING].to_numpy(), REACH)
+            kinds = likeliest.csr(len(voters.kinds)).toarray()
             features = stacked(table.mapping.vote_features(voters), "votes_on_titles")
             cases.append((features, kinds, table.truth))
 

@@ -7,7 +7,7 @@ from scipy.sparse import random_array
 
 from placekind.arrays import Rows
 from placekind.kernels.ranking import highest
-from placekind.learning.dense import Dense
+from placekind.learning.dense import Dense, Shifts
 from placekind.learning.reranker import Batch, Layers, Reranker, Sizes
 from placekind.learning.shortlist import Shortlist
 from placekind.learning.softmax import log_softmax
@@ -38,17 +38,21 @@ def test_narrowing_and_widening_lose_no_probability(width):
 
 
 def test_the_sparse_softmax_keeps_what_is_within_reach():
-    logits = 3 * normal(40, 70)
+    inputs, layer = normal(40, 9), Dense.of(normal(9, 70))
+    shifts = Shifts(np.array([69, 3], np.uint32), 5 * normal(40, 2))
+    logits = layer(inputs)
+    logits[:, shifts.columns] += shifts.values
     within = np.where(logits >= logits.max(axis=1, keepdims=True) - 4, logits, -np.inf)
-    found = sparse_softmax(logits, 4).csr(70).toarray()
-    np.testing.assert_allclose(found, special.softmax(within, axis=1), atol=1e-6)
+    found = sparse_softmax(layer.highest(inputs, 4, np.array([0, 70]), shifts), 1)
+    np.testing.assert_allclose(found.csr(70).toarray(), special.softmax(within, axis=1), atol=1e-6)
 
 
 def test_each_part_of_a_sparse_softmax_has_an_even_share():
-    logits = normal(40, 170)
-    found = sparse_softmax(logits, 99, np.array([0, 100, 170])).csr(170).toarray()
+    inputs, layer = normal(41, 2), Dense.of(normal(2, 170))
+    logits = layer(inputs)
+    found = sparse_softmax(layer.highest(inputs, 99, np.array([0, 100, 170]), None), 2)
     expected = [special.softmax(part, axis=1) / 2 for part in np.hsplit(logits, [100])]
-    np.testing.assert_allclose(found, np.hstack(expected), atol=1e-6)
+    np.testing.assert_allclose(found.csr(170).toarray(), np.hstack(expected), atol=1e-6)
     assert np.array_equal(above(logits, 0.5).csr(170).toarray(), logits * (logits > 0.5))
 
 

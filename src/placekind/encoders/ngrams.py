@@ -11,7 +11,7 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from placekind.arrays import Array, Ints
+from placekind.arrays import Array, Index, Ints
 from placekind.kernels import compiled, helper
 
 # The kinds of n-gram. A hash holds its kind in its lowest bits.
@@ -28,6 +28,7 @@ _BRACKETS = re.compile(r" ?\([^)]*\)?")
 _SPACE, _BRACKET = ord(" "), ord("(")
 FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_LATEST_BITS = 13
 
 
 class Characters(NamedTuple):
@@ -51,20 +52,29 @@ def characters(texts: list[str]) -> Characters:
 
 def prepare(texts: pl.Series, longest: int) -> Characters:
     """Fold case, width and digits, and move what is in brackets, often a branch, to the end."""
-    folded = (normalize("NFKD", text[:longest]).lower()[:longest] for text in texts.to_list())
-    codes, starts = characters([_aside(t) if "(" in t else f" {t.strip()} " for t in folded])
+    padded = [
+        f" {t.strip()} "
+        if t.isascii() and len(t) <= longest and "(" not in t
+        else _folded(t, longest)
+        for t in texts.to_list()
+    ]
+    codes, starts = characters(padded)
     return Characters(_STAND_INS.take(codes, mode="clip") ^ codes, starts)
 
 
-def _aside(text: str) -> str:
+def _folded(text: str, longest: int) -> str:
+    text = normalize("NFKD", text[:longest]).lower()[:longest]
+    if "(" not in text:
+        return f" {text.strip()} "
     return f" {_BRACKETS.sub('', text).strip()} ({text.partition('(')[2].partition(')')[0]}"
 
 
 def _stand_ins() -> Array:
-    """By code point, the bits to flip so that every digit is 0, and every apostrophe plain."""
+    """By code point, the bits that turn digits to 0, apostrophes to plain ones, and A-Z to a-z."""
     every = np.arange(0x20000, dtype="<u4")  # No digit lies further on.
     flips = np.where(np.strings.isdecimal(every.view("<U1")), every ^ ord("0"), 0)
     flips[[*map(ord, "’‘`")]] = [ord(mark) ^ ord("'") for mark in "’‘`"]
+    flips[ord("A") : ord("Z") + 1] = ord("A") ^ ord("a")
     return flips
 
 
@@ -116,57 +126,73 @@ def _finish(state: np.uint64, kind: int) -> int:
 
 
 @helper
-def _hash(codes: Array, kind: int) -> int:
+def _hash(codes: Array, first: Index, stop: Index, kind: int) -> int:
     state = FNV_START
-    for code in codes:
-        state = extend_hash(state, code)
+    for at in range(np.uint64(first), np.uint64(stop)):
+        state = extend_hash(state, codes[at])
     return _finish(state, kind)
 
 
 @helper
 def _length(code: int) -> int:
-    return 2 if 0x3400 <= code <= 0x9FFF or 0x20000 <= code <= 0x3FFFF else 1
+    return 1 + ((0x3400 <= code <= 0x9FFF) | (0x20000 <= code <= 0x3FFFF))
+
+
+class _Listed(NamedTuple):
+    """Where a kernel lists a text's n-grams."""
+
+    hashes: Ints
+    latest: Ints  # By a hash's highest bits: its lowest, plus the mark of the text that had it.
+    mark: np.uint32
 
 
 @helper
-def _add_windows(codes: Array, kind: int, out: Ints, at: int) -> int:
-    for first in range(len(codes)):
+def _add(gram: int, listed: _Listed, end: np.uint64) -> np.uint64:
+    """List an n-gram unless the text has had it, and give the list's new `end`."""
+    slot, tag = np.uint64(gram >> (63 - _LATEST_BITS)), np.uint32(np.uint32(gram) ^ listed.mark)
+    is_new = listed.latest[slot] != tag
+    listed.hashes[end], listed.latest[slot] = gram, tag
+    return end + np.uint64(is_new)
+
+
+@helper
+def _add_windows(
+    codes: Array, start: int, stop: int, kind: int, listed: _Listed, end: np.uint64
+) -> np.uint64:
+    for first in range(start, stop):
         state, length = FNV_START, 0
-        for last in range(first, len(codes)):
-            length += _length(codes[last])
-            if length > MAX_LENGTH:
+        for step in range(MAX_LENGTH):
+            code = codes[np.uint64(min(first + step, stop - 1))]
+            length += _length(code)
+            if length > MAX_LENGTH or first + step == stop:
                 break
-            state = extend_hash(state, codes[last])
+            state = extend_hash(state, code)
             if length >= MIN_LENGTH:
-                out[at] = _finish(state, kind)
-                at += 1
-    return at
+                end = _add(_finish(state, kind), listed, end)
+    return end
 
 
 @helper
-def _add_endings(codes: Array, out: Ints, at: int) -> int:
+def _add_endings(codes: Array, start: int, stop: int, listed: _Listed, end: np.uint64) -> np.uint64:
     state, length = FNV_START, 0
-    for code in codes[::-1]:
-        length += _length(code)
+    for at in range(stop - 1, start - 1, -1):
+        length += _length(codes[at])
         if length > MAX_ENDING:
             break
-        state = extend_hash(state, code)
+        state = extend_hash(state, codes[at])
         if length >= MIN_LENGTH:
-            out[at] = _finish(state, ENDING)
-            at += 1
-    return at
+            end = _add(_finish(state, ENDING), listed, end)
+    return end
 
 
 @helper
-def _add_words(codes: Array, out: Ints, at: int) -> int:
-    first = 0
-    for last in range(len(codes)):
-        if codes[last] == _SPACE:
-            if last > first:
-                out[at] = _hash(codes[first:last], WORD)
-                at += 1
-            first = last + 1
-    return at
+def _add_words(codes: Array, first: int, stop: int, listed: _Listed, end: np.uint64) -> np.uint64:
+    state = FNV_START
+    for at in range(np.uint64(first), np.uint64(stop)):
+        if codes[at] == _SPACE and state != FNV_START:
+            end = _add(_finish(state, WORD), listed, end)
+        state = FNV_START if codes[at] == _SPACE else extend_hash(state, codes[at])
+    return end
 
 
 @compiled
@@ -190,35 +216,29 @@ def _ngrams(codes: Array, text_starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     texts = len(chosen)
     out = np.empty(len(codes) * MAX_LENGTH + texts * MAX_ENDING, np.int64)
     starts = np.zeros(texts + 1, np.int64)
-    last_seen = np.full(1 << 13, -1, np.int64)  # By a hash's high bits: where it stands in `out`.
+    latest, end = np.zeros(1 << _LATEST_BITS, np.uint32), np.uint64(0)
     for row in range(texts):
-        text = codes[text_starts[chosen[row]] : text_starts[chosen[row] + 1]]
-        cut = 0
-        while cut < len(text) and text[cut] != _BRACKET:
+        start, stop = text_starts[chosen[row]], text_starts[chosen[row] + 1]
+        listed, cut = _Listed(out, latest, np.uint32(row * 0x9E3779B1 & 0xFFFFFFFF)), start
+        while cut < stop and codes[cut] != _BRACKET:
             cut += 1
-        end = _add_windows(text[:cut], INNER, out, starts[row])
-        end = _add_windows(text[cut:], ASIDE, out, end)
-        end = _add_endings(text[1 : cut - 1], out, end)
-        end = _add_words(text[:cut], out, end)
-        out[end] = _hash(text[:cut], WHOLE)
-        kept = starts[row]
-        for gram in out[kept : end + 1]:
-            earlier = last_seen[gram >> 50]
-            if earlier < starts[row] or out[earlier] != gram:
-                last_seen[gram >> 50] = kept
-                out[kept] = gram
-                kept += 1
-        starts[row + 1] = kept
-    return out[: starts[-1]], starts
+        end = _add_windows(codes, start, cut, INNER, listed, end)
+        end = _add_windows(codes, cut, stop, ASIDE, listed, end)
+        end = _add_endings(codes, start + 1, cut - 1, listed, end)
+        end = _add_words(codes, start, cut, listed, end)
+        end = _add(_hash(codes, start, cut, WHOLE), listed, end)
+        starts[row + 1] = end
+    return out[:end], starts
 
 
 @compiled
 def _signatures(codes: Array, starts: Ints) -> Array:
     out = np.zeros((len(starts) - 1, SIGNATURE_WORDS), np.uint64)
     for row in range(len(out)):
-        for first in range(starts[row], starts[row + 1]):
+        stop = np.uint64(starts[row + 1])
+        for first in range(np.uint64(starts[row]), stop):
             state, length = FNV_START, 0
-            for last in range(first, starts[row + 1]):
+            for last in range(np.uint64(first), stop):
                 state = extend_hash(state, codes[last])
                 length += _length(codes[last])
                 if length >= 3:
@@ -232,5 +252,5 @@ def _signatures(codes: Array, starts: Ints) -> Array:
 def _fingerprints(codes: Array, starts: Ints) -> Ints:
     out = np.empty(len(starts) - 1, np.int64)
     for row in range(len(out)):
-        out[row] = _hash(codes[starts[row] : starts[row + 1]], WHOLE)
+        out[row] = _hash(codes, starts[row], starts[row + 1], WHOLE)
     return out

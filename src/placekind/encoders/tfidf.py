@@ -1,6 +1,6 @@
 """TF-IDF vectors over hashed n-grams."""
 
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -8,21 +8,17 @@ import polars as pl
 from placekind.arrays import Arrays, Floats, Index, Ints, Rows
 from placekind.encoders.ngrams import ASIDE, KIND_MASK, Ngrams
 from placekind.kernels import compiled, helper, is_interpreting
-from placekind.kernels.lanes import prefetch
+from placekind.kernels.lanes import AHEAD, prefetch
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 ASIDE_WEIGHT = np.float32(0.5)
-HOME_SHIFT = 36  # A hash's bits from here up say where to look for it.
-
-
-class _HashTable(NamedTuple):
-    """A hash table. Its free slots point to one more n-gram, which stands for all unknown ones."""
-
-    slots: Ints
-    hashes: Ints
-    idf: Floats
+HOME_BITS = 27  # This many of a hash's highest bits say where to look for it.
+# The cells of a slot in the hash table. They stand together, so an n-gram waits for memory once.
+CELLS = 3
+CHECK, COLUMN, WEIGHT = range(CELLS)
+SLOTS_PER_NGRAM = 4
 
 
 class Vocabulary:
@@ -38,7 +34,7 @@ class Vocabulary:
         if hashes.shape != idf.shape:
             raise ValueError("the vocabulary is inconsistent")
         self.hashes, self.idf, self.unknown = hashes, idf, unknown  # The last is one weight.
-        self._table: _HashTable | None = None
+        self._table: Ints | None = None
 
     @classmethod
     def of(cls, grams: Ngrams) -> Self:
@@ -58,80 +54,78 @@ class Vocabulary:
 
         A text that is mostly new therefore gets a short vector, and weak scores.
         """
-        if not is_interpreting():
-            self._table = self._table or self._table_of(slice(None))
-            return Rows(*_weigh(*grams, self._table, self.dropped_bits))
-        # Python would take too long to index more than the n-grams that these texts have.
-        asked = pl.Series(grams.hashes >> self.dropped_bits).implode()
-        found = pl.Series(self.hashes).cast(pl.Int64).is_in(asked).arg_true().to_numpy()
-        values, columns, starts = _weigh(*grams, self._table_of(found), self.dropped_bits)
-        return Rows(values, found[columns], starts)
+        table: Ints | None
+        if is_interpreting():  # Python would take too long to index more than these n-grams.
+            asked = pl.Series(grams.hashes >> self.dropped_bits).implode()
+            found = pl.Series(self.hashes).cast(pl.Int64).is_in(asked).arg_true()
+            table = self._table_of(found.to_numpy(writable=True))
+        elif (table := self._table) is None:
+            table = self._table = self._table_of(np.arange(len(self.hashes), dtype=np.uint32))
+        return Rows(*_weigh(*grams, table, np.uint32(len(self.hashes)), self.dropped_bits))
 
     def vectors(self, grams: Ngrams) -> "csr_array":
         """Give the same as `rows`, for SciPy."""
         return self.rows(grams).csr(len(self.hashes))
 
-    def _table_of(self, columns: Ints | slice) -> _HashTable:
-        hashes = np.append(self.hashes[columns], self.hashes.dtype.type(0))
-        idf = np.append(self.idf[columns], self.unknown).astype(np.float32, copy=False)
-        slots = np.full(4 << len(hashes).bit_length(), len(hashes) - 1, np.uint32)
-        _fill_slots(hashes, self.dropped_bits, slots)
-        return _HashTable(slots, hashes, idf)
+    def _table_of(self, columns: Ints) -> Ints:
+        """Make a hash table. Its free slots hold one more column, for all unknown n-grams."""
+        idf = np.append(self.idf, self.unknown).astype(np.float32, copy=False)
+        table = np.empty((SLOTS_PER_NGRAM * len(columns) + 1, CELLS), np.uint32)
+        _fill(columns, self.hashes, idf.view(np.uint32), self.dropped_bits, table)
+        return table
 
 
 @helper
-def _home(gram: Index, slots: Ints) -> np.uint64:
-    return np.uint64((gram >> HOME_SHIFT) & (len(slots) - 1))
+def _home(gram: Index, table: Ints) -> np.uint64:
+    return np.uint64((gram >> (63 - HOME_BITS)) * len(table) >> HOME_BITS)
 
 
 @helper
-def _next(slot: np.uint64, slots: Ints) -> np.uint64:
-    return (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+def _next(slot: np.uint64, table: Ints) -> np.uint64:
+    return slot + np.uint64(1) if slot < np.uint64(len(table) - 1) else np.uint64(0)
 
 
 @compiled
-def _fill_slots(hashes: Ints, dropped_bits: int, slots: Ints) -> None:
-    """Put each hash's column in the first free slot from its home on."""
-    free = len(hashes) - 1
-    for column in range(free):
-        prefetch(slots, _home(np.int64(hashes[min(column + 32, free)]) << dropped_bits, slots))
-        slot = _home(np.int64(hashes[column]) << dropped_bits, slots)
-        while slots[slot] != free:
-            slot = _next(slot, slots)
-        slots[slot] = column
+def _fill(columns: Ints, hashes: Ints, idf_bits: Ints, dropped_bits: int, table: Ints) -> None:
+    """Put each column's n-gram in the first free slot from its home on."""
+    free = len(hashes)
+    for at in range(len(table)):
+        table[at, CHECK], table[at, COLUMN], table[at, WEIGHT] = 0, free, idf_bits[free]
+    for at, column in enumerate(columns):
+        coming = np.int64(hashes[columns[min(at + 32, len(columns) - 1)]])
+        prefetch(table, np.uint64(CELLS) * _home(coming << dropped_bits, table))
+        key = np.int64(hashes[column])
+        slot = _home(key << dropped_bits, table)
+        while table[slot, COLUMN] != free:
+            slot = _next(slot, table)
+        table[slot, CHECK] = np.uint32(key)
+        table[slot, COLUMN], table[slot, WEIGHT] = column, idf_bits[column]
 
 
 @compiled
 def _weigh(
-    grams: Ints, gram_starts: Ints, table: _HashTable, dropped_bits: int
+    grams: Ints, gram_starts: Ints, table: Ints, unknown: np.uint32, dropped_bits: int
 ) -> tuple[Floats, Ints, Ints]:
-    """Each step is taken for all the n-grams, so that the processor waits for many at once."""
-    slots, hashes, idf = table
+    """An n-gram is told by its home and 32 more bits, so about one in a billion is mistaken."""
     values, columns = np.empty(len(grams), np.float32), np.empty(len(grams), np.uint32)
-    for at in range(len(grams)):
-        columns[at] = slots[_home(grams[at], slots)]
-    unknown, last = np.uint32(len(hashes) - 1), np.uint64(max(len(grams) - 1, 0))
-    for at in range(np.uint64(len(grams))):
-        coming = columns[min(at + np.uint64(32), last)]
-        prefetch(hashes, coming)
-        prefetch(idf, coming)
-        column, key, slot = columns[at], grams[at] >> dropped_bits, _home(grams[at], slots)
-        while (column != unknown) & (hashes[column] != key):
-            slot = _next(slot, slots)
-            column = slots[slot]
-        is_aside = (key & KIND_MASK == ASIDE) & (dropped_bits == 0)
-        columns[at] = column
-        values[at] = idf[column] * (ASIDE_WEIGHT if is_aside else np.float32(1))
     starts, end = np.zeros(len(gram_starts), np.uint32), np.uint64(0)
+    weights, last = table.view(np.float32), np.uint64(max(len(grams) - 1, 0))
+    by_kind = np.ones(KIND_MASK + 1, np.float32)
+    by_kind[ASIDE] = 1 if dropped_bits else ASIDE_WEIGHT
     for row in range(len(starts) - 1):
-        text = range(np.uint64(gram_starts[row]), np.uint64(gram_starts[row + 1]))
-        squares = np.float32(0)
-        for at in text:
-            squares += values[at] * values[at]
-        scale = np.float32(1) / np.sqrt(squares)
-        for at in text:
-            column = columns[at]
-            values[end], columns[end] = scale * values[at], column
-            end += np.uint64(column != unknown)
+        first, squares = end, np.float32(0)
+        for at in range(np.uint64(gram_starts[row]), np.uint64(gram_starts[row + 1])):
+            coming = np.uint64(CELLS) * _home(grams[min(at + np.uint64(AHEAD), last)], table)
+            prefetch(table, coming)
+            prefetch(table, coming + np.uint64(CELLS - 1))
+            check, slot = np.uint32(grams[at] >> dropped_bits), _home(grams[at], table)
+            while min(table[slot, CHECK] ^ check, table[slot, COLUMN] ^ unknown):
+                slot = _next(slot, table)
+            weight = weights[slot, WEIGHT] * by_kind[grams[at] & KIND_MASK]
+            values[end], columns[end] = weight, table[slot, COLUMN]
+            squares += weight * weight
+            end += np.uint64(table[slot, COLUMN] != unknown)
+        for at in range(first, end):
+            values[at] /= np.sqrt(squares)
         starts[row + 1] = end
     return values[:end], columns[:end], starts

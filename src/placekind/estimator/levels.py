@@ -5,13 +5,14 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from placekind.arrays import Floats
+from placekind.arrays import Floats, Ints
 from placekind.estimator.predictions import DECIMALS, SURE_COLUMNS, Predictions
-from placekind.learning.sparse import Table, above
+from placekind.kernels import compiled
+from placekind.kernels.lanes import LANES, bits, greatest_of, load_until, pop_lane
+from placekind.learning.probabilities import Probabilities
+from placekind.learning.sparse import Product, Table, multiply_row
 from placekind.tables.categories import Taxonomy
 from placekind.tables.labels import ancestors
-
-NEGLIGIBLE = 0.002  # The faintest categories, which have at most this much together, are left out.
 
 
 class Levels:
@@ -27,7 +28,8 @@ class Levels:
         for member, (category, line) in enumerate(zip(categories, lines, strict=True)):
             members[member, [numbers[name] for name in {*line, category} & numbers.keys()]] = 1
         self._members = Table.of(members)
-        self._firsts = np.unique([*depths.values()], return_index=True)[1]  # Of each depth.
+        firsts = np.unique([*depths.values()], return_index=True)[1]
+        self._bounds = np.append(firsts, len(depths))  # Of each depth.
         self._names = pl.Series([*depths, *categories, None], dtype=pl.String)
 
     def __bool__(self) -> bool:
@@ -36,7 +38,7 @@ class Levels:
     def sure_columns(
         self,
         predictions: Predictions,
-        probabilities: Floats,
+        probabilities: Probabilities,
         calibrate: Callable[[Floats], Floats],
         precision: float,
     ) -> pl.DataFrame:
@@ -45,11 +47,12 @@ class Levels:
         A row that is not flagged gets its prediction. `calibrate` turns probabilities into
         confidences, both as [levels, rows].
         """
-        sums = self._members.times(above(probabilities, NEGLIGIBLE / probabilities.shape[1]))
-        levels = zip(self._firsts, np.hsplit(sums, self._firsts[1:]), strict=True)
-        bests = np.array([first + level.argmax(axis=1) for first, level in levels])
-        rows = np.arange(len(sums))
-        confidences = calibrate(sums[rows, bests])
+        product, rows = (
+            self._members.product(probabilities.likely()),
+            np.arange(len(predictions.ranked)),
+        )
+        bests, sums = _likeliest(rows, product, self._bounds)
+        confidences = calibrate(sums)
         depths = len(bests) - 1 - (confidences[::-1] >= precision).argmax(axis=0)
         deepest, broader = bests[depths, rows], confidences[depths, rows]
         is_flagged, predicted = predictions.needs_review, predictions.ranked[:, 0]
@@ -57,7 +60,25 @@ class Levels:
         chosen = np.where(is_flagged, deepest, self._members.width + predicted)
         confidence = np.where(is_flagged, broader, predictions.confidences[:, 0]).astype(np.float64)
         columns = (
-            self._names.gather(np.where(has_none, -1, chosen)),
+            self._names.gather(np.where(has_none, len(self._names) - 1, chosen).astype(np.uint32)),
             pl.Series(np.where(has_none, np.nan, confidence).round(DECIMALS), nan_to_null=True),
         )
         return pl.DataFrame(dict(zip(SURE_COLUMNS, columns, strict=True)))
+
+
+@compiled
+def _likeliest(rows: Ints, product: Product, bounds: Ints) -> tuple[Ints, Floats]:
+    """Give each level's likeliest category and its probability, both as [levels, rows]."""
+    shape, sums = (len(bounds) - 1, len(rows)), np.empty((1, product.dense.shape[1]), np.float32)
+    bests, highest = np.zeros(shape, np.int64), np.empty(shape, np.float32)
+    for row in rows:
+        multiply_row(product, row, sums)
+        for level in range(len(bests)):
+            start, stop = bounds[level], bounds[level + 1]
+            highest[level, row] = best = greatest_of(sums, 0, start, stop)
+            for first in range(start, stop, LANES):
+                lane, _ = pop_lane(~bits(load_until(sums, 0, first, stop, -np.inf) < best))
+                bests[level, row] = first + lane
+                if lane < LANES:
+                    break
+    return bests, highest

@@ -214,7 +214,7 @@ class Model(ABC):
         What a row lacks of 1 is its chance to be off the list.
         """
         batches = self._map(lambda decided: decided.fused, rows)
-        return ((f.probabilities * f.signals.on_list[:, None], f.cannot_tell) for f in batches)
+        return ((f.probabilities.full * f.signals.on_list[:, None], f.cannot_tell) for f in batches)
 
     def answer(self, rows: pl.DataFrame) -> Answers:
         """Give the columns that `annotate` adds, and what its summary counts."""
@@ -256,7 +256,7 @@ class Model(ABC):
         members = sparse.Table.of(parents[:, None] == range(len(broad.categories)))
         fusion = Transformed(
             self.pipeline.fusion,
-            lambda fused: members.times(sparse.above(fused.probabilities, 0)),
+            lambda fused: members.times(sparse.above(fused.probabilities.full, 0)),
             {},
         )
         model.pipeline = replace(self.pipeline, fusion=fusion)
@@ -317,7 +317,7 @@ class Model(ABC):
         (fused, ranked, confidences, needs_review), calibrator = decided, self.pipeline.calibrator
         notes = {"uncalibrated": ~calibrator.is_calibrated[fused.signals.groups]}
         notes |= {gap.value: rows for gap, rows in fused.gaps.items()}
-        every = with_confidence(fused.probabilities, confidences[:, 0]) if in_full else None
+        every = with_confidence(fused.probabilities.full, confidences[:, 0]) if in_full else None
         found = Predictions(
             self.categories, ranked, confidences, needs_review, fused.details, notes, every
         )

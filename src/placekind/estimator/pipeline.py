@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import polars as pl
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed
-from placekind.estimator.predictions import Gap, top_few
+from placekind.estimator.predictions import Gap
 from placekind.learning.calibration import Calibrator, Signals, with_confidence
+from placekind.learning.probabilities import Probabilities
 from placekind.learning.shortlist import Candidates
 from placekind.parallel import in_threads, single_threaded
 from placekind.progress import track
@@ -27,7 +28,7 @@ class Scorer(Protocol):
 class Fused(NamedTuple):
     """The scorers' joint answer for a batch of rows, before calibration."""
 
-    probabilities: Floats  # [rows, categories], if the row is any of the categories.
+    probabilities: Probabilities  # If the row is any of the categories.
     signals: Signals
     gaps: dict[Gap, Bools]  # Which rows lack each kind of input, for the summary.
     details: pl.DataFrame  # More columns for `annotate` to add.
@@ -70,9 +71,9 @@ class Pipeline:
         scores = {name: scorer.score(features) for name, scorer in self.scorers.items()}
         candidates = self.fusion.candidates(scores)
         fused = self.fusion.fuse(features, scores, candidates)
-        probabilities, ranked = top_few(fused.probabilities)
+        probabilities, ranked = fused.probabilities.top
         confidence = self.calibrator.confidence(probabilities[:, 0], fused.signals)
-        confidences = with_confidence(probabilities, confidence, fused.probabilities.shape[1])
+        confidences = with_confidence(probabilities, confidence, fused.probabilities.count)
         is_doubtful = self.calibrator.needs_review(
             confidences[:, 0], fused.signals.groups, precision
         )
@@ -113,7 +114,7 @@ class Transformed:
 
     def fuse(self, features: Any, scores: Mapping[str, Any], candidates: Candidates) -> Fused:
         fused = self.fusion.fuse(features, scores, candidates)
-        return fused._replace(probabilities=self.transform(fused))
+        return fused._replace(probabilities=Probabilities(self.transform(fused)))
 
     def arrays(self) -> Arrays:
         return self.fusion.arrays() | self.saved

@@ -15,11 +15,10 @@ import polars as pl
 
 from placekind.arrays import Bools, Floats, Ints, concatenate
 from placekind.errors import some
-from placekind.kernels.ranking import highest
+from placekind.learning.probabilities import Probabilities
 from placekind.progress import log
 from placekind.tables.frames import Table, column_names, with_columns
 
-ALTERNATIVES = 3
 MIN_ALTERNATIVE = 0.01
 DECIMALS = 4
 IN_A_PATTERN = "Elsewhere such names are of another kind, and here nearly all have this label."
@@ -51,12 +50,6 @@ class Gap(StrEnum):
     TAUGHT = "a model-labelled answer (see llm_category)"
 
 
-def top_few(probabilities: Floats) -> tuple[Floats, Ints]:
-    """Give each row's highest probabilities, best first, and the numbers of their categories."""
-    ranked = highest(probabilities, 1 + ALTERNATIVES)
-    return probabilities[np.arange(len(ranked))[:, None], ranked], ranked
-
-
 @dataclass(frozen=True)
 class Predictions:
     categories: list[str]
@@ -69,7 +62,7 @@ class Predictions:
 
     @classmethod
     def of(cls, categories: list[str], probabilities: Floats, needs_review: Bools) -> Self:
-        confidences, ranked = top_few(probabilities)
+        confidences, ranked = Probabilities(probabilities).top
         return cls(categories, ranked, confidences, needs_review)
 
     @classmethod

@@ -23,7 +23,7 @@ from placekind.kernels.lanes import (
     pop_lane,
     store,
 )
-from placekind.kernels.ranking import keep_lowest, new_ranking
+from placekind.kernels.ranking import Ranking, keep_lowest, new_ranking
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -69,7 +69,8 @@ class NeighbourIndex:
         asked = count if own_rows is None else count + 1
         rows = np.full((len(points), asked), -1, np.int32)
         metres = np.full((len(points), asked), radius, np.float32)
-        _search(np.ascontiguousarray(points), self._tree, float(radius), rows, metres)
+        found = new_ranking(2 * asked + LANES)
+        _search(np.ascontiguousarray(points), self._tree, float(radius), found, rows, metres)
         if own_rows is None:
             return rows, metres
         others = np.argsort(rows == own_rows[:, None], axis=1, kind="stable")[:, :count]
@@ -97,10 +98,11 @@ def _measure(tree: _Tree, node: int, point: Floats, squares: Floats, level: int)
 
 
 @compiled
-def _search(points: Floats, tree: _Tree, radius: float, out: Ints, metres: Floats) -> None:
+def _search(
+    points: Floats, tree: _Tree, radius: float, found: Ranking, out: Ints, metres: Floats
+) -> None:
     """Go down to the nearest box that is left, until none can hold a nearer place."""
     count, leaves = out.shape[1], len(tree.firsts) - 1
-    found = new_ranking(2 * count + LANES)
     gaps, path = np.empty((MAX_DEPTH, LANES), np.float32), np.zeros(MAX_DEPTH, np.int64)
     for at in range(len(points)):
         point, bound, length, level = points[at], np.float32(radius**2), 0, 0

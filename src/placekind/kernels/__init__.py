@@ -47,7 +47,7 @@ def compiled(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Let kernels call a function. To other callers it stays plain Python."""
+    """Let kernels call a function that makes no array. To others it stays plain Python."""
     helpers.append(function)
     return function
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, event, types
+from numba.core import caching, cgutils, event, types
+from numba.core.runtime.nrt import rtsys
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
 from placekind.kernels import helpers, lanes
@@ -27,8 +28,17 @@ def machine_code(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function when it is first called, once for each installation."""
     kernel: Any = numba.njit(nogil=True, **OPTIONS)(function)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # Nowhere to write, as in a read-only container.
-        kernel.enable_caching()
+        kernel._cache = _Cache(function)
     return kernel  # type: ignore[no-any-return]
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, less the fifth of a second that it takes to get ready to compile."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)
 
 
 class _BeforeCompiling(event.Listener):
@@ -38,7 +48,8 @@ class _BeforeCompiling(event.Listener):
 
     def on_start(self, started: Any) -> None:
         while helpers:
-            register_jitable(forceinline=True, **OPTIONS)(helpers.pop())
+            # Counting references to arrays would stall a hot loop, so helpers do without.
+            register_jitable(forceinline=True, _nrt=False, **OPTIONS)(helpers.pop())
         if not self.is_explained and started.data["dispatcher"].__module__.startswith("placekind."):
             self.is_explained = True
             log.getChild("compiler").info(NOTICE)  # A step that is `Quiet` does not hide a child's.
@@ -61,6 +72,9 @@ class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, LANES))
+
+
+FLOATS = Lanes(types.float32)
 
 
 def _define(function: Any, typer: Callable[..., Any], generate: Any, *kinds: Any) -> None:
@@ -87,9 +101,9 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> 
         return value
     if isinstance(kind.dtype, types.Float):
         return builder.fptrunc(value, vector)
-    return (builder.sitofp if getattr(kind.dtype, "signed", False) else builder.uitofp)(
-        value, vector
-    )
+    if kind.dtype == types.boolean:
+        return builder.select(value, vector([1] * LANES), vector(None))
+    return (builder.sitofp if kind.dtype.signed else builder.uitofp)(value, vector)
 
 
 def _address(context: Any, builder: Any, kinds: Any, arguments: Any, length: int = LANES) -> Any:
@@ -122,6 +136,31 @@ def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.get_dummy_value()
 
 
+def _until(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Load or store. Some processors mask lanes slowly, so that is left to a row's last ones."""
+    kinds, is_load = signature.args, signature.return_type != types.void
+    first, stop = (context.cast(builder, arguments[n], kinds[n], types.intp) for n in (2, 3))
+    count = builder.trunc(builder.sub(stop, first), INT)
+    address = _address(context, builder, kinds, arguments)
+    value = _as_lanes(context, builder, arguments[4], kinds[4], types.float32)
+    result, name = cgutils.alloca_once(builder, value.type), f"v{LANES}f32.p0"
+    with builder.if_else(builder.icmp_signed(">=", count, INT(LANES))) as (whole, partly):
+        with whole:
+            if is_load:
+                builder.store(builder.load(address, align=1), result)
+            else:
+                builder.store(value, address, align=1)
+        with partly:
+            counts = _as_lanes(context, builder, count, types.int32, types.int32)
+            place = address, INT(1), builder.icmp_signed("<", counts.type([*range(LANES)]), counts)
+            if is_load:
+                loaded = _call(builder, f"llvm.masked.load.{name}", value.type, *place, value)
+                builder.store(loaded, result)
+            else:
+                _call(builder, f"llvm.masked.store.{name}", ir.VoidType(), value, *place)
+    return builder.load(result) if is_load else context.get_dummy_value()
+
+
 def _products(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """LLVM knows a sum of neighbouring products, for which processors have one instruction."""
     kinds, (inputs, row, weights, block) = signature.args, arguments
@@ -133,16 +172,20 @@ def _products(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     lines = builder.gep(
         builder.bitcast(weights.data, narrow.as_pointer()), [builder.mul(block, count)]
     )
-    total = cgutils.alloca_once_value(builder, sums(None))
+    totals = [cgutils.alloca_once_value(builder, sums(None)) for _ in range(2)]
     with cgutils.for_range(builder, count) as loop:
-        pair, line = (builder.load(builder.gep(at, [loop.index]), align=2) for at in (pairs, lines))
-        pair = builder.bitcast(_as_lanes(context, builder, pair, types.int32, types.int32), narrow)
-        each = builder.mul(builder.sext(pair, wide), builder.sext(line, wide))
-        even, odd = (
-            builder.shuffle_vector(each, each, sums([*range(n, 2 * LANES, 2)])) for n in (0, 1)
-        )
-        builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
-    return _as_lanes(context, builder, builder.load(total), Lanes(types.int32), types.float32)
+        line = builder.sext(builder.load(builder.gep(lines, [loop.index]), align=2), wide)
+        for total, at in zip(totals, (loop.index, builder.add(loop.index, count)), strict=True):
+            pair = builder.load(builder.gep(pairs, [at]), align=2)
+            pair = _as_lanes(context, builder, pair, types.int32, types.int32)
+            each = builder.mul(builder.sext(builder.bitcast(pair, narrow), wide), line)
+            even, odd = (
+                builder.shuffle_vector(each, each, sums([*range(n, 2 * LANES, 2)])) for n in (0, 1)
+            )
+            builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+    floats = context.get_value_type(FLOATS)
+    both = [builder.sitofp(builder.load(total), floats) for total in totals]
+    return context.make_tuple(builder, signature.return_type, both)
 
 
 def _filled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -196,10 +239,12 @@ def _loaded(array: Any, row: Any, first: Any) -> Lanes:
 
 
 _define(lanes.load, _loaded, _load)
-_define(lanes.load_nibbles, lambda array, row: Lanes(types.float32), _load_nibbles)
+_define(lanes.load_nibbles, lambda array, row: FLOATS, _load_nibbles)
 _define(lanes.store, lambda array, row, first, value: types.void, _store)
-_define(lanes.products, lambda inputs, row, weights, block: Lanes(types.float32), _products)
-_define(lanes.filled, lambda value: Lanes(types.float32), _filled)
+_define(lanes.load_until, lambda array, row, first, stop, spare: FLOATS, _until)
+_define(lanes.store_until, lambda array, row, first, stop, value: types.void, _until)
+_define(lanes.products, lambda inputs, row, weights, block: types.UniTuple(FLOATS, 2), _products)
+_define(lanes.filled, lambda value: FLOATS, _filled)
 _define(lanes.prefetch, lambda array, offset: types.void, _prefetch)
 _define(lanes.bits, lambda comparison: types.uint64, _bits)
 _define(lanes.count_bits, lambda word: types.int64, _count_bits)

@@ -2,7 +2,8 @@
 
 In Python, lanes are a NumPy array. In compiled code they stay in the processor's registers, which
 Numba's own loops do not manage. They have `+`, `-`, `*`, `<` and `>`, and the functions here.
-Arrays are two-dimensional and C-ordered, and the 64 columns from `first` on must all exist.
+Arrays are two-dimensional and C-ordered. Unless a function takes a `stop`, the 64 columns from
+`first` on must all exist.
 """
 
 import math
@@ -15,12 +16,20 @@ from placekind.kernels import helper
 
 LANES = 64
 CACHE_LINE = 64  # In bytes.
+AHEAD = 192  # How many steps before its turn a loop has memory fetched.
 
 
 def load(array: Array, row: Index, first: int) -> Array:
     """Read lanes from a row. Whole numbers become 32-bit floats."""
     lanes = array[row, first : first + LANES]
     return lanes.astype(lanes.dtype if lanes.dtype.kind == "f" else np.float32)
+
+
+def load_until(array: Array, row: Index, first: Index, stop: Index, spare: float) -> Array:
+    """Read lanes of floats from a row's columns before `stop`. Any other lanes are `spare`."""
+    lanes, values = filled(spare), array[row, first:stop][:LANES]
+    lanes[: len(values)] = values
+    return lanes
 
 
 def load_nibbles(array: Array, row: Index) -> Array:
@@ -32,10 +41,19 @@ def store(array: Array, row: Index, first: int, lanes: Array) -> None:
     array[row, first : first + LANES] = lanes
 
 
-def products(inputs: Array, row: Index, weights: Array, block: Index) -> Array:
-    """Multiply a row of 16-bit inputs by a block of 16-bit weights, [pairs of inputs, lanes, 2]."""
-    pairs = inputs[row].reshape(-1, 1, 2).astype(np.int32)
-    return np.asarray((pairs * weights[block]).sum(axis=0).sum(axis=1), np.float32)
+def store_until(array: Array, row: Index, first: Index, stop: Index, lanes: Array) -> None:
+    room = array[row, first:stop][:LANES]
+    room[:] = lanes[: len(room)]
+
+
+def products(inputs: Array, row: Index, weights: Array, block: Index) -> tuple[Array, Array]:
+    """Multiply a row of 16-bit inputs, and the next row, by a block of 16-bit weights.
+
+    A block is [pairs of inputs, lanes, 2]. Two rows at once keep the processor's multipliers busy.
+    """
+    pairs = inputs[row : row + 2].reshape(2, -1, 1, 2).astype(np.int32)
+    upper, lower = (pairs * weights[block]).sum(axis=1).sum(axis=2).astype(np.float32)
+    return upper, lower
 
 
 def filled(value: float) -> Array:
@@ -98,9 +116,16 @@ def add_to(array: Array, row: Index, first: int, lanes: Array) -> None:
 
 
 @helper
-def copy_padded(values: Array, room: Array) -> int:
-    """Copy values to the first row of `room`, fill their last lanes with -inf, and count them."""
-    store(room, 0, padded(len(values)) - LANES, filled(-np.inf))
-    for at in range(len(values)):
-        room[0, at] = values[at]
-    return len(values)
+def greatest_of(array: Array, row: Index, first: Index, stop: Index) -> Any:
+    """Give the greatest value in some columns of a row."""
+    tops = filled(-np.inf)
+    for at in range(first, stop, LANES):
+        tops = maximum(tops, load_until(array, row, at, stop, -np.inf))
+    return greatest(tops)
+
+
+@helper
+def prefetch_row(array: Array, rows: Array, at: Index, first: Index) -> None:
+    """In a loop that is `at` one of the `rows` of an array, fetch part of one that comes later."""
+    later = rows[min(np.uint64(at) + np.uint64(AHEAD), np.uint64(len(rows) - 1))]
+    prefetch(array, np.int64(later) * array.shape[-1] + first)

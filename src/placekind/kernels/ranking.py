@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placekind.arrays import Floats, Ints
+from placekind.arrays import Floats, Ints, Rows
 from placekind.kernels import compiled, helper
 from placekind.kernels.lanes import (
     LANES,
     bits,
-    copy_padded,
     filled,
     load,
+    load_until,
     maximum,
     padded,
     pop_lane,
@@ -30,7 +30,6 @@ class Ranking(NamedTuple):
     items: Ints
 
 
-@helper
 def new_ranking(capacity: int) -> Ranking:
     width = padded(capacity)
     return Ranking(np.zeros((3, width), np.float32), np.zeros((3, width), np.int32))
@@ -66,42 +65,48 @@ def _count_lower(keys: Floats, length: int) -> None:
 
 def highest(values: Floats, count: int) -> Ints:
     """Find the columns of each row's highest values, best first. Ties go to the first."""
-    columns = np.zeros((len(values), min(count, values.shape[1])), np.int32)
-    _highest(np.ascontiguousarray(values, np.float32), columns)
-    return columns
+    (height, width), flat = values.shape, np.ascontiguousarray(values, np.float32).reshape(1, -1)
+    found = np.zeros((height, min(count, width)), np.int32)
+    _highest(found, flat, np.arange(height + 1) * width, new_ranking(width))
+    return found
+
+
+def highest_entries(matrix: Rows, count: int) -> Ints:
+    """Find where each sparse row's highest values stand. Every row must have `count` or more."""
+    found, starts = np.zeros((matrix.height, count), np.int32), matrix.starts.astype(np.int64)
+    _highest(found, matrix.values[None], starts, new_ranking(np.diff(starts).max(initial=1)))
+    return found + starts[:-1, None]
 
 
 @compiled
-def _highest(values: Floats, columns: Ints) -> None:
-    """Only what beats the `count`th highest of the lanes' own best values need be ranked."""
-    count, width = columns.shape[1], values.shape[1]
-    copy, found = np.empty((1, padded(width)), np.float32), new_ranking(width)
-    for row in range(len(values)):
-        copy_padded(values[row], copy)
-        bar, length = np.float32(-np.inf), 0
+def _highest(columns: Ints, values: Floats, starts: Ints, found: Ranking) -> None:
+    """Only what reaches the `count`th highest of the lanes' own best values need be ranked."""
+    (keys, items), count = found, columns.shape[1]
+    for row in range(len(columns)):
+        start, stop, bar, length = starts[row], starts[row + 1], np.float32(-np.inf), 0
         if count < LANES:
             bests = filled(-np.inf)
-            for first in range(0, width, LANES):
-                bests = maximum(bests, load(copy, 0, first))
-            store(found.keys, 0, 0, 0 - bests)
-            _count_lower(found.keys, LANES)
-            bar, leading = np.float32(np.inf), bits(load(found.keys, 1, 0) < count)
+            for first in range(start, stop, LANES):
+                bests = maximum(bests, load_until(values, 0, first, stop, -np.inf))
+            store(keys, 0, 0, 0 - bests)
+            _count_lower(keys, min(stop - start, LANES))
+            bar, leading = np.float32(np.inf), bits(load(keys, 1, 0) < count)
             while leading:
                 lane, leading = pop_lane(leading)
-                bar = min(bar, -found.keys[0, lane])
-        for first in range(0, width, LANES):
-            above = bits(load(copy, 0, first) > bar)
+                bar = min(bar, -keys[0, lane])
+        for first in range(start, stop, LANES):
+            above = bits(load_until(values, 0, first, stop, -np.inf) > bar)
             while above:
                 lane, above = pop_lane(above)
-                found.keys[0, length], found.items[0, length] = -copy[0, first + lane], first + lane
+                keys[0, length], items[0, length] = -values[0, first + lane], first + lane - start
                 length += 1
         length = keep_lowest(found, length, count)
         for slot in range(length):
-            columns[row, slot] = found.items[0, slot]
-        for first in range(0, width, LANES):
-            lanes = load(copy, 0, first)
+            columns[row, slot] = items[0, slot]
+        for first in range(start, stop, LANES):
+            lanes = load_until(values, 0, first, stop, np.inf)
             tied = ~(bits(lanes > bar) | bits(lanes < bar))
             while tied and length < count:
                 lane, tied = pop_lane(tied)
-                columns[row, length] = first + lane
+                columns[row, length] = first + lane - start
                 length += 1

@@ -20,8 +20,10 @@ from placekind.knowledge.titles import Part
 from placekind.knowledge.world import REACH, World
 from placekind.learning.linear import with_odds
 from placekind.learning.ngram_model import NgramModel
+from placekind.learning.sparse import dot
 
 MANY_LABELS = 3_000  # With these, votes on a fine list are not worth their time.
+SHORT_REACH = 4.5  # With votes or many labels, the faintest kinds cost more than they add.
 USUAL_LENGTH = 100  # Of a built-in list.
 MAX_SAMPLE = 5_000
 
@@ -63,6 +65,7 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
         phrases=_phrases(mapping, titles, numbers["title"]),
         spelling=spelling,
         spelling_weights=spelling_weights,
+        reach=SHORT_REACH if is_fine or counts.sum() >= MANY_LABELS else REACH,
         calibration=calibration,
         ceiling=ceiling_of(mapping, *numbers["ceiling"]) if "ceiling" in numbers else 1.0,
         mix_step=numbers.get("mix_step", 0.0),
@@ -103,7 +106,7 @@ def adapted(
             prior = replace(prior, calibration=prior.calibration + shift)
     if has_few_labels and prior.mix_step and len(labels) >= MIN_PLACES:  # One step of EM.
         rows = _sample(np.arange(len(labels)))
-        mix = prior.score(places[rows], embeddings[rows]).posterior.mean(axis=0)
+        mix = prior.score(places[rows], embeddings[rows]).posterior.full.mean(axis=0)
         usual = prior.world.commonness @ prior.shares
         ratios = (mix + 1e-4) / (usual / usual.sum() + 1e-4)
         prior = replace(prior, offsets=prior.mix_step * np.log(ratios))
@@ -158,7 +161,9 @@ def _widened(prior: Prior, embeddings: Floats, labels: Ints) -> Prior:
     labelled = np.flatnonzero(labels >= 0)
     rows = _sample(labelled)
     kinds = prior.world.likeliest(embeddings[rows], REACH)
-    seen = len(labelled) / len(rows) * kinds.power(2).sum(axis=0)
+    seen = (
+        len(labelled) / len(rows) * np.bincount(kinds.columns, kinds.values**2, len(prior.off_list))
+    )
     has_label = np.isin(np.arange(len(prior.link_confidence)), labels)
     return replace(
         prior,
@@ -173,7 +178,7 @@ def _fit_odds(prior: Prior, unlabelled: Floats, labels: Ints, fitted: Fitted) ->
     low, high = float(numbers["min_odds"]), numbers["max_odds"]
     if np.sum(labels < 0) < MIN_PLACES or not len(unlabelled):
         return low if counts.any() else 1.0
-    off_list = prior.world.likeliest(unlabelled, REACH) @ prior.off_list
+    off_list = dot(prior.world.likeliest(unlabelled, REACH), prior.off_list)
     usual, odds = np.clip(prior.world.commonness @ prior.off_list, 1e-3, 0.999), 1.0
     for _ in range(20):
         share = with_odds(off_list, odds).mean()

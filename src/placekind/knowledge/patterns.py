@@ -21,7 +21,7 @@ def find_patterns(
     embeddings: Floats, labels: Ints, categories: pl.Series, tags: Tags
 ) -> pl.DataFrame:
     """Give each `row` of a pattern, with a `predicted_category`, `confidence` and `suspicion`."""
-    kinds = tags.world.likeliest(embeddings, REACH).tocoo()
+    kinds = tags.world.likeliest(embeddings, REACH).csr(len(tags.world.kinds)).tocoo()
     label, confidence = labels[kinds.row], pl.col("confidence")
     plausible = np.bincount(kinds.row, kinds.data * tags.shares[kinds.col, label])
     guesses = pl.DataFrame(

@@ -16,13 +16,13 @@ from placekind.geo.points import by_area, is_located
 from placekind.kernels import compiled
 from placekind.kernels.lanes import LANES, aligned_zeros, filled, load, store
 from placekind.knowledge.world import World
-from placekind.learning.dense import Dense
+from placekind.learning.dense import Dense, Shifts
 
 NEIGHBOURS, RADIUS_METRES = 24, 2_000
 REACH = 3  # A neighbour counts for the kinds that are this near its likeliest, in logits.
 SAME_SPOT_METRES = 0.02
 COMMON_KINDS, MAX_EXAMPLES = 2 * LANES, 50_000
-MIN_PLACES = 100
+MIN_PLACES, MAX_COUNTED = 100, 10_000
 STEPS = 255  # A guess is kept in a byte.
 
 
@@ -34,13 +34,10 @@ class _Guessed(NamedTuple):
     width: int  # How many of those kinds there are.
 
     @classmethod
-    def of(cls, points: Floats, guesses: Rows, columns: Ints) -> Self:
-        """`columns` gives each kind's place among the common ones, or -1."""
+    def of(cls, points: Floats, guesses: Rows, width: int) -> Self:
         table = aligned_zeros((len(points), COMMON_KINDS), np.uint8)
-        found = columns[guesses.columns]
-        cells = guesses.row_numbers() * COMMON_KINDS + found
-        table.ravel()[cells[found >= 0]] = guesses.values[found >= 0] * STEPS + 0.5
-        return cls(NeighbourIndex(points), table, int(columns.max()) + 1)
+        table[guesses.row_numbers(), guesses.columns] = guesses.values * STEPS + 0.5
+        return cls(NeighbourIndex(points), table, width)
 
     def around(self, points: Floats, reach_metres: list[float]) -> Floats:
         """For each reach, give the roots of the kinds' weighted counts and the log of their sum."""
@@ -51,22 +48,24 @@ class _Guessed(NamedTuple):
 
 
 class Surroundings:
-    def __init__(self, arrays: Arrays, numbers: Numbers) -> None:
+    def __init__(self, world: World, arrays: Arrays, numbers: Numbers) -> None:
         """Without "points" among its arrays, the places of a batch are each other's neighbours."""
-        self.arrays, self._numbers, self._guessed = arrays, numbers, None
+        self.arrays, self._numbers, self._world = arrays, numbers, world
+        self._kinds, self._guessed = arrays["kinds"].astype(np.uint32), None
+        if len(self._kinds) > COMMON_KINDS or self._kinds.max() >= len(world.kinds):
+            raise ValueError("the surroundings are inconsistent")
         if "points" in arrays:
-            count = min(len(arrays["kinds"]), COMMON_KINDS)
-            guesses = Rows.restored(arrays, len(arrays["points"]), count)
-            self._guessed = _Guessed.of(arrays["points"], guesses, np.arange(count))
+            guesses = Rows.restored(arrays, len(arrays["points"]), len(self._kinds))
+            self._guessed = _Guessed.of(arrays["points"], guesses, len(self._kinds))
 
     @classmethod
     def fit(cls, world: World, embeddings: Floats, points: Floats, numbers: Numbers) -> Self:
+        sample = world.likeliest(embeddings[:: len(points) // MAX_COUNTED + 1], REACH)
+        totals = np.bincount(sample.columns, sample.values, len(world.kinds))
+        kinds = np.sort(np.argsort(-totals, kind="stable")[:COMMON_KINDS])
         order = by_area(points)  # Neighbours are then close together in memory too.
-        points, guesses = points[order], world.likeliest(embeddings[order], REACH)
-        kinds = np.argsort(-guesses.sum(axis=0), kind="stable")[:COMMON_KINDS]
-        fitted = cls(
-            {"points": points, "kinds": kinds, **Rows.of(guesses[:, kinds])._asdict()}, numbers
-        )
+        points, guesses = points[order], world.only(kinds).likeliest(embeddings[order], REACH)
+        fitted = cls(world, {"points": points, "kinds": kinds, **guesses._asdict()}, numbers)
         assert fitted._guessed
         rows = slice(None, None, len(points) // MAX_EXAMPLES + 1)
         around = fitted._guessed.around(points[rows], numbers["reach_metres"])
@@ -80,20 +79,24 @@ class Surroundings:
 
     def without_places(self) -> Self:
         kept = {name: self.arrays[name] for name in ("kinds", "weights", "bias")}
-        return type(self)(kept, self._numbers)
+        return type(self)(self._world, kept, self._numbers)
 
-    def add_to(self, world: World, logits: Floats, points: Floats) -> None:
-        """Add the log of how much likelier each kind is at these points than in the whole table."""
-        kinds, smoothing = self.arrays["kinds"], self._numbers["smoothing"]
-        columns = np.full(logits.shape[1], -1)
-        columns[kinds] = np.arange(len(kinds))
-        guessed = self._guessed or _Guessed.of(points, world.sparse_softmax(logits, REACH), columns)
-        around = guessed.around(points, self._numbers["reach_metres"])
-        ratios = self._ridge(around, floor=0)
-        ratios += smoothing
-        lifts = np.log(ratios, out=ratios)
-        strength, even = np.float32(self._numbers["strength"]), np.float32(np.log1p(smoothing))
-        _lift(np.flatnonzero(is_located(points)), kinds, lifts, even, strength, logits)
+    def lifts(self, embeddings: Floats, points: Floats) -> Shifts:
+        """Give the log of how much likelier each kind is at these points than in the table."""
+        if not (guessed := self._guessed):
+            guesses = self._guesser.sparse_softmax(embeddings, REACH)
+            guessed = _Guessed.of(points, guesses, len(self._kinds))
+        lifts = self._ridge(guessed.around(points, self._numbers["reach_metres"]), floor=0)
+        lifts += (smoothing := self._numbers["smoothing"])
+        np.log(lifts, out=lifts)
+        lifts -= np.float32(np.log1p(smoothing))
+        lifts *= self._numbers["strength"]
+        lifts[~is_located(points)] = 0
+        return Shifts(self._kinds, lifts)
+
+    @cached_property
+    def _guesser(self) -> World:
+        return self._world.only(self._kinds)
 
     @cached_property
     def _ridge(self) -> Dense:
@@ -118,12 +121,3 @@ def _around(rows: Ints, weights: Floats, guesses: Array, width: int) -> Floats:
                 features[kind] = np.sqrt(sums[0, kind])
             features[width] = np.log1p(total)
     return around
-
-
-@compiled
-def _lift(
-    places: Ints, kinds: Ints, lifts: Floats, even: np.float32, strength: np.float32, logits: Floats
-) -> None:
-    for place in places:
-        for at in range(len(kinds)):
-            logits[place, np.uint32(kinds[at])] += strength * (lifts[place, at] - even)

@@ -31,10 +31,10 @@ from placekind.encoders.tfidf import Vocabulary
 from placekind.errors import PlacekindError
 from placekind.geo.points import to_degrees
 from placekind.kernels import compiled
-from placekind.kernels.lanes import LANES, filled, load_nibbles, prefetch, store
+from placekind.kernels.lanes import LANES, filled, load_nibbles, prefetch_row, store
 from placekind.knowledge.kinds import SHIPPED
 from placekind.learning import model_folder
-from placekind.learning.dense import Dense
+from placekind.learning.dense import Dense, Shifts
 from placekind.learning.softmax import softmax
 from placekind.learning.sparse import sparse_softmax
 from placekind.parallel import in_threads, single_threaded
@@ -54,7 +54,7 @@ REACH = 6.0  # Kinds further than this below the likeliest, in logits, are left 
 OTHERS = "others"  # The arrays of a taxonomy besides the main one are under this and its name.
 MAIN = "osm"
 OUTPUT = ("kinds", "output.weight", "output.bias")
-ROWS_PER_BATCH, CELLS_PER_BATCH = 2_000, 400_000
+ROWS_PER_BATCH = 2_000
 WIDTH = LANES  # Of an embedding.
 LEVELS = 16  # An embedding's values are stored in four bits each.
 
@@ -112,9 +112,14 @@ class World:
 
     def commonest(self, count: int) -> Self:
         """Give a model that has only the commonest kinds, and is that much quicker."""
-        kept = np.sort(np.argsort(-self.commonness, kind="stable")[:count])
-        layer = {key: self.arrays[key][kept] for key in OUTPUT if key != "kinds"}
-        return self._with(layer | {"kinds": pack_json([self.kinds[kind] for kind in kept])})
+        return self.only(np.sort(np.argsort(-self.commonness, kind="stable")[:count]))
+
+    def only(self, kinds: Ints) -> Self:
+        """Give a model that has only these kinds, which are in order."""
+        layer = {key: self.arrays[key][kinds] for key in OUTPUT if key != "kinds"}
+        if "starts" in self.arrays:
+            layer["starts"] = np.searchsorted(kinds, self.arrays["starts"])
+        return self._with(layer | {"kinds": pack_json([self.kinds[kind] for kind in kinds])})
 
     @classmethod
     def joined(cls, worlds: list[Self]) -> Self:
@@ -176,24 +181,24 @@ class World:
         parts = np.hsplit(self.logits(embeddings), self._bounds[1:-1])
         return np.hstack([*map(softmax, parts)]) / np.float32(len(parts))
 
-    def sparse_softmax(self, logits: Floats, reach: float) -> Rows:
-        """Give the probabilities of the logits within `reach` of their output's highest."""
-        return sparse_softmax(logits, reach, self._bounds)
+    def sparse_softmax(
+        self, embeddings: Floats, reach: float, shifts: Shifts | None = None
+    ) -> Rows:
+        """Give the probabilities of the kinds within `reach` of their output's highest logit."""
+        logits = self._output.highest(embeddings, reach, self._bounds, shifts)
+        return sparse_softmax(logits, len(self._bounds) - 1)
 
-    def likeliest(self, embeddings: Floats, reach: float) -> "csr_array":
-        """Give the probabilities of the kinds whose logits are within `reach` of the highest."""
-        size = max(CELLS_PER_BATCH // len(self.kinds), 1)
+    def likeliest(self, embeddings: Floats, reach: float) -> Rows:
+        """Take the `sparse_softmax` of any number of rows."""
         parts = in_batches(
-            lambda rows: self.sparse_softmax(self.logits(embeddings[rows]), reach),
-            len(embeddings),
-            size,
+            lambda rows: self.sparse_softmax(embeddings[rows], reach), len(embeddings)
         )
-        return Rows.join(parts).csr(len(self.kinds))
+        return Rows.join(parts)
 
     def probabilities(self, names: pl.Series, points: Floats, reach: float) -> "csr_array":
         """Give the `likeliest` kinds of any number of places, from their names and positions."""
         parts = in_batches(lambda rows: self.embed_texts(names[rows], points[rows]), len(names))
-        return self.likeliest(np.concatenate(parts), reach)
+        return self.likeliest(np.concatenate(parts), reach).csr(len(self.kinds))
 
     def has_seen(self, names: pl.Series, points: Floats) -> Bools:
         """Say which places it was trained on. A large one does not know, and recalls them less."""
@@ -232,7 +237,7 @@ class World:
         count = len(self.arrays["keys"])
         if (self.arrays["codes"].shape, len(self.arrays["steps"])) != ((count, WIDTH // 2), count):
             raise ValueError("the world model is inconsistent")
-        return self.arrays["steps"].astype(np.float32)
+        return self.arrays["steps"].astype(np.float32).reshape(count, 1)
 
 
 def in_batches(
@@ -295,10 +300,9 @@ def _embed(
     for row in range(len(inputs)):
         sums, total = filled(0), np.float32(0)
         for at in range(starts[row], starts[row + 1]):
-            coming = grams[min(at + 48, len(grams) - 1)]
-            prefetch(codes, coming * (WIDTH // 2))
-            prefetch(codes, coming * (WIDTH // 2) + WIDTH // 2 - 1)
-            prefetch(steps, coming)
-            weight = values[at] * steps[grams[at]]
+            prefetch_row(codes, grams, at, 0)
+            prefetch_row(codes, grams, at, WIDTH // 2 - 1)
+            prefetch_row(steps, grams, at, 0)
+            weight = values[at] * steps[grams[at], 0]
             sums, total = sums + weight * load_nibbles(codes, grams[at]), total + weight
         store(inputs, row, 0, sums - total * np.float32((LEVELS - 1) / 2))

@@ -9,12 +9,33 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from placekind.arrays import Array, Floats
-from placekind.kernels import compiled
-from placekind.kernels.lanes import LANES, aligned_zeros, load, maximum, padded, products, store
+from placekind.arrays import Array, Floats, Ints, Rows
+from placekind.kernels import compiled, helper
+from placekind.kernels.lanes import (
+    LANES,
+    aligned_zeros,
+    bits,
+    greatest_of,
+    load,
+    load_until,
+    maximum,
+    padded,
+    pop_lane,
+    products,
+    store_until,
+)
 
 LENGTH = 32_000
-ROWS_PER_PASS = 64  # They share each block of weights while it is in the processor's cache.
+ROWS_PER_PASS = 32  # They share each block of weights while it is in the processor's cache.
+
+_Room = tuple[Array, Floats]  # For the rounded inputs of a pass, and their scales.
+
+
+class Shifts(NamedTuple):
+    """Amounts to add to some of a layer's outputs."""
+
+    columns: Ints
+    values: Floats  # [rows, those columns]
 
 
 class Dense(NamedTuple):
@@ -38,32 +59,83 @@ class Dense(NamedTuple):
 
     def __call__(self, inputs: Floats, floor: float = -np.inf) -> Floats:
         """Give `inputs @ weights + bias`, or `floor` if that is more."""
+        out = np.empty((len(inputs), self.width), np.float32)
+        _apply(self._checked(inputs), self, self._room(), np.float32(floor), out)
+        return out
+
+    def highest(self, inputs: Floats, reach: float, bounds: Ints, shifts: Shifts | None) -> Rows:
+        """Give the outputs that are within `reach` of the highest, as differences from it.
+
+        The columns between each two `bounds` are ranked apart, and have a sparse row each. The
+        other outputs never leave the processor's cache.
+        """
+        shifts = shifts or Shifts(np.zeros(0, np.uint32), np.zeros((len(inputs), 0), np.float32))
+        found = _highest(
+            self._checked(inputs), self, self._room(), shifts, np.float32(reach), bounds
+        )
+        return Rows(*found)
+
+    def _checked(self, inputs: Floats) -> Floats:
         if inputs.shape[1] != len(self.balance):
             raise ValueError("the inputs do not fit the layer")
-        flat = _apply(np.ascontiguousarray(inputs, np.float32), self, np.float32(floor))
-        return flat[0, :-LANES].reshape(len(inputs), self.width)
+        return np.ascontiguousarray(inputs, np.float32)
+
+    def _room(self) -> _Room:
+        rounded = np.zeros((ROWS_PER_PASS, 2 * self.weights.shape[1]), np.int16)
+        return rounded, np.empty(ROWS_PER_PASS, np.float32)
+
+
+@helper
+def _pass(inputs: Floats, layer: Dense, room: _Room, floor: np.float32, out: Floats) -> None:
+    """Apply the layer to a few rows."""
+    (weights, columns, balance, width), (rounded, scales) = layer, room
+    for row in range(len(inputs)):
+        squares = np.float32(1e-30)
+        for n in range(len(balance)):
+            squares += (inputs[row, n] * balance[n]) ** 2
+        scales[row] = np.sqrt(squares) / np.float32(LENGTH)
+    for row in range(len(inputs)):
+        scale = scales[row]
+        for n in range(len(balance)):
+            rounded[row, n] = np.int32(np.rint(inputs[row, n] * balance[n] / scale))
+    for block in range(len(weights)):
+        first = block * LANES
+        for top in range(0, len(inputs), 2):
+            both = products(rounded, top, weights, block)
+            for row in range(top, min(top + 2, len(inputs))):
+                sums = (both[0] if row == top else both[1]) * scales[row]
+                sums = sums * load(columns, 0, first) + load(columns, 1, first)
+                store_until(out, row, first, width, maximum(sums, floor))
 
 
 @compiled
-def _apply(inputs: Floats, layer: Dense, floor: np.float32) -> Floats:
-    """A row's last lanes spill into the next row, so they are written before its first."""
-    weights, columns, balance, width = layer
-    out = np.empty((1, len(inputs) * width + LANES), np.float32)
-    rounded = np.zeros((ROWS_PER_PASS, 2 * weights.shape[1]), np.int16)
-    scales = np.empty(ROWS_PER_PASS, np.float32)
+def _apply(inputs: Floats, layer: Dense, room: _Room, floor: np.float32, out: Floats) -> None:
     for top in range(0, len(inputs), ROWS_PER_PASS):
-        count = min(ROWS_PER_PASS, len(inputs) - top)
-        for at in range(count):
-            row, squares = np.uint64(top + at), np.float32(1e-30)
-            for n in range(len(balance)):
-                squares += (inputs[row, n] * balance[n]) ** 2
-            scales[at] = scale = np.sqrt(squares) / np.float32(LENGTH)
-            for n in range(len(balance)):
-                rounded[at, n] = np.int32(np.rint(inputs[row, n] * balance[n] / scale))
-        for block in range(len(weights) - 1, -1, -1):
-            first = block * LANES
-            for at in range(count):
-                sums = products(rounded, at, weights, block) * scales[at]
-                sums = sums * load(columns, 0, first) + load(columns, 1, first)
-                store(out, 0, (top + at) * width + first, maximum(sums, floor))
-    return out
+        _pass(inputs[top : top + ROWS_PER_PASS], layer, room, floor, out[top:])
+
+
+@compiled
+def _highest(
+    inputs: Floats, layer: Dense, room: _Room, shifts: Shifts, reach: np.float32, bounds: Ints
+) -> tuple[Floats, Ints, Ints]:
+    parts, most = len(bounds) - 1, len(inputs) * layer.width
+    values, columns = np.empty(most, np.float32), np.empty(most, np.uint32)
+    starts, end = np.zeros(len(inputs) * parts + 1, np.uint32), np.uint64(0)
+    out = np.empty((ROWS_PER_PASS, padded(layer.width)), np.float32)
+    for top in range(0, len(inputs), ROWS_PER_PASS):
+        _pass(inputs[top : top + ROWS_PER_PASS], layer, room, np.float32(-np.inf), out)
+        for row in range(min(ROWS_PER_PASS, len(inputs) - top)):
+            for at in range(len(shifts.columns)):
+                out[row, shifts.columns[at]] += shifts.values[np.uint64(top + row), at]
+            for part in range(parts):
+                start, stop = bounds[part], bounds[part + 1]
+                best = greatest_of(out, row, start, stop)
+                for first in range(start, stop, LANES):
+                    kept = bits(load_until(out, row, first, stop, -np.inf) > best - reach)
+                    while kept:
+                        lane, kept = pop_lane(kept)
+                        values[end] = out[row, np.uint64(first + lane)] - best
+                        columns[end] = first + lane
+                        end += np.uint64(1)
+                starts[(top + row) * parts + part + 1] = end
+    return values[:end].copy(), columns[:end].copy(), starts

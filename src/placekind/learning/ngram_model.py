@@ -10,7 +10,7 @@ from placekind.arrays import Array, Arrays, Floats, Ints, Rows, prefixed, under
 from placekind.encoders.ngrams import ASIDE, INNER, KIND_MASK, Ngrams
 from placekind.encoders.tfidf import Vocabulary
 from placekind.kernels import compiled
-from placekind.kernels.lanes import prefetch
+from placekind.kernels.lanes import aligned_zeros, prefetch_row
 from placekind.learning.sparse import Table
 from placekind.learning.sparse_svm import fit_sparse_svm
 from placekind.learning.svm import STEP, fit_svm
@@ -19,11 +19,14 @@ from placekind.learning.svm import STEP, fit_svm
 # share that a category has of any one inner n-gram, ending, word, or of the whole text.
 AVERAGE, STRONGEST = 0, 1
 SHARE_COUNT = STRONGEST + ASIDE
+CELLS = 8  # Room for those, in a table by category.
 
 # Shares are counted as if this many more texts, of no category, had the n-gram.
 UNSEEN_TEXTS = 2
-MIN_SHARE = 0.05
+MIN_SHARE, MAX_SHARES = 0.05, 2  # An n-gram keeps only its largest few.
+SHARE_STEPS = 2**16 - 1
 MIN_PURITY = 0.02
+MAX_PER_NGRAM = 32  # How many categories an n-gram has weights for, in the sparse SVM.
 # Up to here every n-gram has a weight for every category, which is a little more accurate.
 MAX_DENSE_WEIGHTS = 250_000_000
 
@@ -50,11 +53,10 @@ class NgramModel:
         if width * categories <= MAX_DENSE_WEIGHTS:
             weights, bias = fit_svm(vectors, width, labels, rows, categories, seed)
         else:
-            every = _shares(rows, vectors, width, labels, 0.0)
-            weights, bias = fit_sparse_svm(vectors, labels, rows, Rows(*every), categories, seed)
-        return cls(
-            vocabulary, weights, bias, Rows(*_shares(rows, vectors, width, labels, MIN_SHARE))
-        )
+            pattern = Rows(*_shares(rows, vectors, width, labels, 0.0, MAX_PER_NGRAM))
+            weights, bias = fit_sparse_svm(vectors, labels, rows, pattern, categories, seed)
+        shares = Rows(*_shares(rows, vectors, width, labels, MIN_SHARE, MAX_SHARES))
+        return cls(vocabulary, weights, bias, shares)
 
     @classmethod
     def fit_to_keywords(
@@ -62,9 +64,10 @@ class NgramModel:
     ) -> Self:
         """Fit a model of running text, where most n-grams say nothing, so purity weighs each."""
         vocabulary = Vocabulary.of(grams)
-        purity = _purity(
-            Rows(*_shares(rows, vocabulary.rows(grams), len(vocabulary.hashes), labels, 0.0))
-        )
+        vectors, width = vocabulary.rows(grams), len(vocabulary.hashes)
+        shares, _, starts = _shares(rows, vectors, width, labels, 0.0, categories)
+        sums = np.append(0, np.cumsum(shares**2, dtype=np.float64))
+        purity = np.diff(sums[starts]).astype(np.float32)  # How far it belongs to one category.
         vocabulary = vocabulary.scaled(purity + MIN_PURITY, MIN_PURITY)
         return cls.fit(vocabulary, vocabulary.rows(grams), labels, rows, categories, seed)
 
@@ -74,18 +77,22 @@ class NgramModel:
 
     def shares_of(self, vectors: Rows, texts: Ints, candidates: Ints) -> Floats:
         """Give the shares of some `texts`' candidates, [SHARE_COUNT, texts, slots], from 0 to 3."""
-        shares = self.shares, self._kinds, self._purity
-        return _shares_of(candidates, texts, vectors, *shares, len(self.bias))
+        return _shares_of(candidates, texts, vectors, self._packed_shares, len(self.bias))
 
     @cached_property
-    def _kinds(self) -> Array:
-        kinds = (self.vocabulary.hashes & KIND_MASK).astype(np.uint8)
-        return np.where(kinds == ASIDE, INNER, kinds)
-
-    @cached_property
-    def _purity(self) -> Floats:
-        """An n-gram counts for more in the average, the more it belongs to a single category."""
-        return _purity(self.shares)
+    def _packed_shares(self) -> Array:
+        """Give each n-gram a short row, in which each share follows the cell that it counts for."""
+        kinds = self.vocabulary.hashes & KIND_MASK
+        strongest, grams = (
+            STRONGEST + np.where(kinds == ASIDE, INNER, kinds),
+            self.shares.row_numbers(),
+        )
+        ranks = np.arange(len(grams)) - self.shares.starts[grams]
+        packed = aligned_zeros((len(kinds), ranks.max(initial=0) + 1, 2), np.uint16)
+        packed[:, :, 0] = CELLS * (len(self.bias) + np.arange(packed.shape[1]))  # Spare ones.
+        packed[grams, ranks, 0] = CELLS * self.shares.columns + strongest[grams]
+        packed[grams, ranks, 1] = self.shares.values * SHARE_STEPS + 0.5
+        return packed.reshape(len(kinds), 2 * packed.shape[1])
 
     @cached_property
     def _table(self) -> Table:
@@ -107,27 +114,24 @@ class NgramModel:
         return cls(vocabulary, weights, arrays["bias"], shares)
 
 
-def _purity(shares: Rows) -> Floats:
-    """Say how far each n-gram belongs to a single category."""
-    sums = np.append(0, np.cumsum(shares.values**2, dtype=np.float64))
-    return np.diff(sums[shares.starts]).astype(np.float32)
-
-
 @compiled
 def _shares(
-    rows: Ints, vectors: Rows, width: int, labels: Ints, least: float
+    rows: Ints, vectors: Rows, width: int, labels: Ints, least: float, most: int
 ) -> tuple[Floats, Ints, Ints]:
-    """Give each category's share of the `rows` that have each n-gram, if it is `least` or more."""
+    """Give each category's share of the `rows` that have each n-gram.
+
+    Only an n-gram's `most` largest shares are kept, and only if they are `least` or more.
+    """
     ends = np.zeros(width + 1, np.int64)
     for row in rows:
-        for gram in vectors.columns[vectors.starts[row] : vectors.starts[row + 1]]:
-            ends[gram + 1] += 1
+        for at in range(vectors.starts[row], vectors.starts[row + 1]):
+            ends[vectors.columns[at] + 1] += 1
     ends = ends.cumsum()
     found = np.empty(ends[-1], np.uint32)  # Each n-gram's rows' labels, in order.
     for row in rows[np.argsort(labels[rows])]:
-        for gram in vectors.columns[vectors.starts[row] : vectors.starts[row + 1]]:
-            found[ends[gram]] = labels[row]
-            ends[gram] += 1
+        for at in range(vectors.starts[row], vectors.starts[row + 1]):
+            found[ends[vectors.columns[at]]] = labels[row]
+            ends[vectors.columns[at]] += 1
     shares, starts, kept = np.empty(len(found), np.float32), np.zeros(width + 1, np.uint32), 0
     for gram in range(width):
         first, count = ends[gram - 1] if gram else 0, 0
@@ -136,46 +140,45 @@ def _shares(
             if at + 1 == ends[gram] or found[at + 1] != found[at]:
                 shares[kept], found[kept] = count / (ends[gram] - first + UNSEEN_TEXTS), found[at]
                 kept, count = kept + (shares[kept] >= np.float32(least)), 0
+        if kept - starts[gram] > most:
+            order = np.argsort(-shares[starts[gram] : kept], kind="mergesort")
+            largest, kept = starts[gram] + np.sort(order[:most]), starts[gram] + most
+            shares[starts[gram] : kept], found[starts[gram] : kept] = (
+                shares[largest],
+                found[largest],
+            )
         starts[gram + 1] = kept
     return shares[:kept].copy(), found[:kept].copy(), starts
 
 
 @compiled
 def _shares_of(
-    candidates: Ints,
-    texts: Ints,
-    vectors: Rows,
-    shares: Rows,
-    kinds: Array,
-    purity: Floats,
-    categories: int,
+    candidates: Ints, texts: Ints, vectors: Rows, packed: Array, categories: int
 ) -> Floats:
+    """An n-gram counts for more in the average, the more it belongs to a single category."""
     values, grams, starts = vectors
     scores = np.empty((SHARE_COUNT, *candidates.shape), np.float32)
-    length, last, three = candidates.shape[1], len(grams) - 1, np.float32(3)
-    slots = np.full(categories, length, np.uint32)  # The other categories share a spare one.
-    sums = np.empty((SHARE_COUNT, length + 1), np.float32)
+    count, step = packed.shape[1] // 2, np.float32(1 / SHARE_STEPS)
+    sums = np.zeros(CELLS * (categories + count), np.float32)  # Only the candidates' are cleared.
     for row in range(len(candidates)):
-        sums.fill(0)
-        for slot in range(length):
-            slots[candidates[row, slot]] = slot
+        for slot in range(candidates.shape[1]):
+            for kind in range(CELLS):
+                sums[np.uint64(CELLS * candidates[row, slot] + kind)] = 0
         for at in range(starts[texts[row]], starts[texts[row] + 1]):
-            later = grams[min(at + 32, last)]
-            prefetch(shares.starts, later)
-            prefetch(purity, later)
-            prefetch(kinds, later)
-            sooner = shares.starts[grams[min(at + 12, last)]]
-            prefetch(shares.columns, sooner)
-            prefetch(shares.values, sooner)
-            gram = grams[at]
-            weight, strongest = values[at] * purity[gram], np.uint32(STRONGEST + kinds[gram])
-            for entry in range(shares.starts[gram], shares.starts[gram + np.uint32(1)]):
-                found, share = slots[shares.columns[entry]], shares.values[entry]
-                sums[AVERAGE, found] += weight * share
-                sums[strongest, found] = max(sums[strongest, found], share)
-        for slot in range(length):
-            slots[candidates[row, slot]] = length
-            sums[AVERAGE, slot] = np.sqrt(sums[AVERAGE, slot])
-            for kind in range(SHARE_COUNT):
-                scores[kind, row, slot] = three * sums[kind, slot]
+            prefetch_row(packed, grams, at, 0)
+            gram, purity = grams[at], np.float32(0)
+            for rank in range(count):
+                purity += np.float32(packed[gram, 2 * rank + 1]) ** 2
+            weight = values[at] * purity
+            for rank in range(count):
+                cell, share = packed[gram, 2 * rank], np.float32(packed[gram, 2 * rank + 1])
+                sums[np.uint64(cell // CELLS * CELLS + AVERAGE)] += weight * share
+                sums[cell] = max(sums[cell], share)
+        for slot in range(candidates.shape[1]):
+            first = CELLS * candidates[row, slot]
+            scores[AVERAGE, row, slot] = np.float32(3) * np.sqrt(
+                sums[np.uint64(first + AVERAGE)] * step**3
+            )
+            for kind in range(STRONGEST, SHARE_COUNT):
+                scores[kind, row, slot] = np.float32(3) * step * sums[np.uint64(first + kind)]
     return scores

@@ -140,26 +140,38 @@ class Reranker:
 
 @helper
 def _forward(row: Index, batch: Batch, layers: Layers, hidden: Floats, logits: Floats) -> None:
-    """Fill in one row's `hidden`, [length, units], and its shortlist `logits`."""
-    by_features, by_tokens, scores = filled(0), filled(0), batch.scores
-    for at in range(batch.features.shape[1]):
-        by_features = by_features + batch.features[row, at] * load(layers.from_features, at, 0)
-    for at in range(batch.tokens.shape[1]):
-        token = load(layers.from_tokens, batch.tokens[row, at], 0)
-        by_tokens = by_tokens + batch.weights[row, at] * token
+    """Fill in one row's `hidden`, [length, units], and its shortlist `logits`.
+
+    Each loop adds up two sums, since a processor would idle while it waits for one.
+    """
+    by_features, by_tokens, scores, length = filled(0), filled(0), batch.scores, len(hidden)
+    for at in range(max(batch.features.shape[1], batch.tokens.shape[1])):
+        if at < batch.features.shape[1]:
+            by_features = by_features + batch.features[row, at] * load(layers.from_features, at, 0)
+        if at < batch.tokens.shape[1]:
+            token = load(layers.from_tokens, batch.tokens[row, at], 0)
+            by_tokens = by_tokens + batch.weights[row, at] * token
     context = by_features + by_tokens
+    for slot in range(0, length, 2):
+        other = min(slot + 1, length - 1)
+        units = context + load(layers.from_category, batch.candidates[row, slot], 0)
+        others = context + load(layers.from_category, batch.candidates[row, other], 0)
+        for at in range(len(scores)):
+            weights = load(layers.from_scores, at, 0)
+            units = units + scores[at, row, slot] * weights
+            others = others + scores[at, row, other] * weights
+        store(hidden, slot, 0, maximum(units, 0))
+        store(hidden, other, 0, maximum(others, 0))
     for slot in range(len(logits)):
         logits[slot] = (np.float32(1) + layers.linear[0]) * batch.first_stage[row, slot]
-    for slot in range(len(hidden)):
-        category, logit = batch.candidates[row, slot], logits[slot]
-        units = context + load(layers.from_category, category, 0)
-        for at in range(len(scores)):
-            units = units + scores[at, row, slot] * load(layers.from_scores, at, 0)
-            logit += scores[at, row, slot] * layers.linear[1 + at]
-        units = maximum(units, 0)
-        store(hidden, slot, 0, units)
-        weights = load(layers.to_logit, 0, 0) + load(layers.to_category_logit, category, 0)
-        logits[slot] = logit + total(units * weights)
+    for at in range(len(scores)):
+        for slot in range(length):
+            logits[slot] += layers.linear[1 + at] * scores[at, row, slot]
+    for slot in range(length):
+        weights = load(layers.to_logit, 0, 0) + load(
+            layers.to_category_logit, batch.candidates[row, slot], 0
+        )
+        logits[slot] += total(load(hidden, slot, 0) * weights)
 
 
 @helper

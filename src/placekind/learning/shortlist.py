@@ -6,7 +6,7 @@ import numpy as np
 
 from placekind.arrays import Floats, Ints
 from placekind.kernels import compiled
-from placekind.learning.softmax import softmax
+from placekind.learning.softmax import row_sum
 
 NOTHING = np.float32(1e-30)  # Stands for a probability of 0, whose logarithm could not be used.
 
@@ -23,7 +23,9 @@ class Shortlist(NamedTuple):
 
     @classmethod
     def of(cls, votes: Floats, candidates: Ints) -> Self:
-        return cls(candidates, softmax(votes))
+        shares = votes - pick(candidates[:, :1].copy(), votes)
+        shares *= 1 / row_sum(np.exp(shares, out=shares))
+        return cls(candidates, shares)
 
     def restrict(self, probabilities: Floats) -> Floats:
         """Turn full probabilities into shortlist ones."""

@@ -1,25 +1,39 @@
 """Multiply by sparse matrices, and make dense ones sparse."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from placekind.arrays import Array, Floats, Ints, Rows
-from placekind.kernels import compiled, is_interpreting
+from placekind.arrays import Array, Floats, Index, Ints, Rows
+from placekind.kernels import compiled, helper, is_interpreting
 from placekind.kernels.lanes import (
+    AHEAD,
     LANES,
-    add_to,
     aligned_zeros,
     bits,
-    copy_padded,
     filled,
-    greatest,
     load,
-    maximum,
+    load_until,
     padded,
     pop_lane,
     prefetch,
+    prefetch_row,
+    store,
+    store_until,
+    total,
 )
 
 DENSE_SHARE = 1 / 40  # A row with more of its cells filled is quicker to add up as a vector.
+MAX_SMALL = 2_000  # A narrow table with no more rows is written out whole.
+
+
+class Product(NamedTuple):
+    """Two pairs of matrices, whose products add up to the wanted one. See `multiply_row`."""
+
+    of_dense: Rows
+    dense: Array
+    of_sparse: Rows
+    sparse: Rows
 
 
 class Table:
@@ -35,16 +49,25 @@ class Table:
 
     def times(self, left: Rows, scale: float = 1.0, plus: Floats | float = 0.0) -> Floats:
         """Give `scale * left @ matrix + plus`, dense."""
+        out = np.empty((left.height, self.width), np.float32)
+        added = np.empty((1, self.width), np.float32)
+        added[:] = plus
+        _multiply(out, self.product(left), np.float32(scale), added)
+        return out
+
+    def product(self, left: Rows) -> Product:
+        """Get `left @ matrix` ready for a kernel that takes it row by row."""
         if is_interpreting():  # Writing the rows out would take longer than it saves.
             numbers, dense = self._write_out(self.width)
         else:
-            least = max(DENSE_SHARE * self.width, 1)
+            is_small = self.width <= 2 * LANES and self.matrix.height <= MAX_SMALL
+            least = -1 if is_small else max(DENSE_SHARE * self.width, 1)
             numbers, dense = self._written_out = self._written_out or self._write_out(least)
-        sums = np.empty((left.height, self.width), np.float32)
-        added = np.empty(self.width, np.float32)
-        added[:] = plus
-        _multiply(*left, numbers, dense, self.matrix, np.float32(scale), added, sums)
-        return sums
+        if len(dense) == len(numbers):
+            nothing = Rows(left.values[:0], left.columns[:0], np.zeros_like(left.starts))
+            return Product(left, dense, nothing, self.matrix)
+        of_dense, of_sparse = _split(*left, numbers)
+        return Product(Rows(*of_dense), dense, Rows(*of_sparse), self.matrix)
 
     def _write_out(self, least: float) -> tuple[Ints, Array]:
         """Give each row's place in a dense table, or -1 if it has `least` values or fewer."""
@@ -64,97 +87,102 @@ def _write_out(rows: Ints, matrix: Rows, dense: Array) -> None:
 
 
 @compiled
-def _multiply(
-    values: Floats,
-    columns: Ints,
-    starts: Ints,
-    numbers: Ints,
-    dense: Array,
-    sparse: Rows,
-    scale: np.float32,
-    plus: Floats,
-    out: Floats,
-) -> None:
-    found = np.empty(len(columns), np.int32)
-    for at in range(len(columns)):
-        found[at] = numbers[columns[at]]
-    width, longest = dense.shape[1], np.diff(starts).max() if len(out) else 0
-    sums, sorted_out = np.empty((1, width), np.float32), np.empty((2, longest + 1), np.uint32)
+def _split(
+    values: Floats, columns: Ints, starts: Ints, numbers: Ints
+) -> tuple[tuple[Floats, Ints, Ints], tuple[Floats, Ints, Ints]]:
+    """Part the entries whose columns have `numbers`, which take their place, from the others."""
+    kept, found = np.empty((2, len(values)), np.float32), np.empty((2, len(values)), np.uint32)
+    ends, full, last = np.zeros((2, len(starts)), np.uint32), np.uint64(0), len(values) - 1
+    for row in range(len(starts) - 1):
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            prefetch(numbers, columns[min(at + np.uint64(AHEAD), np.uint64(last))])
+            number, thin = numbers[columns[at]], np.uint64(at) - full
+            kept[0, full], found[0, full] = values[at], np.uint32(number)
+            kept[1, thin], found[1, thin] = values[at], columns[at]
+            full += np.uint64(number >= 0)  # A branch would be guessed wrongly.
+        ends[0, row + 1], ends[1, row + 1] = full, starts[row + 1] - full
+    thin = np.uint64(len(values)) - full
+    return (kept[0, :full], found[0, :full], ends[0]), (kept[1, :thin], found[1, :thin], ends[1])
+
+
+@helper
+def multiply_row(product: Product, row: Index, sums: Floats) -> None:
+    """Put a row of the product in the first row of `sums`, which is padded to whole lanes."""
+    (values, numbers, starts), dense, (thin_values, rows, thin_starts), sparse = product
+    for first in range(0, dense.shape[1], LANES):
+        lanes = filled(0)
+        for at in range(starts[row], starts[row + 1]):
+            prefetch_row(dense, numbers, at, first)
+            lanes = lanes + values[at] * load(dense, numbers[at], first)
+        store(sums, 0, first, lanes)
+    last = np.uint64(max(len(rows) - 1, 0))
+    for at in range(np.uint64(thin_starts[row]), np.uint64(thin_starts[row + 1])):
+        prefetch(sparse.starts, rows[min(at + np.uint64(AHEAD // 2), last)])
+        sooner = sparse.starts[rows[min(at + np.uint64(AHEAD // 4), last)]]
+        prefetch(sparse.columns, sooner)
+        prefetch(sparse.values, sooner)
+        for entry in range(sparse.starts[rows[at]], sparse.starts[rows[at] + np.uint32(1)]):
+            sums[0, sparse.columns[entry]] += thin_values[at] * np.float32(sparse.values[entry])
+
+
+@compiled
+def _multiply(out: Floats, product: Product, scale: np.float32, plus: Floats) -> None:
+    sums, width = np.empty((1, product.dense.shape[1]), np.float32), out.shape[1]
     for row in range(len(out)):
-        sums.fill(0)
-        full = thin = np.uint64(0)
-        for at in range(starts[row], starts[row + 1]):  # A branch would be guessed wrongly.
-            coming = min(at + 128, len(found) - 1)
-            prefetch(dense, found[coming] * width)
-            prefetch(dense, found[coming] * width + LANES)
-            prefetch(sparse.starts, columns[coming])
-            sorted_out[0, full] = sorted_out[1, thin] = at
-            full += np.uint64(found[at] >= 0)
-            thin += np.uint64(found[at] < 0)
-        for at in sorted_out[1, :thin]:
-            inner = columns[at]
-            for entry in range(sparse.starts[inner], sparse.starts[inner + np.uint32(1)]):
-                sums[0, sparse.columns[entry]] += values[at] * np.float32(sparse.values[entry])
-        for first in range(0, width if full else 0, LANES):
-            lanes = filled(0)
-            for n in range(full):
-                at = sorted_out[0, n]
-                lanes = lanes + values[at] * load(dense, found[at], first)
-            add_to(sums, 0, first, lanes)
-        for column in range(len(plus)):
-            out[row, column] = scale * sums[0, column] + plus[column]
+        multiply_row(product, row, sums)
+        for first in range(0, width, LANES):
+            lanes = scale * load(sums, 0, first) + load_until(plus, 0, first, width, 0)
+            store_until(out, row, first, width, lanes)
+
+
+def dot(matrix: Rows, vector: Floats) -> Floats:
+    return _dot(*matrix, vector.astype(np.float32, copy=False))
+
+
+@compiled
+def _dot(values: Floats, columns: Ints, starts: Ints, vector: Floats) -> Floats:
+    sums = np.empty(len(starts) - 1, np.float32)
+    for row in range(len(sums)):
+        found = np.float32(0)
+        for at in range(starts[row], starts[row + 1]):
+            found += values[at] * vector[columns[at]]
+        sums[row] = found
+    return sums
 
 
 def above(dense: Floats, bar: float) -> Rows:
     """Keep the values that are above `bar`."""
-    return Rows(
-        *_select(np.ascontiguousarray(dense, np.float32), np.array([0, dense.shape[1]]), bar, False)
-    )
-
-
-def sparse_softmax(logits: Floats, reach: float, bounds: Ints | None = None) -> Rows:
-    """Take the softmax over those of each row's logits that are within `reach` of its highest.
-
-    With `bounds`, the columns between each two of them have a softmax and an even share each.
-    """
-    bounds = np.array([0, logits.shape[1]]) if bounds is None else bounds
-    values, columns, starts = _select(
-        np.ascontiguousarray(logits, np.float32), bounds, -float(reach), True
-    )
-    parts = len(bounds) - 1
-    _normalise(starts, np.exp(values, out=values), np.float32(1 / parts))
-    return Rows(values, columns, np.ascontiguousarray(starts[::parts]))
+    return Rows(*_above(np.ascontiguousarray(dense, np.float32), np.float32(bar)))
 
 
 @compiled
-def _select(dense: Floats, bounds: Ints, bar: float, from_top: bool) -> tuple[Floats, Ints, Ints]:
-    """Give a sparse row for each part of each row, with values measured from its top if asked."""
+def _above(dense: Floats, bar: np.float32) -> tuple[Floats, Ints, Ints]:
     values, columns = np.empty(dense.size, np.float32), np.empty(dense.size, np.uint32)
-    starts, end = np.zeros(len(dense) * (len(bounds) - 1) + 1, np.uint32), np.uint64(0)
-    part = np.empty((1, padded(dense.shape[1])), np.float32)
-    for number in range(len(starts) - 1):
-        row, at = divmod(number, len(bounds) - 1)
-        width = copy_padded(dense[row, bounds[at] : bounds[at + 1]], part)
-        tops = filled(-np.inf if from_top else 0)
-        for first in range(0, width if from_top else 0, LANES):
-            tops = maximum(tops, load(part, 0, first))
-        top = greatest(tops)
+    starts, end, width = np.zeros(len(dense) + 1, np.uint32), np.uint64(0), dense.shape[1]
+    for row in range(len(dense)):
         for first in range(0, width, LANES):
-            kept = bits(load(part, 0, first) > top + bar)
+            kept = bits(load_until(dense, row, first, width, -np.inf) > bar)
             while kept:
                 lane, kept = pop_lane(kept)
-                values[end] = part[0, np.uint64(first + lane)] - top
-                columns[end] = bounds[at] + first + lane
+                values[end], columns[end] = dense[row, np.uint64(first + lane)], first + lane
                 end += np.uint64(1)
-        starts[number + 1] = end
-    return values[:end].copy(), columns[:end].copy(), starts
+        starts[row + 1] = end
+    return values[:end], columns[:end], starts
+
+
+def sparse_softmax(logits: Rows, parts: int) -> Rows:
+    """Take the softmax of what `Dense.highest` gave, and join a row's `parts` in even shares."""
+    values = np.exp(logits.values)
+    _normalise(logits.starts, values[None], np.float32(1 / parts))
+    return Rows(values, logits.columns, np.ascontiguousarray(logits.starts[::parts]))
 
 
 @compiled
-def _normalise(starts: Ints, values: Floats, total: np.float32) -> None:
+def _normalise(starts: Ints, values: Floats, share: np.float32) -> None:
     for row in range(len(starts) - 1):
-        found = np.float32(0)
-        for at in range(starts[row], starts[row + 1]):
-            found += values[at]
-        for at in range(starts[row], starts[row + 1]):
-            values[at] *= total / found
+        start, stop, sums = np.int64(starts[row]), np.int64(starts[row + 1]), filled(0)
+        for first in range(start, stop, LANES):
+            sums = sums + load_until(values, 0, first, stop, 0)
+        scale = share / total(sums)
+        for first in range(start, stop, LANES):
+            store_until(values, 0, first, stop, load_until(values, 0, first, stop, 0) * scale)

@@ -11,7 +11,7 @@ from placekind.arrays import Floats, Ints, Rows
 from placekind.kernels import compiled
 from placekind.learning.svm import COST, EPOCHS, STEP
 
-MAX_PER_NGRAM, MAX_PER_ROW = 32, 12
+MAX_PER_ROW = 12
 # A category that no n-gram speaks for then stands just on the margin, and needs no attention.
 BIAS = -1.0
 
@@ -22,26 +22,12 @@ def fit_sparse_svm(
     """Fit what `fit_svm` does, but only the weights that `shares` says go together."""
     rng = np.random.default_rng(seed)
     visits = np.concatenate([rng.permutation(rows) for _ in range(EPOCHS)])
-    columns, starts = _largest(*shares)
+    _, columns, starts = shares
     values = _descend(visits, vectors, (columns, starts), labels, categories)
     steps = (values / STEP).round().clip(-127, 127).astype(np.int8)
     weights = Rows(steps, columns, starts).csr(categories)
     weights.eliminate_zeros()
     return Rows.of(weights), np.full(categories, BIAS, np.float32)
-
-
-@compiled
-def _largest(values: Floats, columns: Ints, starts: Ints) -> tuple[Ints, Ints]:
-    kept_starts = np.zeros(len(starts), np.int32)
-    kept_starts[1:] = np.cumsum(np.minimum(np.diff(starts), MAX_PER_NGRAM))
-    kept = np.empty(kept_starts[-1], np.int32)
-    for row in range(len(starts) - 1):
-        largest = columns[starts[row] : starts[row + 1]]
-        if len(largest) > MAX_PER_NGRAM:
-            order = np.argsort(-values[starts[row] : starts[row + 1]], kind="mergesort")
-            largest = np.sort(largest[order[:MAX_PER_NGRAM]])
-        kept[kept_starts[row] : kept_starts[row + 1]] = largest
-    return kept, kept_starts
 
 
 @compiled

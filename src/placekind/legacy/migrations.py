@@ -59,7 +59,7 @@ def with_temperatures(pipeline: Pipeline, arrays: Arrays) -> Pipeline:
         return pipeline
 
     def tempered(fused: Fused) -> Floats:
-        logits = np.log(fused.probabilities.clip(min=1e-38))
+        logits = np.log(fused.probabilities.full.clip(min=1e-38))
         return softmax(logits / arrays["temperatures"][fused.signals.groups, None])
 
     saved = {"temperatures": arrays["temperatures"]}
@@ -120,6 +120,7 @@ def _places(settings: Settings, spec: Settings, arrays: Arrays, frozen: Settings
             part["name"] = part["name"].replace("View", "Scorer")
             arrays = _renamed(arrays, {f"views.{name}.0.": f"views.{name}.model."})
     if prior:
+        arrays["prior.reach"] = np.array([frozen["reach"]])
         name = "WorldScorer" if prior == "world" else "TermsScorer"
         spec["scorers"] = spec["scorers"] | {"world": {"name": name, "settings": {}}}
     if "prior.is_spelled" in arrays:

@@ -14,6 +14,7 @@ from placekind.kernels.ranking import highest
 from placekind.knowledge.prior import PriorScores
 from placekind.learning.linear import linear_scores
 from placekind.learning.ngram_model import NgramModel
+from placekind.learning.probabilities import Probabilities
 from placekind.learning.softmax import log_softmax, softmax
 from placekind.places.context import RunContext
 from placekind.places.data import Places
@@ -171,7 +172,8 @@ class TermsScorer(RetiredScorer):
         if "backbone" not in self._saved:  # The other evidence then has to say all there is to say.
             logits *= weights["without meaning"]
         nothing, ones = np.zeros(len(places), np.float32), np.ones(self.categories)
-        shares, no_kinds = softmax(np.asarray(logits, np.float32)), Rows.of(nothing[:, None][:, :0])
+        shares = Probabilities(softmax(np.asarray(logits, np.float32)))
+        no_kinds = Rows.of(nothing[:, None][:, :0])
         prior = PriorScores(shares, shares, no_kinds, nothing, nothing, nothing > 0, ones, 1)
         return Scores.of_prior(prior, places.has_name)
 

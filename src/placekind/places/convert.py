@@ -16,6 +16,7 @@ from placekind.knowledge.crosswalk import crosswalk as work_out
 from placekind.knowledge.prior import Prior
 from placekind.knowledge.world import MAIN
 from placekind.learning.calibration import UNCHANGED, Calibrator, Signals
+from placekind.learning.probabilities import Probabilities
 from placekind.learning.shortlist import AllCategories, Candidates
 from placekind.places.data import Places
 from placekind.places.model import PlaceModel, PlaceOptions
@@ -131,8 +132,8 @@ class LabelFusion:
         unsettled = np.flatnonzero(probabilities.max(axis=1) < 1)
         places, shares = Places.of(rows[unsettled]), probabilities[unsettled]
         guess = prior.score(places, prior.world.embed(places.ngrams, places.points))
-        on_list = guess.on_list(guess.posterior.argmax(axis=1), 1.0)[:, None]
-        by_name = on_list * guess.posterior + (1 - on_list) / shares.shape[1]
+        on_list = guess.on_list(guess.posterior.best, 1.0)[:, None]
+        by_name = on_list * guess.posterior.full + (1 - on_list) / shares.shape[1]
         usual = prior.world.commonness @ prior.shares + 1e-3 / shares.shape[1]
         weighted = shares * np.where(places.has_name[:, None], by_name / usual, 1)
         weighted /= weighted.sum(axis=1, keepdims=True).clip(min=1e-20)
@@ -143,9 +144,8 @@ class LabelFusion:
         unexplained = trust * by_name + (1 - trust) / shares.shape[1]
         explained = shares.sum(axis=1, keepdims=True).clip(max=1)
         probabilities[unsettled] = explained * weighted + (1 - explained) * unexplained
-        return Fused(
-            probabilities, Signals.of(np.where(is_blank, BY_NAME, BY_LABEL)), {}, NO_COLUMNS
-        )
+        signals = Signals.of(np.where(is_blank, BY_NAME, BY_LABEL))
+        return Fused(Probabilities(probabilities), signals, {}, NO_COLUMNS)
 
     def arrays(self) -> Arrays:
         return {"shares": self.shares}

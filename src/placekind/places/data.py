@@ -40,7 +40,6 @@ class Places:
     # Not `cached_property`, which in Python 3.11 makes all threads take turns.
     _characters: Characters | None = field(default=None, init=False)
     _distinct_names: tuple[Ngrams, Ints] | None = field(default=None, init=False)
-    _has_name: Bools | None = field(default=None, init=False)
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
@@ -82,9 +81,7 @@ class Places:
 
     @property
     def has_name(self) -> Bools:
-        if self._has_name is None:
-            self._has_name = is_filled(self.names)
-        return self._has_name
+        return np.diff(self.characters.starts) > len("  ")  # Each name stands between spaces.
 
     @property
     def has_details(self) -> Bools:

@@ -16,6 +16,7 @@ from placekind.geo.points import is_located
 from placekind.knowledge.prior import PriorScores
 from placekind.learning.calibration import Signals, clipped_logit
 from placekind.learning.linear import blend, with_odds
+from placekind.learning.probabilities import Probabilities
 from placekind.learning.shortlist import AllCategories, Candidates
 from placekind.learning.softmax import row_sum, softmax
 from placekind.places.data import Places
@@ -87,11 +88,13 @@ class Blend(NamedTuple):
         if prior is None:
             return learned.logits[:, None]
         floored = np.log(softmax(learned.logits) + self.min_learned)
-        return np.stack([np.log(learned.candidates.restrict(prior.posterior)), floored], axis=1)
+        return np.stack(
+            [np.log(learned.candidates.restrict(prior.posterior.full)), floored], axis=1
+        )
 
     def probabilities(
         self, prior: PriorScores | None, learned: Learned, situations: Ints
-    ) -> Floats:
+    ) -> Probabilities:
         """A category with no label keeps the square of its prior, however sure the network is."""
         inputs = self.inputs(prior, learned)
         blended = softmax(blend(inputs, self.weights[situations]))
@@ -99,7 +102,7 @@ class Blend(NamedTuple):
             odds = learned.candidates.gather(self.unlabelled_odds)
             kept = with_odds(np.exp(inputs[:, 0]), odds) ** 2
             blended = kept + (1 - row_sum(kept)).clip(min=0) * blended + 1e-9
-        return learned.candidates.expand(blended)
+        return Probabilities(learned.candidates.expand(blended))
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,7 @@ class PlaceFusion:
 
 
 def signals(
-    probabilities: Floats,
+    probabilities: Probabilities,
     situations: Ints,
     groups: Ints,
     prior: PriorScores | None,
@@ -164,11 +167,9 @@ def signals(
     """Tell the calibrator whether each place is on the list, and whether the world model agrees."""
     if prior is None:
         return Signals.of(groups)
-    best = probabilities.argmax(axis=1)
-    on_list, answers = prior.on_list(best, odds), (np.arange(len(best)), best)
-    by_prior, by_all = (
-        clipped_logit(on_list * source[answers]) for source in (prior.probabilities, probabilities)
-    )
+    on_list = prior.on_list(best := probabilities.best, odds)
+    by_prior = clipped_logit(on_list * prior.probabilities.of(best))
+    by_all = clipped_logit(on_list * probabilities.top[0][:, 0])
     is_told = prior.is_example | (situations % FAR == KNOWN_NAME)  # The user said what the name is.
     return Signals(groups, on_list, by_prior - by_all, ~is_told)
 

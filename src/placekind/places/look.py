@@ -10,6 +10,7 @@ from placekind.arrays import Arrays, Bools, Floats, Ints, unit
 from placekind.fitted import Fitted
 from placekind.knowledge.prior import PriorScores
 from placekind.learning.linear import with_odds
+from placekind.learning.probabilities import Probabilities
 from placekind.learning.softmax import softmax
 from placekind.places.context import RunContext
 from placekind.places.data import IS_READ, Places
@@ -61,10 +62,10 @@ class Look:
         off_list = with_odds(prior.off_list, np.where(is_seen, numbers["off_list_odds"], 1))
         posterior = softmax(logits.astype(np.float32))
         on_list = posterior * (1 - off_list[:, None])
-        probabilities = np.where(is_seen[:, None], on_list, prior.probabilities)
+        probabilities = np.where(is_seen[:, None], on_list, prior.probabilities.full)
         return prior._replace(
-            posterior=posterior,
-            probabilities=probabilities.astype(np.float32),
+            posterior=Probabilities(posterior),
+            probabilities=Probabilities(probabilities.astype(np.float32)),
             off_list=off_list.astype(np.float32),
         )
 

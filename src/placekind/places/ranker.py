@@ -64,7 +64,8 @@ class Ranker:
             scored.add_votes(votes)
         candidates = highest(votes, self._length)
         for prior in (scored.prior for scored in scores.values() if scored.prior):
-            favourite = prior.posterior.argmax(axis=1)  # With few labels, the blend goes by it.
+            # With few labels, the blend goes by the prior.
+            favourite = prior.posterior.full.argmax(axis=1)
             is_missing = (candidates != favourite[:, None]).all(axis=1)
             candidates[is_missing, -1] = favourite[is_missing]
         return Shortlist.of(votes, candidates)

@@ -32,6 +32,7 @@ from placekind.places.look import Look, has_lookalike
 from placekind.places.specification import WORLD, PlaceSpec
 
 CELLS_PER_BATCH = 1_500_000  # In places times categories.
+SPARSE_CELLS_PER_BATCH = 3_700_000  # The world model alone writes few of them.
 MIN_BATCH, MAX_BATCH = 64, 3_000
 
 
@@ -72,15 +73,15 @@ def with_labels(
 
     blend = _fit_blend(held_out, prior, situations, labels, context)
     probabilities = blend.probabilities(prior, held_out.learned, situations)
-    groups, correct = held_out.learned.groups(situations), probabilities.argmax(axis=1) == truth
+    groups, correct = held_out.learned.groups(situations), probabilities.best == truth
     found = signals(probabilities, situations, groups, prior, fitted["calibration"]["min_odds"])
     # The review line must also hold in a table without details, and in one without chains.
     mixes = np.array([np.ones(len(truth)), held_out.weights, 1 / namesakes], np.float32)
-    results = HeldOut(probabilities.max(axis=1), found, correct, mixes)
+    results = HeldOut(probabilities.top[0][:, 0], found, correct, mixes)
 
     reliance = 0.0
     if prior:  # A taxonomy that the world model knows little of is better served by its labels.
-        as_good = (prior.probabilities.argmax(axis=1) == truth).sum() / max(correct.sum(), 1)
+        as_good = (prior.probabilities.best == truth).sum() / max(correct.sum(), 1)
         reliance = fitted["blend"]["far_reliance"] * min(as_good, 1) ** 2
         blend.weights[FAR:] = _towards(blend.weights[:FAR], np.array([1, 0]), reliance)
     calibrator = _fit_calibrator(results, held_out, situations, context.prior, reliance, fitted)
@@ -115,7 +116,8 @@ def _pipeline(
     photos = context.photos if "photos" in spec.fields else None
     far_odds = context.fitted["calibration"]["far_odds"]
     fusion = PlaceFusion(network, **parts, far_odds=far_odds, photos=photos, look=Look(context))
-    batch_size = min(max(CELLS_PER_BATCH // len(context.categories), MIN_BATCH), MAX_BATCH)
+    cells = CELLS_PER_BATCH if network else SPARSE_CELLS_PER_BATCH
+    batch_size = min(max(cells // len(context.categories), MIN_BATCH), MAX_BATCH)
     return Pipeline(Places.of, scorers, fusion, calibrator, batch_size, in_parallel=True)
 
 
@@ -141,7 +143,7 @@ def _fit_blend(
     odds = np.zeros(len(counts), np.float32)
     if prior:
         rows = np.unique(held_out.rows, return_index=True)[1]
-        odds = unlabelled_odds(prior.probabilities[rows], labels)
+        odds = unlabelled_odds(prior.probabilities.full[rows], labels)
     start = np.array([1, 0] if prior else [1], np.float32)
     min_learned = np.array([min(numbers["min_learned"], 0.1 / len(labels))], np.float32)
     blend = Blend(np.tile(start, (SITUATIONS, 1)), odds, min_learned)

@@ -14,6 +14,7 @@ from placekind.estimator.predictions import CLUE_COLUMNS, PHOTO_COLUMNS, Gap
 from placekind.fitted import Fitted
 from placekind.learning.calibration import HeldOut, Signals
 from placekind.learning.linear import fit_blend, unlabelled_odds
+from placekind.learning.probabilities import Probabilities
 from placekind.learning.shortlist import AllCategories, Candidates
 from placekind.posts.features import BOTH, MODES, NEITHER, PHOTO, TEXT, Posts, has, variants
 from placekind.posts.methods import NEED_NO_LABELS
@@ -98,7 +99,7 @@ class PostFusion:
             Gap.DISAGREEMENT: groups == DISAGREEING,
         }
         details = details.select(*PHOTO_COLUMNS, *CLUE_COLUMNS)
-        return Fused(probabilities, Signals.of(groups), gaps, details, cannot_tell)
+        return Fused(Probabilities(probabilities), Signals.of(groups), gaps, details, cannot_tell)
 
     def probabilities(self, scores: Scores) -> Floats:
         """Blend the scores. A category with no label keeps its share by the untrained blend."""

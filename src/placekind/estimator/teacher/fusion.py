@@ -18,6 +18,7 @@ from placekind.estimator.model import Model
 from placekind.estimator.pipeline import Decided, Fused, Pipeline
 from placekind.estimator.predictions import Gap
 from placekind.learning.calibration import Signals, clipped_logit
+from placekind.learning.probabilities import Probabilities
 from placekind.learning.shortlist import AllCategories, Candidates
 from placekind.tables.values import folded
 
@@ -83,8 +84,8 @@ class TaughtFusion(NamedTuple):
         fused = fused._replace(details=pl.DataFrame([*fused.details, names]), gaps=gaps)
         if "student" not in scores:
             return fused
-        numbers, plain = model.fitted["teacher"], untaught.fused.probabilities
-        probabilities = self.lessons.weigh(fused.probabilities, answers, numbers)
+        numbers, plain = model.fitted["teacher"], untaught.fused.probabilities.full
+        probabilities = self.lessons.weigh(fused.probabilities.full, answers, numbers)
         if doubt := float(np.interp(self.lessons.skill.item(), numbers["skills"], [1, 0])):
             probabilities += doubt * (plain - probabilities)
         has_label = pl.Series(keys).is_in(model.seen["texts"]).to_numpy()  # The user's word stands.
@@ -100,7 +101,7 @@ class TaughtFusion(NamedTuple):
         is_tested = self.lessons.is_tested & (answers != best)
         pairs = zip(fused.signals, untested, strict=True)
         signals = Signals._make(np.where(is_tested, *pair) for pair in pairs)
-        return fused._replace(probabilities=probabilities, signals=signals)
+        return fused._replace(probabilities=Probabilities(probabilities), signals=signals)
 
     def arrays(self) -> Arrays:
         return prefixed("lessons", self.lessons._asdict())

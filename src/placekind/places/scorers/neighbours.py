@@ -75,16 +75,17 @@ def _similarity(asked: Array, labelled: Array, rows: Ints) -> Floats:
     """Give the cosine between each place's signature and each of its neighbours'."""
     similarity = np.zeros(rows.shape, np.float32)
     for place in range(len(rows)):
-        for rank, row in enumerate(rows[place]):
-            if row < 0:
-                break
-            shared = mine = theirs = 0
-            for word in range(SIGNATURE_WORDS):
+        mine = 0
+        for word in range(SIGNATURE_WORDS):
+            mine += count_bits(asked[place, word])
+        for rank in range(rows.shape[1]):
+            row, shared, theirs = np.uint64(max(rows[place, rank], 0)), 0, 0
+            for word in range(SIGNATURE_WORDS if rows[place, rank] >= 0 else 0):
                 shared += count_bits(asked[place, word] & labelled[row, word])
-                mine += count_bits(asked[place, word])
                 theirs += count_bits(labelled[row, word])
-            if shared:
-                similarity[place, rank] = shared / np.sqrt(np.float32(mine * theirs))
+            similarity[place, rank] = np.float32(shared) / np.sqrt(
+                np.float32(max(mine * theirs, 1))
+            )
     return similarity
 
 

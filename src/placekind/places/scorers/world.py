@@ -92,14 +92,14 @@ class WorldScorer(Scorer):
         vectors = unit(prior.embeddings[:, :-1]) * has_text
 
         def add_votes(logits: Floats) -> None:
-            both = prior.probabilities + FLOOR
+            both = prior.probabilities.full + FLOOR
             both *= by_labels
             np.log(both, out=both)
             both *= np.float32(self.votes["world"]) * has_text
             logits += both
 
         def of_candidates(candidates: Ints) -> Floats:
-            full = prior.posterior, prior.probabilities, by_labels
+            full = prior.posterior.full, prior.probabilities.full, by_labels
             scores = _scores(candidates, present, *full, self._ridge, vectors)
             scores[:2] = np.log(scores[:2]) / 3
             return scores
