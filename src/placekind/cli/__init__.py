@@ -25,6 +25,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. By default it is the process's, which then ends as soon as that is done."""
     # Importing libraries and parsing a table make millions of objects and hardly any garbage.
     gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # Or its idle threads spin for 0.1 s.
     warnings.filterwarnings("ignore", module="PIL")  # A bad photo is reported on its own row.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every console can show every label.
         sys.stdout.reconfigure(errors="backslashreplace")

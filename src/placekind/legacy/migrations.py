@@ -115,6 +115,7 @@ def _places(settings: Settings, spec: Settings, arrays: Arrays, frozen: Settings
     spec["scorers"], spec["photo_scorers"] = spec.pop("views"), spec.pop("photo_views")
     if spec["fusion"]["name"] == "Ranker":  # Its hidden layer has only ever had one width.
         spec["fusion"]["settings"].pop("hidden", None)
+        spec["fusion"]["settings"]["is_thorough"] = True
     for name, part in [*spec["scorers"].items(), *spec["photo_scorers"].items()]:
         if part["name"] in VIEWS_AS_SCORERS:
             part["name"] = part["name"].replace("View", "Scorer")

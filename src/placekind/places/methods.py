@@ -28,7 +28,7 @@ FAST = PlaceSpec(
 )
 BEST = replace(
     FAST,
-    fusion=Part.of(Ranker, shortlist=64),
+    fusion=Part.of(Ranker, shortlist=64, is_thorough=True),
     photo_scorers={"photos": Part.of(JointStreetScorer)},
 )
 RANKED_METHODS = {

@@ -31,7 +31,7 @@ from placekind.places.specification import PlaceSpec
 from placekind.progress import track
 
 CELLS_PER_PASS = 400_000  # In places times categories, so that they stay in the processor's cache.
-MAX_BAG = 32  # The candidates past these seldom are a scorer's favourite.
+QUICK_BAG, THOROUGH_BAG = 4, 32  # The candidates past these seldom are a scorer's favourite.
 MAX_SCORE = 25  # Past this, an exponential would overflow.
 CELLS_PER_SLOT = 8  # A long shortlist gets fewer examples, at no cost to an audit.
 
@@ -47,13 +47,16 @@ class Ranker:
         shortlist: int = 16,
         folds: int = 4,
         held_out: int | None = None,
+        is_thorough: bool = False,
     ) -> None:
         """With more `folds`, the scorers that the reranker learns from are more like the last.
 
         Calibrating on fewer `held_out` rows than usual spares a small table its cross-validation.
+        A reranker that `is_thorough` reads four times as much of each place, and gains little.
         """
         self._spec, self._seed, self._categories = spec, context.seed, len(context.categories)
         self._length, self._folds, self._held_out = shortlist, folds, held_out
+        self._is_thorough = is_thorough
         self.scorers: dict[str, Scorer] = {n: p.build(context) for n, p in spec.scorers.items()}
 
     def candidates(self, scores: Mapping[str, Scores]) -> Shortlist:
@@ -153,13 +156,17 @@ class Ranker:
         by_scorer: list[Floats] = [first_stage[None, :, :-1] / 3]
         by_scorer += [scored.of_candidates(candidates) for scored in scores.values()]
         stacked = np.concatenate(by_scorer)
-        features = [stacked[:, :, 0].T - 1, *(f for s in scores.values() for f in s.features)]
+        features, bag = [stacked[:, :, 0].T - 1], THOROUGH_BAG if self._is_thorough else QUICK_BAG
         # Which categories each scorer favours tells the reranker what is confused with what.
-        mains = np.stack([main[:, :MAX_BAG] for main, *_ in by_scorer]).clip(-MAX_SCORE, MAX_SCORE)
+        mains = np.stack([main[:, :bag] for main, *_ in by_scorer]).clip(-MAX_SCORE, MAX_SCORE)
         favoured = np.exp(3 * mains)
         favoured /= np.einsum("spc->sp", favoured)[..., None]
-        bags = [(candidates[:, :MAX_BAG], weights) for weights in favoured]
-        bags += [bag for scored in scores.values() for bag in scored.bags]
+        bags = [(candidates[:, :bag], weights) for weights in favoured]
+        for scored in scores.values():
+            features += scored.features
+            if self._is_thorough:
+                features += scored.vectors
+                bags += scored.bags()
         tokens = [members + at * self._categories for at, (members, _) in enumerate(bags)]
         by_row = map(_side_by_side, (features, tokens, [weights for _, weights in bags]))
         return Batch._make([candidates, first_stage, *by_row, stacked])

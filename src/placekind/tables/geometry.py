@@ -117,7 +117,8 @@ def is_wgs84(crs: str | None) -> bool:
 
 def inner_points(shapes: Array) -> tuple[Floats, Floats]:
     """Find a point on each shape, since a centroid may lie outside it. No shape gives NaN."""
-    inner = shapely.point_on_surface(shapes)
+    inner, are_wider = shapes.copy(), shapely.get_type_id(shapes) > shapely.GeometryType.POINT
+    inner[are_wider] = shapely.point_on_surface(shapes[are_wider])
     inner = without(inner, shapely.is_empty(inner))
     return shapely.get_x(inner), shapely.get_y(inner)
 

@@ -24,7 +24,9 @@ class Scores(NamedTuple):
     # From candidates to [scores, places, candidates], each from about 0 (no) to 3 (yes).
     of_candidates: Callable[[Ints], Floats]
     features: Sequence[Floats] = ()  # Of each place as a whole, as [places, any width].
-    bags: Sequence[tuple[Ints, Floats]] = ()  # Categories that go with each place, and how much.
+    # Only a thorough reranker reads these two: more features, and weighted bags of categories.
+    vectors: Sequence[Floats] = ()
+    bags: Callable[[], Sequence[tuple[Ints, Floats]]] = list
     prior: PriorScores | None = None  # Its whole answer, if it can give one without labels.
 
     @classmethod

@@ -57,7 +57,9 @@ class NeighbourScorer(Scorer):
             lambda logits: _vote(labels, np.einsum("h,hpn->pn", self._head_votes, weights), logits),
             lambda candidates: _scores(labels, weights, similarity, candidates, self.categories),
             [np.log1p(totals[..., 0].T), np.log1p(near.metres[:, ranks]) / 2 - 2],
-            [(labels, 2 * weights[head] / (totals[head] + 1)) for head in (STREET, ANY)],
+            bags=lambda: [
+                (labels, 2 * weights[head] / (totals[head] + 1)) for head in (STREET, ANY)
+            ],
         )
 
     def arrays(self) -> Arrays:

@@ -104,7 +104,7 @@ class WorldScorer(Scorer):
             scores[:2] = np.log(scores[:2]) / 3
             return scores
 
-        return Scores(present, add_votes, of_candidates, [2 * vectors], prior=prior)
+        return Scores(present, add_votes, of_candidates, vectors=[2 * vectors], prior=prior)
 
     def arrays(self) -> Arrays:
         arrays = prefixed("prior", self.prior.arrays())

@@ -19,6 +19,9 @@ from placekind.tables.limits import check_unpacked
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 BUFFER_BYTES = 1_000_000
+DICTIONARY_BYTES = (
+    65_536  # A column with more distinct values, such as names, gains nothing from one.
+)
 
 
 class Piece(NamedTuple):
@@ -145,7 +148,9 @@ def _as_part(table: pa.Table, file: Path, root: Path) -> pa.Table:
 def write(tables: Iterable[pa.Table], draft: Path, path: Path) -> None:
     storable = map(_storable, tables)
     table = next(storable)
-    with pq.ParquetWriter(draft, table.schema) as writer:
+    with pq.ParquetWriter(
+        draft, table.schema, dictionary_pagesize_limit=DICTIONARY_BYTES
+    ) as writer:
         while table is not None:
             writer.write_table(table)
             table = next(storable, None)

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
+from pydantic_core import from_json
 
 from placekind.errors import PlacekindError
 from placekind.tables.cells import (
@@ -106,9 +108,9 @@ def _listed(file: TextFile, members: Record) -> Iterator[list[Record]]:
     text = ""
     for block in chain([first[head.end() :]], blocks):
         text, rows, at = (text + block).lstrip(), [], 0
-        with suppress(ValueError):  # One call is twice as fast, and fails if its end is no row's.
+        with suppress(ValueError):  # One call is thrice as fast, and fails if its end is no row's.
             if run := _RUN.match(text):
-                rows, at = DECODER.decode(f"[{run[1]}]"), run.end()
+                rows, at = from_json(f"[{run[1]}]".encode(), cache_strings="keys"), run.end()
         with suppress(ValueError):  # The last row goes on in the next block.
             while text.startswith("{", at):
                 row, end = DECODER.raw_decode(text, at)
@@ -221,18 +223,22 @@ def to_table(records: Sequence[Record], path: Path, keys: Iterable[str] = ()) ->
 
     Each of `keys` gets a column, even if no record has it.
     """
-    cells: dict[str, dict[int, Any]] = defaultdict(dict, {key: {} for key in keys})
-    for row, record in enumerate(records):
-        for key, value in record.items():
-            cells[key][row] = value
-    check_shape(path, len(cells), len(records), sum(map(len, records)))
+    counts = Counter(dict.fromkeys(keys, 0))
+    counts.update(chain.from_iterable(records))
+    check_shape(path, len(counts), len(records), counts.total())
+    holders: dict[str, list[int]] = {key: [] for key in counts if counts[key] < len(records)}
+    for row, record in enumerate(records if holders else ()):
+        for key in filter(holders.__contains__, record):
+            holders[key].append(row)
     fields, columns = [], []
-    for key, by_row in cells.items():
-        field, column = to_field(whole_characters(key), values := list(by_row.values()))
-        if len(values) < len(records):
+    for key in counts:
+        holding = map(records.__getitem__, holders[key]) if key in holders else records
+        values = list(map(itemgetter(key), holding))
+        field, column = to_field(whole_characters(key), values)
+        if key in holders:
             if None in values:  # Null, which is not the same as absent.
                 field, column = field.with_type(pa.json_()), json_column([*map(to_json, values)])
-            rows = pl.Series(list(by_row), dtype=pl.UInt32)
+            rows = pl.Series(holders[key], dtype=pl.UInt32)
             field, column = with_mark(field, SPARSE), _spread(column, rows, len(records))
         fields.append(field)
         columns.append(column)
