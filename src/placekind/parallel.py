@@ -67,12 +67,14 @@ def single_threaded(torch_too: bool = True) -> Iterator[None]:
                 torch.set_num_threads(threads)
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int = MAX_THREADS
+) -> Iterator[Result]:
     """Map a function over items in threads, in order, and only a few ahead of the consumer."""
     if isinstance(items, Sized) and len(items) == 1:  # A thread would only add to the wait.
         yield from map(function, items)
         return
-    threads = min(core_count(), _limit or MAX_THREADS)
+    threads = min(core_count(), _limit or MAX_THREADS, most)
     pool = _take_pool(threads)
     running: deque[Future[Result]] = deque()
     try:

@@ -92,7 +92,7 @@ class _Run:
         """Answer each block that an earlier run did not, and yield the number of its part."""
         blocks = _blocks(rows, self.model.rows_per_chunk)
         if not self.model.is_fitted:
-            first = [*map(self.model.prepare, islice(blocks, 1)), *islice(blocks, 1)]
+            first = list(islice(blocks, 2))
             self._train(first[0], is_last=len(first) == 1)
             blocks = chain(handed_over(first), blocks)
         for number, block in enumerate(blocks):

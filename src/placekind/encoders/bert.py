@@ -14,7 +14,7 @@ from placekind.encoders.pretrained import Encoder
 from placekind.errors import PlacekindError
 from placekind.progress import track
 
-FILES, SENTENCE_FILES = ("tokenizer_config.json",), ("tokenizer.json",)
+SENTENCE_FILES = ("tokenizer.json",)
 NAME_TOKENS, NAME_CHARACTERS = 30, 200
 SENTENCE_TOKENS, SENTENCE_CHARACTERS = 40, 400
 MAX_REMEMBERED = 100_000

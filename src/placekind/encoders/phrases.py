@@ -84,8 +84,10 @@ def _find(codes: Array, starts: Ints, hashes: Array) -> tuple[Ints, Ints, Array,
     letters, ends = np.empty(len(codes), np.uint32), np.zeros(len(codes) + 1, np.int64)
     texts, phrases = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64)
     cover, is_first, found = np.empty(len(codes), np.float32), np.empty(len(codes), np.bool_), 0
-    may_match = np.zeros(2**16, np.bool_)  # By a hash's highest bits, to spare most searches.
-    may_match[hashes >> _FILTER_SHIFT] = True
+    lasts = np.full(
+        2**16, -1, np.int32
+    )  # By a hash's highest bits: where the last such one stands.
+    lasts[hashes >> _FILTER_SHIFT] = np.arange(len(hashes))
     for text in range(len(starts) - 1):
         words, reached = _split(codes[starts[text] : starts[text + 1]], letters, ends), 0
         for first in range(words):
@@ -93,10 +95,10 @@ def _find(codes: Array, starts: Ints, hashes: Array) -> tuple[Ints, Ints, Array,
             for last in range(first + 1, min(first + MAX_WORDS, words) + 1):
                 for letter in letters[ends[last - 1] : ends[last]]:
                     state = extend_hash(state, letter)
-                if not may_match[state >> _FILTER_SHIFT]:
-                    continue
-                at = np.searchsorted(hashes, state)
-                if last > reached and at < len(hashes) and hashes[at] == state:
+                at = lasts[state >> _FILTER_SHIFT]
+                while at >= 0 and hashes[at] > state:
+                    at -= 1
+                if last > reached and at >= 0 and hashes[at] == state:
                     texts[found], phrases[found], is_first[found] = text, at, first == 0
                     cover[found], reached = (ends[last] - ends[first]) / ends[words], last
             found += reached > before

@@ -1,6 +1,9 @@
 """Rank labelled rows by how likely their label is wrong."""
 
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +16,7 @@ from placekind.estimator.model import Model
 from placekind.estimator.precedents import Precedents
 from placekind.estimator.predictions import DECIMALS, IN_A_PATTERN, SURE_COLUMNS, Predictions
 from placekind.learning.folds import FOLDS
+from placekind.parallel import in_threads, single_threaded
 from placekind.progress import Quiet, log, track
 
 MIN_SUSPICION, MIN_CONFIDENCE = 0.5, 0.7
@@ -20,7 +24,7 @@ MIN_SUSPICION, MIN_CONFIDENCE = 0.5, 0.7
 ERROR_RATE = 0.05
 MIN_LABELS = 2 * FOLDS
 CONFUSIONS_SHOWN = 10
-ROWS_PER_BATCH = 10_000
+ROWS_PER_BATCH, MAX_IN_PAIRS = 10_000, 100_000
 
 
 class Confusion(NamedTuple):
@@ -69,16 +73,7 @@ def audit(
         )
     log.info(f"Checking {len(labelled):,} labels, each by a model that never saw it.")
     rows = untrained.prepare(rows)
-    folds, parts, quiet = deal_rows(rows[labelled], FOLDS, untrained.options.seed), [], Quiet()
-    for fold in track(np.unique(folds), "Checking labels", len(np.unique(folds))):
-        validation = labelled[folds == fold]
-        with quiet:
-            model = untrained.for_audit(rows)
-            model.fit(rows.with_columns(rows["category"].scatter(validation, None)))
-            for first in range(0, len(validation), ROWS_PER_BATCH):
-                parts.append(
-                    _judged(model, rows, others, validation[first : first + ROWS_PER_BATCH])
-                )
+    parts = _judged_by_folds(untrained, rows, others, labelled)
     judged = _with_patterns(pl.concat(parts, how="diagonal"), untrained.find_patterns(rows), others)
     judged = judged.sort("suspicion", "row", descending=[True, False])
     judged = judged.with_columns(pl.col("suspicion").round(DECIMALS))
@@ -123,6 +118,27 @@ def _with_patterns(judged: pl.DataFrame, patterns: pl.DataFrame, others: pl.Seri
         in_pattern=True,
     )
     return judged.with_columns(in_pattern=False).update(alone, on="row")
+
+
+def _judged_by_folds(
+    untrained: Model, rows: pl.DataFrame, others: pl.Series, labelled: Ints
+) -> list[pl.DataFrame]:
+    """Most of a quick model's training takes one core, so two train at once if memory allows."""
+    folds = deal_rows(rows[labelled], FOLDS, untrained.options.seed)
+    in_pairs = untrained.is_quick and len(rows) <= MAX_IN_PAIRS
+    watching = threading.get_ident() if in_pairs else None
+
+    def judged(fold: int) -> list[pl.DataFrame]:
+        validation, model = labelled[folds == fold], untrained.for_audit(rows)
+        with Quiet(sparing=watching):
+            model.fit(rows.with_columns(rows["category"].scatter(validation, None)))
+            batches = np.array_split(validation, len(validation) // ROWS_PER_BATCH + 1)
+            return [_judged(model, rows, others, batch) for batch in batches]
+
+    numbers = np.unique(folds).tolist()
+    with single_threaded() if in_pairs else nullcontext():
+        results = in_threads(judged, numbers, most=2) if in_pairs else map(judged, numbers)
+        return [*chain.from_iterable(track(results, "Checking labels", len(numbers)))]
 
 
 def _judged(model: Model, rows: pl.DataFrame, others: pl.Series, validation: Ints) -> pl.DataFrame:

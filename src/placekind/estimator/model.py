@@ -101,6 +101,11 @@ class Model(ABC):
         return self.taxonomy.categories
 
     @property
+    def is_quick(self) -> bool:
+        """Whether it runs no pretrained model, and so trains in seconds."""
+        return False
+
+    @property
     def is_fitted(self) -> bool:
         return self.pipeline is not None
 

@@ -40,7 +40,7 @@ class Lexicon:
         return cls._in_languages(world, tuple(sorted(languages_of(titles))))
 
     @classmethod
-    @lru_cache(maxsize=1)  # Each fold of an audit asks again.
+    @lru_cache(maxsize=4)  # Each fold of an audit asks again.
     def _in_languages(cls, world: World, languages: tuple[str, ...]) -> Self:
         grouped = groups.members(world.kinds)
         finer = sorted(set(names()["concept"].unique()) - set(world.kinds))
@@ -139,7 +139,9 @@ def _entries(tags: list[str], languages: tuple[str, ...]) -> pl.DataFrame:
     listed = names().filter(is_local).select("concept", "text", role=pl.lit(NAME))
     local = pl.concat([values, grouped, listed]).with_columns(pl.col("text").str.to_lowercase())
     short = pl.col("text").str.replace_all(filler_pattern(), " ").str.strip_chars()
-    shortened = local.filter(short != pl.col("text")).with_columns(short, role=pl.lit(SHORT))
+    # A pattern with the ends of words is far slower, so one without picks the texts to try it on.
+    wordy = local.filter(pl.col("text").str.contains(filler_pattern().replace(r"\b", "")))
+    shortened = wordy.filter(short != pl.col("text")).with_columns(short, role=pl.lit(SHORT))
     traits = values.filter(pl.col("concept").str.contains("=.*/")).with_columns(
         text=pl.col("concept").str.replace(".*/", "").str.replace_all("_", " "), role=pl.lit(SHORT)
     )

@@ -159,6 +159,8 @@ def _looked_up(paths: list[str | None], taxonomy: Taxonomy, world: World) -> tup
 
     shares = deepest(listed.unique("row", keep="last")) * confidence.astype(np.float32)
     shares /= shares.sum(axis=1, keepdims=True).clip(min=1e-9)
+    if shares.any(axis=1).all():  # The whole taxonomy, which leaves no kind over.
+        return shares, confidence
     sizes = world.commonness @ shares + 1e-7
     return _with_nearest(shares, deepest(listed) * sizes), confidence
 

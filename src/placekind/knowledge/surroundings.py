@@ -15,7 +15,7 @@ from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import by_area, is_located
 from placekind.kernels import compiled
 from placekind.kernels.lanes import LANES, aligned_zeros, filled, load, store
-from placekind.knowledge.world import World
+from placekind.knowledge.world import World, in_batches
 from placekind.learning.dense import Dense, Shifts
 
 NEIGHBOURS, RADIUS_METRES = 24, 2_000
@@ -66,10 +66,14 @@ class Surroundings:
         order = by_area(points)  # Neighbours are then close together in memory too.
         points, guesses = points[order], world.only(kinds).likeliest(embeddings[order], REACH)
         fitted = cls(world, {"points": points, "kinds": kinds, **guesses._asdict()}, numbers)
-        assert fitted._guessed
-        rows = slice(None, None, len(points) // MAX_EXAMPLES + 1)
-        around = fitted._guessed.around(points[rows], numbers["reach_metres"])
-        targets = fitted._guessed.guesses[rows, : len(kinds)] / np.float32(STEPS)
+        guessed = fitted._guessed
+        assert guessed
+        rows, reaches = slice(None, None, len(points) // MAX_EXAMPLES + 1), numbers["reach_metres"]
+        asked = points[rows]
+        around = np.concatenate(
+            in_batches(lambda at: guessed.around(asked[at], reaches), len(asked))
+        )
+        targets = guessed.guesses[rows, : len(kinds)] / np.float32(STEPS)
         centre, mean = around.mean(axis=0), targets.mean(axis=0)
         around -= centre
         gram = around.T @ around + numbers["penalty"] * np.eye(len(centre), dtype=np.float32)

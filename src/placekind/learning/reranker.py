@@ -7,7 +7,7 @@ layer has a unit in each of the processor's lanes.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,9 +47,21 @@ class Batch(NamedTuple):
     scores: Floats  # [scores, rows, length]
 
     @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        *by_row, scores = zip(*parts, strict=True)
-        return cls._make([*map(np.concatenate, by_row), np.concatenate(scores, axis=1)])
+    def join(cls, parts: Iterable[Self], rows: int) -> Self:
+        """Join batches as they come, so that they need not all be in memory twice."""
+        whole, first = None, 0
+        for *by_row, scores in parts:
+            if whole is None:
+                empty = (np.empty((rows, part.shape[1]), part.dtype) for part in by_row)
+                whole = cls._make(
+                    [*empty, np.empty((len(scores), rows, scores.shape[2]), np.float32)]
+                )
+            at = slice(first, first := first + len(by_row[0]))
+            whole.scores[:, at] = scores
+            for joined, part in zip(whole, by_row, strict=False):
+                joined[at] = part
+        assert whole
+        return whole
 
 
 class Sizes(NamedTuple):

@@ -41,12 +41,15 @@ class Backbones:
         return Cache()
 
     @cached_property
-    def bert(self) -> "BertEncoder":
-        cache = self.cache
-        from placekind.encoders.bert import FILES, BertEncoder
+    def text_checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.text_name, self.cache, ["tokenizer_config.json"])
 
-        checkpoint = Checkpoint(self.text_name, cache, FILES)
-        return BertEncoder(checkpoint, cache, self.device)
+    @cached_property
+    def bert(self) -> "BertEncoder":
+        checkpoint = self.text_checkpoint
+        from placekind.encoders.bert import BertEncoder
+
+        return BertEncoder(checkpoint, self.cache, self.device)
 
     @cached_property
     def resnet(self) -> "ResNetTrunkEncoder":

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools, Floats, Ints
+from placekind.encoders.cache import content_key
 from placekind.errors import some
 from placekind.extras import is_installed
 from placekind.fitted import Fitted
@@ -86,7 +87,11 @@ class Lists:
         return found.with_columns(row=named["row"][found["row"]].cast(pl.Int64))
 
     def _embed(self, texts: list[str]) -> Floats:
-        return self.backbones.bert.means(texts).astype(np.float32)
+        """With all the texts in one entry of the cache, a later run need not load PyTorch."""
+        backbones = self.backbones
+        key = content_key("bert means 1", backbones.text_checkpoint.id, *texts)
+        [means] = backbones.cache.get_or_compute([key], lambda _: [backbones.bert.means(texts)])
+        return means.astype(np.float32)
 
 
 def report(mapping: ClassMapping, is_unlabelled: Bools) -> None:

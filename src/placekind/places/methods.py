@@ -42,13 +42,14 @@ RANKED_METHODS = {
 
 
 def for_audit(spec: PlaceSpec) -> PlaceSpec:
-    """Lengthen the shortlist. Off a short one, wrong labels cannot be told from rare right ones."""
+    """Lengthen the shortlist and the reach, or wrong labels cannot be told from rare right ones."""
     if spec.fusion.built is not Ranker:
         return spec
-    settings = {"shortlist": 128, "held_out": 1_000}  # An audit promises no precision.
+    settings = {"shortlist": 128, "is_thorough": True}
+    settings["held_out"] = 1_000  # An audit promises no precision.
     fusion = replace(spec.fusion, settings=spec.fusion.settings | settings)
     schedule = replace(spec.schedule, epochs=6, learning_rate=0.01)
-    return replace(spec, fusion=fusion, schedule=schedule)
+    return replace(spec, fusion=fusion, schedule=schedule, reach=8.0)
 
 
 class _Methods(Mapping[str, PlaceSpec]):

@@ -20,6 +20,7 @@ from placekind.geo.points import area_numbers
 from placekind.knowledge import builtin
 from placekind.knowledge.adaptation import adapted
 from placekind.knowledge.prior import Prior
+from placekind.knowledge.surroundings import MAX_EXAMPLES
 from placekind.knowledge.world import MAIN, World, in_batches
 from placekind.parallel import single_threaded
 from placekind.places import training
@@ -95,6 +96,10 @@ class PlaceModel(Model):
         return WORLD not in self.spec.scorers
 
     @property
+    def is_quick(self) -> bool:
+        return self.spec.is_quick and not len(self.photos)
+
+    @property
     def rows_per_chunk(self) -> int:
         return ROWS_PER_CHUNK if self.spec.is_quick else ROWS_PER_CHUNK // 10
 
@@ -164,7 +169,7 @@ class PlaceModel(Model):
         """Answer in the order of areas: places that share their neighbours are much quicker."""
         if len(rows) <= training.MAX_BATCH:
             return _with_what_was_read(super().answer(rows), rows)
-        order = np.argsort(area_numbers(rows["lon"].to_numpy(), rows["lat"].to_numpy()))
+        order = _by_area(rows)
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
         answers = Answers._make(frame[back] for frame in super().answer(rows[order]))
@@ -183,7 +188,10 @@ class PlaceModel(Model):
             return None
         model = self.clone()
         model._is_streaming = True
-        return model.fit(rows)
+        # A few whole batches teach as much, since each place's neighbours are in its batch.
+        batches = np.arange(len(rows)) // training.MAX_BATCH
+        step = len(rows) // MAX_EXAMPLES + 1
+        return model.fit(rows[_by_area(rows)[batches % step == 0]])
 
     def find_patterns(self, rows: pl.DataFrame) -> pl.DataFrame:
         named = rows.with_row_index("row").filter(pl.col("name") != "").drop_nulls("category")
@@ -250,6 +258,7 @@ class PlaceModel(Model):
     def _fit_prior(self, rows: pl.DataFrame, labels: Ints, is_listed: bool) -> Prior:
         counts = np.bincount(labels[labels >= 0], minlength=len(self.categories))
         prior = self.lists.prior(self.taxonomy, self.world, self.fitted, counts, is_listed)
+        prior = replace(prior, reach=self.spec.reach or prior.reach)
         if self.world.calibration is None:
             log.warning("The world model has no calibration. Run `pretrain` again, on more rows.")
         prior = adapted(prior, Places.of(rows), rows[EMBEDDING].to_numpy(), labels, self.fitted)
@@ -270,6 +279,10 @@ class PlaceModel(Model):
                 "Give --photos."
             )
         return count > 0
+
+
+def _by_area(rows: pl.DataFrame) -> Ints:
+    return np.argsort(area_numbers(rows["lon"].to_numpy(), rows["lat"].to_numpy()))
 
 
 def _with_what_was_read(answers: Answers, rows: pl.DataFrame) -> Answers:

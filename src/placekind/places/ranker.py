@@ -135,19 +135,22 @@ class Ranker:
         folds = plan_folds(example_sets, labels, self._folds, self._seed)
         size = max(CELLS_PER_PASS // self._categories, 256)
 
-        def run(fold: Fold) -> list[tuple[Batch, Bools]]:
-            scorers, results = fit_scorers(fold.training), []
-            for first in range(0, len(fold.validation), size):
-                places = example_sets[fold.number].places[fold.validation[first : first + size]]
-                scores = {name: scorer.score(places) for name, scorer in scorers.items()}
-                results.append((self._batch(scores, self.candidates(scores)), _present(scores)))
-            return results
-
-        runs = track(in_threads(run, folds), "Learning from the labels", len(folds))
-        batches, present = zip(*chain.from_iterable(runs), strict=True)
         firsts = np.cumsum([0, *(len(examples.rows) for examples in example_sets)])
         numbers = np.concatenate([firsts[fold.number] + fold.validation for fold in folds])
-        return numbers, Batch.join(batches), np.concatenate(present)
+        present = np.empty((len(numbers), len(self.scorers)), bool)
+
+        def run(fold: Fold) -> list[Batch]:
+            scorers, batches = fit_scorers(fold.training), []
+            for first in range(0, len(fold.validation), size):
+                chosen = fold.validation[first : first + size]
+                places = example_sets[fold.number].places[chosen]
+                scores = {name: scorer.score(places) for name, scorer in scorers.items()}
+                batches.append(self._batch(scores, self.candidates(scores)))
+                present[firsts[fold.number] + chosen] = _present(scores)
+            return batches
+
+        runs = track(in_threads(run, folds), "Learning from the labels", len(folds))
+        return numbers, Batch.join(chain.from_iterable(runs), len(numbers)), present[numbers]
 
     def _batch(self, scores: Mapping[str, Scores], shortlist: Shortlist) -> Batch:
         """Gather what the reranker reads of each place and its candidates."""

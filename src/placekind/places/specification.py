@@ -23,6 +23,7 @@ class PlaceSpec:
     photo_scorers: dict[str, Part] = field(default_factory=dict)  # They join if there are photos.
     members: int = 1  # How many networks are trained and averaged.
     needs_photos: bool = False
+    reach: float | None = None  # In place of the one that the prior would choose.
     fields: list[str] = field(default_factory=lambda: names_of(PLACE_FIELDS, "text", "number"))
 
     @classmethod

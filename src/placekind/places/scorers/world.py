@@ -147,7 +147,9 @@ def _scores(
     """Give the candidates' probabilities by the prior and by labels, in FLOORs, and the ridge."""
     scores = np.ones((3, *candidates.shape), np.float32)
     scores[2] = 0
-    for row in np.flatnonzero(present):
+    for row in range(len(present)):
+        if not present[row]:
+            continue
         listed = share = np.float32(0)
         for category in candidates[row]:
             listed += by_kinds[row, np.uint32(category)]
