@@ -96,7 +96,8 @@ def test_a_missing_extra_gives_the_install_command(outcomes, asked, extra):
 def test_only_the_first_run_says_that_it_is_compiling(tmp_path):
     script = (
         "import placekind, polars\n"
-        "from placekind.encoders.ngrams import ngrams, prepare\n"
+        "from placekind.encoders.characters import prepare\n"
+        "from placekind.encoders.ngrams import ngrams\n"
         "placekind.show_progress()\n"
         "with placekind.progress.Quiet():\n"
         "    ngrams(prepare(polars.Series(['Aurora'] * 1_000), 9))"

@@ -1,4 +1,5 @@
 import unicodedata
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -7,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from placekind.encoders import ngrams as n
+from placekind.encoders.characters import folded, prepare
 from placekind.encoders.tfidf import Vocabulary
 
 
 def grams(*texts):
-    return n.ngrams(n.prepare(pl.Series(texts, dtype=pl.String), 200))
+    return n.ngrams(prepare(pl.Series(texts, dtype=pl.String), 200))
 
 
 def count_by_kind(text):
@@ -47,6 +49,17 @@ def test_any_text_has_a_unit_vector_that_does_not_depend_on_its_batch(texts):
     assert (together[[-1]] != vocabulary.vectors(grams(texts[-1]))).nnz == 0
 
 
+TRICKY = st.sampled_from([*"aZ ()ΣΑς\u0323\u0301êệİß한ﬁ㈱（\u00a0\u3000\x1c¨™ﷺ𝚺", "\U0010ffff"])
+LETTERS = TRICKY | st.characters(codec="utf-8", categories=["L", "M", "Z", "C"])
+
+
+@given(st.lists(st.text(LETTERS, max_size=8)), st.integers(1, 12))
+def test_folding_by_the_table_is_the_same_as_text_by_text(texts, longest):
+    codes, starts = prepare(pl.Series(texts, dtype=pl.String), longest)
+    found = ["".join(map(chr, codes[first:stop])) for first, stop in pairwise(starts)]
+    assert found == [folded(text, longest) for text in texts]
+
+
 def test_unknown_ngrams_shorten_the_vector():
     vectors = Vocabulary.of(grams("bakery")).vectors(grams("bakery", "zoo bakery", "寿司"))
     lengths = vectors.power(2).sum(axis=1)
@@ -60,7 +73,7 @@ def test_hashes_never_change_because_saved_models_hold_them():
 
 @given(st.lists(st.sampled_from(["", "Lidl 12", "LIDL 34", "Aldi", "駅", "a (b)"]), max_size=30))
 def test_a_repeated_text_is_encoded_once_and_as_it_would_be_alone(texts):
-    prepared = n.prepare(pl.Series(texts, dtype=pl.String), 200)
+    prepared = prepare(pl.Series(texts, dtype=pl.String), 200)
     every, (distinct, numbers) = n.ngrams(prepared), n.distinct_ngrams(prepared)
     expected, found = (np.split(grams.hashes, grams.starts[1:-1]) for grams in (every, distinct))
     assert all(np.array_equal(found[number], expected[at]) for at, number in enumerate(numbers))

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from placekind.encoders.ngrams import prepare
+from placekind.encoders.characters import prepare
 from placekind.encoders.phrases import find_phrases, phrase_hashes
 
 KNOWN = ["car", "car wash", "café", "McDonald's", "K-Mart", "book", "银行", "bar"]

@@ -13,7 +13,8 @@ from towns import WORDS, town
 
 from placekind import PlaceClassifier, PlacekindError, load, pretrain, read_places
 from placekind.arrays import Rows
-from placekind.encoders.ngrams import KIND_MASK, WHOLE, ngrams, prepare
+from placekind.encoders.characters import prepare
+from placekind.encoders.ngrams import KIND_MASK, WHOLE, ngrams
 from placekind.knowledge.corpus import LABEL, Corpus
 from placekind.knowledge.loss import Loss
 from placekind.knowledge.world import World, _embed, keys_of, quantised

@@ -5,7 +5,8 @@ from sklearn.svm import LinearSVC
 
 from placekind import read_places
 from placekind.arrays import Rows
-from placekind.encoders.ngrams import ngrams, prepare
+from placekind.encoders.characters import prepare
+from placekind.encoders.ngrams import ngrams
 from placekind.encoders.tfidf import Vocabulary
 from placekind.learning import ngram_model, svm
 

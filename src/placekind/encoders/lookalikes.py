@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from placekind.arrays import Arrays, Floats, Ints, Rows, prefixed, under
-from placekind.encoders.ngrams import Characters, ngrams
+from placekind.encoders.characters import Characters
+from placekind.encoders.ngrams import ngrams
 from placekind.encoders.tfidf import Vocabulary
 from placekind.kernels import compiled
 

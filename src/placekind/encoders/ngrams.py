@@ -1,17 +1,15 @@
 """Hashed character n-grams of text in any script.
 
-Saved models hold these hashes, so a change to `prepare` or to the hashing is a change of format.
+Saved models hold these hashes, so a change to the hashing is a change of format.
 """
 
-import re
-from itertools import accumulate
 from typing import NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
 from placekind.arrays import Array, Index, Ints
+from placekind.encoders.characters import MAX_NAME_LENGTH, Characters, characters
 from placekind.kernels import compiled, helper
 
 # The kinds of n-gram. A hash holds its kind in its lowest bits.
@@ -20,22 +18,13 @@ KIND_MASK = 7
 
 # Lengths count a Han character twice, since it says about as much as a short word.
 MIN_LENGTH, MAX_LENGTH, MAX_ENDING = 2, 5, 8
-MAX_NAME_LENGTH = 200
 SIGNATURE_WORDS = 4
 
 _WORD_PATTERN, _HAN_PAIR = r"\p{Han}|[\w&&\P{Han}]+", r"\p{Han}{2}"
-_BRACKETS = re.compile(r" ?\([^)]*\)?")
 _SPACE, _BRACKET = ord(" "), ord("(")
 FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _LATEST_BITS = 13
-
-
-class Characters(NamedTuple):
-    """Texts as code points, end to end. Text i is `codes[starts[i]:starts[i + 1]]`."""
-
-    codes: Array
-    starts: Ints
 
 
 class Ngrams(NamedTuple):
@@ -43,42 +32,6 @@ class Ngrams(NamedTuple):
 
     hashes: Ints
     starts: Ints
-
-
-def characters(texts: list[str]) -> Characters:
-    starts = np.fromiter(accumulate(map(len, texts), initial=0), np.int64, len(texts) + 1)
-    return Characters(np.frombuffer("".join(texts).encode("utf-32-le"), "<u4"), starts)
-
-
-def prepare(texts: pl.Series, longest: int) -> Characters:
-    """Fold case, width and digits, and move what is in brackets, often a branch, to the end."""
-    padded = [
-        f" {t.strip()} "
-        if t.isascii() and len(t) <= longest and "(" not in t
-        else _folded(t, longest)
-        for t in texts.to_list()
-    ]
-    codes, starts = characters(padded)
-    return Characters(_STAND_INS.take(codes, mode="clip") ^ codes, starts)
-
-
-def _folded(text: str, longest: int) -> str:
-    text = normalize("NFKD", text[:longest]).lower()[:longest]
-    if "(" not in text:
-        return f" {text.strip()} "
-    return f" {_BRACKETS.sub('', text).strip()} ({text.partition('(')[2].partition(')')[0]}"
-
-
-def _stand_ins() -> Array:
-    """By code point, the bits that turn digits to 0, apostrophes to plain ones, and A-Z to a-z."""
-    every = np.arange(0x20000, dtype="<u4")  # No digit lies further on.
-    flips = np.where(np.strings.isdecimal(every.view("<U1")), every ^ ord("0"), 0)
-    flips[[*map(ord, "’‘`")]] = [ord(mark) ^ ord("'") for mark in "’‘`"]
-    flips[ord("A") : ord("Z") + 1] = ord("A") ^ ord("a")
-    return flips
-
-
-_STAND_INS = _stand_ins()
 
 
 def ngrams(prepared: Characters) -> Ngrams:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from placekind.arrays import Array, Ints
-from placekind.encoders.ngrams import FNV_START, Characters, extend_hash
+from placekind.encoders.characters import Characters
+from placekind.encoders.ngrams import FNV_START, extend_hash
 from placekind.kernels import compiled, helper
 
 MAX_WORDS = 10

@@ -60,7 +60,7 @@ class Levels:
         chosen = np.where(is_flagged, deepest, self._members.width + predicted)
         confidence = np.where(is_flagged, broader, predictions.confidences[:, 0]).astype(np.float64)
         columns = (
-            self._names.gather(np.where(has_none, len(self._names) - 1, chosen).astype(np.uint32)),
+            self._names[np.where(has_none, -1, chosen)],  # `gather` would wait for a thread.
             pl.Series(np.where(has_none, np.nan, confidence).round(DECIMALS), nan_to_null=True),
         )
         return pl.DataFrame(dict(zip(SURE_COLUMNS, columns, strict=True)))

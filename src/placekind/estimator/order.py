@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools, Floats, Ints
+from placekind.encoders.characters import MAX_NAME_LENGTH, prepare
 from placekind.encoders.lookalikes import Lookalikes
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, prepare
 
 LOOKALIKES, MAX_CANDIDATES, PICKED = 30, 5_000, 400
 LONE_WORTH = 0.1  # Of a row's label to the rest, when it has no lookalike.

@@ -12,8 +12,8 @@ import polars as pl
 import polars.selectors as cs
 
 from placekind.arrays import Array, Ints
+from placekind.encoders.characters import prepare
 from placekind.encoders.lookalikes import Lookalikes
-from placekind.encoders.ngrams import prepare
 from placekind.estimator.model import Model
 from placekind.geo.neighbours import NeighbourIndex
 from placekind.geo.points import to_points

@@ -85,7 +85,7 @@ class Predictions:
         """Add the predicted category's title as the first detail, if the categories have titles."""
         if titles is None:
             return self
-        column = titles.gather(self.ranked[:, 0]).alias(TITLE_COLUMN)
+        column = titles[self.ranked[:, 0]].alias(TITLE_COLUMN)
         return replace(self, details=pl.DataFrame([column, *self.details]))
 
     def to_columns(self) -> pl.DataFrame:
@@ -95,12 +95,12 @@ class Predictions:
         entries = [pl.repeat("{", len(self.ranked), eager=True)]
         for rank in range(1, len(ranked)):  # Each table of texts ends in an empty one.
             is_shown = steps[rank] >= MIN_ALTERNATIVE * 10**DECIMALS
-            entries.append(keys[rank > 1].gather(np.where(is_shown, ranked[rank], len(names))))
+            entries.append(keys[rank > 1][np.where(is_shown, ranked[rank], len(names))])
             entries.append(
-                shares.gather(np.where(is_shown, steps[rank], len(shares) - 1).astype(np.uint32))
+                shares[np.where(is_shown, steps[rank], len(shares) - 1).astype(np.uint32)]
             )
         listed = pl.select(pl.concat_str(*entries, pl.lit("}"))).to_series()
-        columns = names.gather(ranked[0]), steps[0] / 10**DECIMALS, self.needs_review, listed
+        columns = names[ranked[0]], steps[0] / 10**DECIMALS, self.needs_review, listed
         answers = pl.DataFrame(dict(zip(ANSWER_COLUMNS, columns, strict=True)))
         return answers.hstack(self.details.get_columns())
 

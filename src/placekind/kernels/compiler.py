@@ -192,6 +192,11 @@ def _filled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return _as_lanes(context, builder, arguments[0], signature.args[0], types.float32)
 
 
+def _where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    other = _as_lanes(context, builder, arguments[2], signature.args[2], types.float32)
+    return builder.select(*arguments[:2], other)
+
+
 def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
@@ -245,6 +250,7 @@ _define(lanes.load_until, lambda array, row, first, stop, spare: FLOATS, _until)
 _define(lanes.store_until, lambda array, row, first, stop, value: types.void, _until)
 _define(lanes.products, lambda inputs, row, weights, block: types.UniTuple(FLOATS, 2), _products)
 _define(lanes.filled, lambda value: FLOATS, _filled)
+_define(lanes.where, lambda comparison, value, other: FLOATS, _where)
 _define(lanes.prefetch, lambda array, offset: types.void, _prefetch)
 _define(lanes.bits, lambda comparison: types.uint64, _bits)
 _define(lanes.count_bits, lambda word: types.int64, _count_bits)

@@ -64,6 +64,10 @@ def maximum(lanes: Array, other: Any) -> Array:
     return np.asarray(np.maximum(lanes, other))
 
 
+def where(comparison: Array, lanes: Array, other: float) -> Array:
+    return np.where(comparison, lanes, np.float32(other))
+
+
 def total(lanes: Array) -> Any:
     return lanes.sum()
 

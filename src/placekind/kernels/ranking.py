@@ -14,12 +14,14 @@ from placekind.kernels.lanes import (
     LANES,
     bits,
     filled,
+    greatest,
     load,
     load_until,
     maximum,
     padded,
     pop_lane,
     store,
+    where,
 )
 
 
@@ -42,7 +44,11 @@ def keep_lowest(ranking: Ranking, length: int, count: int) -> int:
     Ties go to the first.
     """
     keys, items = ranking
-    _count_lower(keys, length)
+    for first in range(0, length, LANES):
+        lanes, ranks = load(keys, 0, first), filled(0)
+        for at in range(length):
+            ranks = ranks + (lanes > keys[0, at])
+        store(keys, 1, first, ranks)
     for at in range(length):
         keys[2, at], items[1, at], items[2, at] = keys[0, at], items[0, at], 0
     for at in range(length):
@@ -51,16 +57,6 @@ def keep_lowest(ranking: Ranking, length: int, count: int) -> int:
         items[2, rank] += 1
         keys[0, slot], items[0, slot] = keys[2, at], items[1, at]
     return min(length, count)
-
-
-@helper
-def _count_lower(keys: Floats, length: int) -> None:
-    """Put the ranks of the first row of `keys` in its second."""
-    for first in range(0, length, LANES):
-        lanes, ranks = load(keys, 0, first), filled(0)
-        for at in range(length):
-            ranks = ranks + (lanes > keys[0, at])
-        store(keys, 1, first, ranks)
 
 
 def highest(values: Floats, count: int) -> Ints:
@@ -80,7 +76,7 @@ def highest_entries(matrix: Rows, count: int) -> Ints:
 
 @compiled
 def _highest(columns: Ints, values: Floats, starts: Ints, found: Ranking) -> None:
-    """Only what reaches the `count`th highest of the lanes' own best values need be ranked."""
+    """Only what beats the `count`th highest of the lanes' own best values need be ranked."""
     (keys, items), count = found, columns.shape[1]
     for row in range(len(columns)):
         start, stop, bar, length = starts[row], starts[row + 1], np.float32(-np.inf), 0
@@ -88,12 +84,9 @@ def _highest(columns: Ints, values: Floats, starts: Ints, found: Ranking) -> Non
             bests = filled(-np.inf)
             for first in range(start, stop, LANES):
                 bests = maximum(bests, load_until(values, 0, first, stop, -np.inf))
-            store(keys, 0, 0, 0 - bests)
-            _count_lower(keys, min(stop - start, LANES))
-            bar, leading = np.float32(np.inf), bits(load(keys, 1, 0) < count)
-            while leading:
-                lane, leading = pop_lane(leading)
-                bar = min(bar, -keys[0, lane])
+            for _ in range(count):
+                bar = greatest(bests)
+                bests = where(bests < bar, bests, -np.inf)
         for first in range(start, stop, LANES):
             above = bits(load_until(values, 0, first, stop, -np.inf) > bar)
             while above:

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Floats, Ints
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, ngrams, prepare
+from placekind.encoders.characters import MAX_NAME_LENGTH, prepare
+from placekind.encoders.ngrams import ngrams
 from placekind.encoders.phrases import phrase_hashes
 from placekind.encoders.tfidf import Vocabulary
 from placekind.fitted import Fitted

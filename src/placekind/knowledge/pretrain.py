@@ -15,7 +15,8 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from placekind.arrays import Arrays, Floats, Ints, Rows, pack_json
-from placekind.encoders.ngrams import KIND_MASK, MAX_NAME_LENGTH, WHOLE, WORD, ngrams, prepare
+from placekind.encoders.characters import MAX_NAME_LENGTH, prepare
+from placekind.encoders.ngrams import KIND_MASK, WHOLE, WORD, ngrams
 from placekind.encoders.tfidf import Vocabulary
 from placekind.geo.points import to_points
 from placekind.kernels import compiled, stop_interpreting

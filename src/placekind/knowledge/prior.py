@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, Rows, prefixed, under
-from placekind.encoders.ngrams import Characters, Ngrams
+from placekind.encoders.characters import Characters
+from placekind.encoders.ngrams import Ngrams
 from placekind.encoders.phrases import find_phrases
 from placekind.fitted import Fitted
 from placekind.kernels import compiled

@@ -26,7 +26,8 @@ from placekind.arrays import (
     under,
     unpack_json,
 )
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, fingerprints, ngrams, prepare
+from placekind.encoders.characters import MAX_NAME_LENGTH, prepare
+from placekind.encoders.ngrams import Ngrams, fingerprints, ngrams
 from placekind.encoders.tfidf import Vocabulary
 from placekind.errors import PlacekindError
 from placekind.geo.points import to_degrees

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from placekind.arrays import Array, Arrays, Bools, Floats, Ints, Rows, under, unit
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, Characters
+from placekind.encoders.characters import MAX_NAME_LENGTH, Characters
 from placekind.encoders.phrases import find_phrases
 from placekind.kernels.ranking import highest
 from placekind.knowledge.prior import PriorScores

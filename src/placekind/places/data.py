@@ -8,14 +8,8 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Bools, Floats, Ints
-from placekind.encoders.ngrams import (
-    MAX_NAME_LENGTH,
-    Characters,
-    Ngrams,
-    distinct_ngrams,
-    ngrams,
-    prepare,
-)
+from placekind.encoders.characters import MAX_NAME_LENGTH, Characters, prepare
+from placekind.encoders.ngrams import Ngrams, distinct_ngrams, ngrams
 from placekind.geo.points import to_points
 from placekind.kernels import stop_interpreting
 from placekind.tables.fields import details_among

@@ -11,7 +11,8 @@ import polars as pl
 from rapidfuzz import fuzz, process
 
 from placekind.encoders.cache import Cache
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, ngrams, prepare
+from placekind.encoders.characters import MAX_NAME_LENGTH, prepare
+from placekind.encoders.ngrams import ngrams
 from placekind.encoders.ocr import Line, TextReader
 from placekind.fitted import Fitted
 from placekind.knowledge.terms import terms

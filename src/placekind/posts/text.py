@@ -8,7 +8,8 @@ from functools import cache, lru_cache
 
 import polars as pl
 
-from placekind.encoders.ngrams import Ngrams, ngrams, prepare
+from placekind.encoders.characters import prepare
+from placekind.encoders.ngrams import Ngrams, ngrams
 from placekind.geo.areas import is_area
 from placekind.tables.photos import URL
 from placekind.tables.values import UNSPACED

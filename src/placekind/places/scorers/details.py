@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, Rows, prefixed, under
-from placekind.encoders.ngrams import MAX_NAME_LENGTH, Ngrams, ngrams, prepare, words
+from placekind.encoders.characters import MAX_NAME_LENGTH, prepare
+from placekind.encoders.ngrams import Ngrams, ngrams, words
 from placekind.encoders.tfidf import Vocabulary
 from placekind.learning.svm import STEP, fit_svm
 from placekind.places.data import Places, is_filled

@@ -132,23 +132,22 @@ def _scores(
 ) -> Floats:
     """Give each head's sum for a candidate, and then the greatest likeness of name."""
     places, length = candidates.shape
-    scores = np.empty((HEADS + 1, places, length), np.float32)
-    slots, sums = (
-        np.full(categories, length, np.uint32),
-        np.empty((length + 1, HEADS + 1), np.float32),
-    )
+    scores = np.zeros((HEADS + 1, places, length), np.float32)
+    slots, spare = np.full(categories, length, np.uint32), np.uint32(length)
     for place in range(places):
-        sums.fill(0)
-        for slot in range(length):
-            slots[candidates[place, slot]] = slot
+        for at in range(length):
+            slots[np.uint32(candidates[place, at])] = at
         for rank in range(labels.shape[1]):
-            slot = slots[labels[place, rank]]
-            for head in range(HEADS):
-                sums[slot, head] += weights[head, place, rank]
-            sums[slot, HEADS] = max(sums[slot, HEADS], similarity[place, rank])
-        for slot in range(length):
-            slots[candidates[place, slot]] = length
-            for head in range(HEADS):
-                scores[head, place, slot] = _levelled(sums[slot, head])
-            scores[HEADS, place, slot] = 2 * sums[slot, HEADS]
+            slot = slots[np.uint32(labels[place, rank])]
+            if slot != spare:
+                for head in range(HEADS):
+                    scores[head, place, slot] += weights[head, place, rank]
+                scores[HEADS, place, slot] = max(
+                    scores[HEADS, place, slot], 2 * similarity[place, rank]
+                )
+        for at in range(length):
+            slots[np.uint32(candidates[place, at])] = length
+    sums = scores[:HEADS].ravel()
+    for at in range(len(sums)):
+        sums[at] = _levelled(sums[at])
     return scores
