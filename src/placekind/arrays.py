@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -30,9 +29,9 @@ def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
 
 
-def to_bytes(arrays: Mapping[str, Array]) -> bytes:
-    """Write arrays as safetensors, which would scramble one that is not laid out row by row."""
-    return safetensors.numpy.save({k: np.require(a, requirements="C") for k, a in arrays.items()})
+def contiguous(arrays: Mapping[str, Array]) -> Arrays:
+    """Lay each array out row by row, since safetensors would scramble any other."""
+    return {name: np.require(array, requirements="C") for name, array in arrays.items()}
 
 
 def take(arrays: Mapping[str, Array], rows: Ints | Bools | slice) -> Arrays:

@@ -13,7 +13,7 @@ from typing import ClassVar
 import safetensors.numpy
 from platformdirs import user_cache_path
 
-from placekind.arrays import Array, Arrays, to_bytes
+from placekind.arrays import Array, Arrays, contiguous
 from placekind.errors import PlacekindError
 from placekind.progress import log
 
@@ -74,7 +74,7 @@ class Cache:
         return arrays
 
     def put_arrays(self, key: str, arrays: Arrays) -> None:
-        self.put_bytes(self.path(key), to_bytes(arrays))
+        self.put_bytes(self.path(key), safetensors.numpy.save(contiguous(arrays)))
 
     def put_bytes(self, path: Path, data: bytes) -> None:
         if self.is_read_only or not self._writable or len(data) > TRIM_TO * self.limit:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from placekind.arrays import Array, Arrays, to_bytes
+from placekind.arrays import Array, Arrays, contiguous
 from placekind.errors import PlacekindError
 from placekind.outputs import atomic, check_output
 
@@ -43,13 +44,23 @@ def check_replaceable(folder: Path, kind: str) -> None:
 
 def write_model(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
     check_replaceable(folder, settings["kind"])
-    data = to_bytes(arrays | {SETTINGS_HASH: _hash(settings)})
-    header = {"format_version": FORMAT_VERSION, "sha256": hashlib.sha256(data).hexdigest()}
     with atomic(folder) as draft:
         draft.mkdir()
-        (draft / ARRAYS_FILE).write_bytes(data)
+        checksum = _write_arrays(arrays | {SETTINGS_HASH: _hash(settings)}, draft / ARRAYS_FILE)
+        header = {"format_version": FORMAT_VERSION, "sha256": checksum}
         text = json.dumps(header | settings, indent=2, ensure_ascii=False)
         (draft / SETTINGS_FILE).write_text(text + "\n", encoding="utf-8")
+        shutil.copymode(draft / SETTINGS_FILE, draft / ARRAYS_FILE)  # Or only its owner may read.
+
+
+def _write_arrays(arrays: Arrays, path: Path) -> str:
+    """Write the arrays with no copy of them in memory, and give the file's checksum."""
+    try:
+        safetensors.numpy.save_file(contiguous(arrays), path)
+    except SafetensorError as error:  # As on a full disk.
+        raise OSError(str(error)) from error
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_settings(folder: Path) -> dict[str, Any]:

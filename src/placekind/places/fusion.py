@@ -64,7 +64,8 @@ class Familiarity(NamedTuple):
     @classmethod
     def of(cls, labelled: Places, has_unlocated: bool) -> Self:
         """A place with no position is far away, unless the training table had such places."""
-        points = np.unique(labelled.points[is_located(labelled.points)] // CELL_METRES, axis=0)
+        located = labelled.points[is_located(labelled.points)]
+        points = located[np.unique(_cells(located), return_index=True)[1]] // CELL_METRES
         steps = np.array([*product((-1, 0, 1), repeat=3)])
         around = _cells((points[:, None] + steps + 0.5).reshape(-1, 3) * CELL_METRES)
         cells = np.unique(np.append(around, NOWHERE) if has_unlocated else around)
