@@ -8,6 +8,7 @@ from scipy.sparse import random_array
 from placekind.arrays import Rows
 from placekind.kernels.ranking import highest
 from placekind.learning.dense import Dense, Shifts
+from placekind.learning.probabilities import Probabilities, add_logs
 from placekind.learning.reranker import Batch, Layers, Reranker, Sizes
 from placekind.learning.shortlist import Shortlist
 from placekind.learning.softmax import log_softmax
@@ -30,11 +31,19 @@ def test_the_highest_are_those_that_a_stable_sort_gives(width, count):
 @pytest.mark.parametrize("width", [3, 200])
 def test_narrowing_and_widening_lose_no_probability(width):
     logits = 3 * normal(40, width)
-    shortlist = Shortlist.of(logits, highest(logits, 5))
-    found = shortlist.expand(shortlist.restrict(shortlist.first_stage))
-    np.testing.assert_allclose(found, special.softmax(logits, axis=1), atol=1e-6)
+    shortlist, full = Shortlist.of(logits.copy(), highest(logits, 5)), special.softmax(logits, 1)
+    for listed in shortlist.first_stage, shortlist.restrict(Probabilities(full)):
+        found = shortlist.expand(listed)
+        np.testing.assert_allclose(found.full, full, atol=1e-6)
+        assert np.array_equal(found.best, logits.argmax(axis=1))
     ranks = (logits > logits[:, :1]).sum(axis=1)
     assert np.array_equal(shortlist.slots(np.zeros(40, int)), ranks.clip(max=5))
+
+
+def test_the_kernels_logarithm_is_right_at_every_scale():
+    values, logits = np.exp(10 * normal(4_000, 70)), np.ones((4_000, 70), np.float32)
+    add_logs(values, np.full(4_000, 2, np.float32), np.float32(0), logits)
+    np.testing.assert_allclose(logits, 1 + 2 * np.log(values), atol=2e-5)
 
 
 def test_the_sparse_softmax_keeps_what_is_within_reach():
@@ -74,7 +83,7 @@ def test_the_written_out_gradient_is_that_of_the_loss():
     tokens, truth = rng.integers(5, size=(9, 4)), rng.integers(4, size=9)
     batch = Batch(
         shortlist.candidates,
-        np.log(shortlist.restrict(shortlist.first_stage)),
+        np.log(shortlist.first_stage),
         normal(9, 2),
         tokens,
         normal(9, 4),

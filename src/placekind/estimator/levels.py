@@ -8,9 +8,9 @@ import polars as pl
 from placekind.arrays import Floats, Ints
 from placekind.estimator.predictions import DECIMALS, SURE_COLUMNS, Predictions
 from placekind.kernels import compiled
-from placekind.kernels.lanes import LANES, bits, greatest_of, load_until, pop_lane
+from placekind.kernels.lanes import LANES, add_to, bits, greatest_of, load_until, pop_lane
 from placekind.learning.probabilities import Probabilities
-from placekind.learning.sparse import Product, Table, multiply_row
+from placekind.learning.sparse import Product, Table, dot, multiply_row
 from placekind.tables.categories import Taxonomy
 from placekind.tables.labels import ancestors
 
@@ -27,7 +27,10 @@ class Levels:
         members = np.zeros((len(categories), len(depths)), np.float32)
         for member, (category, line) in enumerate(zip(categories, lines, strict=True)):
             members[member, [numbers[name] for name in {*line, category} & numbers.keys()]] = 1
-        self._members = Table.of(members)
+        self._members, self._shares = (
+            Table.of(members),
+            members.sum(axis=0)[None] / max(len(members), 1),
+        )
         firsts = np.unique([*depths.values()], return_index=True)[1]
         self._bounds = np.append(firsts, len(depths))  # Of each depth.
         self._names = pl.Series([*depths, *categories, None], dtype=pl.String)
@@ -47,11 +50,9 @@ class Levels:
         A row that is not flagged gets its prediction. `calibrate` turns probabilities into
         confidences, both as [levels, rows].
         """
-        product, rows = (
-            self._members.product(probabilities.likely()),
-            np.arange(len(predictions.ranked)),
-        )
-        bests, sums = _likeliest(rows, product, self._bounds)
+        likely, rows = probabilities.likely(), np.arange(len(predictions.ranked))
+        faint = 1 - dot(likely, np.ones(probabilities.count, np.float32))
+        bests, sums = _likeliest(faint, self._members.product(likely), self._shares, self._bounds)
         confidences = calibrate(sums)
         depths = len(bests) - 1 - (confidences[::-1] >= precision).argmax(axis=0)
         deepest, broader = bests[depths, rows], confidences[depths, rows]
@@ -67,12 +68,19 @@ class Levels:
 
 
 @compiled
-def _likeliest(rows: Ints, product: Product, bounds: Ints) -> tuple[Ints, Floats]:
-    """Give each level's likeliest category and its probability, both as [levels, rows]."""
-    shape, sums = (len(bounds) - 1, len(rows)), np.empty((1, product.dense.shape[1]), np.float32)
+def _likeliest(
+    faint: Floats, product: Product, shares: Floats, bounds: Ints
+) -> tuple[Ints, Floats]:
+    """Give each level's likeliest category and its probability, both as [levels, rows].
+
+    What a row's `faint` categories have together is dealt out by the `shares` of all categories.
+    """
+    shape, sums = (len(bounds) - 1, len(faint)), np.empty((1, product.dense.shape[1]), np.float32)
     bests, highest = np.zeros(shape, np.int64), np.empty(shape, np.float32)
-    for row in rows:
+    for row in range(len(faint)):
         multiply_row(product, row, sums)
+        for first in range(0, shares.shape[1], LANES):
+            add_to(sums, 0, first, faint[row] * load_until(shares, 0, first, shares.shape[1], 0))
         for level in range(len(bests)):
             start, stop = bounds[level], bounds[level + 1]
             highest[level, row] = best = greatest_of(sums, 0, start, stop)

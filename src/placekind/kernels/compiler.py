@@ -1,6 +1,7 @@
 # mypy: disable-error-code="no-untyped-call, untyped-decorator"
 """Hand kernels to Numba, and teach it the functions of `lanes.py` as LLVM's vector instructions."""
 
+import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +23,8 @@ FAST = ("reassoc", "contract", "arcp", "nsz")
 OPTIONS = {"fastmath": set(FAST), "error_model": "numpy"}
 NOTICE = "Compiling for this processor, which takes some seconds. Later runs skip it."
 INT = ir.IntType(32)
+LN2, LEAST_EXPONENT = math.log(2), -80.0
+MANTISSA_BITS, ROOT_OF_HALF_BITS = 23, 0x3F3504F3  # Of a 32-bit float.
 
 
 def machine_code(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -197,6 +200,37 @@ def _where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.select(*arguments[:2], other)
 
 
+def _series(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    """Evaluate a polynomial, whose constant term comes first."""
+    result = x.type(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        result = builder.fadd(builder.fmul(result, x, flags=FAST), x.type(coefficient), flags=FAST)
+    return result
+
+
+def _exp(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    """LLVM would call the C library for each lane. Here e^x is 2^n times a short series."""
+    x, ints = arguments[0], ir.VectorType(INT, LANES)
+    is_nothing = builder.fcmp_ordered("<", x, x.type(LEAST_EXPONENT))
+    twos = builder.fptosi(_series(builder, x, [-0.5, 1 / LN2]), ints)
+    left = builder.fadd(x, _series(builder, builder.sitofp(twos, x.type), [0.0, -LN2]))
+    series = _series(builder, left, [1 / math.factorial(n) for n in range(6)])
+    bits = builder.add(builder.bitcast(series, ints), builder.shl(twos, ints(MANTISSA_BITS)))
+    return builder.select(is_nothing, x.type(0.0), builder.bitcast(bits, x.type))
+
+
+def _log(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    """Take the power of 2 off that leaves a number near 1, whose logarithm is a short series."""
+    floats, ints = arguments[0].type, ir.VectorType(INT, LANES)
+    bits = builder.bitcast(arguments[0], ints)
+    twos = builder.ashr(builder.sub(bits, ints(ROOT_OF_HALF_BITS)), ints(MANTISSA_BITS))
+    left = builder.bitcast(builder.sub(bits, builder.shl(twos, ints(MANTISSA_BITS))), floats)
+    ratio = builder.fdiv(builder.fsub(left, floats(1.0)), builder.fadd(left, floats(1.0)))
+    series = _series(builder, builder.fmul(ratio, ratio), [2.0, 2 / 3, 2 / 5])
+    powers = _series(builder, builder.sitofp(twos, floats), [0.0, LN2])
+    return builder.fadd(builder.fmul(ratio, series), powers)
+
+
 def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
@@ -251,6 +285,8 @@ _define(lanes.store_until, lambda array, row, first, stop, value: types.void, _u
 _define(lanes.products, lambda inputs, row, weights, block: types.UniTuple(FLOATS, 2), _products)
 _define(lanes.filled, lambda value: FLOATS, _filled)
 _define(lanes.where, lambda comparison, value, other: FLOATS, _where)
+_define(lanes.exp, lambda value: FLOATS, _exp)
+_define(lanes.log, lambda value: FLOATS, _log)
 _define(lanes.prefetch, lambda array, offset: types.void, _prefetch)
 _define(lanes.bits, lambda comparison: types.uint64, _bits)
 _define(lanes.count_bits, lambda word: types.int64, _count_bits)

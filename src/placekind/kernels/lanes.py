@@ -68,6 +68,15 @@ def where(comparison: Array, lanes: Array, other: float) -> Array:
     return np.where(comparison, lanes, np.float32(other))
 
 
+def exp(lanes: Array) -> Array:
+    """Take lanes of at most 0. Compiled, this and `log` are right to about five digits."""
+    return np.asarray(np.exp(lanes))
+
+
+def log(lanes: Array) -> Array:
+    return np.asarray(np.log(lanes))
+
+
 def total(lanes: Array) -> Any:
     return lanes.sum()
 

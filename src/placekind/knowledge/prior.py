@@ -29,7 +29,7 @@ from placekind.knowledge.surroundings import Surroundings
 from placekind.knowledge.world import REACH, World
 from placekind.learning.linear import with_odds
 from placekind.learning.ngram_model import NgramModel
-from placekind.learning.probabilities import TOP, Probabilities, SparseProbabilities
+from placekind.learning.probabilities import TOP, FlooredProbabilities, Probabilities
 from placekind.learning.shortlist import NOTHING
 from placekind.learning.sparse import Product, Table, dot, multiply_row
 
@@ -136,7 +136,7 @@ class Prior:
             off_list, product, matches, factors, bars
         )
         probabilities, posterior = (
-            SparseProbabilities(Rows(values[n], columns, starts), floors[n], weights)
+            FlooredProbabilities(Rows(values[n], columns, starts), floors[n], weights)
             if len(bars)
             else Probabilities(values[n].reshape(-1, count))
             for n, weights in enumerate([np.ones(count, np.float32), self._factors[0]])

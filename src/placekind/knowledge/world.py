@@ -162,7 +162,8 @@ class World:
         layers, vectors = self._layers, self.vocabulary.rows(names)
         inputs = np.empty((vectors.height, len(layers.hidden.balance)), np.float32)
         _embed(*vectors, self.arrays["codes"], self._steps, inputs)
-        inputs = inputs if numbers is None else inputs.take(numbers, axis=0)
+        if numbers is not None and len(numbers) > len(inputs):
+            inputs = inputs.take(numbers, axis=0)
         _place(cells_of(points), self.arrays["cells"], inputs)
         return layers.narrow(layers.hidden(inputs, floor=0)) + layers.skip(inputs)
 

@@ -1,14 +1,17 @@
 """Each row's probability of each category, kept in full or, for a long list, in part."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from placekind.arrays import Floats, Ints, Rows
 from placekind.kernels import compiled
+from placekind.kernels.lanes import LANES, load_until, log, store_until
 from placekind.kernels.ranking import highest, highest_entries
 from placekind.learning.sparse import above
 
 TOP = 4  # An answer and its alternatives.
-NEGLIGIBLE = 0.002
+FAINT = 3e-4  # A category with less is not among the likely ones.
 
 
 class Probabilities:
@@ -33,55 +36,93 @@ class Probabilities:
     def best(self) -> Ints:
         return self.top[1][:, 0]
 
-    def of(self, categories: Ints) -> Floats:
-        """Give each row's probability of one category."""
-        return self.full[np.arange(len(categories)), categories]
+    def of(self, candidates: Ints) -> Floats:
+        """Give each row's probabilities of its `candidates`, which are [rows, a few]."""
+        return pick(candidates, self.full)
 
     def likely(self) -> Rows:
-        """Leave out the faintest categories, which have next to nothing together."""
-        return above(self.full, NEGLIGIBLE / self.count)
+        return above(self.full, FAINT)
+
+    def add_logs(self, logits: Floats, weights: Floats, floor: float) -> None:
+        """Add `log(probability + floor)` times each row's weight, give or take a constant."""
+        add_logs(self.full, weights, np.float32(floor), logits)
 
     def _find_top(self) -> tuple[Floats, Ints]:
         ranked = highest(self.full, TOP)
-        return np.take_along_axis(self.full, ranked, axis=1), ranked
+        return pick(ranked, self.full), ranked
 
 
-class SparseProbabilities(Probabilities):
-    """Lists only the `likely` ones, at least TOP in a row. The cost then follows their number.
+class LikelyProbabilities(Probabilities):
+    """Lists the `likely` ones, at least TOP in a row, and has the others `written` if asked."""
 
-    Any other is its row's floor times its category's weight.
-    """
-
-    def __init__(self, likely: Rows, floors: Floats, weights: Floats) -> None:
-        self._likely, self._floors, self._weights = likely, floors, weights
-        self.count, self._full, self._top = len(weights), None, None
+    def __init__(self, likely: Rows, count: int, written: Callable[[], Floats]) -> None:
+        self._likely, self._written = likely, written
+        self.count, self._full, self._top = count, None, None
 
     @property
     def full(self) -> Floats:
         if self._full is None:
-            self._full = np.outer(self._floors, self._weights)
+            self._full = self._written()
             self._full[self._likely.row_numbers(), self._likely.columns] = self._likely.values
         return self._full
-
-    def of(self, categories: Ints) -> Floats:
-        found = self._floors * self._weights[categories]
-        _look_up(categories.astype(np.uint32), self._likely, found)
-        return found
 
     def likely(self) -> Rows:
         return self._likely
 
     def _find_top(self) -> tuple[Floats, Ints]:
-        entries = highest_entries(self._likely, TOP)
+        entries = highest_entries(self._likely, min(TOP, self.count))
         return self._likely.values[entries], self._likely.columns[entries].view(np.int32)
 
 
+class FlooredProbabilities(LikelyProbabilities):
+    """Any but the `likely` ones is its row's floor times its category's weight."""
+
+    def __init__(self, likely: Rows, floors: Floats, weights: Floats) -> None:
+        super().__init__(likely, len(weights), lambda: np.outer(floors, weights))
+        self._floors, self._weights = floors, weights
+
+    def of(self, candidates: Ints) -> Floats:
+        return _look_up(candidates, self._likely, self._floors, self._weights)
+
+    def add_logs(self, logits: Floats, weights: Floats, floor: float) -> None:
+        if (self._weights != 1).any():
+            return super().add_logs(logits, weights, floor)
+        rows, (values, columns, _) = self._likely.row_numbers(), self._likely
+        logits[rows, columns] += weights[rows] * np.log(
+            (values + floor) / (self._floors + floor)[rows]
+        )
+
+
 @compiled
-def _look_up(columns: Ints, matrix: Rows, found: Floats) -> None:
-    """Copy each row's value in one column, if it has one. Its columns are in order."""
-    for row in range(len(columns)):
-        at, stop = np.int64(matrix.starts[row]), matrix.starts[row + 1]
-        for entry in range(matrix.starts[row], stop):
-            at += matrix.columns[entry] < columns[row]
-        if at < stop and matrix.columns[at] == columns[row]:
-            found[row] = matrix.values[at]
+def pick(candidates: Ints, values: Floats) -> Floats:
+    """Give each row's `values`, [rows, categories], for its candidates."""
+    picked = np.empty(candidates.shape, np.float32)
+    for row in range(len(candidates)):
+        for slot in range(candidates.shape[1]):
+            picked[row, slot] = values[row, np.uint32(candidates[row, slot])]
+    return picked
+
+
+@compiled
+def add_logs(values: Floats, weights: Floats, floor: np.float32, logits: Floats) -> None:
+    """Add `log(values + floor)`, times each row's weight, to the logits."""
+    width = values.shape[1]
+    for row in range(len(values)):
+        for first in range(0, width, LANES):
+            logs = log(load_until(values, row, first, width, 1) + floor)
+            sums = load_until(logits, row, first, width, 0) + weights[row] * logs
+            store_until(logits, row, first, width, sums)
+
+
+@compiled
+def _look_up(candidates: Ints, likely: Rows, floors: Floats, weights: Floats) -> Floats:
+    found, listed = np.empty(candidates.shape, np.float32), np.empty(len(weights), np.float32)
+    for row in range(len(candidates)):
+        for slot in range(candidates.shape[1]):
+            category = np.uint32(candidates[row, slot])
+            listed[category] = floors[row] * weights[category]
+        for entry in range(likely.starts[row], likely.starts[row + 1]):
+            listed[likely.columns[entry]] = likely.values[entry]
+        for slot in range(candidates.shape[1]):
+            found[row, slot] = listed[np.uint32(candidates[row, slot])]
+    return found

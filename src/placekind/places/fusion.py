@@ -89,9 +89,7 @@ class Blend(NamedTuple):
         if prior is None:
             return learned.logits[:, None]
         floored = np.log(softmax(learned.logits) + self.min_learned)
-        return np.stack(
-            [np.log(learned.candidates.restrict(prior.posterior.full)), floored], axis=1
-        )
+        return np.stack([np.log(learned.candidates.restrict(prior.posterior)), floored], axis=1)
 
     def probabilities(
         self, prior: PriorScores | None, learned: Learned, situations: Ints
@@ -103,7 +101,7 @@ class Blend(NamedTuple):
             odds = learned.candidates.gather(self.unlabelled_odds)
             kept = with_odds(np.exp(inputs[:, 0]), odds) ** 2
             blended = kept + (1 - row_sum(kept)).clip(min=0) * blended + 1e-9
-        return Probabilities(learned.candidates.expand(blended))
+        return learned.candidates.expand(blended)
 
 
 @dataclass(frozen=True)
@@ -169,7 +167,7 @@ def signals(
     if prior is None:
         return Signals.of(groups)
     on_list = prior.on_list(best := probabilities.best, odds)
-    by_prior = clipped_logit(on_list * prior.probabilities.of(best))
+    by_prior = clipped_logit(on_list * prior.probabilities.of(best[:, None].copy())[:, 0])
     by_all = clipped_logit(on_list * probabilities.top[0][:, 0])
     is_told = prior.is_example | (situations % FAR == KNOWN_NAME)  # The user said what the name is.
     return Signals(groups, on_list, by_prior - by_all, ~is_told)

@@ -68,7 +68,7 @@ class Ranker:
         candidates = highest(votes, self._length)
         for prior in (scored.prior for scored in scores.values() if scored.prior):
             # With few labels, the blend goes by the prior.
-            favourite = prior.posterior.full.argmax(axis=1)
+            favourite = prior.posterior.best
             is_missing = (candidates != favourite[:, None]).all(axis=1)
             candidates[is_missing, -1] = favourite[is_missing]
         return Shortlist.of(votes, candidates)
@@ -155,7 +155,7 @@ class Ranker:
     def _batch(self, scores: Mapping[str, Scores], shortlist: Shortlist) -> Batch:
         """Gather what the reranker reads of each place and its candidates."""
         candidates = shortlist.candidates
-        first_stage = np.log(shortlist.restrict(shortlist.first_stage))
+        first_stage = np.log(shortlist.first_stage)
         by_scorer: list[Floats] = [first_stage[None, :, :-1] / 3]
         by_scorer += [scored.of_candidates(candidates) for scored in scores.values()]
         stacked = np.concatenate(by_scorer)

@@ -9,7 +9,7 @@ import numpy as np
 
 from placekind.arrays import Arrays, Bools, Floats, Ints, prefixed, under
 from placekind.knowledge.prior import PriorScores
-from placekind.learning.shortlist import pick
+from placekind.learning.probabilities import pick
 from placekind.places.context import RunContext
 from placekind.places.data import Places
 

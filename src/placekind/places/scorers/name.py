@@ -8,8 +8,9 @@ import numpy as np
 from placekind.arrays import Array, Arrays, Floats, Ints
 from placekind.encoders.tfidf import Vocabulary
 from placekind.kernels import compiled
+from placekind.kernels.lanes import LANES, load_until, store_until
 from placekind.learning.ngram_model import SHARE_COUNT, NgramModel
-from placekind.learning.shortlist import pick
+from placekind.learning.probabilities import pick
 from placekind.places.data import Places
 from placekind.places.scorers.base import Scorer, Scores
 
@@ -33,7 +34,8 @@ class NameScorer(Scorer):
     def score(self, places: Places) -> Scores:
         model, (grams, numbers) = self._model, places.distinct_names
         vectors = model.vocabulary.rows(grams)
-        scores = model.scores(vectors).take(numbers, axis=0)
+        scores = model.scores(vectors)
+        scores = scores if len(scores) == len(numbers) else scores.take(numbers, axis=0)
 
         def of_candidates(candidates: Ints) -> Floats:
             return np.concatenate(
@@ -42,7 +44,7 @@ class NameScorer(Scorer):
 
         return Scores(
             places.has_name,
-            lambda logits: np.add(logits, self.votes["name"] * scores, out=logits),
+            lambda logits: _vote(scores, np.float32(self.votes["name"]), logits),
             of_candidates,
             [np.log1p(_shape(*places.characters)) - USUAL_SHAPE],
         )
@@ -52,6 +54,15 @@ class NameScorer(Scorer):
 
     def restore(self, arrays: Arrays) -> None:
         self._model = NgramModel.from_arrays(arrays)
+
+
+@compiled
+def _vote(scores: Floats, weight: np.float32, logits: Floats) -> None:
+    for row in range(len(scores)):
+        for first in range(0, scores.shape[1], LANES):
+            votes = weight * load_until(scores, row, first, scores.shape[1], 0)
+            sums = load_until(logits, row, first, scores.shape[1], 0) + votes
+            store_until(logits, row, first, scores.shape[1], sums)
 
 
 @compiled

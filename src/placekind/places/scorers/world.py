@@ -13,6 +13,7 @@ from placekind.kernels.ranking import highest
 from placekind.knowledge.prior import Prior
 from placekind.knowledge.world import World, in_batches
 from placekind.learning.linear import fit_ridge, one_hot
+from placekind.learning.probabilities import add_logs
 from placekind.learning.sparse import Table
 from placekind.places.context import RunContext
 from placekind.places.data import Places, is_filled
@@ -88,19 +89,17 @@ class WorldScorer(Scorer):
         if self._crosswalk is None:
             return Scores.of_prior(prior, present)
         by_labels = self._crosswalk.times(prior.kinds, plus=float(FLOOR))
-        has_text = present.astype(np.float32)[:, None]
-        vectors = unit(prior.embeddings[:, :-1]) * has_text
+        has_text = present.astype(np.float32)
+        vectors = unit(prior.embeddings[:, :-1]) * has_text[:, None]
 
         def add_votes(logits: Floats) -> None:
-            both = prior.probabilities.full + FLOOR
-            both *= by_labels
-            np.log(both, out=both)
-            both *= np.float32(self.votes["world"]) * has_text
-            logits += both
+            weights = np.float32(self.votes["world"]) * has_text
+            prior.probabilities.add_logs(logits, weights, float(FLOOR))
+            add_logs(by_labels, weights, np.float32(0), logits)
 
         def of_candidates(candidates: Ints) -> Floats:
-            full = prior.posterior.full, prior.probabilities.full, by_labels
-            scores = _scores(candidates, present, *full, self._ridge, vectors)
+            by_prior = prior.posterior.of(candidates), prior.probabilities.of(candidates)
+            scores = _scores(candidates, present, *by_prior, by_labels, self._ridge, vectors)
             scores[:2] = np.log(scores[:2]) / 3
             return scores
 
@@ -151,12 +150,11 @@ def _scores(
         if not present[row]:
             continue
         listed = share = np.float32(0)
-        for category in candidates[row]:
-            listed += by_kinds[row, np.uint32(category)]
-            share += posterior[row, np.uint32(category)]
+        for slot in range(candidates.shape[1]):
+            listed, share = listed + by_kinds[row, slot], share + posterior[row, slot]
         for slot in range(candidates.shape[1]):
             category = np.uint32(candidates[row, slot])
-            scores[0, row, slot] += posterior[row, category] * listed / (share * FLOOR)
+            scores[0, row, slot] += posterior[row, slot] * listed / (share * FLOOR)
             scores[1, row, slot] = by_labels[row, category] / FLOOR
             total = ridge[category, 0]
             for column in range(vectors.shape[1]):
