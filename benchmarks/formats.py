@@ -28,6 +28,7 @@ ANSWERS = {
     "alternatives": '{"bar": 0.21, "pub": 0.05}',
 }
 OURS = f"""
+from placekind import open_table  # As a user imports it.
 import sys, pathlib, polars as pl
 from placekind.tables.files import write_chunks
 from placekind.tables.frames import with_columns

@@ -35,6 +35,19 @@ def test_python_gives_the_answers_of_machine_code(kind, helsinki, tmp_path, monk
     assert found[0].select(texts).equals(compiled[0].select(texts))
 
 
+def test_cached_kernels_load_without_what_only_compiling_needs(place_model, tmp_path):
+    place_model.save(tmp_path / "model")
+    town(400).drop("category").write_csv(tmp_path / "in.csv")
+    script = (
+        "import sys, placekind\n"
+        "placekind.load('model').annotate('in.csv')\n"
+        "print('numba' in sys.modules, 'scipy.linalg' in sys.modules)"
+    )
+    for _ in range(2):  # The first run may have to compile.
+        output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    assert output.split() == [b"True", b"False"]
+
+
 def test_ten_rows_load_no_compiler_and_many_do(place_model, tmp_path):
     place_model.save(tmp_path / "model")
     town(400).drop("category").write_csv(tmp_path / "in.csv")

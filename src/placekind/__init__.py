@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from placekind.errors import PlacekindError as PlacekindError
 from placekind.extras import naming_extras
+from placekind.garbage import paused_gc
 
 if TYPE_CHECKING:
     from placekind.bulk.annotate import annotate_file as annotate_file
@@ -59,5 +60,5 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'placekind' has no attribute {name!r}")
-    with naming_extras():
+    with naming_extras(), paused_gc():
         return getattr(import_module(f"placekind.{_MODULES[name]}"), name)

@@ -77,6 +77,6 @@ def load_model(classifier: type[Classifier], folder: Path, changes: dict[str, An
         model.pipeline = model.pipeline and with_temperatures(model.pipeline, arrays)
     except PlacekindError:
         raise
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise model_folder.damaged(folder, "its settings do not match its arrays") from error
     return model if level in (None, options.level) else model.at_level(level)

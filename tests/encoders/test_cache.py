@@ -27,6 +27,16 @@ def test_past_the_limit_the_longest_unused_entries_go(monkeypatch):
     assert np.array_equal(cache.get(KEYS[-1]), KILOBYTE)
 
 
+def test_many_runs_keep_to_the_limit_and_seldom_list_the_files(monkeypatch):
+    monkeypatch.setenv("PLACEKIND_CACHE_GB", "0.00002")
+    listings, entries = [], Cache._entries
+    monkeypatch.setattr(Cache, "_entries", lambda cache: listings.append(1) or entries(cache))
+    for key in KEYS:
+        Cache().put(key, KILOBYTE)
+    assert len(listings) == 2  # At the start, and once it is full.
+    assert Cache().size() <= 20_000
+
+
 def test_a_damaged_entry_is_a_miss():
     cache = Cache()
     cache.put(KEYS[0], KILOBYTE)

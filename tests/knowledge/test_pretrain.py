@@ -81,7 +81,7 @@ def test_four_bits_keep_an_embedding_nearly_as_it_was():
     rows = np.random.default_rng(0).normal(size=(50, 64)).astype(np.float32)
     stored, each = quantised(rows), np.arange(51, dtype=np.int32)
     names, back = Rows(np.ones(50, np.float32), each[:-1], each), np.zeros_like(rows)
-    _embed(*names, stored["codes"], stored["steps"].astype(np.float32), back)
+    _embed(*names, stored["codes"], stored["steps"].astype(np.float32)[:, None], back)
     assert np.linalg.norm(back - rows) < 0.12 * np.linalg.norm(rows)
 
 

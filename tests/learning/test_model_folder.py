@@ -30,6 +30,10 @@ def test_a_loaded_model_gives_the_same_answers(place_model, folder):
     assert np.array_equal(load(folder).predict_proba(places), place_model.predict_proba(places))
 
 
+def test_whoever_may_read_the_settings_may_read_the_arrays(folder):
+    assert len({path.stat().st_mode for path in folder.iterdir()}) == 1
+
+
 def test_a_saved_model_can_serve_another_precision(folder):
     places = town(200, seed=1)
     assert load(folder, precision=1).annotate(places)["needs_review"].all()

@@ -20,6 +20,7 @@ from placekind.progress import log
 DEFAULT_GIGABYTES = 10.0
 # Trimming lists every file, so it goes this far below the limit and is then not needed for a while.
 TRIM_TO = 0.9
+LEDGER = "sizes.txt"
 
 
 def content_key(*parts: str | bytes | Array) -> str:
@@ -80,8 +81,8 @@ class Cache:
         if self.is_read_only or not self._writable or len(data) > TRIM_TO * self.limit:
             return
         try:
-            self._make_room(len(data))
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Features reveal content.
+            self._make_room(len(data))
             path.parent.mkdir(exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
                 draft.write(data)
@@ -115,14 +116,22 @@ class Cache:
         return entries
 
     def _make_room(self, needed: int) -> None:
-        self._size = (self.size() if self._size is None else self._size) + needed
-        if self._size > self.limit:
+        """Listing a large cache takes seconds, so a ledger has the size of all that was put in."""
+        ledger = self.folder / LEDGER
+        if self._size is None:
+            with suppress(OSError, ValueError):
+                self._size = sum(map(int, ledger.read_bytes().split()))
+        if self._size is None or self._size + needed > self.limit:
             entries = sorted(self._entries(), reverse=True)
-            self._size = sum(size for _, size, _ in entries) + needed
-            while entries and self._size > TRIM_TO * self.limit:
+            self._size = sum(size for _, size, _ in entries)
+            while entries and self._size + needed > TRIM_TO * self.limit:
                 _, size, path = entries.pop()
                 path.unlink(missing_ok=True)
                 self._size -= size
+            ledger.write_text(f"{self._size}\n", "ascii")
+        with ledger.open("a", encoding="ascii") as file:
+            file.write(f"{needed}\n")
+        self._size += needed
 
 
 def _limit_in_bytes() -> int:

@@ -84,11 +84,11 @@ def _lengths(codes: Array, starts: Ints, folds: Array) -> Ints:
     """Give each text's length by the table, or -1 if that lacks one of its characters."""
     lengths = np.zeros(len(starts) - 1, np.int64)
     for row in range(len(lengths)):
-        first, stop, length, least = starts[row], starts[row + 1], 0, 1
+        first, stop, length, least = starts[row], starts[row + 1], np.int64(0), 1
         for at in range(np.uint64(first), np.uint64(stop)):
             length, least = length + np.int64(folds[codes[at], 0]), min(least, folds[codes[at], 0])
         if first < stop and (codes[first] == _SPACE or codes[stop - 1] == _SPACE):
-            length = _IRREGULAR
+            length = np.int64(_IRREGULAR)
         lengths[row] = length if least else -1
     return lengths
 
@@ -99,7 +99,7 @@ def _fold(
 ) -> tuple[Array, Ints]:
     """Fold texts by the table, and take those that are too long for that from the `others`."""
     out = np.empty(3 * (len(codes) + len(lengths)) + len(others.codes), np.uint32)
-    ends, end, other = np.zeros(len(starts), np.int64), 0, 0
+    ends, end, other = np.zeros(len(starts), np.int64), np.int64(0), 0
     for row in range(len(lengths)):
         if lengths[row] > longest:
             for at in range(others.starts[other], others.starts[other + 1]):

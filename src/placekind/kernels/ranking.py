@@ -13,6 +13,7 @@ from placekind.kernels import compiled, helper
 from placekind.kernels.lanes import (
     LANES,
     bits,
+    count_bits,
     filled,
     greatest,
     load,
@@ -84,8 +85,10 @@ def _highest(columns: Ints, values: Floats, starts: Ints, found: Ranking) -> Non
             bests = filled(-np.inf)
             for first in range(start, stop, LANES):
                 bests = maximum(bests, load_until(values, 0, first, stop, -np.inf))
-            for _ in range(count):
+            wanted = count
+            while wanted > 0:
                 bar = greatest(bests)
+                wanted -= count_bits(~bits(bests < bar))
                 bests = where(bests < bar, bests, -np.inf)
         for first in range(start, stop, LANES):
             above = bits(load_until(values, 0, first, stop, -np.inf) > bar)

@@ -86,11 +86,10 @@ class FlooredProbabilities(LikelyProbabilities):
 
     def add_logs(self, logits: Floats, weights: Floats, floor: float) -> None:
         if (self._weights != 1).any():
-            return super().add_logs(logits, weights, floor)
-        rows, (values, columns, _) = self._likely.row_numbers(), self._likely
-        logits[rows, columns] += weights[rows] * np.log(
-            (values + floor) / (self._floors + floor)[rows]
-        )
+            super().add_logs(logits, weights, floor)
+        else:  # The unlisted ones would all get the same.
+            logs = self._likely._replace(values=np.log(self._likely.values + floor))
+            _add_differences(weights, logs, np.log(self._floors + floor), logits)
 
 
 @compiled
@@ -112,6 +111,13 @@ def add_logs(values: Floats, weights: Floats, floor: np.float32, logits: Floats)
             logs = log(load_until(values, row, first, width, 1) + floor)
             sums = load_until(logits, row, first, width, 0) + weights[row] * logs
             store_until(logits, row, first, width, sums)
+
+
+@compiled
+def _add_differences(weights: Floats, matrix: Rows, bases: Floats, logits: Floats) -> None:
+    for row in range(len(weights)):
+        for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+            logits[row, matrix.columns[entry]] += weights[row] * (matrix.values[entry] - bases[row])
 
 
 @compiled

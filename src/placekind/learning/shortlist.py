@@ -48,9 +48,11 @@ class Shortlist(NamedTuple):
 
     def expand(self, probabilities: Floats) -> Probabilities:
         """Turn shortlist probabilities into full ones. The first stage shares the last one out."""
-        *likely, scales = _expand(probabilities.astype(np.float32, copy=False), self)
-        count = self.others.shape[1]
-        return LikelyProbabilities(Rows(*likely), count, lambda: self.others * scales[:, None])
+        values, columns, starts, scales = _expand(
+            probabilities.astype(np.float32, copy=False), self
+        )
+        likely, count = Rows(values, columns, starts), self.others.shape[1]
+        return LikelyProbabilities(likely, count, lambda: self.others * scales[:, None])
 
     def gather(self, by_category: Floats) -> Floats:
         """Give each candidate's value, and 0 for the other categories together."""

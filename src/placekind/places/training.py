@@ -31,8 +31,7 @@ from placekind.places.fusion import (
 from placekind.places.look import Look, has_lookalike
 from placekind.places.specification import WORLD, PlaceSpec
 
-CELLS_PER_BATCH = 1_500_000  # In places times categories.
-SPARSE_CELLS_PER_BATCH = 3_700_000  # The world model alone writes few of them.
+CELLS_PER_BATCH = 3_500_000  # In places times categories.
 MIN_BATCH, MAX_BATCH = 64, 3_000
 
 
@@ -116,8 +115,7 @@ def _pipeline(
     photos = context.photos if "photos" in spec.fields else None
     far_odds = context.fitted["calibration"]["far_odds"]
     fusion = PlaceFusion(network, **parts, far_odds=far_odds, photos=photos, look=Look(context))
-    cells = CELLS_PER_BATCH if network else SPARSE_CELLS_PER_BATCH
-    batch_size = min(max(cells // len(context.categories), MIN_BATCH), MAX_BATCH)
+    batch_size = min(max(CELLS_PER_BATCH // len(context.categories), MIN_BATCH), MAX_BATCH)
     return Pipeline(Places.of, scorers, fusion, calibrator, batch_size, in_parallel=True)
 
 

@@ -15,6 +15,7 @@ import polars as pl
 
 from placekind.errors import PlacekindError
 from placekind.extras import naming_extras
+from placekind.garbage import paused_gc
 from placekind.outputs import atomic, unchanged
 from placekind.tables import pa
 from placekind.tables.archives.members import is_archive, unpacked_table
@@ -22,7 +23,7 @@ from placekind.tables.archives.reader import read_export
 from placekind.tables.cells import CELL_STYLES, with_numbers, with_valid_text
 from placekind.tables.chunks import WHOLE, Chunks, common_schema, conformed, cut_up
 from placekind.tables.columns import Columns
-from placekind.tables.formats import COMPRESSIONS, ReadOptions, empty_file, format_suffix, paused_gc
+from placekind.tables.formats import COMPRESSIONS, ReadOptions, empty_file, format_suffix
 from placekind.tables.frames import Table, declared_geometry, to_arrow
 from placekind.tables.limits import check_cells, check_shape
 

@@ -5,7 +5,6 @@ A module has `chunks(path, options, max_rows)` if it can read a part at a time, 
 """
 
 import bz2
-import gc
 import gzip
 import lzma
 import re
@@ -56,18 +55,6 @@ def open_bytes(path: Path) -> IO[bytes]:
     decompress = COMPRESSIONS.get(path.suffix.lower())
     file: IO[bytes] = decompress(path) if decompress else path.open("rb")
     return file
-
-
-@contextmanager
-def paused_gc() -> Iterator[None]:
-    """Pause garbage collection, which would double the time to parse millions of objects."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextmanager

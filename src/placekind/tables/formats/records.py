@@ -15,6 +15,7 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from placekind.errors import PlacekindError
+from placekind.garbage import paused_gc
 from placekind.tables.cells import (
     PLAIN_TYPES,
     free_name,
@@ -28,7 +29,7 @@ from placekind.tables.cells import (
 )
 from placekind.tables.chunks import WHOLE, Chunks, cut_up, rows_per_chunk
 from placekind.tables.columns import is_main_header
-from placekind.tables.formats import ReadOptions, choose_layer, format_suffix, paused_gc
+from placekind.tables.formats import ReadOptions, choose_layer, format_suffix
 from placekind.tables.formats.text import DECODER, TextFile, max_malformed, parse_json, report_lines
 from placekind.tables.frames import CRS_KEY
 from placekind.tables.limits import MAX_CELL_BYTES, MAX_DEPTH, MAX_UNPACKED, check_shape
