@@ -191,6 +191,11 @@ def _products(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     return context.make_tuple(builder, signature.return_type, both)
 
 
+def _at_once(context: Any, _: Any, __: Any, ___: Any) -> Any:
+    *_, features = context.codegen().magic_tuple()
+    return cgutils.intp_t(2 if "+avx512bw" in features else 1)
+
+
 def _filled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return _as_lanes(context, builder, arguments[0], signature.args[0], types.float32)
 
@@ -283,6 +288,7 @@ _define(lanes.store, lambda array, row, first, value: types.void, _store)
 _define(lanes.load_until, lambda array, row, first, stop, spare: FLOATS, _until)
 _define(lanes.store_until, lambda array, row, first, stop, value: types.void, _until)
 _define(lanes.products, lambda inputs, row, weights, block: types.UniTuple(FLOATS, 2), _products)
+_define(lanes.at_once, lambda: types.intp, _at_once)
 _define(lanes.filled, lambda value: FLOATS, _filled)
 _define(lanes.where, lambda comparison, value, other: FLOATS, _where)
 _define(lanes.exp, lambda value: FLOATS, _exp)

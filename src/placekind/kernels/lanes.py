@@ -49,11 +49,19 @@ def store_until(array: Array, row: Index, first: Index, stop: Index, lanes: Arra
 def products(inputs: Array, row: Index, weights: Array, block: Index) -> tuple[Array, Array]:
     """Multiply a row of 16-bit inputs, and the next row, by a block of 16-bit weights.
 
-    A block is [pairs of inputs, lanes, 2]. Two rows at once keep the processor's multipliers busy.
+    A block is [pairs of inputs, lanes, 2]. Compiled code skips a result that is not used.
     """
     pairs = inputs[row : row + 2].reshape(2, -1, 1, 2).astype(np.int32)
     upper, lower = (pairs * weights[block]).sum(axis=1).sum(axis=2).astype(np.float32)
     return upper, lower
+
+
+def at_once() -> int:
+    """Say how many sums of lanes a loop should add up side by side.
+
+    With two, the processor does not idle while it waits for one. Only AVX-512 has the registers.
+    """
+    return 2
 
 
 def filled(value: float) -> Array:

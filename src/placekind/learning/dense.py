@@ -14,6 +14,7 @@ from placekind.kernels import compiled, helper
 from placekind.kernels.lanes import (
     LANES,
     aligned_zeros,
+    at_once,
     bits,
     greatest_of,
     load,
@@ -81,7 +82,7 @@ class Dense(NamedTuple):
         return np.ascontiguousarray(inputs, np.float32)
 
     def _room(self) -> _Room:
-        rounded = np.zeros((ROWS_PER_PASS, 2 * self.weights.shape[1]), np.int16)
+        rounded = np.zeros((ROWS_PER_PASS + 1, 2 * self.weights.shape[1]), np.int16)
         return rounded, np.empty(ROWS_PER_PASS, np.float32)
 
 
@@ -100,10 +101,10 @@ def _pass(inputs: Floats, layer: Dense, room: _Room, floor: np.float32, out: Flo
             rounded[row, n] = np.int32(np.rint(inputs[row, n] * balance[n] / scale))
     for block in range(len(weights)):
         first = block * LANES
-        for top in range(0, len(inputs), 2):
+        for top in range(0, len(inputs), at_once()):
             both = products(rounded, top, weights, block)
-            for row in range(top, min(top + 2, len(inputs))):
-                sums = (both[0] if row == top else both[1]) * scales[row]
+            for row in range(top, min(top + at_once(), len(inputs))):
+                sums = (both[1] if at_once() > 1 and row > top else both[0]) * scales[row]
                 sums = sums * load(columns, 0, first) + load(columns, 1, first)
                 store_until(out, row, first, width, maximum(sums, floor))
 

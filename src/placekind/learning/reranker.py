@@ -18,6 +18,7 @@ from placekind.kernels.lanes import (
     LANES,
     add_to,
     aligned_zeros,
+    at_once,
     filled,
     load,
     maximum,
@@ -152,19 +153,15 @@ class Reranker:
 
 @helper
 def _forward(row: Index, batch: Batch, layers: Layers, hidden: Floats, logits: Floats) -> None:
-    """Fill in one row's `hidden`, [length, units], and its shortlist `logits`.
-
-    Each loop adds up two sums, since a processor would idle while it waits for one.
-    """
+    """Fill in one row's `hidden`, [length, units], and its shortlist `logits`."""
     by_features, by_tokens, scores, length = filled(0), filled(0), batch.scores, len(hidden)
-    for at in range(max(batch.features.shape[1], batch.tokens.shape[1])):
-        if at < batch.features.shape[1]:
-            by_features = by_features + batch.features[row, at] * load(layers.from_features, at, 0)
-        if at < batch.tokens.shape[1]:
-            token = load(layers.from_tokens, batch.tokens[row, at], 0)
-            by_tokens = by_tokens + batch.weights[row, at] * token
+    for at in range(batch.features.shape[1]):
+        by_features = by_features + batch.features[row, at] * load(layers.from_features, at, 0)
+    for at in range(batch.tokens.shape[1]):
+        token = load(layers.from_tokens, batch.tokens[row, at], 0)
+        by_tokens = by_tokens + batch.weights[row, at] * token
     context = by_features + by_tokens
-    for slot in range(0, length, 2):
+    for slot in range(0, length, at_once()):
         other = min(slot + 1, length - 1)
         units = context + load(layers.from_category, batch.candidates[row, slot], 0)
         others = context + load(layers.from_category, batch.candidates[row, other], 0)
@@ -173,7 +170,8 @@ def _forward(row: Index, batch: Batch, layers: Layers, hidden: Floats, logits: F
             units = units + scores[at, row, slot] * weights
             others = others + scores[at, row, other] * weights
         store(hidden, slot, 0, maximum(units, 0))
-        store(hidden, other, 0, maximum(others, 0))
+        if at_once() > 1:
+            store(hidden, other, 0, maximum(others, 0))
     for slot in range(len(logits)):
         logits[slot] = (np.float32(1) + layers.linear[0]) * batch.first_stage[row, slot]
     for at in range(len(scores)):

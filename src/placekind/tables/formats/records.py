@@ -135,7 +135,8 @@ def _survey(file: TextFile) -> tuple[int, _Layout] | None:
             if not _are_records(rows):
                 return None
             count += len(rows)
-            keys |= dict.fromkeys(chain.from_iterable(rows))
+            if not keys.keys() >= set().union(*rows):
+                keys |= dict.fromkeys(chain.from_iterable(rows))
             for row in rows if "properties" in keys else ():
                 properties |= _object(row.get("properties"))
             check_shape(file.path, max(len(keys), len(properties)))
@@ -231,10 +232,14 @@ def to_table(records: Sequence[Record], path: Path, keys: Iterable[str] = ()) ->
     for row, record in enumerate(records if holders else ()):
         for key in filter(holders.__contains__, record):
             holders[key].append(row)
+    cells = {key: [records[row][key] for row in rows] for key, rows in holders.items()}
+    if shared := [key for key in counts if key not in holders]:  # One pass over the records.
+        found = map(itemgetter(*shared), records)
+        flat = list(chain.from_iterable(found) if len(shared) > 1 else found)
+        cells |= {key: flat[at :: len(shared)] for at, key in enumerate(shared)}
     fields, columns = [], []
     for key in counts:
-        holding = map(records.__getitem__, holders[key]) if key in holders else records
-        values = list(map(itemgetter(key), holding))
+        values = cells[key]
         field, column = to_field(whole_characters(key), values)
         if key in holders:
             if None in values:  # Null, which is not the same as absent.
