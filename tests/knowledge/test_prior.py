@@ -6,7 +6,7 @@ import pytest
 from towns import WORDS, accuracy, town
 
 from placekind import PlaceClassifier, PlacekindError, load, read_places
-from placekind.knowledge.adaptation import spelling_texts
+from placekind.knowledge.spelling import spelling_texts
 from placekind.knowledge.tags import Tags
 from placekind.knowledge.terms import concepts, languages_of, terms
 from placekind.knowledge.world import SHIPPED, World

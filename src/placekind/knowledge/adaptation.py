@@ -7,20 +7,16 @@ import polars as pl
 
 from placekind.arrays import Floats, Ints
 from placekind.encoders.characters import MAX_NAME_LENGTH, prepare
-from placekind.encoders.ngrams import ngrams
 from placekind.encoders.phrases import phrase_hashes
-from placekind.encoders.tfidf import Vocabulary
 from placekind.fitted import Fitted
 from placekind.geo.points import is_located
 from placekind.knowledge.mapping import ClassMapping
 from placekind.knowledge.prior import EXAMPLE, Features, Phrases, Prior
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
-from placekind.knowledge.tags import SURE, Tags
-from placekind.knowledge.terms import languages_of, terms
+from placekind.knowledge.tags import SURE
 from placekind.knowledge.titles import Part
 from placekind.knowledge.world import REACH, World
 from placekind.learning.linear import with_odds
-from placekind.learning.ngram_model import NgramModel
 from placekind.learning.sparse import dot
 
 MANY_LABELS = 3_000  # With these, votes on a fine list are not worth their time.
@@ -41,7 +37,7 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
     Where the kinds say too little of a category, it also gains if its title stands in a place's
     name, or if the name is spelled like its tags' terms.
     """
-    tags, taxonomy, is_fine = mapping.tags, mapping.taxonomy, mapping.is_fine
+    tags, by_tags, is_fine = mapping.tags, mapping, mapping.is_fine
     if is_fine and counts.sum() < MANY_LABELS:
         mapping = mapping.by_votes
     numbers, titles = fitted[mapping.method], pl.Series(mapping.titles)
@@ -49,7 +45,7 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
     if tags:
         is_finer = tags.is_finer & (counts == 0)
         if is_finer.any():
-            spelling = _fit_spelling(spelling_texts(tags, titles, taxonomy.examples), len(counts))
+            spelling = by_tags.spelling
             spelling_weights = np.float32(numbers["spelling"]) * (is_finer | is_fine)
         is_guess = (tags.confidence < SURE) & (counts == 0)
         titles = titles.set(pl.Series(~(is_finer | is_fine | is_guess)), "")
@@ -116,25 +112,6 @@ def adapted(
     # Each name counts once, so that a chain's many branches do not vouch for the other places.
     asked = np.flatnonzero(~is_labelled & places.names.is_first_distinct().to_numpy())
     return replace(prior, odds=_fit_odds(prior, embeddings[_sample(asked)], labels, fitted))
-
-
-def spelling_texts(tags: Tags, titles: pl.Series, examples: pl.DataFrame) -> pl.DataFrame:
-    """List each `category`'s `text`s: its title and examples, and its tags' terms and brands."""
-    taken = tags.table.filter(pl.col("share") >= 0.5).select("category", concept="tag")
-    is_used = (pl.col("kind") == "brand") | pl.col("locale").is_in(languages_of(titles))
-    # A finer tag, such as a pizzeria's, goes with its kind unless some category has it.
-    concept = pl.col("concept")
-    is_taken = concept.is_in(taken["concept"].implode())
-    concept = pl.when(is_taken).then(concept).otherwise(concept.str.replace("/.*", ""))
-    texts = terms().filter(is_used).with_columns(concept).join(taken, "concept")
-    titled = titles.to_frame("text").with_row_index("category").cast({"category": int})
-    return pl.concat([titled, examples] * 3 + [texts["category", "text"].unique().sort(pl.all())])
-
-
-def _fit_spelling(texts: pl.DataFrame, categories: int) -> NgramModel:
-    grams, labels = ngrams(prepare(texts["text"], MAX_NAME_LENGTH)), texts["category"].to_numpy()
-    vocabulary, rows = Vocabulary.of(grams), np.arange(len(texts))
-    return NgramModel.fit(vocabulary, vocabulary.rows(grams), labels, rows, categories, 0)
 
 
 def _phrases(mapping: ClassMapping, titles: pl.Series, weight: float) -> Phrases:

@@ -15,9 +15,11 @@ from placekind.arrays import Floats, unit
 from placekind.fitted import FITTED
 from placekind.knowledge import builtin, groups, matching
 from placekind.knowledge.lexicon import Embed, Lexicon, spelling_similarities
+from placekind.knowledge.spelling import fit_spelling, spelling_texts
 from placekind.knowledge.tags import SURE, Tags
 from placekind.knowledge.titles import telling_title, wanted_parts
 from placekind.knowledge.world import MAIN, World
+from placekind.learning.ngram_model import NgramModel
 from placekind.learning.softmax import sigmoid, softmax
 from placekind.tables.categories import Taxonomy
 
@@ -93,6 +95,13 @@ class ClassMapping:
         shares *= (on_list / shares.sum(axis=1).clip(min=MIN_SHARE))[:, None]
         sure = np.ones(len(self.confidence))
         return replace(self, method=Method.VOTES, world=world, shares=shares, confidence=sure)
+
+    @cached_property
+    def spelling(self) -> NgramModel:
+        """For the categories that are finer than the kinds. Each fold of a table asks for it."""
+        assert self.tags
+        texts = spelling_texts(self.tags, pl.Series(self.titles), self.taxonomy.examples)
+        return fit_spelling(texts, len(self.titles))
 
     def voters(self) -> World:
         return _voters(self.world)
