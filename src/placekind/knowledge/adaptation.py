@@ -10,7 +10,7 @@ from placekind.encoders.characters import MAX_NAME_LENGTH, prepare
 from placekind.encoders.phrases import phrase_hashes
 from placekind.fitted import Fitted
 from placekind.geo.points import is_located
-from placekind.knowledge.mapping import ClassMapping
+from placekind.knowledge.mapping import ClassMapping, Method
 from placekind.knowledge.prior import EXAMPLE, Features, Phrases, Prior
 from placekind.knowledge.surroundings import MIN_PLACES, Surroundings
 from placekind.knowledge.tags import SURE
@@ -20,7 +20,8 @@ from placekind.learning.linear import with_odds
 from placekind.learning.sparse import dot
 
 MANY_LABELS = 3_000  # With these, votes on a fine list are not worth their time.
-SHORT_REACH = 4.5  # With votes or many labels, the faintest kinds cost more than they add.
+# With votes, or with this many labels to a category, the faintest kinds cost more than they add.
+AMPLE_LABELS, SHORT_REACH = 50, 4.5
 USUAL_LENGTH = 100  # Of a built-in list.
 MAX_SAMPLE = 5_000
 
@@ -49,6 +50,7 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
             spelling_weights = np.float32(numbers["spelling"]) * (is_finer | is_fine)
         is_guess = (tags.confidence < SURE) & (counts == 0)
         titles = titles.set(pl.Series(~(is_finer | is_fine | is_guess)), "")
+    has_ample_labels = counts.sum() >= max(MANY_LABELS, AMPLE_LABELS * len(counts))
     calibration = mapping.world.calibration
     if calibration is not None and "calibration" in numbers:
         bias, slope, *shifts = numbers["calibration"]
@@ -62,7 +64,7 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
         phrases=_phrases(mapping, titles, numbers["title"]),
         spelling=spelling,
         spelling_weights=spelling_weights,
-        reach=SHORT_REACH if is_fine or counts.sum() >= MANY_LABELS else REACH,
+        reach=SHORT_REACH if mapping.method == Method.VOTES or has_ample_labels else REACH,
         calibration=calibration,
         ceiling=ceiling_of(mapping, *numbers["ceiling"]) if "ceiling" in numbers else 1.0,
         mix_step=numbers.get("mix_step", 0.0),

@@ -21,7 +21,7 @@ from placekind.places.scorers.base import Scorer, Scores
 from placekind.places.scorers.details import plain_text
 
 L2_PENALTY = 0.5
-MIN_SHARE, MAX_PER_KIND = 0.002, 16  # Smaller shares of a kind cost more time than they add.
+MIN_SHARE, MAX_PER_KIND = 0.002, 32  # Smaller shares of a kind cost more time than they add.
 FLOOR = np.float32(1e-4)  # Under each probability.
 MAX_LEARNED = 100_000  # More places add little, and would fill the memory.
 
