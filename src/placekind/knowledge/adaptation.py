@@ -20,8 +20,8 @@ from placekind.learning.linear import with_odds
 from placekind.learning.sparse import dot
 
 MANY_LABELS = 3_000  # With these, votes on a fine list are not worth their time.
-# With votes, or with this many labels to a category, the faintest kinds cost more than they add.
-AMPLE_LABELS, SHORT_REACH = 50, 4.5
+# With votes, or this many labelled names to a category, the faintest kinds cost more than they add.
+AMPLE_NAMES, SHORT_REACH = 50, 4.5
 USUAL_LENGTH = 100  # Of a built-in list.
 MAX_SAMPLE = 5_000
 
@@ -50,7 +50,6 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
             spelling_weights = np.float32(numbers["spelling"]) * (is_finer | is_fine)
         is_guess = (tags.confidence < SURE) & (counts == 0)
         titles = titles.set(pl.Series(~(is_finer | is_fine | is_guess)), "")
-    has_ample_labels = counts.sum() >= max(MANY_LABELS, AMPLE_LABELS * len(counts))
     calibration = mapping.world.calibration
     if calibration is not None and "calibration" in numbers:
         bias, slope, *shifts = numbers["calibration"]
@@ -64,7 +63,7 @@ def prior_of(mapping: ClassMapping, counts: Ints, fitted: Fitted) -> Prior:
         phrases=_phrases(mapping, titles, numbers["title"]),
         spelling=spelling,
         spelling_weights=spelling_weights,
-        reach=SHORT_REACH if mapping.method == Method.VOTES or has_ample_labels else REACH,
+        reach=SHORT_REACH if mapping.method == Method.VOTES else REACH,
         calibration=calibration,
         ceiling=ceiling_of(mapping, *numbers["ceiling"]) if "ceiling" in numbers else 1.0,
         mix_step=numbers.get("mix_step", 0.0),
@@ -92,6 +91,10 @@ def adapted(
 ) -> Prior:
     """Fit the prior to a table, whose `labels` are -1 where a place has none."""
     is_labelled = labels >= 0
+    # The branches of a few chains teach nothing of other names, which the prior must still answer.
+    names = places.names.filter(is_labelled).n_unique()
+    if names >= max(MANY_LABELS, AMPLE_NAMES * prior.shares.shape[1]):
+        prior = replace(prior, reach=SHORT_REACH)
     usable = np.flatnonzero(is_located(places.points) & (places.names != "").to_numpy())
     # Where most places have a label, the neighbours' labels say more than their names.
     has_few_labels = 2 * is_labelled.sum() < len(labels)

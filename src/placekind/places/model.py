@@ -258,10 +258,10 @@ class PlaceModel(Model):
     def _fit_prior(self, rows: pl.DataFrame, labels: Ints, is_listed: bool) -> Prior:
         counts = np.bincount(labels[labels >= 0], minlength=len(self.categories))
         prior = self.lists.prior(self.taxonomy, self.world, self.fitted, counts, is_listed)
-        prior = replace(prior, reach=self.spec.reach or prior.reach)
         if self.world.calibration is None:
             log.warning("The world model has no calibration. Run `pretrain` again, on more rows.")
         prior = adapted(prior, Places.of(rows), rows[EMBEDDING].to_numpy(), labels, self.fitted)
+        prior = replace(prior, reach=self.spec.reach or prior.reach)
         if self._is_streaming and prior.surroundings:  # The other chunks are elsewhere.
             return replace(prior, surroundings=prior.surroundings.without_places())
         return prior

@@ -31,7 +31,8 @@ from placekind.places.fusion import (
 from placekind.places.look import Look, has_lookalike
 from placekind.places.specification import WORLD, PlaceSpec
 
-CELLS_PER_BATCH = 3_500_000  # In places times categories.
+# In places times categories. The world model alone writes few of them.
+CELLS_PER_BATCH, CELLS_WITHOUT_LABELS = 2_000_000, 3_500_000
 MIN_BATCH, MAX_BATCH = 64, 3_000
 
 
@@ -115,7 +116,8 @@ def _pipeline(
     photos = context.photos if "photos" in spec.fields else None
     far_odds = context.fitted["calibration"]["far_odds"]
     fusion = PlaceFusion(network, **parts, far_odds=far_odds, photos=photos, look=Look(context))
-    batch_size = min(max(CELLS_PER_BATCH // len(context.categories), MIN_BATCH), MAX_BATCH)
+    cells = CELLS_PER_BATCH if network else CELLS_WITHOUT_LABELS
+    batch_size = min(max(cells // len(context.categories), MIN_BATCH), MAX_BATCH)
     return Pipeline(Places.of, scorers, fusion, calibrator, batch_size, in_parallel=True)
 
 
