@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -66,11 +67,12 @@ def with_a_killed_worker(*arguments: object) -> str:
         while run.poll() is None and not killed:
             time.sleep(1)
             for child in psutil.Process(run.pid).children(recursive=True):
-                # Loading the model takes a few seconds, so after ten it is at work.
-                is_worker = child.is_running() and "MapWorker" in " ".join(child.cmdline())
-                if is_worker and child.cpu_times().user > 10 and not killed:
-                    child.kill()
-                    killed = True
+                with suppress(psutil.Error):  # It has just ended.
+                    # Loading the model takes two seconds, so after four it is at work.
+                    is_worker = "MapWorker" in " ".join(child.cmdline())
+                    if is_worker and child.cpu_times().user > 4 and not killed:
+                        child.kill()
+                        killed = True
     assert killed, "The run ended before a worker could be killed."
     assert run.returncode == 0
     return f"{time.perf_counter() - start:.1f} s"
